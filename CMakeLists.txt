@@ -1,0 +1,20 @@
+cmake_minimum_required(VERSION 3.25)
+project(pellucid VERSION 0.1.0 LANGUAGES CXX)
+
+option(PELLUCID_BUILD_TESTS "Build the C++ tests" OFF)
+option(PELLUCID_BUILD_PYTHON "Build the Python extension" OFF)
+option(PELLUCID_WERROR "Treat warnings as errors" OFF)
+set(PELLUCID_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+include(cmake/compiler.cmake)
+include(cmake/dependencies.cmake)
+
+add_subdirectory(src)
+add_subdirectory(cli)
+if(PELLUCID_BUILD_PYTHON)
+  add_subdirectory(python)
+endif()
+if(PELLUCID_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests/cpp)
+endif()

@@ -1,0 +1,35 @@
+# Settings for every target. Nothing here may depend on the building machine's processor.
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+# The time goes in hand-vectorised kernels, so -O3 would only slow the build.
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+
+find_program(PELLUCID_CCACHE ccache)
+if(PELLUCID_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${PELLUCID_CCACHE})
+endif()
+
+add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wno-missing-field-initializers)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  # g++ 12 reports these falsely inside std::string, std::vector and std::optional.
+  add_compile_options(-Wno-restrict -Wno-maybe-uninitialized -Wno-psabi)
+endif()
+if(PELLUCID_WERROR)
+  add_compile_options(-Werror)
+endif()
+
+if(PELLUCID_SANITIZE)
+  add_compile_options(-fsanitize=${PELLUCID_SANITIZE} -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer -D_GLIBCXX_ASSERTIONS)
+  add_link_options(-fsanitize=${PELLUCID_SANITIZE})
+endif()

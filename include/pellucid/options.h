@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string>
+
+namespace pellucid {
+
+enum class OptimizationLevel {
+  kNone,      ///< Every node runs as written, as a step of its own.
+  kBasic,     ///< Adds rewrites that keep to standard operators.
+  kExtended,  ///< Adds fusions.
+  kAll,       ///< Adds the back end's choice of layouts and algorithms.
+};
+
+struct SessionOptions {
+  OptimizationLevel optimization = OptimizationLevel::kAll;
+  /// Threads that work on one run, the caller's included. 0 means as many as the process may use.
+  int threads = 0;
+  /// Records every run until Session::end_profiling().
+  bool enable_profiling = false;
+  /// The trace is named `<prefix>_<date>_<time>.json`.
+  std::string profile_file_prefix = "pellucid_profile";
+  /// Where a model given as bytes keeps its external data.
+  std::string external_data_folder;
+};
+
+}  // namespace pellucid

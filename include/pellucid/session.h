@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "pellucid/options.h"
+#include "pellucid/tensor.h"
+#include "pellucid/value_info.h"
+
+namespace pellucid {
+
+class Engine;
+
+/// Input tensors by name.
+using Feeds = std::map<std::string, Tensor>;
+
+/// A loaded and optimized model. Several threads may run one session at once.
+/// Every function reports failure by throwing Error.
+class Session {
+ public:
+  explicit Session(const std::string& path, const SessionOptions& options = {});
+  explicit Session(std::span<const std::byte> model, const SessionOptions& options = {});
+  Session(Session&&) noexcept;
+  Session& operator=(Session&&) noexcept;
+  ~Session();
+
+  /// The inputs that every run needs.
+  const std::vector<ValueInfo>& inputs() const;
+  const std::vector<ValueInfo>& outputs() const;
+
+  /// Computes the named outputs, or all of them. The results belong to the caller.
+  std::vector<Tensor> run(const Feeds& feeds, const std::vector<std::string>& outputs = {}) const;
+
+  /// Stops profiling, writes the trace and returns its path; "" when profiling is off.
+  std::string end_profiling();
+
+ private:
+  std::unique_ptr<Engine> engine_;
+};
+
+}  // namespace pellucid

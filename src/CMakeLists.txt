@@ -1,0 +1,31 @@
+# One static library for each folder. A layer may include only the layers that it links.
+function(pellucid_layer name)
+  cmake_parse_arguments(PARSE_ARGV 1 layer "" "" "USES;PRIVATE")
+  file(GLOB sources CONFIGURE_DEPENDS ${name}/*.cpp ${name}/*.h)
+  add_library(pellucid_${name} STATIC ${sources})
+  set_target_properties(pellucid_${name} PROPERTIES LINKER_LANGUAGE CXX OPTIMIZE_DEPENDENCIES ON)
+  list(TRANSFORM layer_USES PREPEND pellucid_)
+  target_link_libraries(pellucid_${name} PUBLIC ${layer_USES} PRIVATE ${layer_PRIVATE})
+endfunction()
+
+pellucid_layer(core PRIVATE Threads::Threads)
+target_include_directories(pellucid_core PUBLIC ${PROJECT_SOURCE_DIR}/include .)
+target_link_libraries(pellucid_core PUBLIC dep::fmt)
+
+pellucid_layer(graph USES core)
+pellucid_layer(formats USES graph PRIVATE dep::protozero)
+pellucid_layer(ops USES graph)
+pellucid_layer(passes USES ops)
+pellucid_layer(profile USES core)
+pellucid_layer(runtime USES ops profile)
+pellucid_layer(cpu USES runtime)
+pellucid_layer(session USES formats passes cpu)
+pellucid_layer(analysis USES session)
+pellucid_layer(report USES analysis)
+
+add_subdirectory(cpu/kernels)
+set_source_files_properties(session/version.cpp PROPERTIES COMPILE_DEFINITIONS
+                            PELLUCID_VERSION="${PROJECT_VERSION}")
+
+# What a program that embeds the engine links.
+add_library(pellucid::pellucid ALIAS pellucid_session)

@@ -1,0 +1,87 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+#include <type_traits>
+
+#include "core/half.h"
+#include "pellucid/element_type.h"
+
+namespace pellucid {
+
+/// Whether `number` is one of ONNX's element types other than UNDEFINED.
+bool is_element_type(int64_t number);
+
+/// ONNX's name for the type: "float", "double", "int64".
+std::string_view onnx_name_of(ElementType type);
+
+/// Bits that an element takes in a tensor. Types narrower than a byte are packed.
+int bits_of(ElementType type);
+
+size_t byte_size_of(ElementType type, int64_t count);
+
+/// A set of element types.
+class TypeSet {
+ public:
+  constexpr TypeSet() = default;
+  constexpr explicit TypeSet(ElementType type) : mask_(uint64_t{1} << static_cast<int>(type)) {}
+
+  constexpr bool contains(ElementType type) const { return (mask_ & TypeSet(type).mask_) != 0; }
+  constexpr TypeSet operator|(TypeSet other) const {
+    other.mask_ |= mask_;
+    return other;
+  }
+
+ private:
+  uint64_t mask_ = 0;
+};
+
+/// A list of C++ element types, for visit_type().
+template <typename... Ts>
+struct Types {
+  static constexpr TypeSet kSet = (TypeSet() | ... | TypeSet(kElementTypeOf<Ts>));
+
+  template <typename... Us>
+  constexpr Types<Ts..., Us...> operator+(Types<Us...> /*more*/) const {
+    return {};
+  }
+  constexpr operator TypeSet() const { return kSet; }  // NOLINT(*-explicit-*)
+};
+
+inline constexpr Types<float, double> kFloats;
+inline constexpr Types<Float16, Bfloat16> kHalves;
+inline constexpr Types<int8_t, int16_t, int32_t, int64_t> kSignedIntegers;
+inline constexpr Types<uint8_t, uint16_t, uint32_t, uint64_t> kUnsignedIntegers;
+inline constexpr Types<bool> kBools;
+inline constexpr auto kIntegers = kSignedIntegers + kUnsignedIntegers;
+inline constexpr auto kNumbers = kFloats + kIntegers;
+/// Every type that the engine computes with.
+inline constexpr auto kRunnableTypes = kNumbers + kHalves + kBools;
+
+[[noreturn]] void fail_unsupported_type(ElementType type);
+
+/// Calls `visitor(T{})` with the listed T that stores `type`; throws when there is none.
+template <typename... Ts, typename Visitor>
+void visit_type(Types<Ts...> /*types*/, ElementType type, Visitor&& visitor) {
+  const bool found = ((type == kElementTypeOf<Ts> && (visitor(Ts{}), true)) || ...);
+  if (!found) fail_unsupported_type(type);
+}
+
+/// Calls `visitor(T{})` with an unsigned integer as wide as `type`, for code that only moves data.
+template <typename Visitor>
+void visit_width(ElementType type, Visitor&& visitor) {
+  if (!kRunnableTypes.kSet.contains(type)) fail_unsupported_type(type);
+  switch (bits_of(type)) {
+    case 8:
+      return visitor(uint8_t{});
+    case 16:
+      return visitor(uint16_t{});
+    case 32:
+      return visitor(uint32_t{});
+    default:
+      return visitor(uint64_t{});
+  }
+}
+
+}  // namespace pellucid

@@ -1,0 +1,54 @@
+#pragma once
+
+// Everything that the engine asks of the operating system. Each function has a fallback in
+// standard C++ for systems other than Linux.
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace pellucid::system {
+
+/// The bytes of a file, mapped where the system can and read otherwise.
+class MappedFile {
+ public:
+  /// Throws kNoSuchFile or kIo, naming the path.
+  explicit MappedFile(const std::string& path);
+
+  std::span<const std::byte> bytes() const { return {data_.get(), size_}; }
+
+ private:
+  std::shared_ptr<const std::byte> data_;
+  size_t size_ = 0;
+};
+
+/// Takes the pieces of a file in order.
+using Sink = std::function<void(std::string_view)>;
+
+/// Writes a file whole or not at all: a failure leaves what was at `path` untouched.
+void write_file(const std::string& path, const std::function<void(const Sink&)>& write);
+
+/// Creates an empty file; false when the name is taken. Throws kIo for any other failure.
+bool create_new_file(const std::string& path);
+
+/// The threads worth running at once: the least of the physical cores in the affinity mask and
+/// the cgroup's processor quota, and at least 1.
+int usable_cores();
+
+/// The size of a core's second-level data cache.
+size_t l2_cache_bytes();
+
+/// Asks for huge pages under a long-lived, page-aligned region. Only a hint.
+void prefer_huge_pages(void* memory, size_t bytes);
+
+/// Has `handler` called in the child after every fork.
+void on_fork_in_child(void (*handler)());
+
+int64_t process_id();
+int64_t thread_id();
+
+}  // namespace pellucid::system

@@ -1,0 +1,27 @@
+#pragma once
+
+// The kinds of fused node: passes make them, back ends recognise them. A back end that has no
+// kernel for one runs its body.
+
+#include <string_view>
+
+namespace pellucid::fused {
+
+// Activations of inputs[0]. Any other inputs are scalar constants.
+
+/// 0.5 x (1 + erf(x / sqrt 2))
+inline constexpr std::string_view kGelu = "Gelu";
+/// 0.5 x (1 + tanh(sqrt(2 / pi) (x + 0.044715 x^3)))
+inline constexpr std::string_view kGeluTanh = "GeluTanh";
+/// x sigmoid(x)
+inline constexpr std::string_view kSilu = "Silu";
+
+// A product and its epilogue. body[0] is the Conv, or the MatMul or Gemm. Each later node is the
+// only reader of the one before: up to two Adds (a bias, a residual), then up to one activation,
+// which is Relu, Clip, LeakyRelu, PRelu, Sigmoid, Tanh, HardSigmoid, HardSwish, Gelu or one of the
+// above. Whether the shapes suit a kernel is for the back end to see when it plans.
+
+inline constexpr std::string_view kConv = "FusedConv";
+inline constexpr std::string_view kMatMul = "FusedMatMul";
+
+}  // namespace pellucid::fused

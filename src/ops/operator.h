@@ -1,0 +1,68 @@
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <span>
+#include <string_view>
+
+#include "core/element_types.h"
+#include "graph/node.h"
+#include "ops/fact.h"
+
+namespace pellucid {
+
+/// A node's inputs, some of which may be left out.
+template <typename T>
+class Inputs {
+ public:
+  Inputs() = default;
+  explicit Inputs(std::span<const T* const> items) : items_(items) {}
+
+  size_t size() const { return items_.size(); }
+  /// Null when the input is left out.
+  const T* find(size_t index) const { return index < items_.size() ? items_[index] : nullptr; }
+  /// An input that is present.
+  const T& operator[](size_t index) const { return *items_[index]; }
+
+ private:
+  std::span<const T* const> items_;
+};
+
+/// Checks a node's inputs and attributes, and fills in what follows for its outputs (one Fact for
+/// each of node.outputs). Given every input's value, it must give concrete outputs. It is the only
+/// check before a kernel runs: kernels trust the shapes and types that it accepts.
+using ShapeRule = void (*)(const Node& node, Inputs<Fact> inputs, std::span<Fact> outputs);
+
+/// The plain implementation: constant folder, fallback, and oracle for the fast kernels. Outputs
+/// arrive allocated as the shape rule described them, one for each of node.outputs.
+using ReferenceKernel = void (*)(const Node& node, Inputs<Tensor> inputs,
+                                 std::span<Tensor> outputs);
+
+/// Arithmetic operations by the direct method, from concrete facts. A multiply-add counts as two.
+using CostRule = int64_t (*)(const Node& node, Inputs<Fact> inputs, std::span<const Fact> outputs);
+
+struct Arity {
+  static constexpr int kAny = std::numeric_limits<int>::max();
+  int least = 1;
+  int most = 1;
+};
+
+/// The one definition of an operator, for all its versions: rules and kernels read node.opset.
+struct Operator {
+  std::string_view name;
+  /// The first opset in which it is defined as implemented.
+  int since = 1;
+  Arity inputs;
+  Arity outputs;
+  /// Allowed for the first input.
+  TypeSet types = kRunnableTypes;
+  ShapeRule infer = nullptr;
+  /// Null only for operators that run a subgraph, which is the runtime's job.
+  ReferenceKernel reference = nullptr;
+  /// Null for operators that only move data.
+  CostRule flops = nullptr;
+  /// The kernel sees float16 and bfloat16 tensors as float32.
+  bool widens_halves = false;
+};
+
+}  // namespace pellucid

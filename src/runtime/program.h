@@ -1,0 +1,44 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "core/thread_pool.h"
+#include "graph/graph.h"
+#include "profile/run_record.h"
+
+namespace pellucid {
+
+class Backend;
+
+struct ProgramOptions {
+  Threads threads;
+  /// Lets values stay in the layout that their kernel prefers, and the back end use algorithms
+  /// other than the direct one. Without it, each node is exactly one step.
+  bool tune = true;
+};
+
+/// A graph made runnable. It plans once for each set of input shapes and requested outputs, and
+/// keeps the recent plans. Several threads may run it at once.
+class Program {
+ public:
+  Program(Graph graph, std::shared_ptr<const Backend> backend, ProgramOptions options);
+  Program(Program&&) noexcept;
+  Program& operator=(Program&&) noexcept;
+  ~Program();
+
+  const Graph& graph() const;
+
+  /// `inputs` has an entry for each of the graph's inputs: a tensor of the declared type, or null
+  /// to take its initializer. `outputs` are positions among the graph's outputs. The results share
+  /// memory with nothing. `record`, if given, receives the run's spans.
+  std::vector<Tensor> run(std::span<const Tensor* const> inputs, std::span<const int> outputs,
+                          RunRecord* record = nullptr) const;
+
+ private:
+  class Executor;
+  std::unique_ptr<Executor> executor_;
+};
+
+}  // namespace pellucid

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "pellucid/session.h"
+
+namespace pellucid {
+
+class Profiler;
+
+/// "0.1.0".
+std::string_view version();
+
+/// What stands behind a public Session: reads, optimizes and runs a model, and checks the caller's
+/// arguments. The project's own tools use it directly, for what the public interface leaves out.
+class Engine {
+ public:
+  Engine(const std::string& path, const SessionOptions& options);
+  Engine(std::span<const std::byte> model, const SessionOptions& options);
+  /// Writes the trace if profiling is still on.
+  ~Engine();
+
+  const std::vector<ValueInfo>& inputs() const;
+  /// Inputs that have a default in the model.
+  const std::vector<ValueInfo>& optional_inputs() const;
+  const std::vector<ValueInfo>& outputs() const;
+  int threads() const;
+
+  std::vector<Tensor> run(const Feeds& feeds, const std::vector<std::string>& outputs = {}) const;
+
+  /// Records the runs from now on into the returned profiler, which also holds the loading phases.
+  /// No file is involved.
+  std::shared_ptr<Profiler> start_profiling();
+  /// See Session::end_profiling().
+  std::string end_profiling();
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace pellucid
