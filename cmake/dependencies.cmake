@@ -1,16 +1,29 @@
 # The run-time dependencies are used as headers, so nothing built here needs a library beyond the
-# system's.
+# system's. The pinned releases are those of Debian 12.
 
-function(pellucid_header_library name header)
-  find_path(PELLUCID_${name}_INCLUDE ${header} REQUIRED)
-  add_library(pellucid_dep_${name} INTERFACE)
-  target_include_directories(pellucid_dep_${name} SYSTEM INTERFACE ${PELLUCID_${name}_INCLUDE})
-  add_library(dep::${name} ALIAS pellucid_dep_${name})
+include(${CMAKE_CURRENT_LIST_DIR}/header_library.cmake)
+
+# src/core/fmt_library.cpp instantiates templates that differ between fmt's major versions.
+function(pellucid_is_fmt_9 result folder)
+  if(EXISTS ${folder}/fmt/core.h)
+    file(STRINGS ${folder}/fmt/core.h version REGEX "^#define FMT_VERSION 9[0-9][0-9][0-9][0-9]$")
+  endif()
+  if(NOT version)
+    set(${result} FALSE PARENT_SCOPE)
+  endif()
 endfunction()
 
-pellucid_header_library(fmt fmt/format-inl.h)
-pellucid_header_library(highway hwy/highway.h)
-pellucid_header_library(protozero protozero/pbf_reader.hpp)
-pellucid_header_library(cli11 CLI/CLI.hpp)
+pellucid_header_library(fmt HEADER fmt/format-inl.h PACKAGE libfmt-dev VALIDATOR pellucid_is_fmt_9
+  URL https://github.com/fmtlib/fmt/archive/refs/tags/9.1.0.tar.gz
+  SHA256 5dea48d1fcddc3ec571ce2058e13910a0d4a6bab4cc09a809d8b1dd1c88ae6f2)
+pellucid_header_library(highway HEADER hwy/highway.h PACKAGE libhwy-dev
+  URL https://github.com/google/highway/archive/refs/tags/1.0.3.tar.gz
+  SHA256 566fc77315878473d9a6bd815f7de78c73734acdcb745c3dde8579560ac5440e)
+pellucid_header_library(protozero HEADER protozero/pbf_reader.hpp PACKAGE libprotozero-dev
+  URL https://github.com/mapbox/protozero/archive/refs/tags/v1.7.1.tar.gz
+  SHA256 27e0017d5b3ba06d646a3ec6391d5ccc8500db821be480aefd2e4ddc3de5ff99)
+pellucid_header_library(cli11 HEADER CLI/CLI.hpp PACKAGE libcli11-dev
+  URL https://github.com/CLIUtils/CLI11/archive/refs/tags/v2.1.2.tar.gz
+  SHA256 26291377e892ba0e5b4972cdfd4a2ab3bf53af8dac1f4ea8fe0d1376b625c8cb)
 
 find_package(Threads REQUIRED)

@@ -1,0 +1,29 @@
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_ROOT
+                OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+find_package(nanobind CONFIG REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS bindings/*.cpp bindings/*.h)
+nanobind_add_module(pellucid_python NB_STATIC NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
+target_include_directories(pellucid_python PRIVATE .)
+target_link_libraries(pellucid_python PRIVATE pellucid_session Python::NumPy)
+if(TARGET nanobind-static)
+  # Its warnings are not ours to fix.
+  target_compile_options(nanobind-static PRIVATE -w)
+endif()
+
+set(package ${PROJECT_BINARY_DIR}/python/pellucid)
+set_target_properties(pellucid_python PROPERTIES OUTPUT_NAME _native
+                                                 LIBRARY_OUTPUT_DIRECTORY ${package})
+
+if(SKBUILD)
+  install(TARGETS pellucid_python LIBRARY DESTINATION pellucid)
+else()
+  # Links make <build>/python importable, and an edit to a .py file take effect at once.
+  file(MAKE_DIRECTORY ${package})
+  file(GLOB files CONFIGURE_DEPENDS pellucid/*.py pellucid/*.pyi pellucid/py.typed)
+  foreach(file IN LISTS files)
+    cmake_path(GET file FILENAME name)
+    file(CREATE_LINK ${file} ${package}/${name} SYMBOLIC)
+  endforeach()
+endif()

@@ -1,4 +1,4 @@
-find_package(GTest REQUIRED)
+include(${PROJECT_SOURCE_DIR}/cmake/googletest.cmake)
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(pellucid_test_support STATIC ${support_sources})

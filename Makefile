@@ -1,0 +1,99 @@
+# Each target installs what it needs and lacks. docs/building.md has the details.
+
+JOBS ?= $(shell nproc)
+# Only the compiler that CI uses is known to build without warnings.
+WERROR ?= $$(test "$$($(CXX) -dumpversion)" = 12 && echo ON || echo OFF)
+# An interpreter with scripts/requirements/export.txt installed. By default one is made.
+EXPORT_PYTHON ?=
+BENCH_ARGS ?=
+
+BUILD := build/release
+PYTHON := .venv/bin/python
+WITH_PELLUCID := PYTHONPATH=$(BUILD)/python
+SETUP := @scripts/setup.sh
+CPP_FILES = $(shell find include src cli python tests -name '*.cpp' -o -name '*.h')
+
+DEMO_MODEL := models/demo_mobilenet_v1.onnx
+
+TESTS := -DPELLUCID_BUILD_TESTS=ON
+EXTENSION := -DPELLUCID_BUILD_PYTHON=ON -DPython_EXECUTABLE="$(CURDIR)/$(PYTHON)"
+configure = cmake --preset $(1) --log-level=NOTICE -DPELLUCID_WERROR=$(WERROR) \
+            -DPELLUCID_DEPS_DIR="$(PELLUCID_DEPS_DIR)" $(2)
+build_and_test = cmake --build --preset $(1) -j $(JOBS) && ctest --preset $(1) -j $(JOBS)
+
+.PHONY: help demo test test-cross lint format bench test-all test-sanitize test-install \
+        test-models benchmark-models
+# The targets share a build folder and an environment; Ninja runs the jobs in parallel.
+.NOTPARALLEL:
+.DELETE_ON_ERROR:
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' Makefile
+
+demo: $(DEMO_MODEL) ## Build the program and profile a MobileNetV1
+	$(SETUP) engine
+	@$(call configure,release)
+	cmake --build $(BUILD) -j $(JOBS) --target pellucid_cli
+	$(BUILD)/pellucid --version
+	$(BUILD)/pellucid profile $(DEMO_MODEL)
+
+test: ## Run the C++ and Python tests
+	$(SETUP) engine extension googletest models test
+	@$(call configure,release,$(TESTS) $(EXTENSION))
+	$(call build_and_test,release)
+	$(WITH_PELLUCID) $(PYTHON) -m pytest -q
+
+test-cross: ## Run the core and kernel tests for the other architecture, under qemu-user
+	$(SETUP) engine cross
+	@$(call configure,cross)
+	$(call build_and_test,cross)
+
+lint: ## Check formatting, layering, types and clang-tidy's findings
+	$(SETUP) engine extension googletest models lint tidy
+	@clang-format-19 --dry-run --Werror $(CPP_FILES)
+	$(PYTHON) -m scripts.check_layers
+	$(PYTHON) -m ruff check --quiet
+	$(PYTHON) -m ruff format --check --quiet
+	$(PYTHON) -m mypy
+	@$(call configure,release,$(TESTS) $(EXTENSION))
+	$(PYTHON) -m scripts.tidy $(BUILD) --jobs $(JOBS)
+
+format: ## Format the C++ and Python sources
+	$(SETUP) lint
+	@clang-format-19 -i $(CPP_FILES)
+	$(PYTHON) -m ruff check --quiet --select I --fix
+	$(PYTHON) -m ruff format --quiet
+
+bench: benchmark-models ## Race Pellucid, onnxruntime and OpenVINO (BENCH_ARGS=--help)
+	$(SETUP) bench
+	$(WITH_PELLUCID) $(PYTHON) -m bench $(BENCH_ARGS)
+
+test-all: test lint test-cross test-sanitize test-install test-models ## Run every check
+
+test-sanitize: ## Run the C++ tests under the address and undefined-behaviour sanitizers
+	$(SETUP) engine googletest
+	@$(call configure,sanitize)
+	$(call build_and_test,sanitize)
+
+test-install: $(DEMO_MODEL) ## Install with pip into a clean environment, and use the result
+	$(SETUP) engine extension
+	scripts/check_install.sh $(DEMO_MODEL)
+
+test-models: benchmark-models ## Compare the nine benchmark models with onnxruntime
+	$(SETUP) test
+	$(WITH_PELLUCID) $(PYTHON) -m pytest -q -m benchmark_models
+
+$(DEMO_MODEL): bench/demo_model.py bench/builder.py
+	$(SETUP) models
+	$(PYTHON) -m bench.demo_model $@
+
+# The extension and the nine models. The exporter's large environment is made only when needed.
+benchmark-models:
+	$(SETUP) engine extension models
+	@$(call configure,release,$(EXTENSION))
+	cmake --build $(BUILD) -j $(JOBS) --target pellucid_python
+	$(PYTHON) -m bench.reference_models
+	@if ! $(PYTHON) -m bench.catalog; then \
+	  $(if $(EXPORT_PYTHON),,VENV=.venv-export scripts/setup.sh export &&) \
+	  $(or $(EXPORT_PYTHON),.venv-export/bin/python) -m bench.export_models; \
+	fi
