@@ -12,6 +12,7 @@
 namespace pellucid {
 
 class Profiler;
+struct Graph;
 
 /// "0.1.0".
 std::string_view version();
@@ -30,6 +31,8 @@ class Engine {
   const std::vector<ValueInfo>& optional_inputs() const;
   const std::vector<ValueInfo>& outputs() const;
   int threads() const;
+  /// The graph that runs: the model's, optimized.
+  const Graph& graph() const;
 
   std::vector<Tensor> run(const Feeds& feeds, const std::vector<std::string>& outputs = {}) const;
 

@@ -1,0 +1,131 @@
+#include "bindings/arrays.h"
+
+#include <array>
+#include <memory>
+#include <utility>
+
+#define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
+#include <numpy/arrayobject.h>
+
+#include "core/element_types.h"
+#include "core/fail.h"
+
+namespace pellucid::python {
+namespace {
+
+namespace nb = nanobind;
+
+static_assert(sizeof(npy_intp) == sizeof(int64_t), "shapes are handed to NumPy as they are");
+
+struct NumpyType {
+  ElementType type;
+  int number;
+};
+
+constexpr auto kNumpyTypes = std::to_array<NumpyType>({
+    {ElementType::kFloat32, NPY_FLOAT32},
+    {ElementType::kInt64, NPY_INT64},
+    {ElementType::kInt32, NPY_INT32},
+    {ElementType::kBool, NPY_BOOL},
+    {ElementType::kFloat64, NPY_FLOAT64},
+    {ElementType::kFloat16, NPY_FLOAT16},
+    {ElementType::kInt8, NPY_INT8},
+    {ElementType::kInt16, NPY_INT16},
+    {ElementType::kUint8, NPY_UINT8},
+    {ElementType::kUint16, NPY_UINT16},
+    {ElementType::kUint32, NPY_UINT32},
+    {ElementType::kUint64, NPY_UINT64},
+    // NumPy numbers `long` and `long long` apart even where they are the same size.
+    {ElementType::kInt64, NPY_LONGLONG},
+    {ElementType::kUint64, NPY_ULONGLONG},
+});
+
+/// Takes the new reference that a C function returned, or throws the error that it set.
+nb::object owned(PyObject* result) {
+  if (result == nullptr) throw nb::python_error();
+  return nb::steal(result);
+}
+
+PyArrayObject* as_array(nb::handle array) { return reinterpret_cast<PyArrayObject*>(array.ptr()); }
+
+/// A new reference, which the NumPy function that receives it takes over.
+PyArray_Descr* new_dtype(ElementType type) {
+  for (const NumpyType& entry : kNumpyTypes) {
+    if (entry.type == type) return PyArray_DescrFromType(entry.number);
+  }
+  if (type != ElementType::kBfloat16) fail_unsupported_type(type);
+  const nb::object package = nb::steal(PyImport_ImportModule("ml_dtypes"));
+  if (!package.is_valid()) {
+    PyErr_Clear();
+    fail(ErrorKind::kUnsupported, "bfloat16 arrays need the ml_dtypes package");
+  }
+  const nb::object scalar_type = package.attr("bfloat16");
+  PyArray_Descr* dtype = nullptr;
+  if (PyArray_DescrConverter(scalar_type.ptr(), &dtype) == 0) throw nb::python_error();
+  return dtype;
+}
+
+ElementType element_type_of(nb::handle array) {
+  const int number = PyArray_TYPE(as_array(array));
+  for (const NumpyType& entry : kNumpyTypes) {
+    if (entry.number == number) return entry.type;
+  }
+  const auto name = nb::str(array.attr("dtype").attr("name"));
+  if (name.c_str() == name_of(ElementType::kBfloat16)) return ElementType::kBfloat16;
+  fail(ErrorKind::kInvalidArgument, "arrays of {} are not supported", name.c_str());
+}
+
+nb::object dense_array(nb::handle value, PyArray_Descr* dtype) {
+  constexpr int kDense = NPY_ARRAY_CARRAY_RO | NPY_ARRAY_NOTSWAPPED;
+  return owned(PyArray_CheckFromAny(value.ptr(), dtype, 0, 0, kDense, nullptr));
+}
+
+}  // namespace
+
+void import_numpy() {
+  if (_import_array() < 0) throw nb::python_error();
+}
+
+bool is_untyped(nb::handle value) {
+  PyObject* object = value.ptr();
+  return PyList_Check(object) || PyTuple_Check(object) || PyLong_Check(object) ||
+         PyFloat_CheckExact(object);
+}
+
+nb::object to_dense_array(nb::handle value, ElementType type) {
+  // This test includes the byte order.
+  if (PyArray_Check(value.ptr()) && PyArray_ISCARRAY_RO(as_array(value))) return nb::borrow(value);
+  try {
+    nb::object array = dense_array(value, nullptr);
+    if (type == ElementType::kUndefined) return array;
+    const bool has_fractions =
+        PyArray_ISFLOAT(as_array(array)) && PyArray_SIZE(as_array(array)) > 0;
+    const bool keeps_fractions = (kFloats + kHalves).kSet.contains(type);
+    const bool fits = PyArray_ISNUMBER(as_array(array)) && (keeps_fractions || !has_fractions);
+    return fits ? dense_array(value, new_dtype(type)) : array;
+  } catch (const nb::python_error& error) {
+    if (!error.matches(PyExc_Exception)) throw;
+    fail(ErrorKind::kInvalidArgument, "{}", nb::str(error.value()).c_str());
+  }
+}
+
+Tensor view_of(nb::handle array) {
+  const npy_intp* sizes = PyArray_DIMS(as_array(array));
+  Shape shape(sizes, sizes + PyArray_NDIM(as_array(array)));
+  return Tensor::view(element_type_of(array), std::move(shape), PyArray_DATA(as_array(array)));
+}
+
+nb::object to_array(Tensor tensor) {
+  nb::object array = owned(PyArray_NewFromDescr(
+      &PyArray_Type, new_dtype(tensor.type()), tensor.rank(),
+      reinterpret_cast<const npy_intp*>(tensor.shape().data()), nullptr, tensor.data(),
+      tensor.data() == nullptr ? 0 : NPY_ARRAY_CARRAY, nullptr));
+  // Given no memory, as for an empty tensor, NumPy has allocated its own.
+  if (tensor.data() == nullptr) return array;
+  nb::capsule owner(std::make_unique<Tensor>(std::move(tensor)).release(),
+                    [](void* held) noexcept { delete static_cast<Tensor*>(held); });
+  if (PyArray_SetBaseObject(as_array(array), owner.release().ptr()) < 0) throw nb::python_error();
+  return array;
+}
+
+}  // namespace pellucid::python

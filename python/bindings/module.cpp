@@ -1,0 +1,192 @@
+// pellucid._native, whose signatures are in _native.pyi.
+
+#include <algorithm>
+#include <map>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/unique_ptr.h>
+#include <nanobind/stl/vector.h>
+
+#include "bindings/arrays.h"
+#include "bindings/errors.h"
+#include "core/element_types.h"
+#include "core/fail.h"
+#include "cpu/cpu_backend.h"
+#include "ops/registry.h"
+#include "profile/profiler.h"
+#include "session/engine.h"
+
+namespace pellucid::python {
+namespace {
+
+namespace nb = nanobind;
+
+// Paths cross as bytes, since a file's name need not be UTF-8.
+std::string to_path(const nb::bytes& path) {
+  std::string text(path.c_str(), path.size());
+  if (text.find('\0') != std::string::npos) throw nb::value_error("a path holds a null byte");
+  return text;
+}
+
+nb::list describe(const std::vector<ValueInfo>& values) {
+  nb::list described;
+  for (const ValueInfo& value : values) {
+    nb::list shape;
+    for (const auto& [size, name] : value.shape.value_or(std::vector<Dimension>())) {
+      shape.append(size ? nb::cast(*size) : name.empty() ? nb::none() : nb::object(to_text(name)));
+    }
+    const std::string type = fmt::format("tensor({})", onnx_name_of(value.type));
+    described.append(nb::make_tuple(to_text(value.name), type, shape));
+  }
+  return described;
+}
+
+ElementType declared_type(const Engine& engine, const std::string& name) {
+  for (const auto* inputs : {&engine.inputs(), &engine.optional_inputs()}) {
+    const auto input = std::ranges::find(*inputs, name, &ValueInfo::name);
+    if (input != inputs->end()) return input->type;
+  }
+  return ElementType::kUndefined;
+}
+
+nb::dict to_dict(nb::handle mapping) {
+  if (nb::isinstance<nb::dict>(mapping)) return nb::borrow<nb::dict>(mapping);
+  if (!nb::hasattr(mapping, "keys")) throw nb::type_error("input_feed must map names to arrays");
+  nb::dict copy;
+  copy.update(mapping);
+  return copy;
+}
+
+/// Views of the caller's arrays. Holding the arrays keeps them safe from other Python threads.
+struct BorrowedFeeds {
+  std::vector<nb::object> arrays;
+  Feeds tensors;
+};
+
+BorrowedFeeds borrow_feeds(const Engine& engine, nb::handle mapping) {
+  BorrowedFeeds feeds;
+  const nb::dict items = to_dict(mapping);
+  for (const auto [key, value] : items) {
+    std::string name;
+    if (!nb::try_cast(key, name)) throw nb::type_error("the names of inputs must be str");
+    try {
+      const ElementType type =
+          is_untyped(value) ? declared_type(engine, name) : ElementType::kUndefined;
+      feeds.arrays.push_back(to_dense_array(value, type));
+      feeds.tensors.emplace(name, view_of(feeds.arrays.back()));
+    } catch (const Error& error) {
+      rethrow_in(fmt::format("input '{}'", name), error);
+    }
+  }
+  return feeds;
+}
+
+nb::list run(const Engine& engine, nb::handle output_names, nb::handle mapping) {
+  std::vector<std::string> names;
+  if (!output_names.is_none() && !nb::try_cast(output_names, names)) {
+    throw nb::type_error("output_names must be None or a list of str");
+  }
+  const BorrowedFeeds feeds = borrow_feeds(engine, mapping);
+  std::vector<Tensor> results;
+  try {
+    const nb::gil_scoped_release unlocked;
+    results = engine.run(feeds.tensors, names);
+  } catch (const Error& error) {
+    // onnxruntime sets a missing input apart from other wrong arguments.
+    const auto is_fed = [&](const ValueInfo& input) { return feeds.tensors.contains(input.name); };
+    if (std::ranges::all_of(engine.inputs(), is_fed)) throw;
+    throw nb::value_error(to_text(error.what()).c_str());
+  }
+  nb::list arrays;
+  for (Tensor& result : results) arrays.append(to_array(std::move(result)));
+  return arrays;
+}
+
+std::unique_ptr<Engine> from_file(const nb::bytes& path, const SessionOptions& options) {
+  const std::string name = to_path(path);
+  const nb::gil_scoped_release unlocked;
+  return std::make_unique<Engine>(name, options);
+}
+
+std::unique_ptr<Engine> from_bytes(const nb::bytes& model, const SessionOptions& options) {
+  const std::span bytes(static_cast<const std::byte*>(model.data()), model.size());
+  const nb::gil_scoped_release unlocked;
+  return std::make_unique<Engine>(bytes, options);
+}
+
+/// The arithmetic of one run by the direct method. Unoptimized, every step is one operator.
+nb::dict flops_by_operator(const nb::bytes& path, nb::handle mapping) {
+  Engine engine(to_path(path), {.optimization = OptimizationLevel::kNone});
+  const std::shared_ptr<Profiler> profiler = engine.start_profiling();
+  run(engine, nb::none(), mapping);
+  std::map<std::string, int64_t> flops;
+  for (const auto& [step, timing] : profiler->totals().nodes) {
+    flops[step.op_type] += step.flops * timing.calls;
+  }
+  nb::dict result;
+  for (const auto& [op_type, count] : flops) result[to_text(op_type)] = count;
+  return result;
+}
+
+void bind_options(nb::module_& module) {
+  nb::enum_<OptimizationLevel>(module, "OptimizationLevel")
+      .value("NONE", OptimizationLevel::kNone)
+      .value("BASIC", OptimizationLevel::kBasic)
+      .value("EXTENDED", OptimizationLevel::kExtended)
+      .value("ALL", OptimizationLevel::kAll);
+  nb::class_<SessionOptions>(module, "Options")
+      .def(
+          "__init__",
+          [](SessionOptions* self, OptimizationLevel optimization, int threads, bool profiling,
+             const nb::bytes& prefix, const nb::bytes& folder) {
+            std::construct_at(self, SessionOptions{optimization, threads, profiling,
+                                                   to_path(prefix), to_path(folder)});
+          },
+          nb::arg("optimization"), nb::arg("threads"), nb::arg("enable_profiling"),
+          nb::arg("profile_file_prefix"), nb::arg("external_data_folder"));
+}
+
+void bind_engine(nb::module_& module) {
+  nb::class_<Engine>(module, "Engine")
+      .def_static("from_file", &from_file)
+      .def_static("from_bytes", &from_bytes)
+      .def("inputs", [](const Engine& engine) { return describe(engine.inputs()); })
+      .def("optional_inputs",
+           [](const Engine& engine) { return describe(engine.optional_inputs()); })
+      .def("outputs", [](const Engine& engine) { return describe(engine.outputs()); })
+      .def("run", &run, nb::arg("output_names").none(), nb::arg("feeds"))
+      .def("end_profiling", [](Engine& engine) {
+        const std::string path = engine.end_profiling();
+        return nb::bytes(path.data(), path.size());
+      });
+}
+
+void bind_functions(nb::module_& module) {
+  module.def("version", [] { return to_text(version()); });
+  module.def("instruction_set", [] { return to_text(cpu_instruction_set()); });
+  module.def("operator_names", [] {
+    nb::list names;
+    for (const Operator& op : all_operators()) names.append(to_text(op.name));
+    return names;
+  });
+  module.def("measure_peak_gflops", &measure_peak_gflops, nb::call_guard<nb::gil_scoped_release>());
+  module.def("flops_by_operator", &flops_by_operator);
+}
+
+}  // namespace
+}  // namespace pellucid::python
+
+NB_MODULE(_native, module) {
+  // A session that is still alive when the interpreter ends is no fault of the user's.
+  nanobind::set_leak_warnings(false);
+  pellucid::python::import_numpy();
+  pellucid::python::translate_errors();
+  pellucid::python::bind_options(module);
+  pellucid::python::bind_engine(module);
+  pellucid::python::bind_functions(module);
+}

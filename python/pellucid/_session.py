@@ -1,0 +1,91 @@
+"""Loading and running a model."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol, runtime_checkable
+
+from numpy.typing import ArrayLike, NDArray
+
+from pellucid import _native
+from pellucid._options import SessionOptions
+from pellucid._providers import Provider, get_available_providers, warn_of_unavailable
+
+
+@runtime_checkable
+class _ModelProto(Protocol):
+    """Stands for onnx.ModelProto, so that the onnx package is not needed."""
+
+    def SerializeToString(self) -> bytes: ...  # noqa: N802
+
+
+@dataclass(frozen=True, slots=True)
+class NodeArg:
+    """An input or output of a model.
+
+    `type` reads like "tensor(float)". A dimension is a size, a name, or None where it has neither.
+    The shape is [] for a scalar and also where the rank is unknown.
+    """
+
+    name: str
+    type: str
+    shape: list[int | str | None]
+
+
+class InferenceSession:
+    """A loaded and optimized model. Several threads may run one session at once."""
+
+    def __init__(
+        self,
+        path_or_bytes: str | os.PathLike[str] | bytes | _ModelProto,
+        sess_options: SessionOptions | None = None,
+        providers: Sequence[Provider] | None = None,
+        provider_options: Sequence[Mapping[str, object]] | None = None,
+        **kwargs: object,
+    ) -> None:
+        """Loads a model. `provider_options` and further keywords have no effect."""
+        warn_of_unavailable(providers or ())
+        options = (sess_options or SessionOptions())._to_native()
+        if isinstance(path_or_bytes, str | os.PathLike):
+            self._engine = _native.Engine.from_file(os.fsencode(path_or_bytes), options)
+        elif isinstance(path_or_bytes, bytes):
+            self._engine = _native.Engine.from_bytes(path_or_bytes, options)
+        elif isinstance(path_or_bytes, _ModelProto):
+            self._engine = _native.Engine.from_bytes(path_or_bytes.SerializeToString(), options)
+        else:
+            raise TypeError(
+                f"a model is a path, bytes or a ModelProto, not {type(path_or_bytes).__name__}"
+            )
+
+    def run(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, ArrayLike],
+        run_options: object = None,
+    ) -> list[NDArray[Any]]:
+        """Computes the named outputs, or all of them, into arrays that belong to the caller.
+
+        Contiguous arrays are read in place and without the GIL, so leave them unchanged meanwhile.
+        Lists take the input's element type; arrays must have it.
+        """
+        return self._engine.run(output_names, input_feed)
+
+    def get_inputs(self) -> list[NodeArg]:
+        """The inputs that every run needs."""
+        return [NodeArg(*value) for value in self._engine.inputs()]
+
+    def get_overridable_initializers(self) -> list[NodeArg]:
+        """The inputs that have a default in the model."""
+        return [NodeArg(*value) for value in self._engine.optional_inputs()]
+
+    def get_outputs(self) -> list[NodeArg]:
+        """The outputs, with what can be inferred of their shapes."""
+        return [NodeArg(*value) for value in self._engine.outputs()]
+
+    def get_providers(self) -> list[str]:
+        """The providers that this session runs on."""
+        return get_available_providers()
+
+    def end_profiling(self) -> str:
+        """Stops profiling, writes the trace and returns its path; "" when profiling is off."""
+        return os.fsdecode(self._engine.end_profiling())

@@ -1,0 +1,71 @@
+#include "session/recorder.h"
+
+#include <cstdio>
+#include <exception>
+#include <filesystem>
+#include <utility>
+
+#include "profile/trace_file.h"
+
+namespace pellucid {
+namespace {
+
+std::string absolute_path(const std::string& path) {
+  std::error_code failure;
+  const std::filesystem::path absolute = std::filesystem::absolute(path, failure);
+  return failure ? path : absolute.string();
+}
+
+}  // namespace
+
+Recorder::~Recorder() {
+  try {
+    finish();
+  } catch (const std::exception& error) {
+    // There is no caller left to tell.
+    std::fprintf(stderr, "pellucid: the trace was not written: %s\n", error.what());
+  }
+}
+
+void Recorder::reserve_trace(const std::string& prefix) {
+  trace_name_ = reserve_trace_file(prefix);
+  trace_path_ = absolute_path(trace_name_);
+}
+
+void Recorder::end_phase(std::string name) {
+  phases_.push_back({std::move(name), phases_.empty() ? origin_ : phases_.back().end, now()});
+}
+
+std::shared_ptr<Profiler> Recorder::start() {
+  auto profiler = std::make_shared<Profiler>(origin_);
+  for (const Phase& phase : phases_) profiler->add_phase(phase.name, phase.start, phase.end);
+  const std::scoped_lock lock(mutex_);
+  profiler_ = profiler;
+  is_on_ = true;
+  return profiler;
+}
+
+std::shared_ptr<Profiler> Recorder::profiler() const {
+  if (!is_on_) return nullptr;
+  const std::scoped_lock lock(mutex_);
+  return profiler_;
+}
+
+std::string Recorder::finish() {
+  std::unique_lock lock(mutex_);
+  is_on_ = false;
+  const std::shared_ptr<Profiler> profiler = std::exchange(profiler_, nullptr);
+  const std::string name = std::exchange(trace_name_, "");
+  const std::string path = std::exchange(trace_path_, "");
+  lock.unlock();
+
+  if (path.empty()) return "";
+  if (!profiler) {
+    std::remove(path.c_str());
+    return "";
+  }
+  write_trace(*profiler, path);
+  return absolute_path(name) == path ? name : path;
+}
+
+}  // namespace pellucid
