@@ -5,6 +5,8 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstdio>
+#include <ctime>
 #include <functional>
 #include <memory>
 #include <span>
@@ -47,6 +49,14 @@ void prefer_huge_pages(void* memory, size_t bytes);
 
 /// Has `handler` called in the child after every fork.
 void on_fork_in_child(void (*handler)());
+
+bool is_terminal(std::FILE* stream);
+
+/// Has a write past the limit on file size fail, where a signal would end the process. For
+/// programs: a library leaves signals alone.
+void report_failed_writes_as_errors();
+
+std::tm local_time(std::time_t moment);
 
 int64_t process_id();
 int64_t thread_id();

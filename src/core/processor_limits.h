@@ -1,0 +1,23 @@
+#pragma once
+
+// What Linux says of processors in /proc and /sys. Those folders are looked for under `root`,
+// which is "" for the running system. A missing or malformed file says nothing.
+
+#include <cstddef>
+#include <optional>
+#include <span>
+#include <string>
+
+namespace pellucid::system {
+
+/// The cores that the logical processors `cpus` belong to.
+int physical_cores(const std::string& root, std::span<const int> cpus);
+
+/// The tightest quota of this process's control groups and their parents, under cgroup v1 or v2,
+/// rounded up to whole processors.
+std::optional<int> processor_quota(const std::string& root);
+
+/// The size of the second-level data cache of the logical processor `cpu`.
+std::optional<size_t> l2_cache_bytes_of(const std::string& root, int cpu);
+
+}  // namespace pellucid::system

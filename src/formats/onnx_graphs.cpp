@@ -1,0 +1,300 @@
+#include "formats/onnx_graphs.h"
+
+#include <algorithm>
+#include <array>
+#include <unordered_set>
+
+#include "core/fail.h"
+#include "formats/onnx_fields.h"
+#include "formats/onnx_types.h"
+#include "formats/protobuf.h"
+
+namespace pellucid::onnx {
+namespace {
+
+// Far beyond any real model. Code that walks subgraphs recurses, and attributes are searched in
+// turn.
+constexpr int kDeepestGraph = 64;
+constexpr size_t kMostAttributes = 1024;
+
+/// The field that holds an attribute of each type.
+constexpr auto kValueFields = std::to_array<std::pair<AttributeType, AttributeField>>({
+    {AttributeType::kFloat, AttributeField::kFloat},
+    {AttributeType::kInt, AttributeField::kInt},
+    {AttributeType::kString, AttributeField::kString},
+    {AttributeType::kTensor, AttributeField::kTensor},
+    {AttributeType::kGraph, AttributeField::kGraph},
+    {AttributeType::kFloats, AttributeField::kFloats},
+    {AttributeType::kInts, AttributeField::kInts},
+    {AttributeType::kStrings, AttributeField::kStrings},
+    {AttributeType::kTensors, AttributeField::kTensors},
+    {AttributeType::kGraphs, AttributeField::kGraphs},
+    {AttributeType::kSparseTensor, AttributeField::kSparseTensor},
+    {AttributeType::kSparseTensors, AttributeField::kSparseTensors},
+    {AttributeType::kTypeProto, AttributeField::kTypeProto},
+    {AttributeType::kTypeProtos, AttributeField::kTypeProtos},
+});
+
+/// kUndefined for a field that holds no value.
+AttributeType type_held_by(AttributeField field) {
+  for (const auto& [type, holder] : kValueFields) {
+    if (holder == field) return type;
+  }
+  return AttributeType::kUndefined;
+}
+
+/// Of two initializers with one name the later counts, as in onnxruntime.
+void drop_repeated_initializers(Graph& graph) {
+  std::unordered_map<std::string, size_t> places;
+  std::vector<Initializer> kept;
+  for (Initializer& initializer : graph.initializers) {
+    const auto [place, added] = places.emplace(initializer.name, kept.size());
+    if (added) kept.emplace_back();
+    kept[place->second] = std::move(initializer);
+  }
+  graph.initializers = std::move(kept);
+}
+
+void drop_initialized_inputs(Graph& graph) {
+  std::unordered_set<std::string_view> names;
+  for (const Initializer& initializer : graph.initializers) names.insert(initializer.name);
+  std::erase_if(graph.inputs, [&](const Declaration& input) { return names.contains(input.name); });
+}
+
+/// A Constant's sparse_value was made dense when it was read.
+void rename_sparse_value(Node& node) {
+  if (!node.is("Constant") || node.attributes.has("value")) return;
+  for (Attribute& attribute : node.attributes) {
+    if (attribute.name == "sparse_value") attribute.name = "value";
+  }
+}
+
+}  // namespace
+
+std::string normal_domain(std::string_view domain) {
+  return domain == "ai.onnx" ? std::string() : std::string(domain);
+}
+
+OpsetVersions::OpsetVersions(const std::vector<OpsetImport>& imports, const OpsetVersions* fallback)
+    : fallback_(fallback) {
+  for (const OpsetImport& each : imports) versions_[each.domain] = each.version;
+}
+
+int OpsetVersions::of(const std::string& domain) const {
+  if (const auto found = versions_.find(domain); found != versions_.end()) return found->second;
+  if (fallback_ != nullptr) return fallback_->of(domain);
+  fail(ErrorKind::kInvalidGraph, "the model imports no opset for its domain '{}'",
+       domain.empty() ? "ai.onnx" : domain);
+}
+
+Graph GraphReader::read_graph(std::string_view bytes) {
+  if (++depth_ > kDeepestGraph) {
+    fail(ErrorKind::kInvalidFile, "subgraphs nest more than {} deep", kDeepestGraph);
+  }
+  Graph graph;
+  for (Message<GraphField> message(bytes); message.next();) {
+    switch (message.field()) {
+      using enum GraphField;
+      case kName:
+        graph.name = message.bytes();
+        break;
+      case kDocString:
+        graph.doc = message.bytes();
+        break;
+      case kNode:
+        add_node(message.bytes(), graph);
+        break;
+      case kInput:
+        graph.inputs.push_back(read_declaration(message.bytes()));
+        break;
+      case kOutput:
+        graph.outputs.push_back(read_declaration(message.bytes()));
+        break;
+      case kValueInfo:
+        graph.value_info.push_back(read_declaration(message.bytes()));
+        break;
+      case kInitializer:
+        graph.initializers.push_back(tensors_.read(message.bytes()));
+        break;
+      case kSparseInitializer:
+        graph.initializers.push_back(tensors_.read_sparse(message.bytes()));
+        break;
+      default:
+        break;
+    }
+  }
+  drop_repeated_initializers(graph);
+  // Before IR 4 every initializer had to be listed as an input, and was a constant all the same.
+  if (ir_version_ < 4) drop_initialized_inputs(graph);
+  --depth_;
+  return graph;
+}
+
+void GraphReader::add_node(std::string_view bytes, Graph& graph) {
+  Node node;
+  std::vector<std::string_view> attributes;
+  for (Message<NodeField> message(bytes); message.next();) {
+    switch (message.field()) {
+      using enum NodeField;
+      case kInput:
+        node.inputs.emplace_back(message.bytes());
+        break;
+      case kOutput:
+        node.outputs.emplace_back(message.bytes());
+        break;
+      case kName:
+        node.name = message.bytes();
+        break;
+      case kOpType:
+        node.op_type = message.bytes();
+        break;
+      case kDomain:
+        node.domain = normal_domain(message.bytes());
+        break;
+      case kOverload:
+        node.overload = message.bytes();
+        break;
+      case kDocString:
+        node.doc = message.bytes();
+        break;
+      case kAttribute:
+        attributes.push_back(message.bytes());
+        break;
+      default:
+        break;
+    }
+  }
+  const auto index = static_cast<int>(graph.nodes.size());
+  if (node.op_type.empty()) fail(ErrorKind::kInvalidGraph, "node {} has no operator type", index);
+  const std::string name =
+      node.name.empty() ? fmt::format("{}_{}", node.op_type, index) : node.name;
+  node.origin = {name, node.op_type, node.domain, index, {name}};
+  try {
+    node.opset = opsets_.of(node.domain);
+    for (const std::string_view attribute : attributes) add_attribute(attribute, node.attributes);
+  } catch (const Error& error) {
+    rethrow_in(node.label(), error);
+  }
+  rename_sparse_value(node);
+  graph.nodes.push_back(std::move(node));
+}
+
+/// An AttributeProto apart from its value.
+struct GraphReader::AttributeFields {
+  std::string_view bytes;
+  std::string_view name;
+  std::string_view reference;
+  AttributeType type = AttributeType::kUndefined;
+
+  explicit AttributeFields(std::string_view proto) : bytes(proto) {
+    AttributeType held = AttributeType::kUndefined;
+    for (Message<AttributeField> message(bytes); message.next();) {
+      switch (message.field()) {
+        case AttributeField::kName:
+          name = message.bytes();
+          break;
+        case AttributeField::kRefAttrName:
+          reference = message.bytes();
+          break;
+        case AttributeField::kType:
+          type = static_cast<AttributeType>(message.integer());
+          break;
+        default:
+          held = std::max(held, type_held_by(message.field()));
+      }
+    }
+    // Old exporters leave the type out.
+    if (type == AttributeType::kUndefined) type = held;
+  }
+
+  /// Calls `visit` at each field that holds (a part of) the value.
+  template <typename Visit>
+  void for_each_value(const Visit& visit) const {
+    for (Message<AttributeField> message(bytes); message.next();) {
+      if (type_held_by(message.field()) == type) visit(message);
+    }
+  }
+
+  /// Some writers leave out a value that is zero or empty.
+  template <typename T>
+  T scalar(T (FieldReader::*read)() const) const {
+    T value{};
+    for_each_value([&](const FieldReader& field) { value = (field.*read)(); });
+    return value;
+  }
+
+  template <typename T>
+  std::vector<T> numbers() const {
+    std::vector<T> values;
+    for_each_value([&](const FieldReader& field) { field.append_to(values); });
+    return values;
+  }
+
+  template <typename Read>
+  auto list(const Read& read) const {
+    std::vector<decltype(read(bytes))> values;
+    for_each_value([&](const FieldReader& field) { values.push_back(read(field.bytes())); });
+    return values;
+  }
+};
+
+void GraphReader::add_attribute(std::string_view bytes, Attributes& attributes) {
+  if (attributes.size() == kMostAttributes) {
+    fail(ErrorKind::kInvalidGraph, "it has more than {} attributes", kMostAttributes);
+  }
+  const AttributeFields fields(bytes);
+  try {
+    attributes.set(fields.name, read_value(fields));
+  } catch (const Error& error) {
+    rethrow_in(fmt::format("attribute '{}'", fields.name), error);
+  }
+}
+
+AttributeValue GraphReader::read_value(const AttributeFields& fields) {
+  if (!fields.reference.empty()) {
+    if (place_ != Place::kFunctionBody) {
+      fail(ErrorKind::kInvalidGraph, "it refers to the attribute '{}' outside a function's body",
+           fields.reference);
+    }
+    return AttributeReference{std::string(fields.reference), static_cast<int>(fields.type)};
+  }
+  const auto text = [](std::string_view bytes) { return std::string(bytes); };
+  const auto tensor = [&](std::string_view bytes) { return tensors_.read(bytes).value; };
+  const auto sparse = [&](std::string_view bytes) { return tensors_.read_sparse(bytes).value; };
+  const auto graph = [&](std::string_view bytes) {
+    return std::make_shared<const Graph>(read_graph(bytes));
+  };
+  switch (fields.type) {
+    using enum AttributeType;
+    case kUndefined:
+      fail(ErrorKind::kInvalidGraph, "it has neither a type nor a value");
+    case kFloat:
+      return fields.scalar(&FieldReader::real);
+    case kInt:
+      return fields.scalar(&FieldReader::integer);
+    case kString:
+      return text(fields.scalar(&FieldReader::bytes));
+    case kTensor:
+      return tensor(fields.scalar(&FieldReader::bytes));
+    case kSparseTensor:
+      return sparse(fields.scalar(&FieldReader::bytes));
+    case kGraph:
+      return graph(fields.scalar(&FieldReader::bytes));
+    case kFloats:
+      return fields.numbers<float>();
+    case kInts:
+      return fields.numbers<int64_t>();
+    case kStrings:
+      return fields.list(text);
+    case kTensors:
+      return fields.list(tensor);
+    case kSparseTensors:
+      return fields.list(sparse);
+    case kGraphs:
+      return fields.list(graph);
+    default:
+      return OpaqueAttribute{text(fields.bytes)};
+  }
+}
+
+}  // namespace pellucid::onnx

@@ -1,0 +1,232 @@
+#include "formats/onnx_reader.h"
+
+#include <array>
+#include <filesystem>
+#include <limits>
+#include <optional>
+
+#include "core/fail.h"
+#include "core/system.h"
+#include "formats/onnx_fields.h"
+#include "formats/onnx_graphs.h"
+#include "formats/onnx_types.h"
+#include "formats/protobuf.h"
+#include "formats/stored_tensor.h"
+#include "graph/sort.h"
+#include "graph/subgraphs.h"
+
+namespace pellucid {
+namespace onnx {
+namespace {
+
+/// The first with opset imports, without which no operator has a definite meaning.
+constexpr int64_t kOldestIrVersion = 3;
+
+/// What people mistake for a model, known by the bytes at an offset.
+struct Lookalike {
+  size_t offset;
+  std::string_view signature;
+  std::string_view explanation;
+};
+
+constexpr auto kLookalikes = std::to_array<Lookalike>({
+    {0, "version https://git-lfs",
+     "a Git LFS pointer, not the model; fetch it with `git lfs pull`"},
+    {0, "PK\x03\x04",
+     "a zip archive, such as a PyTorch checkpoint; export that with torch.onnx.export"},
+    {0, "\x80\x02",
+     "a Python pickle, such as a PyTorch checkpoint; export that with torch.onnx.export"},
+    {4, "ORTM",
+     "a model in onnxruntime's own .ort format; use the .onnx file that it was made from"},
+    {4, "TFL3", "a TensorFlow Lite model; convert it to ONNX"},
+    {0, "GGUF", "a GGUF model, not an ONNX one"},
+    {0, "\x93NUMPY", "a NumPy array, not a model"},
+    {0, "\x1f\x8b", "a gzip archive; unpack it first"},
+});
+
+/// Only for a file that failed to load: a valid model can match a signature by chance.
+void fail_if_lookalike(std::string_view bytes) {
+  if (bytes.empty()) fail(ErrorKind::kInvalidFile, "the file is empty");
+  for (const auto& [offset, signature, explanation] : kLookalikes) {
+    if (bytes.size() >= offset && bytes.substr(offset).starts_with(signature)) {
+      fail(ErrorKind::kInvalidFile, "this is {}", explanation);
+    }
+  }
+  // After white space or a byte order mark.
+  const size_t start = bytes.find_first_not_of(" \t\r\n\xef\xbb\xbf");
+  if (start != std::string_view::npos && bytes[start] == '<') {
+    fail(ErrorKind::kInvalidFile,
+         "this is an HTML or XML page, not a model; download the raw file, not the page about it");
+  }
+}
+
+OpsetImport read_opset(std::string_view bytes) {
+  std::string domain;
+  int64_t version = 0;
+  for (Message<OpsetField> message(bytes); message.next();) {
+    if (message.field() == OpsetField::kDomain) domain = normal_domain(message.bytes());
+    if (message.field() == OpsetField::kVersion) version = message.integer();
+  }
+  if (version < 0 || version > std::numeric_limits<int>::max()) {
+    fail(ErrorKind::kInvalidGraph, "domain '{}' is imported at the impossible version {}", domain,
+         version);
+  }
+  return {std::move(domain), static_cast<int>(version)};
+}
+
+Function read_function(std::string_view bytes, TensorReader& tensors,
+                       const OpsetVersions& model_opsets, int64_t ir_version) {
+  Function function;
+  Graph& body = function.body;
+  // These need the opset imports, which may come after them.
+  std::vector<std::string_view> nodes;
+  std::vector<std::string_view> defaults;
+  for (Message<FunctionField> message(bytes); message.next();) {
+    switch (message.field()) {
+      using enum FunctionField;
+      case kName:
+        function.name = body.name = message.bytes();
+        break;
+      case kDomain:
+        function.domain = normal_domain(message.bytes());
+        break;
+      case kOverload:
+        function.overload = message.bytes();
+        break;
+      case kDocString:
+        body.doc = message.bytes();
+        break;
+      case kInput:
+        body.inputs.push_back({std::string(message.bytes())});
+        break;
+      case kOutput:
+        body.outputs.push_back({std::string(message.bytes())});
+        break;
+      case kValueInfo:
+        body.value_info.push_back(read_declaration(message.bytes()));
+        break;
+      case kAttribute:
+        function.required_attributes.emplace_back(message.bytes());
+        break;
+      case kOpsetImport:
+        function.opsets.push_back(read_opset(message.bytes()));
+        break;
+      case kAttributeProto:
+        defaults.push_back(message.bytes());
+        break;
+      case kNode:
+        nodes.push_back(message.bytes());
+        break;
+      default:
+        break;
+    }
+  }
+  try {
+    const OpsetVersions opsets(function.opsets, &model_opsets);
+    GraphReader body_reader(tensors, opsets, ir_version, GraphReader::Place::kFunctionBody);
+    for (const std::string_view node : nodes) body_reader.add_node(node, body);
+    sort_and_check(body);
+
+    GraphReader reader(tensors, opsets, ir_version, GraphReader::Place::kElsewhere);
+    Node holder;
+    for (const std::string_view each : defaults) reader.add_attribute(each, holder.attributes);
+    edit_subgraphs(holder, sort_and_check);
+    function.default_attributes = std::move(holder.attributes);
+  } catch (const Error& error) {
+    rethrow_in(fmt::format("function '{}'", function.name), error);
+  }
+  return function;
+}
+
+Model parse_model(std::string_view bytes, TensorReader& tensors) {
+  Model model;
+  // These need the opset imports, which usually come after them.
+  std::optional<std::string_view> graph;
+  std::vector<std::string_view> functions;
+  for (Message<ModelField> message(bytes); message.next();) {
+    switch (message.field()) {
+      using enum ModelField;
+      case kIrVersion:
+        model.ir_version = message.integer();
+        break;
+      case kProducerName:
+        model.producer_name = message.bytes();
+        break;
+      case kProducerVersion:
+        model.producer_version = message.bytes();
+        break;
+      case kDomain:
+        model.domain = message.bytes();
+        break;
+      case kModelVersion:
+        model.version = message.integer();
+        break;
+      case kDocString:
+        model.doc = message.bytes();
+        break;
+      case kOpsetImport:
+        model.opsets.push_back(read_opset(message.bytes()));
+        break;
+      case kMetadataProps:
+        model.metadata.emplace_back(read_entry(message.bytes()));
+        break;
+      case kGraph:
+        graph = message.bytes();
+        break;
+      case kFunctions:
+        functions.push_back(message.bytes());
+        break;
+      default:
+        break;
+    }
+  }
+  if (!graph || model.ir_version <= 0) {
+    fail(ErrorKind::kInvalidFile, "the file is damaged or not an ONNX model (it has no {})",
+         graph ? "IR version" : "graph");
+  }
+  if (model.ir_version < kOldestIrVersion) {
+    fail(ErrorKind::kUnsupported, "IR version {} is too old; the oldest supported is {}",
+         model.ir_version, kOldestIrVersion);
+  }
+
+  const OpsetVersions opsets(model.opsets);
+  model.graph = GraphReader(tensors, opsets, model.ir_version, GraphReader::Place::kElsewhere)
+                    .read_graph(*graph);
+  sort_and_check(model.graph);
+  for (const std::string_view function : functions) {
+    model.functions.push_back(read_function(function, tensors, opsets, model.ir_version));
+  }
+  return model;
+}
+
+Model read_model(std::span<const std::byte> bytes, ExternalData external) {
+  TensorReader tensors(std::move(external));
+  try {
+    return parse_model(as_text(bytes), tensors);
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::kInvalidFile) fail_if_lookalike(as_text(bytes));
+    throw;
+  }
+}
+
+}  // namespace
+}  // namespace onnx
+
+Model read_onnx_file(const std::string& path) {
+  std::error_code ignored;
+  if (std::filesystem::is_directory(path, ignored)) {
+    fail(ErrorKind::kInvalidFile, "{}: this is a folder; name the .onnx file in it", path);
+  }
+  const system::MappedFile file(path);
+  try {
+    return onnx::read_model(file.bytes(), ExternalData::beside(path));
+  } catch (const Error& error) {
+    rethrow_in(path, error);
+  }
+}
+
+Model read_onnx(std::span<const std::byte> bytes, const std::string& data_folder) {
+  return onnx::read_model(bytes, ExternalData(data_folder));
+}
+
+}  // namespace pellucid

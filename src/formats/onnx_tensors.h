@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "formats/external_data.h"
+#include "graph/graph.h"
+
+namespace pellucid::onnx {
+
+/// The key and value of a StringStringEntryProto.
+std::pair<std::string_view, std::string_view> read_entry(std::string_view message);
+
+/// Reads the tensors of one model into memory of their own.
+class TensorReader {
+ public:
+  explicit TensorReader(ExternalData external) : external_(std::move(external)) {}
+
+  /// Reads a TensorProto.
+  Initializer read(std::string_view message);
+
+  /// Reads a SparseTensorProto and makes it dense.
+  Initializer read_sparse(std::string_view message);
+
+ private:
+  ExternalData external_;
+  size_t densified_bytes_ = 0;
+};
+
+}  // namespace pellucid::onnx

@@ -1,0 +1,113 @@
+#include "formats/onnx_types.h"
+
+#include "core/element_types.h"
+#include "core/fail.h"
+#include "formats/onnx_fields.h"
+#include "formats/protobuf.h"
+
+namespace pellucid::onnx {
+namespace {
+
+using Kind = ValueType::Kind;
+
+constexpr int kDeepestType = 32;
+
+ValueType read_type(std::string_view bytes, int depth);
+
+ElementType to_element_type(int64_t number) {
+  return is_element_type(number) ? static_cast<ElementType>(number) : ElementType::kUndefined;
+}
+
+Dimension read_dimension(std::string_view bytes) {
+  Dimension dimension;
+  for (Message<DimensionField> message(bytes); message.next();) {
+    if (message.field() == DimensionField::kValue) {
+      // Some exporters write -1 for a free dimension.
+      dimension = message.integer() < 0 ? Dimension{} : Dimension{.size = message.integer()};
+    } else if (message.field() == DimensionField::kParam) {
+      dimension = {.name = std::string(message.bytes())};
+    }
+  }
+  return dimension;
+}
+
+ValueType read_tensor_type(std::string_view bytes, Kind kind) {
+  ValueType type{.kind = kind};
+  for (Message<TensorTypeField> message(bytes); message.next();) {
+    if (message.field() == TensorTypeField::kElemType) {
+      type.element = to_element_type(message.integer());
+    } else if (message.field() == TensorTypeField::kShape) {
+      std::vector<Dimension>& shape = type.shape.emplace();
+      for (Message<ShapeField> axes(message.bytes()); axes.next();) {
+        if (axes.field() == ShapeField::kDim) shape.push_back(read_dimension(axes.bytes()));
+      }
+    }
+  }
+  return type;
+}
+
+ValueType read_container_type(std::string_view bytes, Kind kind, int depth) {
+  ValueType type{.kind = kind, .content = {ValueType{}}};
+  for (Message<ContainerTypeField> message(bytes); message.next();) {
+    if (message.field() == ContainerTypeField::kElemType) {
+      type.content.front() = read_type(message.bytes(), depth + 1);
+    }
+  }
+  return type;
+}
+
+ValueType read_map_type(std::string_view bytes, int depth) {
+  ValueType type{.kind = Kind::kMap, .content = {ValueType{}}};
+  for (Message<MapTypeField> message(bytes); message.next();) {
+    if (message.field() == MapTypeField::kKeyType) {
+      type.element = to_element_type(message.integer());
+    } else if (message.field() == MapTypeField::kValueType) {
+      type.content.front() = read_type(message.bytes(), depth + 1);
+    }
+  }
+  return type;
+}
+
+ValueType read_type(std::string_view bytes, int depth) {
+  if (depth > kDeepestType) {
+    fail(ErrorKind::kInvalidFile, "types nest more than {} deep", kDeepestType);
+  }
+  ValueType type;
+  for (Message<TypeField> message(bytes); message.next();) {
+    switch (message.field()) {
+      using enum TypeField;
+      case kTensor:
+        type = read_tensor_type(message.bytes(), Kind::kTensor);
+        break;
+      case kSparseTensor:
+        type = read_tensor_type(message.bytes(), Kind::kSparseTensor);
+        break;
+      case kSequence:
+        type = read_container_type(message.bytes(), Kind::kSequence, depth);
+        break;
+      case kOptional:
+        type = read_container_type(message.bytes(), Kind::kOptional, depth);
+        break;
+      case kMap:
+        type = read_map_type(message.bytes(), depth);
+        break;
+      default:
+        break;
+    }
+  }
+  return type;
+}
+
+}  // namespace
+
+Declaration read_declaration(std::string_view message) {
+  Declaration declaration;
+  for (Message<ValueInfoField> fields(message); fields.next();) {
+    if (fields.field() == ValueInfoField::kName) declaration.name = fields.bytes();
+    if (fields.field() == ValueInfoField::kType) declaration.type = read_type(fields.bytes(), 0);
+    if (fields.field() == ValueInfoField::kDocString) declaration.doc = fields.bytes();
+  }
+  return declaration;
+}
+
+}  // namespace pellucid::onnx

@@ -1,0 +1,221 @@
+#include "graph/inline_functions.h"
+
+#include <algorithm>
+#include <map>
+#include <tuple>
+
+#include "core/fail.h"
+#include "graph/rename.h"
+#include "graph/subgraphs.h"
+
+namespace pellucid {
+namespace {
+
+// A few lines of functions can stand for more nodes than any memory holds, nested to any depth.
+constexpr size_t kMostBytes = size_t{512} << 20;
+constexpr int kDeepest = 128;
+
+/// Roughly the memory that a copy takes. Tensors share their elements and subgraphs their nodes.
+template <typename T>
+size_t footprint(const T& value) {
+  size_t bytes = sizeof(T);
+  if constexpr (std::is_same_v<T, std::string>) {
+    bytes += value.size();
+  } else if constexpr (std::is_same_v<T, AttributeValue>) {
+    bytes += std::visit([](const auto& held) { return footprint(held); }, value);
+  } else if constexpr (std::is_same_v<T, Attribute>) {
+    bytes += value.name.size() + footprint(value.value);
+  } else if constexpr (std::is_same_v<T, OpaqueAttribute>) {
+    bytes += value.bytes.size();
+  } else if constexpr (std::is_same_v<T, Tensor>) {
+    bytes += footprint(value.shape());
+  } else if constexpr (std::is_same_v<T, Node>) {
+    bytes += value.op_type.size() + value.name.size() + value.origin.name.size() +
+             value.doc.size() + footprint(value.inputs) + footprint(value.outputs) +
+             footprint(value.attributes);
+  } else if constexpr (requires { value.begin(); }) {
+    for (const auto& item : value) bytes += footprint(item);
+  }
+  return bytes;
+}
+
+size_t count_given(const std::vector<std::string>& names) {
+  size_t count = names.size();
+  while (count > 0 && names[count - 1].empty()) --count;
+  return count;
+}
+
+void check_arity(const Node& call, const Function& function) {
+  const Graph& body = function.body;
+  if (count_given(call.inputs) > body.inputs.size() ||
+      count_given(call.outputs) > body.outputs.size()) {
+    fail(ErrorKind::kInvalidGraph,
+         "{} has {} inputs and {} outputs, but its function has {} and {}", call.label(),
+         call.inputs.size(), call.outputs.size(), body.inputs.size(), body.outputs.size());
+  }
+}
+
+class Inliner {
+ public:
+  explicit Inliner(const Model& model) : model_(model) {
+    names_.avoid(model.graph);
+    for (const Function& function : model.functions) {
+      functions_[{function.domain, function.name, function.overload}] = &function;
+      names_.avoid(function.body);
+    }
+  }
+
+  void expand(Graph& graph, int depth) {
+    if (depth > kDeepest) {
+      fail(ErrorKind::kInvalidGraph, "function calls and subgraphs nest more than {} deep",
+           kDeepest);
+    }
+    std::vector<Node> expanded;
+    for (Node& node : graph.nodes) {
+      if (!active_.empty()) charge(footprint(node));
+      // First, so that a graph handed to a function may call that function without being recursive.
+      edit_subgraphs(node, [&](Graph& inner) { expand(inner, depth + 1); });
+      const auto found = functions_.find({node.domain, node.op_type, node.overload});
+      if (found == functions_.end()) {
+        expanded.push_back(std::move(node));
+      } else {
+        for (Node& part : expand_call(node, *found->second, depth)) {
+          expanded.push_back(std::move(part));
+        }
+      }
+    }
+    graph.nodes = std::move(expanded);
+  }
+
+ private:
+  std::vector<Node> expand_call(const Node& call, const Function& function, int depth) {
+    if (std::ranges::find(active_, &function) != active_.end()) {
+      fail(ErrorKind::kInvalidGraph, "function '{}' is recursive: {} calls it from within itself",
+           function.name, call.label());
+    }
+    check_arity(call, function);
+    Graph body = function.body;
+    connect(body, call, function);
+    specialize(body, call, function);
+    for (Node& node : body.nodes) node.origin.index = call.origin.index;
+
+    active_.push_back(&function);
+    expand(body, depth + 1);
+    active_.pop_back();
+    return std::move(body.nodes);
+  }
+
+  /// Gives the parameters the caller's names, and all other values fresh ones.
+  void connect(Graph& body, const Node& call, const Function& function) {
+    Renaming renaming;
+    for (size_t i = 0; i < body.inputs.size(); ++i) {
+      renaming[body.inputs[i].name] = call.has_input(i) ? call.inputs[i] : "";
+    }
+    std::vector<Node> copies;
+    for (size_t i = 0; i < body.outputs.size(); ++i) {
+      if (!call.has_output(i)) continue;
+      const auto [named, added] = renaming.emplace(body.outputs[i].name, call.outputs[i]);
+      if (added) continue;
+      // The output is also an input or an earlier output, and a value has only one name.
+      if (named->second.empty()) {
+        fail(ErrorKind::kInvalidGraph, "{} leaves out input '{}', which its function returns",
+             call.label(), named->first);
+      }
+      copies.push_back(identity(named->second, call.outputs[i], function, i));
+    }
+    rename_locals(body, call, std::move(renaming));
+    for (Node& copy : copies) body.nodes.push_back(std::move(copy));
+  }
+
+  /// Gives a fresh name to each value of `graph` that `renaming` has none for.
+  void rename_locals(Graph& graph, const Node& call, Renaming renaming = {}) {
+    for_each_definition(graph, [&](const std::string& name) {
+      if (!renaming.contains(name)) renaming[name] = names_.make(call.origin.name + "/" + name);
+      charge(name.size() + footprint(renaming[name]));
+    });
+    const NewName new_name = names_from(renaming);
+    rename_values(graph, [&](const std::string& name) {
+      const std::string* replacement = new_name(name);
+      if (replacement != nullptr) charge(replacement->size());
+      return replacement;
+    });
+  }
+
+  /// Sets origins and resolves attribute references, in subgraphs too.
+  void specialize(Graph& graph, const Node& call, const Function& function) {
+    for (Node& node : graph.nodes) {
+      charge(call.origin.name.size());
+      node.origin.name = call.origin.name + "/" + node.origin.name;
+      node.origin.source_nodes = {node.origin.name};
+      edit_subgraphs(node, [&](Graph& inner) {
+        // Otherwise they could hide a value that a graph passed in by the caller reads.
+        rename_locals(inner, call);
+        specialize(inner, call, function);
+      });
+      resolve_references(node, call, function);
+    }
+  }
+
+  void resolve_references(Node& node, const Node& call, const Function& function) {
+    std::vector<std::string> absent;
+    for (Attribute& attribute : node.attributes) {
+      const auto* reference = std::get_if<AttributeReference>(&attribute.value);
+      if (reference == nullptr) continue;
+      const AttributeValue* value = call.attributes.find_value(reference->name);
+      if (value == nullptr) value = function.default_attributes.find_value(reference->name);
+      if (value == nullptr) {
+        absent.push_back(attribute.name);
+      } else {
+        charge(footprint(*value));
+        attribute.value = *value;
+      }
+    }
+    for (const std::string& name : absent) node.attributes.erase(name);
+  }
+
+  Node identity(const std::string& from, const std::string& to, const Function& function,
+                size_t output) const {
+    // Identity means the same in every version, so any will do where nothing imports one.
+    int opset = 21;
+    for (const auto* imports : {&model_.opsets, &function.opsets}) {
+      for (const OpsetImport& each : *imports) {
+        if (each.domain.empty()) opset = each.version;
+      }
+    }
+    const std::string name = "Identity_" + std::to_string(function.body.nodes.size() + output);
+    return {.op_type = "Identity",
+            .inputs = {from},
+            .outputs = {to},
+            .opset = opset,
+            .origin = {.name = name, .op_type = "Identity"}};
+  }
+
+  void charge(size_t bytes) {
+    spent_ += bytes;
+    if (spent_ > kMostBytes) {
+      fail(ErrorKind::kInvalidGraph, "the model's functions expand to more than {} MiB of nodes",
+           kMostBytes >> 20);
+    }
+  }
+
+  const Model& model_;
+  /// By domain, name and overload.
+  std::map<std::tuple<std::string_view, std::string_view, std::string_view>, const Function*>
+      functions_;
+  std::vector<const Function*> active_;
+  FreshNames names_;
+  size_t spent_ = 0;
+};
+
+}  // namespace
+
+Graph inline_functions(const Model& model) {
+  Graph graph = model.graph;
+  if (model.functions.empty()) return graph;
+  Inliner(model).expand(graph, 0);
+  // A graph that is a default attribute arrives with names of its own.
+  rename_shadowing_values(graph);
+  return graph;
+}
+
+}  // namespace pellucid

@@ -1,0 +1,55 @@
+#include "profile/profiler.h"
+
+#include <utility>
+
+#include "core/system.h"
+
+namespace pellucid {
+
+Profiler::Profiler(Tick origin, TimelineLimits limits) : limits_(limits) {
+  timeline_.origin = origin;
+}
+
+void Profiler::add_phase(std::string name, Tick start, Tick end) {
+  const std::lock_guard lock(mutex_);
+  timeline_.phases.push_back({std::move(name), start, end, system::thread_id()});
+  ++events_;
+}
+
+void Profiler::add_run(RunRecord record) {
+  const int64_t thread = system::thread_id();
+  const std::lock_guard lock(mutex_);
+  totals_.add(record);
+  keep_if_room(std::move(record), thread);
+}
+
+std::vector<Phase> Profiler::phases() const {
+  const std::lock_guard lock(mutex_);
+  return timeline_.phases;
+}
+
+Totals Profiler::totals() const {
+  const std::lock_guard lock(mutex_);
+  return totals_.totals();
+}
+
+Timeline Profiler::timeline() const {
+  const std::lock_guard lock(mutex_);
+  return timeline_;
+}
+
+void Profiler::keep_if_room(RunRecord record, int64_t thread) {
+  const size_t events = record.spans.size() + 1;
+  if (timeline_.dropped_events > 0 || events_ + events > limits_.events ||
+      step_descriptions_ >= limits_.step_descriptions) {
+    timeline_.dropped_events += static_cast<int64_t>(events);
+    return;
+  }
+  events_ += events;
+  for (const auto& table : record.tables) {
+    if (timeline_.tables.insert(table).second) step_descriptions_ += table->size();
+  }
+  timeline_.runs.push_back({record.start, record.end, thread, std::move(record.spans)});
+}
+
+}  // namespace pellucid
