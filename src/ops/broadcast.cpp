@@ -27,11 +27,13 @@ Dims broadcast_dims(std::span<const Dim> a, std::span<const Dim> b) {
   return result;
 }
 
-bool may_broadcast_to(std::span<const Dim> dims, std::span<const Dim> target) {
-  return dims.size() <= target.size() &&
-         std::ranges::equal(dims, target.last(dims.size()), [](Dim from, Dim to) {
-           return from.same_as(1) || !from.differs_from(to);
-         });
+void require_broadcasts_to(std::span<const Dim> dims, std::span<const Dim> target,
+                           std::string_view what) {
+  const auto fits = [](Dim from, Dim to) { return from.same_as(1) || !from.differs_from(to); };
+  if (dims.size() > target.size() || !std::ranges::equal(dims, target.last(dims.size()), fits)) {
+    fail(ErrorKind::kRuntime, "{} has shape {}, which does not broadcast to {}", what,
+         to_string(dims), to_string(target));
+  }
 }
 
 Strides broadcast_strides(std::span<const int64_t> shape, std::span<const int64_t> target) {
@@ -60,8 +62,7 @@ void broadcast_into(const Tensor& source, Tensor& target) {
     T* to = reinterpret_cast<T*>(target.data());
     Shape index(outer_rank, 0);
     do {
-      const T* from = reinterpret_cast<const T*>(source.data());
-      for (size_t axis = 0; axis < outer_rank; ++axis) from += index[axis] * strides[axis];
+      const T* from = reinterpret_cast<const T*>(source.data()) + offset_of(index, strides);
       to = repeats ? std::fill_n(to, run, *from) : std::copy_n(from, run, to);
     } while (next_index(index, shape));
   });

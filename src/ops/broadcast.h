@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <span>
+#include <string_view>
 
 #include "core/shape.h"
 #include "ops/dim.h"
@@ -14,11 +15,19 @@ namespace pellucid {
 /// The shape to which both broadcast. Throws kRuntime when there can be none.
 Dims broadcast_dims(std::span<const Dim> a, std::span<const Dim> b);
 
-/// Whether `dims` may broadcast to `target` without enlarging it, as far as the two are known.
-bool may_broadcast_to(std::span<const Dim> dims, std::span<const Dim> target);
+/// Throws kRuntime when `dims` cannot broadcast to `target` without enlarging it.
+void require_broadcasts_to(std::span<const Dim> dims, std::span<const Dim> target,
+                           std::string_view what);
 
 /// The row-major strides of `shape` aligned to the rank of `target`, 0 where it is broadcast.
 Strides broadcast_strides(std::span<const int64_t> shape, std::span<const int64_t> target);
+
+/// The distance of the element at `index` from the first. `strides` may have more axes.
+inline int64_t offset_of(std::span<const int64_t> index, std::span<const int64_t> strides) {
+  int64_t offset = 0;
+  for (size_t axis = 0; axis < index.size(); ++axis) offset += index[axis] * strides[axis];
+  return offset;
+}
 
 /// Fills `target`, which has the type of `source` and a shape to which it broadcasts.
 void broadcast_into(const Tensor& source, Tensor& target);

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "graph/node.h"
+#include "ops/dim.h"
 
 namespace pellucid {
 
@@ -24,5 +25,9 @@ struct WindowAxis {
 /// Resolves strides, dilations, pads, auto_pad and ceil_mode for spatial sizes `input`.
 std::vector<WindowAxis> window_of(const Node& node, std::span<const int64_t> input,
                                   std::span<const int64_t> kernel);
+
+/// The spatial sizes of the output, as far as they are known. Checks the same attributes.
+Dims window_output_dims(const Node& node, std::span<const Dim> input,
+                        std::span<const int64_t> kernel);
 
 }  // namespace pellucid

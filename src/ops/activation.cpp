@@ -1,0 +1,155 @@
+// Activation functions. NaN passes through every one.
+
+#include <array>
+#include <cmath>
+#include <numbers>
+
+#include "core/fail.h"
+#include "ops/arguments.h"
+#include "ops/elementwise.h"
+#include "ops/families.h"
+#include "ops/rules.h"
+
+namespace pellucid {
+namespace {
+
+constexpr int kClipBoundsAreInputsSince = 11;
+
+constexpr auto kReluTypes = kFloats + kSignedIntegers;
+constexpr auto kPreluTypes = kFloats + kWideIntegers;
+
+constexpr auto kRelu = []<typename T>(T x) { return kMaximum(x, T{0}); };
+constexpr auto kPrelu = []<typename T>(T x, T slope) { return x < T{0} ? kMultiply(x, slope) : x; };
+
+/// `most` wins where the bounds cross.
+template <typename T>
+T clip(T x, T least, T most) {
+  return kMinimum(kMaximum(x, least), most);
+}
+
+double sigmoid(double x) { return 1 / (1 + std::exp(-x)); }
+double hyperbolic_tangent(double x) { return std::tanh(x); }
+double hard_swish(double x) { return x * clip(x / 6 + 0.5, 0.0, 1.0); }
+
+/// log(1 + exp(x)), in a form that neither overflows nor rounds the negative tail to zero.
+double softplus(double x) { return kRelu(x) + std::log1p(std::exp(-std::abs(x))); }
+
+/// erfc(-z) is 1 + erf(z) without the cancellation in the negative tail.
+double gelu(double x) { return 0.5 * x * std::erfc(-x / std::numbers::sqrt2); }
+
+/// sigmoid(2z) is (1 + tanh(z)) / 2, likewise.
+double gelu_by_tanh(double x) {
+  constexpr double kRootOfTwoOverPi = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+  return x * sigmoid(2 * kRootOfTwoOverPi * (x + 0.044715 * x * x * x));
+}
+
+bool approximates_by_tanh(const Node& node) {
+  return choice_of(node, "approximate", {"none", "tanh"}) == 1;
+}
+
+void infer_gelu(const Node& node, Inputs<Fact> inputs, std::span<Fact> outputs) {
+  approximates_by_tanh(node);
+  same_as_input(node, inputs, outputs);
+}
+
+void run_gelu(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
+  map_reals(inputs[0], outputs[0], approximates_by_tanh(node) ? gelu_by_tanh : gelu);
+}
+
+void infer_with_coefficients(const Node& node, Inputs<Fact> inputs, std::span<Fact> outputs) {
+  // Reading them checks their type.
+  for (const char* name : {"alpha", "beta"}) node.attributes.find<float>(name);
+  same_as_input(node, inputs, outputs);
+}
+
+void run_leaky_relu(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
+  const double alpha = node.attributes.real("alpha", 0.01F);
+  map_reals(inputs[0], outputs[0], [=](double x) { return kPrelu(x, alpha); });
+}
+
+void run_elu(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
+  const double alpha = node.attributes.real("alpha", 1);
+  map_reals(inputs[0], outputs[0], [=](double x) { return x < 0 ? alpha * std::expm1(x) : x; });
+}
+
+void run_hard_sigmoid(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
+  const double alpha = node.attributes.real("alpha", 0.2F);
+  const double beta = node.attributes.real("beta", 0.5F);
+  map_reals(inputs[0], outputs[0], [=](double x) { return clip(alpha * x + beta, 0.0, 1.0); });
+}
+
+void infer_prelu(const Node& node, Inputs<Fact> inputs, std::span<Fact> outputs) {
+  require_same_type(inputs);
+  outputs[0] = {.type = inputs[0].type, .dims = broadcast_operand_dims(node, inputs)};
+}
+
+ClipBounds bounds_from_attributes(const Node& node) {
+  return {node.attributes.real("min", kBottom<float>), node.attributes.real("max", kTop<float>)};
+}
+
+void infer_clip(const Node& node, Inputs<Fact> inputs, std::span<Fact> outputs) {
+  if (node.opset < kClipBoundsAreInputsSince) {
+    if (node.has_input(1) || node.has_input(2)) {
+      fail(ErrorKind::kInvalidGraph, "the bounds are attributes, not inputs, before opset 11");
+    }
+    require_type(inputs[0], kReals, "before opset 11, the input");
+    bounds_from_attributes(node);
+  } else if (node.attributes.has("min") || node.attributes.has("max")) {
+    fail(ErrorKind::kInvalidGraph, "the bounds are inputs, not attributes, since opset 11");
+  }
+  require_same_type(inputs);
+  if (const Fact* least = inputs.find(1)) require_one_element(*least, "min");
+  if (const Fact* most = inputs.find(2)) require_one_element(*most, "max");
+  same_as_input(node, inputs, outputs);
+}
+
+void run_clip(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
+  if (node.opset < kClipBoundsAreInputsSince) {
+    const ClipBounds bounds = bounds_from_attributes(node);
+    map_reals(inputs[0], outputs[0], [=](double x) { return clip(x, bounds.least, bounds.most); });
+    return;
+  }
+  // Not by clip_bounds(): a double does not hold every int64.
+  visit_type(kNumbers, inputs[0].type(), [&]<typename T>(T) {
+    const T least = inputs.find(1) ? inputs[1].values<T>()[0] : kBottom<T>;
+    const T most = inputs.find(2) ? inputs[2].values<T>()[0] : kTop<T>;
+    map_elements(Types<T>(), inputs[0], outputs[0], [=](T x) { return clip(x, least, most); });
+  });
+}
+
+std::optional<double> bound_from_input(const Fact* input, double fallback) {
+  if (input == nullptr) return fallback;
+  if (!input->value) return std::nullopt;
+  return to_doubles(*input->value).at(0);
+}
+
+}  // namespace
+
+std::optional<ClipBounds> clip_bounds(const Node& node, Inputs<Fact> inputs) {
+  if (node.opset < kClipBoundsAreInputsSince) return bounds_from_attributes(node);
+  const std::optional<double> least = bound_from_input(inputs.find(1), kBottom<double>);
+  const std::optional<double> most = bound_from_input(inputs.find(2), kTop<double>);
+  if (!least || !most) return std::nullopt;
+  return ClipBounds{*least, *most};
+}
+
+std::span<const Operator> activation_operators() {
+  static const std::array kOperators = {
+      elementwise("Relu", 1, {}, kReluTypes + kHalves, same_as_input,
+                  map_kernel<kReluTypes, kRelu>),
+      elementwise("LeakyRelu", 1, {}, kReals, infer_with_coefficients, run_leaky_relu),
+      elementwise("PRelu", 1, {2, 2}, kPreluTypes + kHalves, infer_prelu,
+                  zip_kernel<kPreluTypes, kPrelu>),
+      elementwise("Clip", 1, {1, 3}, kNumbers + kHalves, infer_clip, run_clip),
+      elementwise("Sigmoid", 1, {}, kReals, same_as_input, real_kernel<sigmoid>),
+      elementwise("Tanh", 1, {}, kReals, same_as_input, real_kernel<hyperbolic_tangent>),
+      elementwise("HardSigmoid", 1, {}, kReals, infer_with_coefficients, run_hard_sigmoid),
+      elementwise("HardSwish", 14, {}, kReals, same_as_input, real_kernel<hard_swish>),
+      elementwise("Softplus", 1, {}, kReals, same_as_input, real_kernel<softplus>),
+      elementwise("Gelu", 20, {}, kReals, infer_gelu, run_gelu),
+      elementwise("Elu", 1, {}, kReals, infer_with_coefficients, run_elu),
+  };
+  return kOperators;
+}
+
+}  // namespace pellucid

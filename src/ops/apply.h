@@ -1,0 +1,24 @@
+#pragma once
+
+// An operator applied to a node: the steps that inference and evaluation share. Their errors do not
+// name the node.
+
+#include <span>
+#include <vector>
+
+#include "ops/operator.h"
+
+namespace pellucid {
+
+/// Checks the signature and applies the shape rule. An input of unknown type makes the outputs
+/// unknown.
+std::vector<Fact> apply_rule(const Operator& op, const Node& node, Inputs<Fact> inputs);
+
+/// Runs the reference kernel, unless every output is empty.
+void apply_kernel(const Operator& op, const Node& node, Inputs<Tensor> inputs,
+                  std::span<Tensor> outputs);
+
+/// Tensors as the facts describe them. Only an output that the node leaves out may be not concrete.
+std::vector<Tensor> allocate_outputs(const Node& node, std::span<const Fact> facts);
+
+}  // namespace pellucid

@@ -1,0 +1,223 @@
+#include "ops/inference.h"
+
+#include <algorithm>
+
+#include "core/convert.h"
+#include "core/fail.h"
+#include "ops/apply.h"
+#include "ops/registry.h"
+#include "ops/rules.h"
+
+namespace pellucid {
+namespace {
+
+/// Enough for any shape arithmetic, and too little to slow planning down.
+constexpr int64_t kMostEvaluatedElements = 1024;
+
+void promote_elements(Fact& fact) {
+  if (!fact.elements || !fact.is_concrete()) return;
+  if (const std::optional<Shape> numbers = to_numbers(*fact.elements)) {
+    fact.value = convert(Tensor::of(fact.shape(), *numbers), fact.type);
+    fact.elements.reset();
+  }
+}
+
+bool is_worth_evaluating(const Operator& op, const Node& node, Inputs<Fact> inputs,
+                         std::span<const Fact> outputs) {
+  if (op.reference == nullptr) return false;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const Fact* input = inputs.find(i);
+    if (input == nullptr) continue;
+    if (!input->value) return false;
+    if (op.flops != nullptr && input->value->size() > kMostEvaluatedElements) return false;
+  }
+  bool any_unknown = false;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const Fact& output = outputs[i];
+    if (output.is_concrete() ? size_of(output) > kMostEvaluatedElements : node.has_output(i)) {
+      return false;
+    }
+    any_unknown |= node.has_output(i) && !output.value;
+  }
+  return any_unknown;
+}
+
+/// Nothing when the kernel refuses the values: only a run that reaches the node may report that.
+std::optional<std::vector<Tensor>> try_kernel(const Operator& op, const Node& node,
+                                              Inputs<Fact> inputs, std::span<const Fact> outputs) {
+  std::vector<const Tensor*> values(inputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (const Fact* input = inputs.find(i); input != nullptr && input->value) {
+      values[i] = &*input->value;
+    }
+  }
+  try {
+    std::vector<Tensor> results = allocate_outputs(node, outputs);
+    apply_kernel(op, node, Inputs<Tensor>(values), results);
+    return results;
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+/// What holds whichever of the two is the case. A branch of unknown type adds nothing, as both
+/// must have the same.
+Fact either(const Fact& a, const Fact& b) {
+  const bool both_typed = a.type != ElementType::kUndefined && b.type != ElementType::kUndefined;
+  if (both_typed && a.type != b.type) {
+    fail(ErrorKind::kInvalidGraph, "the branches give an output different types: {} and {}",
+         name_of(a.type), name_of(b.type));
+  }
+  Fact result{.type = a.type == ElementType::kUndefined ? b.type : a.type};
+  if (a.dims && b.dims && a.rank() == b.rank()) {
+    Dims dims(a.rank());
+    std::ranges::transform(*a.dims, *b.dims, dims.begin(),
+                           [](Dim x, Dim y) { return x.same_as(y) ? x : Dim(); });
+    result.dims = std::move(dims);
+  }
+  return result;
+}
+
+size_t count_symbols(const Facts& facts) {
+  int64_t count = 0;
+  for (const auto& [name, fact] : facts) {
+    for (const std::optional<Dims>* dims : {&fact.dims, &fact.elements}) {
+      if (!dims->has_value()) continue;
+      for (const Dim dim : **dims) {
+        if (dim.is_symbol()) count = std::max(count, dim.symbol_id() + 1);
+      }
+    }
+  }
+  return count;
+}
+
+class GraphInference {
+ public:
+  GraphInference(const Graph& graph, const Facts* outer) : outer_(outer) {
+    for (const Initializer& initializer : graph.initializers) {
+      result_.facts[initializer.name] = Fact::of(initializer.value);
+    }
+    // The symbols of the graphs around this one are taken.
+    if (outer != nullptr && !graph.inputs.empty()) {
+      result_.symbol_names.resize(count_symbols(*outer));
+    }
+    for (const Declaration& input : graph.inputs) declare(input);
+    for (const Node& node : graph.nodes) visit(node);
+    for (const Declaration& output : graph.outputs) fact_of(output.name);
+  }
+
+  GraphFacts take() { return std::move(result_); }
+
+ private:
+  void declare(const Declaration& input) {
+    Fact& fact = result_.facts[input.name];
+    fact = {};
+    if (input.type.kind != ValueType::Kind::kTensor) return;
+    fact.type = input.type.element;
+    if (!input.type.shape) return;
+    Dims dims;
+    for (const Dimension& dimension : *input.type.shape) {
+      if (dimension.size && *dimension.size >= 0) {
+        dims.emplace_back(*dimension.size);
+      } else {
+        dims.push_back(Dim::symbol(std::ssize(result_.symbol_names)));
+        result_.symbol_names.push_back(dimension.name);
+      }
+    }
+    fact.dims = std::move(dims);
+  }
+
+  const Fact& fact_of(const std::string& name) {
+    const auto [entry, is_new] = result_.facts.try_emplace(name);
+    if (is_new && outer_ != nullptr) {
+      if (const auto found = outer_->find(name); found != outer_->end()) {
+        entry->second = found->second;
+      }
+    }
+    return entry->second;
+  }
+
+  void visit(const Node& node) {
+    for (const Node& member : node.body) visit(member);
+    if (node.is_fused()) return;
+
+    std::vector<const Fact*> inputs(node.inputs.size());
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (node.has_input(i)) inputs[i] = &fact_of(node.inputs[i]);
+    }
+    for (const std::string& name : captured_names(node)) fact_of(name);
+
+    std::vector<Fact> outputs(node.outputs.size());
+    try {
+      outputs = infer_node(node, Inputs<Fact>(inputs));
+      if (node.is("If") && find_operator(node) != nullptr &&
+          inputs[0]->type != ElementType::kUndefined) {
+        infer_branches(node, *inputs[0], outputs);
+      }
+    } catch (const Error& error) {
+      if (outer_ == nullptr) {
+        if (error.kind() == ErrorKind::kUnsupported) throw;
+        throw Error(ErrorKind::kInvalidGraph, error.what());
+      }
+    }
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      if (node.has_output(i)) result_.facts[node.outputs[i]] = std::move(outputs[i]);
+    }
+  }
+
+  /// For an If that its rule has accepted.
+  void infer_branches(const Node& node, const Fact& condition, std::vector<Fact>& outputs) const {
+    if (condition.value) {
+      const bool taken = condition.value->values<bool>()[0];
+      outputs = branch_outputs(node, taken ? "then_branch" : "else_branch");
+      // The If's outputs are values of their own, made when it runs.
+      for (Fact& output : outputs) output = {.type = output.type, .dims = output.dims};
+      return;
+    }
+    const std::vector<Fact> then_facts = branch_outputs(node, "then_branch");
+    const std::vector<Fact> else_facts = branch_outputs(node, "else_branch");
+    try {
+      std::ranges::transform(then_facts, else_facts, outputs.begin(), either);
+    } catch (const Error& error) {
+      rethrow_in(node.label(), error);
+    }
+  }
+
+  std::vector<Fact> branch_outputs(const Node& node, std::string_view name) const {
+    const Graph& branch = *node.attributes.required<Subgraph>(name);
+    const Facts facts = infer_graph(branch, &result_.facts).facts;
+    std::vector<Fact> outputs;
+    outputs.reserve(branch.outputs.size());
+    for (const Declaration& output : branch.outputs) outputs.push_back(facts.at(output.name));
+    return outputs;
+  }
+
+  const Facts* outer_;
+  GraphFacts result_;
+};
+
+}  // namespace
+
+std::vector<Fact> infer_node(const Node& node, Inputs<Fact> inputs) {
+  const Operator* op = find_operator(node);
+  if (op == nullptr) return std::vector<Fact>(node.outputs.size());
+  try {
+    std::vector<Fact> outputs = apply_rule(*op, node, inputs);
+    for (Fact& output : outputs) promote_elements(output);
+    if (!is_worth_evaluating(*op, node, inputs, outputs)) return outputs;
+    if (const auto results = try_kernel(*op, node, inputs, outputs)) {
+      for (size_t i = 0; i < outputs.size(); ++i) {
+        if (node.has_output(i)) outputs[i] = Fact::of((*results)[i]);
+      }
+    }
+    return outputs;
+  } catch (const Error& error) {
+    rethrow_in(node.label(), error);
+  }
+}
+
+GraphFacts infer_graph(const Graph& graph, const Facts* outer) {
+  return GraphInference(graph, outer).take();
+}
+
+}  // namespace pellucid

@@ -1,0 +1,163 @@
+// Operators that reorder, repeat or join whole tensors.
+
+#include <algorithm>
+#include <array>
+#include <numeric>
+
+#include "core/convert.h"
+#include "core/fail.h"
+#include "ops/arguments.h"
+#include "ops/broadcast.h"
+#include "ops/families.h"
+#include "ops/movement.h"
+#include "ops/rules.h"
+
+namespace pellucid {
+namespace {
+
+void require_not_negative(const Dims& sizes, std::string_view what) {
+  if (std::ranges::any_of(sizes, [](Dim size) { return size.is_number() && size.number() < 0; })) {
+    fail(ErrorKind::kRuntime, "{} {} must not be negative", what, to_string(sizes));
+  }
+}
+
+void infer_expand(const Node& /*node*/, Inputs<Fact> inputs, std::span<Fact> outputs) {
+  outputs[0].type = inputs[0].type;
+  const std::optional<Dims> shape = listed_dims(inputs[1], "the shape");
+  if (!shape || !inputs[0].dims) return;
+  require_not_negative(*shape, "the shape");
+  outputs[0].dims = broadcast_dims(*inputs[0].dims, *shape);
+}
+
+void run_expand(const Node& /*node*/, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
+  // Where the input has no size of 1, the rule gave the output's shape without seeing these values.
+  broadcast_dims(to_dims(inputs[0].shape()), to_dims(to_integers(inputs[1])));
+  broadcast_into(inputs[0], outputs[0]);
+}
+
+void infer_tile(const Node& /*node*/, Inputs<Fact> inputs, std::span<Fact> outputs) {
+  const Fact& input = inputs[0];
+  outputs[0].type = input.type;
+  const std::optional<Dims> repeats = listed_dims(inputs[1], "the repeats");
+  if (!repeats) {
+    if (input.dims) outputs[0].dims = Dims(input.rank());
+    return;
+  }
+  require_not_negative(*repeats, "the repeats");
+  require_rank(input, static_cast<int>(repeats->size()), "for these repeats, the input");
+  Dims dims = input.dims.value_or(Dims(repeats->size()));
+  for (size_t axis = 0; axis < dims.size(); ++axis) dims[axis] = dims[axis] * (*repeats)[axis];
+  outputs[0].dims = std::move(dims);
+}
+
+void run_tile(const Node& /*node*/, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
+  // Each axis becomes two: the repetition, which does not move in the input, and the input's own.
+  const Shape& sizes = inputs[0].shape();
+  const Strides input_strides = row_major_strides(sizes);
+  Shape shape;
+  Strides strides;
+  for (size_t axis = 0; axis < sizes.size(); ++axis) {
+    shape.insert(shape.end(), {outputs[0].shape()[axis] / sizes[axis], sizes[axis]});
+    strides.insert(strides.end(), {0, input_strides[axis]});
+  }
+  copy_strided(inputs[0], 0, shape, strides, outputs[0]);
+}
+
+void infer_transpose(const Node& node, Inputs<Fact> inputs, std::span<Fact> outputs) {
+  const Fact& input = inputs[0];
+  outputs[0].type = input.type;
+  if (const auto* perm = node.attributes.find<std::vector<int64_t>>("perm")) {
+    Shape sorted = *perm;
+    std::ranges::sort(sorted);
+    for (int64_t axis = 0; axis < std::ssize(sorted); ++axis) {
+      if (sorted[axis] == axis) continue;
+      fail(ErrorKind::kInvalidGraph, "attribute 'perm' is {}, which is no permutation",
+           to_string(*perm));
+    }
+    require_rank(input, static_cast<int>(perm->size()), "for this permutation, the input");
+    outputs[0].dims = Dims(perm->size());
+  }
+  if (!input.dims) return;
+  Dims& dims = outputs[0].dims.emplace();
+  for (const int axis : transpose_permutation(node, input.rank())) {
+    dims.push_back((*input.dims)[axis]);
+  }
+}
+
+void run_transpose(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
+  const Strides input_strides = row_major_strides(inputs[0].shape());
+  Strides strides;
+  for (const int axis : transpose_permutation(node, inputs[0].rank())) {
+    strides.push_back(input_strides[axis]);
+  }
+  copy_strided(inputs[0], 0, outputs[0].shape(), strides, outputs[0]);
+}
+
+void run_concat(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
+  Tensor& output = outputs[0];
+  const int axis = normalize_axis(node.attributes.required<int64_t>("axis"), output.rank());
+  const int64_t rows = around_axis(output.shape(), axis).outer;
+  const size_t output_row = output.byte_size() / rows;
+  std::byte* column = output.data();
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const size_t row_bytes = inputs[i].byte_size() / rows;
+    for (int64_t row = 0; row < rows; ++row) {
+      std::copy_n(inputs[i].data() + row * row_bytes, row_bytes, column + row * output_row);
+    }
+    column += row_bytes;
+  }
+}
+
+void infer_concat(const Node& node, Inputs<Fact> inputs, std::span<Fact> outputs) {
+  require_same_type(inputs);
+  const int64_t given_axis = node.attributes.required<int64_t>("axis");
+  Fact& output = outputs[0];
+  output.type = inputs[0].type;
+  for (size_t i = 0; i < inputs.size() && !output.dims; ++i) output.dims = inputs[i].dims;
+  if (!output.dims) return;
+
+  Dims& dims = *output.dims;
+  const int axis = normalize_axis(given_axis, output.rank());
+  Dim total = 0;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const std::optional<Dims>& part = inputs[i].dims;
+    require_rank(inputs[i], output.rank(), "each input");
+    total = total + (part ? (*part)[axis] : Dim());
+    for (int other = 0; part && other < output.rank(); ++other) {
+      if (other == axis) continue;
+      dims[other] = merge_dims(dims[other], (*part)[other], "sizes off the joined axis");
+    }
+  }
+  dims[axis] = total;
+  carry_elements(node, inputs, inputs.size(), run_concat, outputs);
+}
+
+constexpr auto kOperators = std::to_array<Operator>({
+    {.name = "Expand",
+     .since = 8,
+     .inputs = {2, 2},
+     .infer = infer_expand,
+     .reference = run_expand},
+    {.name = "Tile", .since = 6, .inputs = {2, 2}, .infer = infer_tile, .reference = run_tile},
+    {.name = "Transpose", .infer = infer_transpose, .reference = run_transpose},
+    {.name = "Concat",
+     .since = 4,
+     .inputs = {1, Arity::kAny},
+     .infer = infer_concat,
+     .reference = run_concat},
+});
+
+}  // namespace
+
+std::vector<int> transpose_permutation(const Node& node, int rank) {
+  if (const auto* perm = node.attributes.find<std::vector<int64_t>>("perm")) {
+    return normalize_axes(*perm, rank);
+  }
+  std::vector<int> reversed(rank);
+  std::iota(reversed.rbegin(), reversed.rend(), 0);
+  return reversed;
+}
+
+std::span<const Operator> rearranging_operators() { return kOperators; }
+
+}  // namespace pellucid

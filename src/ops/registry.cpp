@@ -1,0 +1,138 @@
+#include "ops/registry.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "core/fail.h"
+#include "ops/families.h"
+
+namespace pellucid {
+namespace {
+
+std::vector<Operator> gather_families() {
+  std::vector<Operator> operators;
+  for (const std::span<const Operator> family :
+       {unary_operators(), activation_operators(), binary_operators(), logic_operators(),
+        reduction_operators(), matmul_operators(), convolution_operators(), pooling_operators(),
+        normalization_operators(), generator_operators(), cast_operators(), reshaping_operators(),
+        rearranging_operators(), slicing_operators(), padding_operators(), indexing_operators(),
+        resize_operators(), control_operators()}) {
+    operators.insert(operators.end(), family.begin(), family.end());
+  }
+  std::ranges::sort(operators, {}, &Operator::name);
+  return operators;
+}
+
+const Operator* find_by_name(const Node& node) {
+  static const auto kByName = [] {
+    std::unordered_map<std::string_view, const Operator*> by_name;
+    for (const Operator& op : all_operators()) by_name.emplace(op.name, &op);
+    return by_name;
+  }();
+  if (!node.domain.empty()) return nullptr;
+  const auto found = kByName.find(node.op_type);
+  return found == kByName.end() ? nullptr : found->second;
+}
+
+/// What a value of this type is, if the engine cannot hold one: "a sequence".
+std::string describe_unsupported(const ValueType& type) {
+  switch (type.kind) {
+    case ValueType::Kind::kSparseTensor:
+      return "a sparse tensor";
+    case ValueType::Kind::kSequence:
+      return "a sequence";
+    case ValueType::Kind::kOptional:
+      return "an optional";
+    case ValueType::Kind::kMap:
+      return "a map";
+    default:
+      if (type.element == ElementType::kUndefined || kRunnableTypes.kSet.contains(type.element)) {
+        return "";
+      }
+      return fmt::format("a tensor of {}", name_of(type.element));
+  }
+}
+
+/// Collects everything in a graph that cannot run.
+class Obstacles {
+ public:
+  void visit(const Graph& graph) {
+    visit("input", graph.inputs);
+    visit("output", graph.outputs);
+    for (const Node& node : graph.nodes) visit(node);
+  }
+
+  /// Empty when there are none.
+  std::string describe() const {
+    std::string text;
+    const auto add = [&](const std::string& part) { text += (text.empty() ? "" : "; ") + part; };
+    if (opset_ > kNewestOpset) {
+      add(fmt::format("opset {} is newer than {}, the newest supported", opset_, kNewestOpset));
+    }
+    std::string list;
+    for (const auto& [name, count] : operators_) {
+      list += fmt::format("{}{} ({} node{})", list.empty() ? "" : ", ", name, count,
+                          count == 1 ? "" : "s");
+    }
+    if (!list.empty()) add("unsupported operators: " + list);
+    for (const std::string& value : values_) add(value);
+    return text;
+  }
+
+ private:
+  void visit(std::string_view role, const std::vector<Declaration>& values) {
+    for (const Declaration& value : values) {
+      const std::string what = describe_unsupported(value.type);
+      if (what.empty()) continue;
+      values_.insert(fmt::format("{} '{}' is {}, which is not supported", role, value.name, what));
+    }
+  }
+
+  void visit(const Node& node) {
+    for (const Node& member : node.body) visit(member);
+    if (node.is_fused()) return;
+
+    if (node.domain.empty()) opset_ = std::max(opset_, node.opset);
+    if (const Operator* op = find_by_name(node); op == nullptr) {
+      ++operators_[node.domain.empty() ? node.op_type : node.domain + "." + node.op_type];
+    } else if (node.opset < op->since) {
+      ++operators_[fmt::format("{} before opset {}", node.op_type, op->since)];
+    }
+    for (const Attribute& attribute : node.attributes) {
+      if (const auto* graph = std::get_if<Subgraph>(&attribute.value)) {
+        visit(**graph);
+      } else if (const auto* graphs = std::get_if<std::vector<Subgraph>>(&attribute.value)) {
+        for (const Subgraph& each : *graphs) visit(*each);
+      }
+    }
+  }
+
+  int opset_ = 0;
+  std::map<std::string, int> operators_;
+  std::set<std::string> values_;
+};
+
+}  // namespace
+
+std::span<const Operator> all_operators() {
+  static const std::vector<Operator> kOperators = gather_families();
+  return kOperators;
+}
+
+const Operator* find_operator(const Node& node) {
+  const Operator* op = find_by_name(node);
+  return op != nullptr && node.opset >= op->since && node.opset <= kNewestOpset ? op : nullptr;
+}
+
+void require_supported(const Graph& graph) {
+  Obstacles obstacles;
+  obstacles.visit(graph);
+  const std::string text = obstacles.describe();
+  if (!text.empty()) fail(ErrorKind::kUnsupported, "{}", text);
+}
+
+}  // namespace pellucid

@@ -1,0 +1,121 @@
+#include "ops/window.h"
+
+#include <algorithm>
+
+#include "core/fail.h"
+#include "core/shape.h"
+#include "ops/rules.h"
+
+namespace pellucid {
+namespace {
+
+enum class AutoPad { kNotSet, kValid, kSameUpper, kSameLower };
+
+AutoPad auto_pad_of(const Node& node) {
+  // Some exporters write the default as an empty string.
+  if (node.attributes.text("auto_pad", "").empty()) return AutoPad::kNotSet;
+  return static_cast<AutoPad>(
+      choice_of(node, "auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"}));
+}
+
+bool pads_to_same(AutoPad mode) {
+  return mode == AutoPad::kSameUpper || mode == AutoPad::kSameLower;
+}
+
+void require_list(std::string_view name, std::span<const int64_t> values, size_t count,
+                  int64_t least) {
+  // The product of two such values cannot overflow.
+  constexpr int64_t kMost = (int64_t{1} << 31) - 1;
+  if (values.size() != count) {
+    fail(ErrorKind::kInvalidGraph, "'{}' must have {} values, but is {}", name, count,
+         to_string(values));
+  }
+  if (std::ranges::any_of(values, [&](int64_t value) { return value < least || value > kMost; })) {
+    fail(ErrorKind::kInvalidGraph, "'{}' must lie between {} and {}, but is {}", name, least, kMost,
+         to_string(values));
+  }
+}
+
+/// A list attribute whose default is its least value.
+Shape list_of(const Node& node, std::string_view name, size_t count, int64_t least) {
+  Shape values = node.attributes.integers(name);
+  if (values.empty()) values.assign(count, least);
+  require_list(name, values, count, least);
+  return values;
+}
+
+/// All that does not depend on the input's sizes.
+std::vector<WindowAxis> read_axes(const Node& node, size_t rank, std::span<const int64_t> kernel) {
+  require_list("kernel_shape", kernel, rank, 1);
+  const Shape strides = list_of(node, "strides", rank, 1);
+  const Shape dilations = list_of(node, "dilations", rank, 1);
+  const Shape pads = auto_pad_of(node) == AutoPad::kNotSet ? list_of(node, "pads", 2 * rank, 0)
+                                                           : Shape(2 * rank, 0);
+  std::vector<WindowAxis> axes(rank);
+  for (size_t i = 0; i < rank; ++i) {
+    axes[i] = {.kernel = kernel[i],
+               .stride = strides[i],
+               .dilation = dilations[i],
+               .pad_begin = pads[i],
+               .pad_end = pads[rank + i]};
+  }
+  return axes;
+}
+
+int64_t extent_of(const WindowAxis& axis) { return (axis.kernel - 1) * axis.dilation + 1; }
+
+void fit_to_input(const Node& node, int64_t input, WindowAxis& axis) {
+  axis.input = element_count({&input, 1});  // Rejects sizes that could overflow below.
+  const int64_t extent = extent_of(axis);
+  const AutoPad mode = auto_pad_of(node);
+  if (pads_to_same(mode)) {
+    axis.output = ceil_div(input, axis.stride);
+    const int64_t total = std::max<int64_t>((axis.output - 1) * axis.stride + extent - input, 0);
+    axis.pad_begin = mode == AutoPad::kSameUpper ? total / 2 : total - total / 2;
+    axis.pad_end = total - axis.pad_begin;
+    return;
+  }
+
+  const bool rounds_up = node.attributes.flag("ceil_mode") && mode == AutoPad::kNotSet;
+  const int64_t padded = axis.pad_begin + input + axis.pad_end;
+  const int64_t room = padded - extent + (rounds_up ? axis.stride - 1 : 0);
+  if (room < 0 && input > 0) {
+    fail(ErrorKind::kRuntime, "a window of size {} does not fit in an input of padded size {}",
+         extent, padded);
+  }
+  axis.output = room < 0 ? 0 : room / axis.stride + 1;
+  // Rounding up adds no window that starts beyond the input. Opset 22 is the first to say so, but
+  // the frameworks that wrote older models meant the same.
+  if (rounds_up && (axis.output - 1) * axis.stride >= axis.pad_begin + input) --axis.output;
+}
+
+bool keeps_size(const Node& node, const WindowAxis& axis) {
+  return axis.stride == 1 &&
+         (pads_to_same(auto_pad_of(node)) || axis.pad_begin + axis.pad_end == extent_of(axis) - 1);
+}
+
+}  // namespace
+
+std::vector<WindowAxis> window_of(const Node& node, std::span<const int64_t> input,
+                                  std::span<const int64_t> kernel) {
+  std::vector<WindowAxis> axes = read_axes(node, input.size(), kernel);
+  for (size_t i = 0; i < axes.size(); ++i) fit_to_input(node, input[i], axes[i]);
+  return axes;
+}
+
+Dims window_output_dims(const Node& node, std::span<const Dim> input,
+                        std::span<const int64_t> kernel) {
+  std::vector<WindowAxis> axes = read_axes(node, input.size(), kernel);
+  Dims output(axes.size());
+  for (size_t i = 0; i < axes.size(); ++i) {
+    if (input[i].is_number()) {
+      fit_to_input(node, input[i].number(), axes[i]);
+      output[i] = axes[i].output;
+    } else if (keeps_size(node, axes[i])) {
+      output[i] = input[i];
+    }
+  }
+  return output;
+}
+
+}  // namespace pellucid
