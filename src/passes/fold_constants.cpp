@@ -1,0 +1,133 @@
+#include <algorithm>
+#include <limits>
+#include <unordered_set>
+
+#include "core/shape.h"
+#include "ops/evaluate.h"
+#include "ops/registry.h"
+#include "passes/passes.h"
+#include "pellucid/error.h"
+
+namespace pellucid {
+namespace {
+
+/// How many more elements a node may write than it reads. A larger fill or broadcast is cheaper to
+/// repeat in each run than to store and load.
+constexpr int64_t kMostGrowthOfNode = int64_t{1} << 18;
+/// How far a graph's constants may grow beyond twice their size, in elements.
+constexpr int64_t kMostGrowthOfGraph = int64_t{1} << 24;
+
+/// Grows as a fact says more.
+int64_t knowledge(const Fact& fact) {
+  const auto of_dims = [](const std::optional<Dims>& dims) -> int64_t {
+    return dims ? 1 + std::ranges::count_if(*dims, &Dim::is_number) : 0;
+  };
+  if (fact.value) return std::numeric_limits<int64_t>::max();
+  return (fact.type != ElementType::kUndefined ? 1 : 0) + of_dims(fact.dims) +
+         of_dims(fact.elements);
+}
+
+class ConstantFolder {
+ public:
+  explicit ConstantFolder(GraphEditor& graph) : graph_(graph) {
+    for (const Initializer& initializer : graph.initializers()) room_ += initializer.value.size();
+  }
+
+  bool fold(const Node& node) {
+    const Operator* op = find_operator(node);
+    if (op == nullptr || op->reference == nullptr) return false;
+    try {
+      update_facts(node);
+      // One name for shared weights lets a back end pack them once.
+      if (node.is("Identity") && graph_.is_checked(node) && reads_only_constants(node) &&
+          graph_.bypass(node, node.inputs[0])) {
+        return true;
+      }
+      std::optional<std::vector<Tensor>> values = inferred_outputs(node);
+      if (!values) values = computed_outputs(node);
+      if (!values) return false;
+      graph_.replace(node, *values);
+      return true;
+    } catch (const Error&) {
+      return false;  // The run that reaches the node reports it.
+    }
+  }
+
+ private:
+  /// Inference computes only small values, so folding can teach it more. Only the nodes after such
+  /// a value are inferred again.
+  void update_facts(const Node& node) {
+    const auto is_refined = [&](const std::string& name) { return refined_.contains(name); };
+    if (std::ranges::none_of(node.inputs, is_refined)) return;
+    std::vector<Fact> facts = infer_node(node, Inputs<Fact>(graph_.input_facts(node)));
+    for (size_t i = 0; i < node.outputs.size(); ++i) {
+      const std::string& name = node.outputs[i];
+      if (name.empty() || knowledge(facts[i]) <= knowledge(graph_.fact(name))) continue;
+      graph_.refine(name, std::move(facts[i]));
+      refined_.insert(name);
+    }
+  }
+
+  bool reads_only_constants(const Node& node) const {
+    return std::ranges::all_of(node.inputs, [&](const std::string& name) {
+      return name.empty() || graph_.constant(name) != nullptr;
+    });
+  }
+
+  std::optional<std::vector<Tensor>> inferred_outputs(const Node& node) const {
+    std::vector<Tensor> values;
+    for (const std::string& name : node.outputs) {
+      const Tensor* value = graph_.constant(name);
+      if (value == nullptr && graph_.is_used(name)) return std::nullopt;
+      values.push_back(value != nullptr ? *value : Tensor());
+    }
+    return values;
+  }
+
+  std::optional<std::vector<Tensor>> computed_outputs(const Node& node) {
+    if (!reads_only_constants(node) || !graph_.is_checked(node)) return std::nullopt;
+    const std::optional<int64_t> growth = allowed_growth(node);
+    if (!growth) return std::nullopt;
+    std::vector<const Tensor*> inputs;
+    inputs.reserve(node.inputs.size());
+    for (const std::string& name : node.inputs) inputs.push_back(graph_.constant(name));
+    std::vector<Tensor> values = evaluate_node(node, Inputs<Tensor>(inputs));
+    room_ -= *growth;
+    refined_.insert(node.outputs.begin(), node.outputs.end());
+    return values;
+  }
+
+  /// The elements that folding adds to the graph's constants; nothing when they are too many.
+  std::optional<int64_t> allowed_growth(const Node& node) const {
+    if (node.is("Constant")) return 0;
+    int64_t read = 0;
+    int64_t freed = 0;
+    for (const std::string& name : std::unordered_set(node.inputs.begin(), node.inputs.end())) {
+      if (name.empty()) continue;
+      const int64_t size = graph_.constant(name)->size();
+      read += size;
+      if (graph_.sole_reader(name) != nullptr) freed += size;
+    }
+    int64_t written = 0;
+    for (const std::string& name : node.outputs) {
+      if (name.empty()) continue;
+      if (!graph_.fact(name).is_concrete()) return std::nullopt;
+      written += element_count(graph_.fact(name).shape());
+      if (written - read > kMostGrowthOfNode || written - freed > room_) return std::nullopt;
+    }
+    return written - freed;
+  }
+
+  GraphEditor& graph_;
+  int64_t room_ = kMostGrowthOfGraph;
+  std::unordered_set<std::string> refined_;
+};
+
+}  // namespace
+
+int fold_constants(GraphEditor& graph) {
+  ConstantFolder folder(graph);
+  return graph.rewrite_each([&](const Node& node) { return folder.fold(node); });
+}
+
+}  // namespace pellucid

@@ -1,0 +1,50 @@
+#include <algorithm>
+#include <array>
+
+#include "ops/fused.h"
+#include "passes/fusion.h"
+#include "passes/passes.h"
+
+namespace pellucid {
+namespace {
+
+/// A bias and a residual.
+constexpr int kMostAdds = 2;
+
+bool is_activation(const Node& node) {
+  static constexpr std::array<std::string_view, 9> kStandard = {
+      "Clip", "Gelu", "HardSigmoid", "HardSwish", "LeakyRelu", "PRelu", "Relu", "Sigmoid", "Tanh"};
+  return node.is_fused(fused::kGelu) || node.is_fused(fused::kGeluTanh) ||
+         node.is_fused(fused::kSilu) ||
+         std::ranges::any_of(kStandard, [&](std::string_view type) { return node.is(type); });
+}
+
+bool fuse_epilogue(GraphEditor& graph, const Node& product) {
+  if (!product.is("Conv") && !product.is("MatMul") && !product.is("Gemm")) return false;
+  if (!graph.is_checked(product)) return false;
+  if (graph.fact(product.outputs[0]).type != ElementType::kFloat32) return false;
+
+  std::vector<const Node*> nodes = {&product};
+  for (int adds = 0;; ++adds) {
+    const std::string& result = nodes.back()->outputs[0];
+    const Node* next = graph.sole_reader(result);
+    if (next == nullptr || !graph.is_checked(*next)) break;
+    if (is_activation(*next) && next->inputs[0] == result) nodes.push_back(next);
+    if (!next->is("Add") || adds == kMostAdds) break;
+    nodes.push_back(next);
+  }
+  if (nodes.size() == 1) return false;
+  const std::string_view kind = product.is("Conv") ? fused::kConv : fused::kMatMul;
+  fuse(graph, {kind, std::move(nodes), &product, product.inputs[0]});
+  return true;
+}
+
+}  // namespace
+
+int fuse_epilogues(GraphEditor& graph) {
+  // Backward, so that the later of two products takes their sum, and the earlier need not wait.
+  return graph.rewrite_each([&](const Node& node) { return fuse_epilogue(graph, node); },
+                            GraphEditor::Order::kBackward);
+}
+
+}  // namespace pellucid

@@ -1,0 +1,34 @@
+#include "passes/fusion.h"
+
+#include <unordered_set>
+
+namespace pellucid {
+
+void absorb(Origin& origin, const Node& node) {
+  const std::vector<std::string>& names = node.origin.source_nodes;
+  origin.source_nodes.insert(origin.source_nodes.end(), names.begin(), names.end());
+}
+
+void fuse(GraphEditor& graph, const Fusion& fusion) {
+  const Node& last = *fusion.nodes.back();
+  Node fused{.op_type = std::string(fusion.kind),
+             .inputs = {fusion.first_input},
+             .outputs = {last.outputs[0]},
+             .opset = 1,
+             .domain = std::string(kFusedDomain),
+             .name = fusion.main->name,
+             .origin = fusion.main->origin};
+  fused.origin.source_nodes.clear();
+  std::unordered_set<std::string_view> known = {"", fusion.first_input};
+  for (const Node* node : fusion.nodes) {
+    for (const std::string& name : node->inputs) {
+      if (known.insert(name).second) fused.inputs.push_back(name);
+    }
+    known.insert(node->outputs[0]);
+    absorb(fused.origin, *node);
+    fused.body.push_back(*node);
+  }
+  graph.replace(last, std::move(fused));
+}
+
+}  // namespace pellucid

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "passes/graph_editor.h"
+
+namespace pellucid {
+
+/// Records that the node of `origin` now does the work of `node` too.
+void absorb(Origin& origin, const Node& node);
+
+struct Fusion {
+  /// One of ops/fused.h.
+  std::string_view kind;
+  /// In graph order. Only the last one's output is used by other nodes.
+  std::vector<const Node*> nodes;
+  /// The one of `nodes` that gives its name to the whole.
+  const Node* main = nullptr;
+  /// Leads the fused node's inputs; the others follow in the order of their first use.
+  std::string first_input;
+};
+
+/// Puts a fused node at the place of the last of the nodes, where all its inputs are ready.
+void fuse(GraphEditor& graph, const Fusion& fusion);
+
+}  // namespace pellucid

@@ -1,0 +1,280 @@
+#include "passes/graph_editor.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+namespace pellucid {
+namespace {
+
+void rename_output(Node& node, const std::string& from, const std::string& to) {
+  std::ranges::replace(node.outputs, from, to);
+  if (node.is_fused()) rename_output(node.body.back(), from, to);
+}
+
+void drop_repeats(std::vector<std::string>& names) {
+  std::unordered_set<std::string> seen;
+  std::erase_if(names, [&](const std::string& name) { return !seen.insert(name).second; });
+}
+
+}  // namespace
+
+GraphEditor::GraphEditor(Graph& graph, GraphEditor* outer)
+    : graph_(graph),
+      outer_(outer),
+      facts_(infer_graph(graph, outer != nullptr ? &outer->facts_ : nullptr).facts),
+      removed_(graph.nodes.size()),
+      captures_(graph.nodes.size()),
+      used_output_(graph.nodes.size()) {
+  values_.reserve(facts_.size());
+  for (const Declaration& input : graph.inputs) values_[input.name].is_input = true;
+  for (const Declaration& output : graph.outputs) values_[output.name].is_output = true;
+  for (size_t i = 0; i < graph.initializers.size(); ++i) {
+    values_[graph.initializers[i].name].initializer = i;
+  }
+  for (size_t at = 0; at < graph.nodes.size(); ++at) link(at);
+}
+
+void GraphEditor::finish() {
+  std::erase_if(graph_.value_info, [&](const Declaration& declaration) {
+    return !is_used(declaration.name) && producer(declaration.name) == nullptr;
+  });
+  std::erase_if(graph_.initializers, [&](const Initializer& initializer) {
+    return value(initializer.name).initializer == kNowhere;
+  });
+  std::erase_if(graph_.nodes, [&](const Node& node) { return removed_[position(node)]; });
+}
+
+const Fact& GraphEditor::fact(const std::string& name) const {
+  static const Fact kUnknown;
+  const auto found = facts_.find(name);
+  return found != facts_.end() ? found->second : kUnknown;
+}
+
+std::vector<const Fact*> GraphEditor::input_facts(const Node& node) const {
+  std::vector<const Fact*> facts;
+  facts.reserve(node.inputs.size());
+  for (const std::string& name : node.inputs) facts.push_back(name.empty() ? nullptr : &fact(name));
+  return facts;
+}
+
+bool GraphEditor::is_checked(const Node& node) const {
+  return node.has_output(0) && fact(node.outputs[0]).type != ElementType::kUndefined;
+}
+
+int GraphEditor::least_rank(const std::string& name) const {
+  const Fact& found = fact(name);
+  return found.dims ? found.rank() : 0;
+}
+
+const Tensor* GraphEditor::constant(const std::string& name) const {
+  const std::optional<Tensor>& known = fact(name).value;
+  return known ? &*known : nullptr;
+}
+
+const Node* GraphEditor::producer(const std::string& name) const {
+  const size_t at = value(name).producer;
+  return at != kNowhere ? &graph_.nodes[at] : nullptr;
+}
+
+bool GraphEditor::is_used(const std::string& name) const {
+  const Value& found = value(name);
+  return found.is_output || !found.reads.empty();
+}
+
+const Node* GraphEditor::sole_reader(const std::string& name) const {
+  const Value& found = value(name);
+  if (found.is_output || found.reads.size() != 1) return nullptr;
+  return &graph_.nodes[found.reads.begin()->first];
+}
+
+bool GraphEditor::is_used_only_by(const std::string& name,
+                                  const std::vector<const Node*>& nodes) const {
+  const Value& found = value(name);
+  return !found.is_output && std::ranges::all_of(found.reads, [&](const Read& read) {
+    return std::ranges::find(nodes, &graph_.nodes[read.first]) != nodes.end();
+  });
+}
+
+int GraphEditor::rewrite_each(const Rule& rule, Order order) {
+  int rewrites = 0;
+  const size_t count = graph_.nodes.size();
+  for (size_t i = 0; i < count; ++i) {
+    const size_t at = order == Order::kForward ? i : count - 1 - i;
+    if (removed_[at] || !rule(graph_.nodes[at])) continue;
+    ++rewrites;
+    remove_abandoned();
+  }
+  update_subgraphs();
+  return rewrites;
+}
+
+void GraphEditor::replace(const Node& node, Node replacement) {
+  const size_t at = position(node);
+  unlink(at);
+  graph_.nodes[at] = std::move(replacement);
+  link(at);
+}
+
+void GraphEditor::replace(const Node& node, const std::vector<Tensor>& values) {
+  remove(position(node));
+  for (size_t i = 0; i < node.outputs.size(); ++i) {
+    if (is_used(node.outputs[i])) add_constant(node.outputs[i], values[i]);
+  }
+}
+
+bool GraphEditor::bypass(const Node& node, const std::string& source) {
+  const std::string& result = node.outputs[0];
+  if (!value(result).is_output) {
+    remove(position(node));
+    redirect_reads(result, source);
+    return true;
+  }
+  // The source takes the output's name.
+  Value& origin = values_[source];
+  if (origin.producer == kNowhere || origin.is_output) return false;
+  remove(position(node));
+  rename_output(graph_.nodes[origin.producer], source, result);
+  values_[result].producer = std::exchange(origin.producer, kNowhere);
+  redirect_reads(source, result);
+  return true;
+}
+
+std::string GraphEditor::revise_constant(const std::string& name, Tensor revised) {
+  const size_t index = value(name).initializer;
+  if (index != kNowhere && sole_reader(name) != nullptr) {
+    facts_[name] = Fact::of(revised);
+    graph_.initializers[index].value = std::move(revised);
+    return name;
+  }
+  std::string fresh = fresh_name(name);
+  add_constant(fresh, std::move(revised));
+  return fresh;
+}
+
+void GraphEditor::refine(const std::string& name, Fact fact) { facts_[name] = std::move(fact); }
+
+int GraphEditor::remove_unused() {
+  for (const auto& [name, entry] : values_) {
+    if (entry.reads.empty()) abandoned_.push_back(name);
+  }
+  return remove_abandoned();
+}
+
+const GraphEditor::Value& GraphEditor::value(const std::string& name) const {
+  static const Value kAbsent;
+  const auto found = values_.find(name);
+  return found != values_.end() ? found->second : kAbsent;
+}
+
+size_t GraphEditor::position(const Node& node) const { return &node - graph_.nodes.data(); }
+
+std::string GraphEditor::fresh_name(const std::string& stem) {
+  if (outer_ != nullptr) return outer_->fresh_name(stem);
+  if (!fresh_names_) fresh_names_.emplace().avoid(graph_);
+  return fresh_names_->make(stem);
+}
+
+void GraphEditor::add_constant(const std::string& name, Tensor constant) {
+  values_[name].initializer = graph_.initializers.size();
+  facts_[name] = Fact::of(constant);
+  graph_.initializers.push_back({name, std::move(constant)});
+}
+
+void GraphEditor::link(size_t at) {
+  const Node& node = graph_.nodes[at];
+  captures_[at] = captured_names(node);
+  size_t slot = 0;
+  for (const auto* names : {&node.inputs, &std::as_const(captures_[at])}) {
+    for (const std::string& name : *names) {
+      if (!name.empty()) values_[name].reads.emplace(at, slot);
+      ++slot;
+    }
+  }
+  for (const std::string& name : node.outputs) {
+    if (!name.empty()) values_[name].producer = at;
+  }
+}
+
+void GraphEditor::unlink(size_t at) {
+  const Node& node = graph_.nodes[at];
+  size_t slot = 0;
+  for (const auto* names : {&node.inputs, &std::as_const(captures_[at])}) {
+    for (const std::string& name : *names) {
+      std::set<Read>& reads = values_[name].reads;
+      if (reads.erase({at, slot++}) != 0 && reads.empty()) abandoned_.push_back(name);
+    }
+  }
+  for (const std::string& name : node.outputs) values_[name].producer = kNowhere;
+}
+
+void GraphEditor::remove(size_t at) {
+  unlink(at);
+  removed_[at] = true;
+  stale_subgraphs_.erase(at);
+}
+
+int GraphEditor::remove_abandoned() {
+  int count = 0;
+  while (!abandoned_.empty()) {
+    const std::string name = std::move(abandoned_.back());
+    abandoned_.pop_back();
+    Value& entry = values_[name];
+    if (entry.is_input || is_used(name)) continue;
+    if (entry.initializer != kNowhere) {
+      graph_.initializers[std::exchange(entry.initializer, kNowhere)].value = {};
+      facts_.erase(name);
+      ++count;
+    } else if (entry.producer != kNowhere && !has_used_output(entry.producer)) {
+      remove(entry.producer);
+      ++count;
+    }
+  }
+  return count;
+}
+
+bool GraphEditor::has_used_output(size_t at) {
+  // Starting at the output last found in use keeps a Split into thousands linear.
+  const std::vector<std::string>& outputs = graph_.nodes[at].outputs;
+  for (size_t tried = 0; tried < outputs.size(); ++tried, ++used_output_[at]) {
+    if (is_used(outputs[used_output_[at] % outputs.size()])) return true;
+  }
+  return false;
+}
+
+void GraphEditor::redirect_reads(const std::string& from, const std::string& to) {
+  std::set<Read>& reads = values_[from].reads;
+  while (!reads.empty()) {
+    const auto [at, slot] = *reads.begin();
+    Node& reader = graph_.nodes[at];
+    if (reader.is_fused()) {
+      unlink(at);
+      rename_reads(reader, names_from({{from, to}}));
+      drop_repeats(reader.inputs);
+      link(at);
+      continue;
+    }
+    if (slot < reader.inputs.size()) {
+      reader.inputs[slot] = to;
+    } else {
+      captures_[at][slot - reader.inputs.size()] = to;
+      stale_subgraphs_.insert(at);
+    }
+    values_[to].reads.insert(reads.extract(reads.begin()));
+  }
+}
+
+void GraphEditor::update_subgraphs() {
+  for (const size_t at : std::exchange(stale_subgraphs_, {})) {
+    Node& node = graph_.nodes[at];
+    const std::vector<std::string> old_names = captured_names(node);
+    Renaming renaming;
+    for (size_t i = 0; i < old_names.size(); ++i) {
+      if (old_names[i] != captures_[at][i]) renaming.emplace(old_names[i], captures_[at][i]);
+    }
+    unlink(at);
+    rename_reads(node, names_from(renaming));
+    link(at);
+  }
+}
+
+}  // namespace pellucid
