@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "analysis/setup.h"
+#include "command.h"
+
+namespace pellucid::cli {
+
+/// An option that takes a whole number in [1, most].
+Option count_option(std::string name, std::string help, int most, int& target);
+
+/// An option that takes one of `choices`, and hands `set` its position.
+Option choice_option(std::string name, std::span<const std::string_view> choices, std::string help,
+                     std::function<void(size_t)> set);
+
+/// The arguments of every command that runs a model.
+struct ModelArguments {
+  ModelRequest request;
+  bool json = false;
+
+  /// The options that set them, with the command's `own` among them.
+  std::vector<Option> options(std::vector<Option> own);
+};
+
+}  // namespace pellucid::cli

@@ -1,0 +1,171 @@
+#include "analysis/inputs.h"
+
+#include <algorithm>
+#include <charconv>
+#include <map>
+#include <optional>
+#include <utility>
+
+#include "analysis/generated_inputs.h"
+#include "core/convert.h"
+#include "core/fail.h"
+#include "core/shape.h"
+#include "formats/npy.h"
+#include "session/engine.h"
+
+namespace pellucid {
+namespace {
+
+std::string_view trimmed(std::string_view text) {
+  while (text.starts_with(' ')) text.remove_prefix(1);
+  while (text.ends_with(' ')) text.remove_suffix(1);
+  return text;
+}
+
+[[noreturn]] void fail_no_such_input(std::string_view option, const std::string& assignment,
+                                     const std::vector<ValueInfo>& inputs) {
+  std::string names;
+  for (const ValueInfo& input : inputs) {
+    names += fmt::format("{}'{}'", names.empty() ? "" : ", ", input.name);
+  }
+  const size_t equals = assignment.find('=');
+  const std::string cause =
+      equals == std::string::npos
+          ? "it must start with an input's name and '='"
+          : fmt::format("the model has no input '{}'", assignment.substr(0, equals));
+  fail(ErrorKind::kInvalidArgument, "{} {}: {} (inputs: {})", option, assignment, cause,
+       names.empty() ? "none" : names);
+}
+
+/// Splits each "NAME=VALUE" after the longest name that is an input's.
+std::map<std::string, std::string> by_input(std::string_view option,
+                                            const std::vector<std::string>& assignments,
+                                            const std::vector<ValueInfo>& inputs) {
+  std::map<std::string, std::string> values;
+  for (const std::string& assignment : assignments) {
+    const std::string* name = nullptr;
+    for (const ValueInfo& input : inputs) {
+      const bool longer = name == nullptr || input.name.size() > name->size();
+      if (longer && assignment.starts_with(input.name + '=')) name = &input.name;
+    }
+    if (name == nullptr) fail_no_such_input(option, assignment, inputs);
+    if (!values.try_emplace(*name, assignment.substr(name->size() + 1)).second) {
+      fail(ErrorKind::kInvalidArgument, "{} names input '{}' twice", option, *name);
+    }
+  }
+  return values;
+}
+
+PreparedInput read_input(const ValueInfo& input, const std::string& file) {
+  PreparedInput prepared{.name = input.name, .tensor = read_npy(file), .file = file};
+  // NumPy makes float64 unless told otherwise. Any other mismatch is more likely the wrong file.
+  if (prepared.tensor.type() == ElementType::kFloat64 && input.type == ElementType::kFloat32) {
+    prepared.converted_from = ElementType::kFloat64;
+    prepared.tensor = convert(prepared.tensor, input.type);
+  }
+  return prepared;
+}
+
+PreparedInput generated_input(const Engine& engine, const ValueInfo& input, ChosenShape chosen) {
+  GeneratedInput values = generate_input(engine.graph(), input.name, input.type, chosen.shape);
+  return {.name = input.name,
+          .tensor = std::move(values.tensor),
+          .generated = std::move(values.description),
+          .defaulted = std::move(chosen.defaulted)};
+}
+
+/// What the user gave for one input: a file, a shape, both or neither.
+struct Given {
+  std::optional<PreparedInput> read;
+  std::optional<Shape> shape;
+};
+
+/// Calls `action()`, and names the input in its errors.
+template <typename Action>
+auto for_input(const ValueInfo& input, const Action& action) {
+  try {
+    return action();
+  } catch (const Error& error) {
+    rethrow_in(fmt::format("input '{}'", input.name), error);
+  }
+}
+
+Given given_for(const ValueInfo& input, const std::map<std::string, std::string>& files,
+                const std::map<std::string, std::string>& shapes) {
+  Given given;
+  if (shapes.contains(input.name)) given.shape = parse_shape(shapes.at(input.name));
+  if (files.contains(input.name)) {
+    given.read = read_input(input, files.at(input.name));
+    const Shape& stored = given.read->tensor.shape();
+    if (given.shape && *given.shape != stored) {
+      fail(ErrorKind::kInvalidArgument, "--shape says {}, but '{}' holds {}",
+           to_string(*given.shape), given.read->file, to_string(stored));
+    }
+    given.shape = stored;
+  }
+  return given;
+}
+
+}  // namespace
+
+std::vector<PreparedInput> prepare_inputs(const Engine& engine, const InputRequest& request) {
+  std::vector<ValueInfo> inputs = engine.inputs();
+  inputs.insert(inputs.end(), engine.optional_inputs().begin(), engine.optional_inputs().end());
+  const auto files = by_input("--input", request.files, inputs);
+  const auto shapes = by_input("--shape", request.shapes, inputs);
+
+  FreeDimensions free_dimensions;
+  std::vector<Given> all_given;
+  all_given.reserve(inputs.size());
+  for (const ValueInfo& input : inputs) {
+    Given given = for_input(input, [&] { return given_for(input, files, shapes); });
+    if (given.shape) free_dimensions.learn(input, *given.shape);
+    all_given.push_back(std::move(given));
+  }
+
+  std::vector<PreparedInput> prepared;
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    const ValueInfo& input = inputs[index];
+    Given& given = all_given[index];
+    if (given.read) {
+      prepared.push_back(std::move(*given.read));
+    } else if (given.shape || index < engine.inputs().size()) {
+      prepared.push_back(for_input(input, [&] {
+        return generated_input(
+            engine, input, given.shape ? ChosenShape{*given.shape} : free_dimensions.choose(input));
+      }));
+    }
+  }
+  return prepared;
+}
+
+Feeds feeds_of(const std::vector<PreparedInput>& inputs) {
+  Feeds feeds;
+  for (const PreparedInput& input : inputs) feeds.emplace(input.name, input.tensor);
+  return feeds;
+}
+
+Shape parse_shape(std::string_view text) {
+  std::string_view rest = trimmed(text);
+  const bool bracketed = (rest.starts_with('[') && rest.ends_with(']')) ||
+                         (rest.starts_with('(') && rest.ends_with(')'));
+  if (bracketed) rest = trimmed(rest.substr(1, rest.size() - 2));
+
+  Shape shape;
+  // Within brackets a comma may come last, as in Python's "(3,)".
+  for (bool more = true; more && !(bracketed && rest.empty());) {
+    const size_t separator = rest.find_first_of(bracketed ? "," : "xX,");
+    const std::string_view digits = trimmed(rest.substr(0, separator));
+    int64_t size = 0;
+    const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), size);
+    if (error != std::errc() || end != digits.data() + digits.size() || size < 0) {
+      fail(ErrorKind::kInvalidArgument, "'{}' is not a shape: write it like 1x3x224x224", text);
+    }
+    shape.push_back(size);
+    more = separator != std::string_view::npos;
+    if (more) rest.remove_prefix(separator + 1);
+  }
+  return shape;
+}
+
+}  // namespace pellucid

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "analysis/free_dimensions.h"
+#include "pellucid/session.h"
+
+namespace pellucid {
+
+/// What the user says of a model's inputs, as typed. Since names may contain `=`, it takes the
+/// model to tell where each one ends.
+struct InputRequest {
+  /// Each "NAME=FILE.npy".
+  std::vector<std::string> files;
+  /// Each "NAME=1x3x224x224".
+  std::vector<std::string> shapes;
+};
+
+/// An input's values, and where they came from.
+struct PreparedInput {
+  std::string name;
+  Tensor tensor;
+  /// "" when generated.
+  std::string file;
+  /// The file's type, where that had to be converted.
+  ElementType converted_from = ElementType::kUndefined;
+  /// The kind of values generated; "" when read.
+  std::string generated;
+  std::vector<DefaultedDimension> defaulted;
+};
+
+/// Reads the inputs given, and generates the others that `engine` needs. In the model's order.
+std::vector<PreparedInput> prepare_inputs(const Engine& engine, const InputRequest& request);
+
+Feeds feeds_of(const std::vector<PreparedInput>& inputs);
+
+/// Reads "1x3x224", "1,3,224", "[1, 3, 224]" or "(1, 3, 224)"; "[]" is a scalar's.
+Shape parse_shape(std::string_view text);
+
+}  // namespace pellucid

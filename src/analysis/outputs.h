@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "pellucid/tensor.h"
+
+namespace pellucid {
+
+/// An element, in a type that holds it exactly.
+using Scalar = std::variant<bool, int64_t, uint64_t, float, double>;
+
+struct Range {
+  Scalar least;
+  Scalar most;
+};
+
+struct TensorSummary {
+  ElementType type = ElementType::kUndefined;
+  Shape shape;
+  int64_t size = 0;
+  /// Of the elements other than NaN; absent when there are none.
+  std::optional<Range> range;
+  int64_t nan_count = 0;
+  std::vector<Scalar> first_values;
+};
+
+/// Of a tensor that does not hold numbers, it gives type and shape alone.
+TensorSummary summarize(const Tensor& tensor);
+
+/// A `.npy` file name for each output. Whatever the outputs are called, the names are plain, stay
+/// inside a folder, and differ even where the file system ignores case.
+std::vector<std::string> output_file_names(const std::vector<std::string>& outputs);
+
+}  // namespace pellucid

@@ -1,0 +1,31 @@
+#include "analysis/setup.h"
+
+#include <utility>
+
+#include "core/system.h"
+#include "core/thread_pool.h"
+#include "cpu/cpu_backend.h"
+
+namespace pellucid {
+
+LoadedModel load_model(const ModelRequest& request) {
+  const Tick start = now();
+  auto engine = std::make_unique<Engine>(request.path, request.options);
+  const Tick load_time = now() - start;
+  Setup setup{
+      .model = request.path,
+      .instruction_set = std::string(cpu_instruction_set()),
+      .threads = engine->threads(),
+      .level = std::string(kLevelNames.at(static_cast<size_t>(request.options.optimization))),
+      .load_time = load_time,
+      .inputs = prepare_inputs(*engine, request.inputs),
+  };
+  return {std::move(engine), std::move(setup)};
+}
+
+Installation this_installation() {
+  return {std::string(version()), std::string(cpu_instruction_set()),
+          Threads(system::usable_cores()).count()};
+}
+
+}  // namespace pellucid

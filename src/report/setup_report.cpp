@@ -1,0 +1,98 @@
+#include "report/setup_report.h"
+
+#include <set>
+#include <vector>
+
+#include <fmt/core.h>
+
+#include "core/shape.h"
+
+namespace pellucid {
+namespace {
+
+std::string source_text(const PreparedInput& input) {
+  if (input.file.empty()) return "generated: " + input.generated;
+  if (input.converted_from == ElementType::kUndefined) return "from " + input.file;
+  return fmt::format("from {}, converted from {}", input.file, name_of(input.converted_from));
+}
+
+/// "batch = 1, axis 2 of x = 224".
+std::string defaults_text(const std::vector<PreparedInput>& inputs) {
+  std::string text;
+  std::set<std::string> said;
+  for (const PreparedInput& input : inputs) {
+    for (const auto& [axis, name, size] : input.defaulted) {
+      const std::string label =
+          name.empty() ? fmt::format("axis {} of {}", axis, input.name) : name;
+      if (said.insert(label).second) {
+        text += fmt::format("{}{} = {}", text.empty() ? "" : ", ", label, size);
+      }
+    }
+  }
+  return text;
+}
+
+void write_input(JsonWriter& json, const PreparedInput& input) {
+  json.object([&] {
+    json.key("name").value(input.name);
+    json.key("type").value(name_of(input.tensor.type()));
+    json.key("shape").array(input.tensor.shape());
+    if (input.file.empty()) {
+      json.key("generated").value(input.generated);
+    } else {
+      json.key("file").value(input.file);
+    }
+    if (input.converted_from != ElementType::kUndefined) {
+      json.key("converted_from").value(name_of(input.converted_from));
+    }
+    json.key("defaulted").array(input.defaulted, [&](const DefaultedDimension& dimension) {
+      json.object([&] {
+        json.key("axis").value(dimension.axis);
+        json.key("name").value(dimension.name);
+        json.key("size").value(dimension.size);
+      });
+    });
+  });
+}
+
+}  // namespace
+
+std::string version_text(const Installation& installation) {
+  return fmt::format("pellucid {} ({}, {})\n", installation.version, installation.instruction_set,
+                     counted(installation.threads, "thread"));
+}
+
+Table setup_table(const Setup& setup) {
+  Table table({{.emphasis = Emphasis::kFaint}, {}});
+  table.add_row(
+      {"model", fmt::format("{}, loaded in {}", setup.model, duration_text(setup.load_time))});
+  table.add_row({"engine", fmt::format("{}, {}, optimization level {}", setup.instruction_set,
+                                       counted(setup.threads, "thread"), setup.level)});
+  for (const PreparedInput& input : setup.inputs) {
+    table.add_row({"input", fmt::format("{}: {} {}, {}", input.name, name_of(input.tensor.type()),
+                                        to_string(input.tensor.shape()), source_text(input))});
+  }
+  if (const std::string defaults = defaults_text(setup.inputs); !defaults.empty()) {
+    table.add_row({"default", defaults + " (--shape chooses other sizes)"});
+  }
+  return table;
+}
+
+void write_setup(JsonWriter& json, const Setup& setup) {
+  json.key("model").value(setup.model);
+  json.key("instruction_set").value(setup.instruction_set);
+  json.key("threads").value(setup.threads);
+  json.key("level").value(setup.level);
+  json.key("load_us").thousandths(setup.load_time);
+  json.key("inputs").array(setup.inputs,
+                           [&](const PreparedInput& input) { write_input(json, input); });
+}
+
+std::string duration_text(Tick duration) {
+  const double milliseconds = static_cast<double>(duration) / 1e6;
+  int decimals = 0;
+  for (Tick least = 100'000'000; duration < least && decimals < 6; least /= 10) ++decimals;
+  return fmt::format("{:.{}f} ms", milliseconds, decimals);
+}
+
+}  // namespace pellucid
