@@ -28,7 +28,7 @@ build_and_test = cmake --build --preset $(1) -j $(JOBS) && ctest --preset $(1) -
 .DELETE_ON_ERROR:
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-17s %s\n", $$1, $$2 }' Makefile
 
 demo: $(DEMO_MODEL) ## Build the program and profile a MobileNetV1
 	$(SETUP) engine
@@ -87,8 +87,8 @@ $(DEMO_MODEL): bench/demo_model.py bench/builder.py
 	$(SETUP) models
 	$(PYTHON) -m bench.demo_model $@
 
-# The extension and the nine models. The exporter's large environment is made only when needed.
-benchmark-models:
+# The exporter's large environment is made only when needed.
+benchmark-models: ## Build the extension and write the nine benchmark models to models/
 	$(SETUP) engine extension models
 	@$(call configure,release,$(EXTENSION))
 	cmake --build $(BUILD) -j $(JOBS) --target pellucid_python

@@ -33,6 +33,10 @@ function(pellucid_header_library name)
   if(arg_VALIDATOR)
     set(validation VALIDATOR ${arg_VALIDATOR})
   endif()
+  if(NOT "${PELLUCID_DEPS_DIR}" STREQUAL "${${folder}_SEARCHED}")
+    unset(${folder} CACHE)
+    set(${folder}_SEARCHED "${PELLUCID_DEPS_DIR}" CACHE INTERNAL "The prefix last searched")
+  endif()
   if(PELLUCID_DEPS_DIR)
     find_path(${folder} ${arg_HEADER} ${validation} PATHS ${PELLUCID_DEPS_DIR}
               PATH_SUFFIXES include NO_DEFAULT_PATH NO_CMAKE_FIND_ROOT_PATH)
@@ -46,7 +50,8 @@ function(pellucid_header_library name)
   add_library(dep::${name} ALIAS pellucid_dep_${name})
   if(NOT ${folder})
     message(SEND_ERROR "No usable ${arg_HEADER} was found or fetched. Install Debian 12's "
-                       "${arg_PACKAGE}, or unpack ${arg_URL} and name it in PELLUCID_DEPS_DIR.")
+                       "${arg_PACKAGE}, or copy the headers of ${arg_URL} into "
+                       "PELLUCID_DEPS_DIR/include.")
   elseif(CMAKE_CROSSCOMPILING AND ${folder} STREQUAL "/usr/include")
     # The host's C library is in there too, and must not hide the target's.
     target_compile_options(pellucid_dep_${name} INTERFACE -idirafter/usr/include)

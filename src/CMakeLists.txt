@@ -27,5 +27,9 @@ add_subdirectory(cpu/kernels)
 set_source_files_properties(session/version.cpp PROPERTIES COMPILE_DEFINITIONS
                             PELLUCID_VERSION="${PROJECT_VERSION}")
 
-# What a program that embeds the engine links.
-add_library(pellucid::pellucid ALIAS pellucid_session)
+# What a program that embeds the engine links. It sees the public headers only.
+add_library(pellucid_library INTERFACE)
+add_library(pellucid::pellucid ALIAS pellucid_library)
+target_include_directories(pellucid_library INTERFACE ${PROJECT_SOURCE_DIR}/include)
+target_compile_features(pellucid_library INTERFACE cxx_std_20)
+target_link_libraries(pellucid_library INTERFACE $<LINK_ONLY:pellucid_session>)
