@@ -4,6 +4,7 @@ import enum
 import os
 import warnings
 from dataclasses import dataclass, field
+from typing import SupportsIndex
 
 from pellucid import _native
 
@@ -67,6 +68,8 @@ class SessionOptions:
     def _to_native(self) -> _native.Options:
         if self.optimized_model_filepath:
             warnings.warn("Pellucid does not save optimized models", stacklevel=3)
+        if not isinstance(self.intra_op_num_threads, SupportsIndex):
+            raise TypeError(f"intra_op_num_threads is an int, not {self.intra_op_num_threads!r}")
         return _native.Options(
             optimization=_NATIVE_LEVELS[GraphOptimizationLevel(self.graph_optimization_level)],
             threads=self.intra_op_num_threads,
