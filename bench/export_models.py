@@ -120,6 +120,8 @@ def main() -> None:
     parser.add_argument("folder", type=Path, nargs="?", default=catalog.FOLDER)
     folder = parser.parse_args().folder
     folder.mkdir(parents=True, exist_ok=True)
+    # The rounding of the batch statistics would otherwise depend on the number of cores.
+    torch.set_num_threads(1)
     # The tracer warns of every shape that a model inspects.
     warnings.filterwarnings("ignore")
     for name in (*_TIMM_NAMES, "minilm_l6"):

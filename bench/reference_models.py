@@ -73,8 +73,8 @@ def subnormal_conv(*, free: bool = False) -> onnx.ModelProto:
     graph.weight("W", np.where(rng.random(normal.shape) < 0.5, normal, without_exponent))
     graph.weight("B", np.zeros(256))
     graph.node("Conv", ["X", "W", "B"], "Y", kernel_shape=[3, 3], pads=[1] * 4)
-    inputs: Shapes = {"X": ["batch", 256, "height", "width"] if free else [1, 256, 14, 14]}
-    return graph.model("reference", inputs, {"Y": [None] * 4}, opset=18)
+    shape = ("batch", 256, "height", "width") if free else (1, 256, 14, 14)
+    return graph.model("reference", {"X": shape}, {"Y": [None] * 4}, opset=18)
 
 
 def write_all(folder: Path) -> None:
