@@ -32,7 +32,10 @@ void add_option(CLI::App& app, const Option& option) {
     return;
   }
   const CLI::callback_t set_each = [&option](const CLI::results_t& values) {
-    for (const std::string& value : values) option.set(value);
+    for (const std::string& value : values) {
+      if (value.empty()) fail(ErrorKind::kInvalidArgument, "{} is empty", option.name);
+      option.set(value);
+    }
     return true;
   };
   app.add_option(option.name, set_each, option.help)

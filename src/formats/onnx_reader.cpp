@@ -60,6 +60,10 @@ void fail_if_lookalike(std::string_view bytes) {
   }
 }
 
+[[noreturn]] void fail_incomplete(std::string_view part) {
+  fail(ErrorKind::kInvalidFile, "the file is damaged or not an ONNX model (it has no {})", part);
+}
+
 OpsetImport read_opset(std::string_view bytes) {
   std::string domain;
   int64_t version = 0;
@@ -180,14 +184,14 @@ Model parse_model(std::string_view bytes, TensorReader& tensors) {
         break;
     }
   }
-  if (!graph || model.ir_version <= 0) {
-    fail(ErrorKind::kInvalidFile, "the file is damaged or not an ONNX model (it has no {})",
-         graph ? "IR version" : "graph");
-  }
+  if (!graph) fail_incomplete("graph");
+  if (model.ir_version <= 0) fail_incomplete("IR version");
   if (model.ir_version < kOldestIrVersion) {
     fail(ErrorKind::kUnsupported, "IR version {} is too old; the oldest supported is {}",
          model.ir_version, kOldestIrVersion);
   }
+  // They follow the graph, so a file that is cut short there still parses.
+  if (model.opsets.empty()) fail_incomplete("opset import");
 
   const OpsetVersions opsets(model.opsets);
   model.graph = GraphReader(tensors, opsets, model.ir_version, GraphReader::Place::kElsewhere)

@@ -1,5 +1,6 @@
 #include "report/run_report.h"
 
+#include <cmath>
 #include <type_traits>
 #include <variant>
 
@@ -15,7 +16,8 @@ std::string scalar_text(const Scalar& scalar) {
   return std::visit(
       []<typename T>(T value) {
         if constexpr (std::is_floating_point_v<T>) {
-          return fmt::format("{:.6g}", value);
+          // The sign of a NaN means nothing, and differs between processors.
+          return std::isnan(value) ? "nan" : fmt::format("{:.6g}", value);
         } else {
           return fmt::format("{}", value);
         }

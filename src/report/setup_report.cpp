@@ -32,6 +32,19 @@ std::string defaults_text(const std::vector<PreparedInput>& inputs) {
   return text;
 }
 
+/// "--shape x=1x3", for the first input that has a default.
+std::string shape_option_text(const std::vector<PreparedInput>& inputs) {
+  for (const PreparedInput& input : inputs) {
+    if (input.defaulted.empty()) continue;
+    std::string sizes;
+    for (const int64_t size : input.tensor.shape()) {
+      sizes += fmt::format("{}{}", sizes.empty() ? "" : "x", size);
+    }
+    return fmt::format("--shape {}={}", input.name, sizes);
+  }
+  return "";
+}
+
 void write_input(JsonWriter& json, const PreparedInput& input) {
   json.object([&] {
     json.key("name").value(input.name);
@@ -73,7 +86,8 @@ Table setup_table(const Setup& setup) {
                                         to_string(input.tensor.shape()), source_text(input))});
   }
   if (const std::string defaults = defaults_text(setup.inputs); !defaults.empty()) {
-    table.add_row({"default", defaults + " (--shape chooses other sizes)"});
+    table.add_row(
+        {"default", fmt::format("{} (as with {})", defaults, shape_option_text(setup.inputs))});
   }
   return table;
 }
