@@ -4,7 +4,6 @@
 #include <array>
 #include <numeric>
 
-#include "core/convert.h"
 #include "core/fail.h"
 #include "ops/arguments.h"
 #include "ops/broadcast.h"
@@ -26,12 +25,14 @@ void infer_expand(const Node& /*node*/, Inputs<Fact> inputs, std::span<Fact> out
   const std::optional<Dims> shape = listed_dims(inputs[1], "the shape");
   if (!shape || !inputs[0].dims) return;
   require_not_negative(*shape, "the shape");
-  outputs[0].dims = broadcast_dims(*inputs[0].dims, *shape);
+  Dims& dims = outputs[0].dims.emplace(broadcast_dims(*inputs[0].dims, *shape));
+  // The output must not become concrete while a size that may not broadcast is unchecked.
+  for (size_t back = 1; back <= shape->size(); ++back) {
+    if ((*shape)[shape->size() - back].is_unknown()) dims[dims.size() - back] = {};
+  }
 }
 
 void run_expand(const Node& /*node*/, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
-  // Where the input has no size of 1, the rule gave the output's shape without seeing these values.
-  broadcast_dims(to_dims(inputs[0].shape()), to_dims(to_integers(inputs[1])));
   broadcast_into(inputs[0], outputs[0]);
 }
 

@@ -296,6 +296,7 @@ def test_integers_are_exact_and_never_trap():
     expect("y = Mod<fmod = 1>(a, b)", ints(1, -1, 1, -1, 0), a=a, b=b)
     expect("y = Pow(a, b)", ints(3**39, 0, -1), a=ints(3, 2, -1), b=ints(39, -1, -3))
     expect("y = MatMul(a, b)", ints([big + 2]), a=ints([big, 1]), b=ints([1], [2]))
+    expect("y = Add(a, a)  z = Mul(a, a)", (np.int8([-56]), np.int8([16])), a=np.int8([100]))
     expect("y = ReduceSum(a)", ints(big + 2), a=ints(big, 2))
     expect("y = Clip(a, b)", ints(big), a=ints(0), b=np.array(big))
     expect("y = Cast<to = 6>(a)", np.int32([2**31 - 1, -(2**31), 0]), a=floats(INF, -1e20, NAN))
@@ -308,8 +309,21 @@ def test_reductions_of_nothing():
     expect(nodes, tuple(floats([value]) for value in (-INF, INF, 0, 1, NAN)), x=normal(2, 0))
 
 
+def test_mean_of_no_integers():
+    expect("y = ReduceMean(x)", ints(0), x=ints())
+
+
+def test_arg_extremes_point_at_nan():
+    expect("y = ArgMax(x)  z = ArgMin(x)", (ints(1), ints(1)), x=floats(2, NAN, 3, 1))
+
+
+def test_gemm_with_beta_0_ignores_c():
+    expect("y = Gemm<beta = 0.0>(a, a, c)", floats([9]), a=floats([3]), c=floats(NAN))
+
+
 def test_infinities():
     x = floats(-INF, INF)
+    expect("y = Clip(x, least)", floats(0, INF), x=x, least=floats(0).reshape(()))
     expect("y = Sigmoid(x)  z = Tanh(x)  u = Erf(x)", (floats(0, 1), *[floats(-1, 1)] * 2), x=x)
     expect("y = Exp(x)  z = Relu(x)  u = Softplus(x)", (floats(0, INF),) * 3, x=x)
     expect("y = Softmax(x)", floats(0, 0.5, 0.5), x=floats(-INF, 1e30, 1e30))
@@ -325,6 +339,8 @@ BAD_NODES = [
     ("y = Concat(x, x)", "'axis'"),
     ("y = Transpose<perm = [0, 0]>(x)", "no permutation"),
     ("y = Reshape(x, i)", "cannot reshape"),
+    ("y = Expand(row, i)", "do not broadcast"),
+    ("y = Expand(empty, i)", "do not broadcast"),
     ("y = Gather(x, i)", "index 5 is out of range"),
     ("y = Div(i, zero)", "division by zero"),
     ("y = Slice(x, zero, i, zero, zero)", "step must not be 0"),
@@ -344,7 +360,7 @@ BAD_NODES = [
 @pytest.mark.parametrize("level", LEVELS)
 def test_a_node_that_cannot_run_is_named_with_the_cause(nodes, cause, level):
     feeds = {"x": normal(2, 3), "row": normal(4), "image": normal(2, 2, 3, 3)}
-    feeds |= {"i": ints(5), "zero": ints(0)}
+    feeds |= {"i": ints(5), "zero": ints(0), "empty": normal(0)}
     kinds = (errors.InvalidGraph, errors.InvalidArgument, errors.RuntimeException)
     for model, given in [(make_model(nodes, feeds), feeds), (make_model(nodes, {}, feeds), {})]:
         with pytest.raises(kinds, match=f"node '{model.graph.node[0].op_type}_0'.*{cause}"):
