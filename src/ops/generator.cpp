@@ -18,7 +18,7 @@ Tensor list_of(const std::vector<T>& values) {
   return Tensor::of<T>({std::ssize(values)}, values);
 }
 
-const Tensor& require_runnable(const Tensor& value) {
+Tensor require_runnable(Tensor value) {
   if (!kRunnableTypes.kSet.contains(value.type())) fail_unsupported_type(value.type());
   return value;
 }
@@ -37,7 +37,7 @@ Tensor constant_value(const Node& node) {
   if (name == "value_string" || name == "value_strings") {
     fail_unsupported_type(ElementType::kString);
   }
-  if (name == "sparse_value") fail(ErrorKind::kUnsupported, "sparse tensors are not supported");
+  // The reader has made a sparse_value dense.
   return require_runnable(attributes.required<Tensor>("value"));
 }
 
