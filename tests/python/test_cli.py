@@ -2,6 +2,7 @@
 
 import json
 import os
+import platform
 import re
 import shlex
 import subprocess
@@ -64,6 +65,14 @@ def test_version_names_the_threads_that_the_affinity_mask_allows(output):
     one_core = {min(os.sched_getaffinity(0))}
     text = output("--version", preexec_fn=lambda: os.sched_setaffinity(0, one_core))
     assert re.fullmatch(r"pellucid \d+\.\d+\.\d+ \(\w+, 1 thread\)\n", text)
+
+
+def test_the_environment_names_the_instruction_set(call, output):
+    least = "baseline" if platform.machine() == "x86_64" else "neon"
+    assert f"({least}, " in output("--version", env=os.environ | {"PELLUCID_ISA": least})
+    result = call("run negate.onnx", env=os.environ | {"PELLUCID_ISA": "abacus"})
+    assert result.returncode == 2
+    assert "PELLUCID_ISA is 'abacus'" in result.stderr
 
 
 def test_help(output):
