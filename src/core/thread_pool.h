@@ -28,16 +28,16 @@ class Threads {
     });
   }
 
-  /// Calls `body(begin, end)` on ranges that cover [0, size), none but the last below `grain`.
+  /// Calls `body(begin, end, seat)` on ranges that cover [0, size), none but the last below `grain`.
   template <typename Body>
   void for_ranges(int64_t size, int64_t grain, const Body& body) const {
     // A few ranges a thread let a fast thread take over from a slow one.
     const int64_t even = (size + 4 * count_ - 1) / (4 * count_);
     const int64_t step = count_ == 1 ? size : even > grain ? even : grain;
     if (size == 0) return;
-    for_each((size + step - 1) / step, [&](int64_t task, int /*seat*/) {
+    for_each((size + step - 1) / step, [&](int64_t task, int seat) {
       const int64_t begin = task * step;
-      body(begin, begin + step < size ? begin + step : size);
+      body(begin, begin + step < size ? begin + step : size, seat);
     });
   }
 

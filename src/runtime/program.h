@@ -13,7 +13,7 @@ namespace pellucid {
 class Backend;
 
 struct ProgramOptions {
-  Threads threads;
+  Threads threads{};
   /// Lets values stay in the layout that their kernel prefers, and the back end use algorithms
   /// other than the direct one. Without it, each node is exactly one step.
   bool tune = true;
@@ -37,8 +37,8 @@ class Program {
                           RunRecord* record = nullptr) const;
 
  private:
-  class Executor;
-  std::unique_ptr<Executor> executor_;
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
 };
 
 }  // namespace pellucid

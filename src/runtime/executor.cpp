@@ -1,0 +1,205 @@
+#include "runtime/executor.h"
+
+#include <algorithm>
+#include <deque>
+#include <numeric>
+
+#include "core/fail.h"
+#include "ops/evaluate.h"
+#include "runtime/step_descriptions.h"
+
+namespace pellucid {
+namespace {
+
+// About this many sets of input shapes keep their plans.
+constexpr size_t kCachedShapes = 64;
+
+void append_to_key(const Tensor* tensor, PlanCache::Key& key) {
+  key.push_back(tensor == nullptr ? -1 : static_cast<int>(tensor->type()));
+  if (tensor == nullptr) return;
+  key.push_back(tensor->rank());
+  key.insert(key.end(), tensor->shape().begin(), tensor->shape().end());
+}
+
+}  // namespace
+
+Executor::Executor(const Graph& graph, const Backend& backend, const ProgramOptions& options,
+                   std::vector<std::string> captures, const Constants& outer)
+    : graph_(graph),
+      backend_(backend),
+      options_(options),
+      captures_(std::move(captures)),
+      planner_(graph, {backend, options, constants_, weights_}),
+      plans_(kCachedShapes * (graph.nodes.size() + 1)) {
+  for (const Initializer& initializer : graph.initializers) {
+    constants_[initializer.name] = initializer.value;
+  }
+  for (const Declaration& input : graph.inputs) {
+    argument_names_.push_back(input.name);
+    if (auto overridable = constants_.extract(input.name)) defaults_.insert(std::move(overridable));
+  }
+  for (const std::string& name : captures_) {
+    if (const auto constant = outer.find(name); constant != outer.end()) {
+      constants_[name] = constant->second;
+    } else {
+      argument_names_.push_back(name);
+    }
+  }
+  for (const Node& node : graph.nodes) {
+    for (const Attribute& attribute : node.attributes) {
+      const auto* subgraph = std::get_if<Subgraph>(&attribute.value);
+      if (subgraph == nullptr) continue;
+      subgraphs_[subgraph->get()] = std::make_unique<Executor>(
+          **subgraph, backend, options, captured_names({.attributes = {attribute}}), constants_);
+    }
+  }
+}
+
+std::vector<Tensor> Executor::run(std::span<const Tensor* const> arguments,
+                                  std::span<const int> outputs, RunRecord* record, int depth) {
+  const Tick start = record != nullptr ? now() : 0;
+  const WorkspacePool::Loan loan(workspaces_);
+  Workspace& workspace = *loan;
+
+  std::shared_ptr<const CachedPlan> cached;
+  std::vector<Tensor> results;
+  std::vector<const Tensor*> carried;
+  for (;;) {
+    cached = plan_for(cached.get(), arguments, outputs, workspace.key);
+    const Plan& plan = cached->plan();
+    run_steps(*cached, {workspace.bind(plan, arguments), options_.threads}, record, depth);
+    results = workspace.take_results(plan, arguments, plan.resume.has_value());
+    if (!plan.resume) break;
+
+    for (Tensor& output : run_awaited(*plan.resume, results, record, depth)) {
+      results.push_back(std::move(output));
+    }
+    carried.clear();
+    for (const Tensor& tensor : results) carried.push_back(&tensor);
+    arguments = carried;
+  }
+  if (record != nullptr) record->spans.push_back({nullptr, start, now(), depth});
+  return results;
+}
+
+std::shared_ptr<const CachedPlan> Executor::plan_for(const CachedPlan* previous,
+                                                     std::span<const Tensor* const> arguments,
+                                                     std::span<const int> outputs,
+                                                     PlanCache::Key& key) {
+  key.assign({previous != nullptr ? previous->id() : 0, std::ssize(outputs)});
+  key.insert(key.end(), outputs.begin(), outputs.end());
+  for (const Tensor* argument : arguments) append_to_key(argument, key);
+  if (auto cached = plans_.find(key)) return cached;
+
+  // Runs whose plans exist go on meanwhile.
+  const std::lock_guard lock(planning_);
+  if (auto cached = plans_.find(key)) return cached;
+  return plans_.insert(key, previous != nullptr
+                                ? planner_.plan(previous->plan().resume.value(), arguments)
+                                : planner_.plan(first_start(arguments, outputs), arguments));
+}
+
+PlanStart Executor::first_start(std::span<const Tensor* const> arguments,
+                                std::span<const int> outputs) const {
+  PlanStart start = planner_.start(outputs);
+  start.arguments.assign(argument_names_.begin(), argument_names_.end());
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    if (arguments[i] != nullptr) continue;
+    const auto fallback = defaults_.find(argument_names_[i]);
+    if (fallback != defaults_.end()) start.known.emplace_back(*fallback);
+  }
+  return start;
+}
+
+void Executor::run_steps(const CachedPlan& cached, const Frame& frame, RunRecord* record,
+                         int depth) const {
+  const Plan& plan = cached.plan();
+  if (record == nullptr) {
+    for (const Action& action : plan.actions) action(frame);
+    return;
+  }
+  const StepTable& table = *record->tables.emplace_back(cached.step_table(backend_.provider()));
+  // One clock reading a step: each starts where the one before ends.
+  const size_t first = record->spans.size();
+  record->spans.resize(first + plan.steps.size() + 1);
+  record->spans.pop_back();  // Leaves room for the graph's own span.
+  size_t action = 0;
+  Tick start = now();
+  for (size_t i = 0; i < plan.steps.size(); ++i) {
+    while (action < plan.steps[i].actions_end) plan.actions[action++](frame);
+    const Tick end = now();
+    record->spans[first + i] = {&table[i], start, end, depth};
+    start = end;
+  }
+}
+
+std::vector<Tensor> Executor::run_awaited(const PlanStart& resume, std::span<const Tensor> carried,
+                                          RunRecord* record, int depth) {
+  const Tick start = record != nullptr ? now() : 0;
+  const Node& node = graph_.nodes[resume.node - 1];
+  Scope scope;
+  for (size_t i = 0; i < carried.size(); ++i) scope[resume.arguments[i]] = &carried[i];
+  for (const auto& [name, tensor] : resume.known) scope[name] = &tensor;
+
+  std::vector<Tensor> outputs = run_node(node, scope, record, depth);
+  if (record != nullptr) {
+    const Tick end = now();
+    const StepTable& table = *record->tables.emplace_back(std::make_shared<const StepTable>(
+        1, describe_awaited(node, look_up(node.inputs, scope), outputs, backend_.provider())));
+    record->spans.push_back({table.data(), start, end, depth});
+  }
+  return outputs;
+}
+
+std::vector<Tensor> Executor::run_node(const Node& node, Scope& scope, RunRecord* record,
+                                       int depth) {
+  if (node.is("If")) return run_if(node, scope, record, depth);
+  if (!node.is_fused()) return evaluate_node(node, Inputs<Tensor>(look_up(node.inputs, scope)));
+
+  std::deque<Tensor> inner_values;
+  for (const Node& inner : node.body) {
+    std::vector<Tensor> outputs = run_node(inner, scope, record, depth);
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      scope[inner.outputs[i]] = &inner_values.emplace_back(std::move(outputs[i]));
+    }
+  }
+  std::vector<Tensor> outputs;
+  for (const Tensor* output : look_up(node.outputs, scope)) outputs.push_back(*output);
+  return outputs;
+}
+
+std::vector<Tensor> Executor::run_if(const Node& node, const Scope& scope, RunRecord* record,
+                                     int depth) {
+  try {
+    const Tensor& condition = *look_up(node.inputs, scope).front();
+    if (condition.size() != 1) {
+      fail(ErrorKind::kRuntime, "the condition has {} elements instead of one", condition.size());
+    }
+    const char* taken = condition.values<bool>().front() ? "then_branch" : "else_branch";
+    Executor& branch = *subgraphs_.at(node.attributes.required<Subgraph>(taken).get());
+    if (branch.graph_.outputs.size() != node.outputs.size() || !branch.graph_.inputs.empty()) {
+      fail(ErrorKind::kInvalidGraph, "{} must have no inputs and {} outputs", taken,
+           node.outputs.size());
+    }
+    std::vector<int> outputs(node.outputs.size());
+    std::iota(outputs.begin(), outputs.end(), 0);
+    return branch.run(look_up(branch.argument_names_, scope), outputs, record, depth + 1);
+  } catch (const Error& error) {
+    rethrow_in(node.label(), error);
+  }
+}
+
+std::vector<const Tensor*> Executor::look_up(std::span<const std::string> names,
+                                             const Scope& scope) const {
+  std::vector<const Tensor*> tensors;
+  tensors.reserve(names.size());
+  for (const std::string& name : names) {
+    const auto found = scope.find(name);
+    tensors.push_back(name.empty()           ? nullptr
+                      : found != scope.end() ? found->second
+                                             : &constants_.at(name));
+  }
+  return tensors;
+}
+
+}  // namespace pellucid

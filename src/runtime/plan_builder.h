@@ -1,0 +1,106 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "ops/operator.h"
+#include "runtime/backend.h"
+#include "runtime/plan.h"
+#include "runtime/program.h"
+#include "runtime/weight_cache.h"
+
+namespace pellucid {
+
+using Constants = std::unordered_map<std::string_view, Tensor>;
+
+/// What all plans of one graph are made with.
+struct PlanContext {
+  const Backend& backend;
+  const ProgramOptions& options;
+  const Constants& constants;
+  WeightCache& weights;
+};
+
+/// A plan in the making. Back ends use the first half of this interface, the planner the second.
+/// Memory that is handed out while a node is lowered stays valid through all that node's actions.
+class PlanBuilder {
+ public:
+  explicit PlanBuilder(const PlanContext& context) : context_(context) {}
+
+  const ProgramOptions& options() const { return context_.options; }
+
+  /// Concrete for the inputs and outputs of the node at hand, and for the values of its body.
+  const Fact& fact(std::string_view name) { return value(name).fact; }
+  /// The facts of a node's inputs, valid until the next call.
+  Inputs<Fact> input_facts(const Node& node);
+  /// Null unless the value is known now.
+  const Tensor* constant(std::string_view name);
+
+  /// A value as it lies.
+  Operand input(std::string_view name);
+  /// A value dense in `order`. If it is not, it is copied by a step that the profile shows.
+  Operand input(std::string_view name, const AxisOrder& order);
+
+  /// Whether the value, or a copy of it, is in this buffer.
+  bool lies_in(std::string_view name, int buffer);
+
+  Operand output(std::string_view name, const AxisOrder& order);
+  /// Defines an output as a view of memory that exists.
+  void alias(std::string_view name, Operand view);
+  /// Lets `output` take over the memory of `input` if nothing reads that later and both lie alike.
+  /// The node must read each element of that memory only through `input`, before writing it.
+  void allow_in_place(const Operand& output, const Operand& input);
+  /// Row-major memory for the node's own use.
+  Operand scratch(Shape shape, ElementType type = ElementType::kFloat32);
+
+  /// Makes `tensor` available to actions.
+  Address embed(const Tensor& tensor);
+  /// The same for a form of `weight` that is packed once for all plans. See WeightCache.
+  Address packed(const Tensor& weight, std::string algorithm, const std::function<Tensor()>& pack);
+
+  /// Adds to the node's step.
+  void emit(Action action) { plan_.actions.push_back(std::move(action)); }
+  void emit_copy(const Operand& from, const Operand& to) { emit(context_.backend.copy(from, to)); }
+  /// Names the algorithm of the node's step, for the profile.
+  void name_kernel(std::string kernel) { kernel_ = std::move(kernel); }
+
+  // For the planner.
+
+  void define(std::string_view name, Fact fact);
+  void define_argument(std::string_view name, const Tensor& example, size_t position);
+  /// Everything planned between these two calls is one step.
+  void begin_step(const Node& node);
+  void end_step();
+  /// Makes a value a result of the plan. A layout copy that this takes is put down to `node`.
+  void hand_on(std::string_view name, const Node* node);
+  const std::unordered_map<std::string_view, PlannedValue>& values() const { return plan_.values; }
+  /// Lays out the arena.
+  Plan finish() &&;
+
+ private:
+  struct Use {
+    int first = 0;
+    int last = 0;
+    /// The buffer whose place it may take.
+    int donor = Address::kNowhere;
+  };
+
+  PlannedValue& value(std::string_view name);
+  Address add_buffer(Buffer buffer);
+  Operand allocate(ElementType type, Shape shape, const AxisOrder& order);
+  Operand touched(Operand operand);
+
+  PlanContext context_;
+  Plan plan_;
+  /// By buffer, in moments: one for each step of a node.
+  std::vector<Use> uses_;
+  int moment_ = 0;
+  const Node* node_ = nullptr;
+  std::string kernel_;
+  std::vector<const Fact*> input_facts_;
+};
+
+}  // namespace pellucid

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <list>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string_view>
+#include <vector>
+
+#include "profile/run_record.h"
+#include "runtime/plan.h"
+
+namespace pellucid {
+
+class CachedPlan {
+ public:
+  CachedPlan(Plan plan, int64_t id) : plan_(std::move(plan)), id_(id) {}
+
+  const Plan& plan() const { return plan_; }
+  /// Unique within the cache. The plans that follow a pause have it in their keys.
+  int64_t id() const { return id_; }
+  /// Made when a profiled run first needs it.
+  const std::shared_ptr<const StepTable>& step_table(std::string_view provider) const;
+
+ private:
+  Plan plan_;
+  int64_t id_;
+  mutable std::once_flag described_;
+  mutable std::shared_ptr<const StepTable> table_;
+};
+
+/// The most recently used plans. Thread-safe.
+class PlanCache {
+ public:
+  using Key = std::vector<int64_t>;
+
+  /// `capacity` is in steps, so that a graph that pauses often still fits whole.
+  explicit PlanCache(size_t capacity) : capacity_(capacity) {}
+
+  std::shared_ptr<const CachedPlan> find(const Key& key);
+  std::shared_ptr<const CachedPlan> insert(const Key& key, Plan plan);
+
+ private:
+  using Entries = std::list<std::pair<Key, std::shared_ptr<const CachedPlan>>>;
+
+  std::mutex mutex_;
+  Entries newest_first_;
+  std::map<Key, Entries::iterator> index_;
+  size_t capacity_;
+  size_t load_ = 0;
+  int64_t last_id_ = 0;
+};
+
+}  // namespace pellucid

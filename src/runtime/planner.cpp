@@ -1,0 +1,180 @@
+#include "runtime/planner.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "core/fail.h"
+#include "ops/evaluate.h"
+#include "ops/inference.h"
+#include "runtime/views.h"
+
+namespace pellucid {
+namespace {
+
+/// Records the facts of a node's outputs, and of its body's. False when they depend on data.
+bool infer(const Node& node, PlanBuilder& builder) {
+  if (node.is_fused()) {
+    return std::ranges::all_of(node.body, [&](const Node& inner) { return infer(inner, builder); });
+  }
+  std::vector<Fact> facts = infer_node(node, builder.input_facts(node));
+  if (!std::ranges::all_of(facts, &Fact::is_concrete)) return false;
+  for (size_t i = 0; i < facts.size(); ++i) {
+    if (node.has_output(i)) builder.define(node.outputs[i], std::move(facts[i]));
+  }
+  return true;
+}
+
+template <typename Predicate>
+bool all_outputs(const Node& node, const Predicate& holds) {
+  return std::ranges::all_of(node.outputs,
+                             [&](const std::string& name) { return name.empty() || holds(name); });
+}
+
+std::vector<Tensor> tensors_at(const Frame& frame, const std::vector<Operand>& operands) {
+  std::vector<Tensor> tensors;
+  tensors.reserve(operands.size());
+  for (const Operand& operand : operands) {
+    tensors.push_back(Tensor::view(operand.type, operand.shape, frame.at<void>(operand.address)));
+  }
+  return tensors;
+}
+
+void lower_to_reference(const Node& node, PlanBuilder& builder) {
+  std::vector<Operand> inputs;
+  inputs.reserve(node.inputs.size());
+  for (const std::string& name : node.inputs) {
+    inputs.push_back(name.empty() ? Operand{}
+                                  : builder.input(name, row_major(builder.fact(name).rank())));
+  }
+  // The kernel also writes the outputs that the node leaves unnamed.
+  std::vector<Fact> unnamed;
+  if (std::ranges::any_of(node.outputs, &std::string::empty)) {
+    unnamed = infer_node(node, builder.input_facts(node));
+  }
+  std::vector<Operand> outputs;
+  outputs.reserve(node.outputs.size());
+  for (size_t i = 0; i < node.outputs.size(); ++i) {
+    const std::string& name = node.outputs[i];
+    outputs.push_back(name.empty() ? builder.scratch(unnamed[i].shape(), unnamed[i].type)
+                                   : builder.output(name, row_major(builder.fact(name).rank())));
+  }
+
+  builder.name_kernel("reference");
+  builder.emit(
+      [&node, inputs = std::move(inputs), outputs = std::move(outputs)](const Frame& frame) {
+        const std::vector<Tensor> arguments = tensors_at(frame, inputs);
+        std::vector<const Tensor*> present(arguments.size());
+        for (size_t i = 0; i < arguments.size(); ++i) {
+          if (node.has_input(i)) present[i] = &arguments[i];
+        }
+        std::vector<Tensor> results = tensors_at(frame, outputs);
+        run_reference(node, Inputs<Tensor>(present), results);
+      });
+}
+
+void lower(const Node& node, const Backend& backend, PlanBuilder& builder) {
+  const auto is_known = [&](const std::string& name) { return builder.constant(name) != nullptr; };
+  const auto is_empty = [&](const std::string& name) {
+    return product(builder.fact(name).dims.value()).same_as(0);
+  };
+
+  builder.begin_step(node);
+  if (all_outputs(node, is_known)) {
+    builder.name_kernel("planned");
+  } else if (all_outputs(node, is_empty)) {
+    for (const std::string& name : node.outputs) {
+      if (!name.empty()) builder.output(name, row_major(builder.fact(name).rank()));
+    }
+    builder.name_kernel("empty");
+  } else if (!lower_as_view(node, builder) && !backend.lower(node, builder)) {
+    if (node.is_fused()) {
+      for (const Node& inner : node.body) lower(inner, backend, builder);
+      return;
+    }
+    lower_to_reference(node, builder);
+  }
+  builder.end_step();
+}
+
+}  // namespace
+
+Planner::Planner(const Graph& graph, const PlanContext& context)
+    : graph_(graph), context_(context) {
+  for (size_t i = 0; i < graph.nodes.size(); ++i) {
+    const Node& node = graph.nodes[i];
+    for (const std::string& name : names_read(node)) spans_[name].readers_end = i + 1;
+    for (const std::string& name : node.outputs) spans_[name].producer = &node;
+  }
+}
+
+PlanStart Planner::start(std::span<const int> outputs) const {
+  PlanStart start;
+  std::vector<bool> needed(graph_.nodes.size());
+  const auto need = [&](std::string_view name) {
+    if (const Node* node = producer(name)) needed[node - graph_.nodes.data()] = true;
+  };
+  for (const int position : outputs) {
+    start.requested.emplace_back(graph_.outputs[position].name);
+    need(start.requested.back());
+  }
+  if (!context_.options.tune && outputs.size() >= graph_.outputs.size()) {
+    needed.assign(needed.size(), true);  // The graph as written, dead nodes too.
+  }
+  for (size_t i = needed.size(); i-- > 0;) {
+    if (needed[i]) std::ranges::for_each(names_read(graph_.nodes[i]), need);
+  }
+  start.needed = std::make_shared<const std::vector<bool>>(std::move(needed));
+  return start;
+}
+
+Plan Planner::plan(const PlanStart& start, std::span<const Tensor* const> arguments) const {
+  PlanBuilder builder(context_);
+  for (const auto& [name, tensor] : start.known) builder.define(name, Fact::of(tensor));
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    if (arguments[i] != nullptr) builder.define_argument(start.arguments[i], *arguments[i], i);
+  }
+
+  std::optional<PlanStart> resume;
+  for (size_t i = start.node; i < graph_.nodes.size() && !resume; ++i) {
+    if (!(*start.needed)[i]) continue;
+    if (infer(graph_.nodes[i], builder)) {
+      lower(graph_.nodes[i], context_.backend, builder);
+    } else {
+      resume = pause_before(i, start, builder);
+    }
+  }
+  if (!resume) {
+    for (const std::string_view name : start.requested) builder.hand_on(name, producer(name));
+  }
+  Plan plan = std::move(builder).finish();
+  plan.resume = std::move(resume);
+  return plan;
+}
+
+PlanStart Planner::pause_before(size_t node, const PlanStart& start, PlanBuilder& builder) const {
+  PlanStart resume{.node = node + 1, .requested = start.requested, .needed = start.needed};
+  const Node& awaited = graph_.nodes[node];
+  const std::unordered_set<std::string_view> requested(start.requested.begin(),
+                                                       start.requested.end());
+  for (const auto& [name, value] : builder.values()) {
+    const auto span = spans_.find(std::string(name));
+    const bool read_later = span != spans_.end() && span->second.readers_end > node;
+    if ((!read_later && !requested.contains(name)) || producer(name) == &awaited) continue;
+    if (value.fact.value) {
+      resume.known.emplace_back(name, *value.fact.value);
+    } else {
+      resume.arguments.push_back(name);
+    }
+  }
+  std::ranges::sort(resume.arguments);
+  for (const std::string_view name : resume.arguments) builder.hand_on(name, &awaited);
+  resume.arguments.insert(resume.arguments.end(), awaited.outputs.begin(), awaited.outputs.end());
+  return resume;
+}
+
+const Node* Planner::producer(std::string_view name) const {
+  const auto found = spans_.find(std::string(name));
+  return found == spans_.end() ? nullptr : found->second.producer;
+}
+
+}  // namespace pellucid

@@ -1,0 +1,86 @@
+#include "runtime/step_descriptions.h"
+
+#include "ops/registry.h"
+
+namespace pellucid {
+namespace {
+
+StepInfo describe_origin(const Node& node, std::string kernel, std::string_view provider) {
+  const Origin& origin = node.origin;
+  return {.name = origin.name,
+          .op_type = origin.op_type,
+          .domain = origin.domain,
+          .node_index = origin.index,
+          .source_nodes = origin.source_nodes,
+          .kernel = std::move(kernel),
+          .provider = std::string(provider)};
+}
+
+TensorInfo describe_value(const Plan& plan, std::string_view name) {
+  const Fact& fact = plan.values.at(name).fact;
+  return {fact.type, fact.shape(), fact.value.has_value()};
+}
+
+int64_t count_flops(const Plan& plan, const Node& node) {
+  int64_t flops = 0;
+  for (const Node& inner : node.body) flops += count_flops(plan, inner);
+  const Operator* definition = find_operator(node);
+  if (definition == nullptr || definition->flops == nullptr || !node.has_output(0)) return flops;
+
+  std::vector<const Fact*> inputs;
+  inputs.reserve(node.inputs.size());
+  for (const std::string& name : node.inputs) {
+    inputs.push_back(name.empty() ? nullptr : &plan.values.at(name).fact);
+  }
+  std::vector<Fact> outputs;
+  outputs.reserve(node.outputs.size());
+  for (const std::string& name : node.outputs) {
+    outputs.push_back(name.empty() ? Fact{} : plan.values.at(name).fact);
+  }
+  return definition->flops(node, Inputs<Fact>(inputs), outputs);
+}
+
+StepInfo describe_step(const Plan& plan, const Step& step, std::string_view provider) {
+  const Node& node = *step.node;
+  if (!step.copied.empty()) {
+    const TensorInfo value = describe_value(plan, step.copied);
+    return {.name = std::string(step.copied) + "_layout",
+            .op_type = "LayoutCopy",
+            .domain = "pellucid",
+            .node_index = node.origin.index,
+            .kernel = step.kernel,
+            .provider = std::string(provider),
+            .inputs = {value},
+            .outputs = {value}};
+  }
+  StepInfo info = describe_origin(node, step.kernel, provider);
+  for (const std::string& name : node.inputs) {
+    if (!name.empty()) info.inputs.push_back(describe_value(plan, name));
+  }
+  for (const std::string& name : node.outputs) {
+    if (!name.empty()) info.outputs.push_back(describe_value(plan, name));
+  }
+  if (step.kernel != "planned") info.flops = count_flops(plan, node);
+  return info;
+}
+
+}  // namespace
+
+StepTable describe_steps(const Plan& plan, std::string_view provider) {
+  StepTable table;
+  table.reserve(plan.steps.size());
+  for (const Step& step : plan.steps) table.push_back(describe_step(plan, step, provider));
+  return table;
+}
+
+StepInfo describe_awaited(const Node& node, std::span<const Tensor* const> inputs,
+                          std::span<const Tensor> outputs, std::string_view provider) {
+  StepInfo info = describe_origin(node, node.is("If") ? "subgraph" : "reference", provider);
+  for (const Tensor* input : inputs) {
+    if (input != nullptr) info.inputs.push_back({input->type(), input->shape()});
+  }
+  for (const Tensor& output : outputs) info.outputs.push_back({output.type(), output.shape()});
+  return info;
+}
+
+}  // namespace pellucid
