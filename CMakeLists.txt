@@ -9,12 +9,12 @@ set(PELLUCID_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address
 include(cmake/compiler.cmake)
 include(cmake/dependencies.cmake)
 
+enable_testing()
 add_subdirectory(src)
 add_subdirectory(cli)
 if(PELLUCID_BUILD_PYTHON)
   add_subdirectory(python)
 endif()
 if(PELLUCID_BUILD_TESTS)
-  enable_testing()
   add_subdirectory(tests/cpp)
 endif()

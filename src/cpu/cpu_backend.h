@@ -6,11 +6,20 @@
 namespace pellucid {
 
 class Backend;
+namespace kernels {
+struct Kernels;
+}
 
 /// The instruction set in use: the one that PELLUCID_ISA names, else the best that this processor
 /// has. Throws kInvalidArgument when the named one is unknown or the processor lacks it.
 std::string_view cpu_instruction_set();
 
+/// A back end for that instruction set, or for the given kernels.
 std::shared_ptr<const Backend> make_cpu_backend();
+std::shared_ptr<const Backend> make_cpu_backend(const kernels::Kernels& kernels);
+
+/// The float32 arithmetic that `threads` threads reach on registers alone. Takes a tenth of a
+/// second.
+double measure_peak_gflops(int threads);
 
 }  // namespace pellucid

@@ -1,0 +1,115 @@
+// Strided copies, and the operators that are made of them.
+
+#include "cpu/copy.h"
+
+#include <array>
+#include <cstring>
+
+#include "cpu/loop_nest.h"
+#include "ops/arguments.h"
+#include "ops/broadcast.h"
+
+namespace pellucid::cpu {
+namespace {
+
+enum Side : size_t { kFrom, kTo };
+
+template <typename T>
+void copy_piece(const LoopNest& nest, const LoopNest::Piece& piece, const T* from, T* to) {
+  const int64_t from_step = nest.column_stride(kFrom);
+  const int64_t to_step = nest.column_stride(kTo);
+  const size_t row_bytes = piece.columns * sizeof(T);
+  from += nest.offset(kFrom, piece);
+  to += nest.offset(kTo, piece);
+  for (int64_t row = 0; row < piece.rows; ++row) {
+    const T* source = from + row * nest.row_stride(kFrom);
+    T* target = to + row * nest.row_stride(kTo);
+    if (from_step == 1 && to_step == 1) {
+      std::memcpy(target, source, row_bytes);
+    } else if (from_step == 0 && to_step == 1 && *source == 0) {
+      std::memset(target, 0, row_bytes);
+    } else {
+      for (int64_t i = 0; i < piece.columns; ++i) target[i * to_step] = source[i * from_step];
+    }
+  }
+}
+
+/// The part of `whole` that has the shape of `part` and starts at `corner`.
+Operand window_into(const Operand& whole, const Layout& part, std::span<const int64_t> corner) {
+  return whole.viewed({part.shape, whole.strides}, offset_of(corner, whole.strides));
+}
+
+}  // namespace
+
+Action make_copy(const kernels::Kernels& kernels, const Operand& from, const Operand& to) {
+  if (from.size() == 0) return [](const Frame&) {};
+  LoopNest nest(std::array<Layout, 2>{from, to}, to.order());
+  const Address source = from.address;
+  const Address target = to.address;
+
+  if (bits_of(from.type) == 32 && nest.column_stride(kTo) == 1 &&
+      std::abs(nest.column_stride(kFrom)) > 1 && nest.turn_rows_along(kFrom)) {
+    return [=, transpose = kernels.transpose](const Frame& frame) {
+      nest.for_each_piece(frame.threads, [&](const LoopNest::Piece& piece, int) {
+        transpose({frame.at(source) + nest.offset(kFrom, piece), nest.column_stride(kFrom)},
+                  {frame.at(target) + nest.offset(kTo, piece), nest.row_stride(kTo), piece.rows,
+                   piece.columns});
+      });
+    };
+  }
+  Action action;
+  visit_width(from.type, [&]<typename T>(T) {
+    action = [=](const Frame& frame) {
+      nest.for_each_piece(frame.threads, [&](const LoopNest::Piece& piece, int) {
+        copy_piece(nest, piece, frame.at<const T>(source), frame.at<T>(target));
+      });
+    };
+  });
+  return action;
+}
+
+void emit_padding(const Target& target, const Operand& source, Address filler,
+                  std::span<const int64_t> corner, const Operand& padded) {
+  target.builder.emit_copy({Layout{}.broadcast(padded.shape), padded.type, filler}, padded);
+  target.builder.emit_copy(source, window_into(padded, source, corner));
+}
+
+Address zero_filler(PlanBuilder& builder) { return builder.embed(Tensor::of<float>({}, {0})); }
+
+bool lower_concat(const Node& node, const Target& target) {
+  PlanBuilder& builder = target.builder;
+  std::vector<Operand> parts;
+  parts.reserve(node.inputs.size());
+  for (const std::string& name : node.inputs) parts.push_back(builder.input(name));
+  const Operand& largest = *std::ranges::max_element(parts, {}, &Operand::size);
+  const Operand output = builder.output(node.outputs[0], largest.order());
+
+  const int axis = normalize_axis(node.attributes.integer("axis", 1), output.rank());
+  Shape corner(output.rank());
+  for (const Operand& part : parts) {
+    if (part.size() == 0) continue;
+    builder.emit_copy(part, window_into(output, part, corner));
+    corner[axis] += part.shape[axis];
+  }
+  builder.name_kernel("copy");
+  return true;
+}
+
+bool lower_pad(const Node& node, const Target& target) {
+  PlanBuilder& builder = target.builder;
+  const auto amounts = pad_amounts(node, builder.input_facts(node));
+  if (node.attributes.text("mode", "constant") != "constant" || !amounts ||
+      std::ranges::any_of(*amounts, [](int64_t amount) { return amount < 0; })) {
+    return false;
+  }
+  const Operand source = builder.input(node.inputs[0]);
+  const Address filler =
+      node.has_input(2) ? builder.input(node.inputs[2]).address
+                        : builder.embed(Tensor::of<float>({}, {node.attributes.real("value", 0)}));
+  emit_padding(target, source, filler, std::span(*amounts).first(source.rank()),
+               builder.output(node.outputs[0], source.order()));
+  builder.name_kernel("copy");
+  return true;
+}
+
+}  // namespace pellucid::cpu

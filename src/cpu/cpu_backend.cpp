@@ -1,0 +1,102 @@
+#include "cpu/cpu_backend.h"
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cstdlib>
+
+#include "cpu/copy.h"
+#include "cpu/instruction_sets.h"
+#include "cpu/lowering.h"
+#include "ops/fused.h"
+
+namespace pellucid {
+namespace {
+
+using namespace cpu;
+
+struct Lowering {
+  std::string_view op_type;
+  bool (*lower)(const Node&, const Target&);
+};
+
+/// Operators of float32 tensors. Any other is tried as an elementwise one.
+constexpr auto kLowerings = std::to_array<Lowering>({
+    {"AveragePool", lower_pool},
+    {"BatchNormalization", lower_batch_norm},
+    {"Conv", lower_convolution},
+    {fused::kConv, lower_convolution},
+    {fused::kMatMul, lower_matmul},
+    {"Gemm", lower_matmul},
+    {"GlobalAveragePool", lower_reduction},
+    {"GlobalMaxPool", lower_reduction},
+    {"LayerNormalization", lower_layer_norm},
+    {"LogSoftmax", lower_softmax},
+    {"MatMul", lower_matmul},
+    {"MaxPool", lower_pool},
+    {"Pad", lower_pad},
+    {"RMSNormalization", lower_layer_norm},
+    {"ReduceMax", lower_reduction},
+    {"ReduceMean", lower_reduction},
+    {"ReduceMin", lower_reduction},
+    {"ReduceSum", lower_reduction},
+    {"Softmax", lower_softmax},
+});
+
+class CpuBackend final : public Backend {
+ public:
+  explicit CpuBackend(const kernels::Kernels& kernels) : kernels_(kernels) {}
+
+  std::string_view provider() const override { return "CPUExecutionProvider"; }
+
+  bool lower(const Node& node, PlanBuilder& builder) const override {
+    const Target target{builder, kernels_};
+    if (node.is("Concat")) return lower_concat(node, target);
+    if (!node.has_input(0) || !target.holds_floats(node.inputs[0]) || !node.has_output(0) ||
+        !target.holds_floats(node.outputs[0])) {
+      return false;
+    }
+    const auto* found = std::ranges::find(kLowerings, node.op_type, &Lowering::op_type);
+    return (found != kLowerings.end() ? found->lower : lower_elementwise)(node, target);
+  }
+
+  Action copy(const Operand& from, const Operand& to) const override {
+    return make_copy(kernels_, from, to);
+  }
+
+ private:
+  const kernels::Kernels& kernels_;
+};
+
+const InstructionSet& instruction_set_in_use() {
+  const char* named = std::getenv("PELLUCID_ISA");
+  return choose_instruction_set(instruction_sets(), named == nullptr ? "" : named);
+}
+
+}  // namespace
+
+std::string_view cpu_instruction_set() { return instruction_set_in_use().name; }
+
+std::shared_ptr<const Backend> make_cpu_backend() {
+  return make_cpu_backend(*instruction_set_in_use().kernels);
+}
+
+std::shared_ptr<const Backend> make_cpu_backend(const kernels::Kernels& kernels) {
+  return std::make_shared<CpuBackend>(kernels);
+}
+
+double measure_peak_gflops(int threads) {
+  const kernels::Kernels& kernels = *instruction_set_in_use().kernels;
+  const Threads team(threads);
+  // The best of many short trials: other work on the machine can only lower the figure.
+  double best = 0;
+  for (const Tick deadline = now() + 100'000'000; now() < deadline;) {
+    std::atomic<int64_t> flops = 0;
+    const Tick start = now();
+    team.for_each(8 * team.count(), [&](int64_t, int) { flops += kernels.saturate(100'000); });
+    best = std::max(best, static_cast<double>(flops) / static_cast<double>(now() - start));
+  }
+  return best;
+}
+
+}  // namespace pellucid

@@ -1,0 +1,82 @@
+#include "cpu/epilogue.h"
+
+#include <algorithm>
+
+#include "cpu/functions.h"
+
+namespace pellucid::cpu {
+namespace {
+
+bool is_per_channel(const Shape& shape, const Shape& output, int channel_axis) {
+  const int64_t axis = channel_axis - (std::ssize(output) - std::ssize(shape));
+  return channel_axis >= 0 && axis >= 0 && shape[axis] == output[channel_axis] &&
+         element_count(shape) == shape[axis];
+}
+
+/// Earlier versions broadcast by other rules.
+constexpr int kNumpyBroadcastSince = 7;
+
+}  // namespace
+
+bool EpilogueTerms::add(std::string_view name, const Shape& output, int channel_axis,
+                        const Target& target) {
+  const bool as_bias = bias.empty() && is_per_channel(target.shape(name), output, channel_axis);
+  if (!as_bias && !residual.empty()) return false;
+  (as_bias ? bias : residual) = name;
+  return true;
+}
+
+std::optional<EpilogueTerms> match_epilogue(const Node& node, EpilogueTerms terms, int channel_axis,
+                                            const Target& target) {
+  const Shape shape = target.shape(product_node(node).outputs[0]);
+  if (target.shape(node.outputs[0]) != shape) return std::nullopt;
+  for (size_t i = 1; i < node.body.size(); ++i) {
+    const Node& inner = node.body[i];
+    const std::string& previous = node.body[i - 1].outputs[0];
+    if (std::ranges::count(inner.inputs, previous) != 1) return std::nullopt;
+
+    if (inner.is("Add") && inner.opset >= kNumpyBroadcastSince) {
+      const std::string& other = inner.inputs[inner.inputs[0] == previous ? 1 : 0];
+      if (!terms.add(other, shape, channel_axis, target)) return std::nullopt;
+    } else if (i + 1 != node.body.size() || inner.inputs[0] != previous) {
+      return std::nullopt;
+    } else if (const auto function = function_of(inner, target.builder)) {
+      terms.function = *function;
+    } else if (inner.is("PRelu") && inner.opset >= kNumpyBroadcastSince &&
+               is_per_channel(target.shape(inner.inputs[1]), shape, channel_axis)) {
+      terms.slopes = inner.inputs[1];
+    } else {
+      return std::nullopt;
+    }
+  }
+  return terms;
+}
+
+PlannedEpilogue plan_epilogue(const EpilogueTerms& terms, const Operand& output,
+                              std::span<const std::string> factors, const Target& target) {
+  PlanBuilder& builder = target.builder;
+  const auto per_channel = [&](std::string_view name) {
+    return name.empty() ? Address{}
+                        : builder.input(name, row_major(builder.fact(name).rank())).address;
+  };
+  PlannedEpilogue planned{per_channel(terms.bias), {}, per_channel(terms.slopes), terms.function};
+  if (terms.residual.empty()) return planned;
+
+  if (target.shape(terms.residual) != output.shape) {
+    const Operand small = builder.input(terms.residual);
+    builder.emit_copy(small.viewed(small.broadcast(output.shape)), output);
+    planned.residual = output.address;
+    return planned;
+  }
+  const Operand residual = builder.input(terms.residual, output.order());
+  planned.residual = residual.address;
+  const auto overlaps = [&](std::string_view name) {
+    return !name.empty() && builder.lies_in(name, residual.address.buffer);
+  };
+  if (std::ranges::none_of(factors, overlaps) && !overlaps(terms.bias) && !overlaps(terms.slopes)) {
+    builder.allow_in_place(output, residual);
+  }
+  return planned;
+}
+
+}  // namespace pellucid::cpu

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string_view>
+
+#include "cpu/lowering.h"
+
+namespace pellucid::cpu {
+
+/// The Conv, MatMul or Gemm of a node that may be fused.
+inline const Node& product_node(const Node& node) {
+  return node.is_fused() ? node.body.front() : node;
+}
+
+/// The values and the function that follow a product. A name is empty where there is none.
+struct EpilogueTerms {
+  std::string_view bias;
+  std::string_view residual;
+  std::string_view slopes;
+  kernels::Function function;
+
+  /// Takes `name` as the bias if it has one value for each channel, and else as the residual. False
+  /// when that is taken.
+  bool add(std::string_view name, const Shape& output, int channel_axis, const Target& target);
+};
+
+/// Extends `terms` by the rest of a fused node's body. Nothing if the kernels cannot apply that.
+std::optional<EpilogueTerms> match_epilogue(const Node& node, EpilogueTerms terms, int channel_axis,
+                                            const Target& target);
+
+struct PlannedEpilogue {
+  Address bias;
+  Address residual;
+  Address slopes;
+  kernels::Function function;
+
+  /// For the part of the output that starts `offset` elements in, at `channel`.
+  kernels::Epilogue at(const Frame& frame, int64_t offset = 0, int64_t channel = 0) const {
+    const auto find = [&](Address address, int64_t skipped) -> const float* {
+      const float* data = frame.at(address);
+      return data == nullptr ? nullptr : data + skipped;
+    };
+    return {find(bias, channel), find(residual, offset), function, find(slopes, channel)};
+  }
+};
+
+/// `output` is dense, and takes the residual's place unless the product reads that as a `factor`.
+PlannedEpilogue plan_epilogue(const EpilogueTerms& terms, const Operand& output,
+                              std::span<const std::string> factors, const Target& target);
+
+}  // namespace pellucid::cpu

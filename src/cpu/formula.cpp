@@ -1,0 +1,127 @@
+#include "cpu/formula.h"
+
+#include <array>
+
+#include "cpu/loop_nest.h"
+
+namespace pellucid::cpu {
+namespace {
+
+/// Where a term is while a piece is computed.
+struct Place {
+  /// An operand's position in the loop nest, or else a slot of the thread's scratch memory.
+  int index = 0;
+  bool in_scratch = false;
+  Address address;
+};
+
+struct Instruction {
+  std::variant<kernels::Function, kernels::Binary> operation;
+  Place a;
+  Place b;
+  Place result;
+};
+
+struct FormulaAction {
+  const kernels::Kernels& kernels;
+  LoopNest nest;
+  std::vector<Instruction> instructions;
+  Address scratch;
+  int64_t slots;
+
+  void operator()(const Frame& frame) const {
+    nest.for_each_piece(frame.threads, [&](const LoopNest::Piece& piece, int seat) {
+      const auto block = [&](const Place& place) -> kernels::Block {
+        if (place.in_scratch) {
+          return {frame.at(scratch) + (seat * slots + place.index) * LoopNest::kPieceSize,
+                  piece.columns, piece.rows, piece.columns};
+        }
+        return {frame.at(place.address) + nest.offset(place.index, piece),
+                nest.row_stride(place.index), piece.rows, piece.columns};
+      };
+      const auto source = [&](const Place& place) -> kernels::Source {
+        const kernels::Block found = block(place);
+        return {found.data, found.stride,
+                !place.in_scratch && nest.column_stride(place.index) == 0};
+      };
+      for (const auto& [operation, a, b, result] : instructions) {
+        if (const auto* function = std::get_if<kernels::Function>(&operation)) {
+          kernels.unary(*function, source(a), block(result));
+        } else {
+          kernels.binary(std::get<kernels::Binary>(operation), source(a), source(b), block(result));
+        }
+      }
+    });
+  }
+};
+
+}  // namespace
+
+Formula::Term Formula::input(Operand operand) { return add({std::move(operand)}); }
+
+Formula::Term Formula::apply(kernels::Function function, Term x) { return add({function, x, x}); }
+
+Formula::Term Formula::apply(kernels::Binary operation, Term a, Term b) {
+  return add({operation, a, b});
+}
+
+Formula::Term Formula::add(Step step) {
+  steps_.push_back(std::move(step));
+  return static_cast<Term>(steps_.size()) - 1;
+}
+
+void Formula::emit(const Target& target, const Operand& output) const {
+  std::vector<size_t> last_use(steps_.size());
+  std::vector<const Operand*> inputs;
+  for (size_t i = 0; i < steps_.size(); ++i) {
+    if (const auto* operand = std::get_if<Operand>(&steps_[i].what)) {
+      inputs.push_back(operand);
+    } else {
+      last_use[steps_[i].a] = last_use[steps_[i].b] = i;
+    }
+  }
+
+  std::vector<Layout> layouts{output};
+  std::vector<Place> places;
+  std::vector<Instruction> instructions;
+  // By slot, the last step that reads what it holds.
+  std::vector<size_t> taken_until;
+  for (size_t i = 0; i < steps_.size(); ++i) {
+    const auto& [what, a, b] = steps_[i];
+    if (const auto* operand = std::get_if<Operand>(&what)) {
+      places.push_back({static_cast<int>(layouts.size()), false, operand->address});
+      layouts.push_back(operand->broadcast(output.shape));
+      continue;
+    }
+    Place result{0, false, output.address};
+    if (i + 1 < steps_.size()) {
+      const auto free = std::ranges::find_if(taken_until, [i](size_t until) { return until <= i; });
+      result = {static_cast<int>(free - taken_until.begin()), true};
+      (free == taken_until.end() ? taken_until.emplace_back() : *free) = last_use[i];
+    }
+    Instruction& instruction =
+        instructions.emplace_back(Instruction{{}, places[a], places[b], result});
+    if (const auto* function = std::get_if<kernels::Function>(&what)) {
+      instruction.operation = *function;
+    } else {
+      instruction.operation = std::get<kernels::Binary>(what);
+    }
+    places.push_back(result);
+  }
+
+  for (const Operand* input : inputs) {
+    const auto sees_it_otherwise = [input](const Operand* other) {
+      return other->address.buffer == input->address.buffer && *other != *input;
+    };
+    if (std::ranges::none_of(inputs, sees_it_otherwise))
+      target.builder.allow_in_place(output, *input);
+  }
+  const auto slots = std::ssize(taken_until);
+  const Address scratch =
+      slots == 0 ? Address{}
+                 : target.builder.scratch({target.threads(), slots, LoopNest::kPieceSize}).address;
+  target.builder.emit(FormulaAction{target.kernels, LoopNest(layouts, output.order()),
+                                    std::move(instructions), scratch, slots});
+}
+
+}  // namespace pellucid::cpu

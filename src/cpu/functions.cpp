@@ -1,0 +1,91 @@
+#include "cpu/functions.h"
+
+#include <algorithm>
+#include <array>
+#include <limits>
+
+#include "core/convert.h"
+#include "ops/arguments.h"
+#include "ops/fused.h"
+
+namespace pellucid::cpu {
+namespace {
+
+using kernels::Binary;
+using kernels::Function;
+using kernels::Unary;
+
+template <typename Value>
+using Named = std::pair<std::string_view, Value>;
+
+template <typename Value, size_t kSize>
+std::optional<Value> look_up(const std::array<Named<Value>, kSize>& table, std::string_view name) {
+  const auto* found = std::ranges::find(table, name, &Named<Value>::first);
+  return found == table.end() ? std::nullopt : std::optional(found->second);
+}
+
+constexpr auto kFunctions = std::to_array<Named<Function>>({
+    {"Abs", {Unary::kAbs}},
+    {"Erf", {Unary::kErf}},
+    {"Exp", {Unary::kExp}},
+    {"HardSwish", {Unary::kHardSwish}},
+    {"Neg", {Unary::kNeg}},
+    {"Reciprocal", {Unary::kReciprocal}},
+    {"Relu", {Unary::kClamp, 0, std::numeric_limits<float>::infinity()}},
+    {"Sigmoid", {Unary::kSigmoid}},
+    {"Sqrt", {Unary::kSqrt}},
+    {"Tanh", {Unary::kTanh}},
+});
+
+constexpr auto kFusedFunctions = std::to_array<Named<Function>>({
+    {fused::kGelu, {Unary::kGelu}},
+    {fused::kGeluTanh, {Unary::kGeluTanh}},
+    {fused::kSilu, {Unary::kSilu}},
+});
+
+constexpr auto kOperations = std::to_array<Named<Binary>>({
+    {"Add", Binary::kAdd},
+    {"Div", Binary::kDiv},
+    {"Max", Binary::kMax},
+    {"Min", Binary::kMin},
+    {"Mul", Binary::kMul},
+    {"PRelu", Binary::kPRelu},
+    {"Sub", Binary::kSub},
+    {"Sum", Binary::kAdd},
+});
+
+bool is_square(const Node& node, PlanBuilder& builder) {
+  const Tensor* exponent = builder.constant(node.inputs[1]);
+  return exponent != nullptr && exponent->size() == 1 && to_doubles(*exponent).front() == 2;
+}
+
+}  // namespace
+
+std::optional<Function> function_of(const Node& node, PlanBuilder& builder) {
+  const Attributes& attributes = node.attributes;
+  if (node.is_fused()) return look_up(kFusedFunctions, node.op_type);
+  if (node.is("Clip")) {
+    const auto bounds = clip_bounds(node, builder.input_facts(node));
+    // Vector instructions disagree on a bound that is NaN.
+    if (!bounds || !(bounds->least <= bounds->most)) return std::nullopt;
+    return Function{Unary::kClamp, static_cast<float>(bounds->least),
+                    static_cast<float>(bounds->most)};
+  }
+  if (node.is("Gelu")) {
+    return Function{attributes.text("approximate", "") == "tanh" ? Unary::kGeluTanh : Unary::kGelu};
+  }
+  if (node.is("HardSigmoid")) {
+    return Function{Unary::kHardSigmoid, attributes.real("alpha", 0.2F),
+                    attributes.real("beta", 0.5F)};
+  }
+  if (node.is("LeakyRelu")) return Function{Unary::kLeakyRelu, attributes.real("alpha", 0.01F)};
+  if (node.is("Pow") && is_square(node, builder)) return Function{Unary::kSquare};
+  return look_up(kFunctions, node.op_type);
+}
+
+std::optional<Binary> operation_of(const Node& node) {
+  if (node.is_fused()) return std::nullopt;
+  return look_up(kOperations, node.op_type);
+}
+
+}  // namespace pellucid::cpu

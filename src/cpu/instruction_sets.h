@@ -1,0 +1,28 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "cpu/kernels/kernels.h"
+
+namespace pellucid::cpu {
+
+struct InstructionSet {
+  std::string_view name;
+  const kernels::Kernels* kernels = nullptr;
+  /// Whether this processor has it.
+  bool available = false;
+  /// Whether its kernel tests have passed on some processor or emulator. If not, it is used only
+  /// when named.
+  bool proven = false;
+};
+
+/// Those built for this architecture, the best last.
+std::span<const InstructionSet> instruction_sets();
+
+/// The one called `name` or, for "", the best that is available and proven. Throws
+/// kInvalidArgument for one that is unknown or not available.
+const InstructionSet& choose_instruction_set(std::span<const InstructionSet> sets,
+                                             std::string_view name);
+
+}  // namespace pellucid::cpu

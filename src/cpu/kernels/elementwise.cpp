@@ -1,0 +1,118 @@
+#include "cpu/kernels/families.h"
+#include "cpu/kernels/vector_math.h"
+
+namespace pellucid::kernels::PELLUCID_ISA {
+namespace {
+
+template <typename Formula>
+HWY_FLATTEN HWY_NOINLINE void map(Source x, Block y, Formula formula) {
+  if (x.stride == y.columns && y.stride == y.columns) y = {y.data, 0, 1, y.rows * y.columns};
+  for (int64_t row = 0; row < y.rows; ++row, x.data += x.stride, y.data += y.stride) {
+    // Several at once, so that the processor can overlap their long chains of dependent steps.
+    constexpr int kAtOnce = 4;
+    int64_t done = 0;
+    for (; done + kAtOnce * kLanes <= y.columns; done += kAtOnce * kLanes) {
+      Vector values[kAtOnce];
+      unroll<kAtOnce>(
+          [&](auto i) { values[i] = formula(kWhole.load(x.data + done + i * kLanes)); });
+      unroll<kAtOnce>([&](auto i) { kWhole.store(values[i], y.data + done + i * kLanes); });
+    }
+    for_each_vector(y.columns - done, [&](auto lanes, int64_t i) {
+      lanes.store(formula(lanes.load(x.data + done + i)), y.data + done + i);
+    });
+  }
+}
+
+template <bool kRepeats, typename Lanes>
+HWY_INLINE Vector read(const float* row, Lanes lanes, int64_t column) {
+  return kRepeats ? splat(*row) : lanes.load(row + column);
+}
+
+template <bool kRepeatsA, bool kRepeatsB, typename Formula>
+HWY_FLATTEN void combine_rows(Source a, Source b, Block y, Formula formula) {
+  for (int64_t row = 0; row < y.rows; ++row) {
+    const float* a_row = a.data + row * a.stride;
+    const float* b_row = b.data + row * b.stride;
+    float* y_row = y.data + row * y.stride;
+    for_each_vector(y.columns, [&](auto lanes, int64_t i) {
+      lanes.store(formula(read<kRepeatsA>(a_row, lanes, i), read<kRepeatsB>(b_row, lanes, i)),
+                  y_row + i);
+    });
+  }
+}
+
+template <typename Formula>
+void combine(Source a, Source b, Block y, Formula formula) {
+  if (a.repeats && b.repeats) return combine_rows<true, true>(a, b, y, formula);
+  if (a.repeats) return combine_rows<true, false>(a, b, y, formula);
+  if (b.repeats) return combine_rows<false, true>(a, b, y, formula);
+  combine_rows<false, false>(a, b, y, formula);
+}
+
+}  // namespace
+
+void unary(Function function, Source x, Block y) {
+  if (x.repeats) {
+    combine_rows<true, true>(x, x, y, [](Vector v, Vector /*same*/) { return v; });
+    x = {y.data, y.stride};
+  }
+  const float alpha = function.alpha;
+  const float beta = function.beta;
+  switch (function.kind) {
+    case Unary::kIdentity:
+      return map(x, y, [](Vector v) { return v; });
+    case Unary::kAbs:
+      return map(x, y, [](Vector v) { return hn::Abs(v); });
+    case Unary::kClamp:
+      return map(x, y, [=](Vector v) { return clamp(v, splat(alpha), splat(beta)); });
+    case Unary::kErf:
+      return map(x, y, [](Vector v) { return erf(v); });
+    case Unary::kExp:
+      return map(x, y, [](Vector v) { return exp(v); });
+    case Unary::kGelu:
+      return map(x, y, [](Vector v) { return gelu(v); });
+    case Unary::kGeluTanh:
+      return map(x, y, [](Vector v) { return gelu_tanh(v); });
+    case Unary::kHardSigmoid:
+      return map(x, y, [=](Vector v) { return hard_sigmoid(v, splat(alpha), splat(beta)); });
+    case Unary::kHardSwish:
+      return map(x, y, [](Vector v) { return v * hard_sigmoid(v, splat(1.0F / 6), splat(0.5F)); });
+    case Unary::kLeakyRelu:
+      return map(x, y, [=](Vector v) { return leaky(v, splat(alpha)); });
+    case Unary::kNeg:
+      return map(x, y, [](Vector v) { return hn::Neg(v); });
+    case Unary::kReciprocal:
+      return map(x, y, [](Vector v) { return splat(1) / v; });
+    case Unary::kSigmoid:
+      return map(x, y, [](Vector v) { return times_sigmoid(splat(1), v); });
+    case Unary::kSilu:
+      return map(x, y, [](Vector v) { return times_sigmoid(v, v); });
+    case Unary::kSqrt:
+      return map(x, y, [](Vector v) { return hn::Sqrt(v); });
+    case Unary::kSquare:
+      return map(x, y, [](Vector v) { return v * v; });
+    case Unary::kTanh:
+      return map(x, y, [](Vector v) { return tanh(v); });
+  }
+}
+
+void binary(Binary operation, Source a, Source b, Block y) {
+  switch (operation) {
+    case Binary::kAdd:
+      return combine(a, b, y, [](Vector u, Vector v) { return u + v; });
+    case Binary::kSub:
+      return combine(a, b, y, [](Vector u, Vector v) { return u - v; });
+    case Binary::kMul:
+      return combine(a, b, y, [](Vector u, Vector v) { return u * v; });
+    case Binary::kDiv:
+      return combine(a, b, y, [](Vector u, Vector v) { return u / v; });
+    case Binary::kMin:
+      return combine(a, b, y, [](Vector u, Vector v) { return minimum(u, v); });
+    case Binary::kMax:
+      return combine(a, b, y, [](Vector u, Vector v) { return maximum(u, v); });
+    case Binary::kPRelu:
+      return combine(a, b, y, [](Vector u, Vector v) { return leaky(u, v); });
+  }
+}
+
+}  // namespace pellucid::kernels::PELLUCID_ISA

@@ -1,0 +1,215 @@
+#pragma once
+
+// What the vector kernels take: pointers, sizes and strides, all counted in floats. This header is
+// shared by code built for different instruction sets, so it must define no function.
+
+#include <cstdint>
+
+namespace pellucid::kernels {
+
+/// Rows to write.
+struct Block {
+  float* data = nullptr;
+  int64_t stride = 0;
+  int64_t rows = 0;
+  int64_t columns = 0;
+};
+
+/// Rows to read, as many and as long as those of the Block that they go with.
+struct Source {
+  const float* data = nullptr;
+  int64_t stride = 0;
+  /// Each row is one value, repeated. Only unary() and binary() allow it.
+  bool repeats = false;
+};
+
+enum class Unary {
+  kIdentity,
+  kAbs,
+  kClamp,  ///< To [alpha, beta].
+  kErf,
+  kExp,
+  kGelu,
+  kGeluTanh,
+  kHardSigmoid,  ///< alpha x + beta, clamped to [0, 1].
+  kHardSwish,
+  kLeakyRelu,  ///< alpha x below zero.
+  kNeg,
+  kReciprocal,
+  kSigmoid,
+  kSilu,
+  kSqrt,
+  kSquare,
+  kTanh,
+};
+
+struct Function {
+  Unary kind = Unary::kIdentity;
+  float alpha = 0;
+  float beta = 0;
+};
+
+enum class Binary { kAdd, kSub, kMul, kDiv, kMin, kMax, kPRelu };
+
+enum class Reduction { kSum, kMax, kMin };
+
+/// What follows a product, in this order. Any pointer may be null.
+struct Epilogue {
+  /// One for each output column or channel.
+  const float* bias = nullptr;
+  /// Laid out like the output, which may be the same memory.
+  const float* residual = nullptr;
+  Function function;
+  /// PRelu's, one for each output column or channel.
+  const float* slopes = nullptr;
+};
+
+/// C = epilogue(A B). Tables say where A's elements are, which makes any convolution a product.
+struct Product {
+  /// A(r, k) is a[row_offsets[r] + depth_offsets[k]], or without row_offsets, has r * a_stride for
+  /// the first term.
+  const float* a = nullptr;
+  int64_t a_stride = 0;
+  const int64_t* row_offsets = nullptr;
+  const int64_t* depth_offsets = nullptr;
+  int64_t depth = 0;
+  /// Panels as pack_panel() writes them, one after the other. See Kernels::panel_columns.
+  const float* b = nullptr;
+  Block c;
+  Epilogue epilogue;
+};
+
+/// How a window slides along an image row whose channels are innermost.
+struct RowWindow {
+  int64_t channels = 0;
+  int64_t input_width = 0;
+  int64_t output_width = 0;
+  int64_t size = 1;
+  int64_t stride = 1;
+  int64_t dilation = 1;
+  int64_t pad = 0;
+};
+
+/// The input rows under a window, without those in the padding.
+struct WindowRows {
+  const float* first = nullptr;
+  int64_t stride = 0;
+  int64_t count = 0;
+};
+
+/// One output row of a convolution with a filter for each channel.
+struct DepthwiseRow {
+  RowWindow window;
+  WindowRows input;
+  /// For each vector of channels, `weights_stride` apart, a vector for each tap of those rows.
+  const float* weights = nullptr;
+  int64_t weights_stride = 0;
+  float* output = nullptr;
+  Epilogue epilogue;
+};
+
+struct PoolRow {
+  RowWindow window;
+  WindowRows input;
+  /// Null for a maximum. For an average, pixel x is its sum times `row_scale * scales[x]`.
+  const float* scales = nullptr;
+  float row_scale = 1;
+  float* output = nullptr;
+};
+
+/// A run of the square tiles that cover a batch of outputs, in reading order.
+struct WinogradTiles {
+  int64_t first = 0;
+  int64_t count = 0;
+  int64_t across = 0;
+  int64_t down = 0;
+  /// Their transforms: for each position in a tile, `position_stride` apart, a row for each tile.
+  float* data = nullptr;
+  int64_t position_stride = 0;
+  int64_t tile_stride = 0;
+};
+
+/// Of a batch of images with channels innermost.
+struct ImageSize {
+  int64_t height = 0;
+  int64_t width = 0;
+  int64_t channels = 0;
+};
+
+struct WinogradInput {
+  const float* data = nullptr;
+  ImageSize size;
+  int64_t pad_top = 0;
+  int64_t pad_left = 0;
+  /// A pixel of zeros, which stands in for the padding.
+  const float* zeros = nullptr;
+};
+
+/// The three transforms of F(tile x tile, 3 x 3).
+struct Winograd {
+  int tile;
+  /// From nine runs of `count` floats, one for each tap, to a run for each position in a tile.
+  void (*weights)(const float* taps, int64_t count, float* out, int64_t position_stride);
+  void (*input)(const WinogradInput& input, const WinogradTiles& tiles);
+  void (*output)(const WinogradTiles& tiles, const Epilogue& epilogue, float* data, ImageSize size);
+};
+
+/// Normalises each row. Without `centers` it is an RMS normalisation.
+struct Normalization {
+  bool centers = true;
+  float epsilon = 0;
+  const float* scale = nullptr;
+  /// May be null.
+  const float* shift = nullptr;
+};
+
+/// The kernels of one instruction set. Those that map a Source to a Block may work in place.
+struct Kernels {
+  int64_t lanes;
+  /// B is cut into panels of `panel_columns`, until at most `last_panel_columns` remain for the
+  /// last.
+  int64_t panel_columns;
+  int64_t last_panel_columns;
+
+  void (*multiply)(const Product& product);
+  /// Writes `depth` rows of `columns`, each filled up with zeros to whole vectors.
+  void (*pack_panel)(const float* from, int64_t depth_stride, int64_t column_stride, int64_t depth,
+                     int64_t columns, float* to);
+  void (*depthwise)(const DepthwiseRow& row);
+  Winograd winograd_2;
+  Winograd winograd_4;
+  void (*pool)(const PoolRow& row);
+
+  void (*unary)(Function function, Source x, Block y);
+  void (*binary)(Binary operation, Source a, Source b, Block y);
+  /// y(r, c) = x(c, r), bit for bit, so it moves any type of four bytes.
+  void (*transpose)(Source x, Block y);
+
+  /// Reduces each of `rows` rows of `length` to one value, times `scale`.
+  void (*reduce_rows)(Reduction kind, Source x, int64_t rows, int64_t length, float scale,
+                      float* y);
+  /// Reduces `rows` rows of `length` to one such row, times `scale`.
+  void (*reduce_columns)(Reduction kind, Source x, int64_t rows, int64_t length, float scale,
+                         float* y);
+  void (*softmax)(bool logarithm, Source x, Block y);
+  void (*normalize)(const Normalization& how, Source x, Block y);
+
+  /// Does multiply-adds on registers for a time in proportion to `rounds`; returns the flops done.
+  int64_t (*saturate)(int64_t rounds);
+};
+
+// Each exists only on its own architecture, and may be used only if the processor has the set.
+namespace baseline {
+extern const Kernels kKernels;
+}
+namespace avx2 {
+extern const Kernels kKernels;
+}
+namespace avx512 {
+extern const Kernels kKernels;
+}
+namespace neon {
+extern const Kernels kKernels;
+}
+
+}  // namespace pellucid::kernels

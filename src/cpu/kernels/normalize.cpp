@@ -1,0 +1,60 @@
+// Kernels that rescale each row by its own statistics.
+
+#include "cpu/kernels/families.h"
+#include "cpu/kernels/fold.h"
+#include "cpu/kernels/vector_math.h"
+
+namespace pellucid::kernels::PELLUCID_ISA {
+namespace {
+
+/// A maximum that may drop a NaN. Softmax meets it again when it sums.
+struct QuickMaximum {
+  static constexpr float kNeutral = -kInfinity;
+  static HWY_INLINE Vector combine(Vector a, Vector b) { return hn::Max(a, b); }
+  static HWY_INLINE float finish(Vector x) { return hn::GetLane(hn::MaxOfLanes(kTag, x)); }
+};
+
+}  // namespace
+
+HWY_FLATTEN void softmax(bool logarithm, Source x, Block y) {
+  for (int64_t row = 0; row < y.rows; ++row, x.data += x.stride, y.data += y.stride) {
+    const Vector largest = splat(fold_row<QuickMaximum>(x.data, y.columns));
+    const float total = fold<Sum>(y.columns, [&](auto lanes, int64_t i) {
+      const Vector shifted = lanes.load(x.data + i) - largest;
+      const Vector weight = exp2(shifted * splat(kLog2E));
+      lanes.store(logarithm ? shifted : weight, y.data + i);
+      return weight;
+    });
+    const Vector scale = splat(logarithm ? 1 : 1 / total);
+    const Vector shift = splat(logarithm ? -__builtin_logf(total) : 0);
+    for_each_vector(y.columns, [&](auto lanes, int64_t i) {
+      lanes.store(hn::MulAdd(lanes.load(y.data + i), scale, shift), y.data + i);
+    });
+  }
+}
+
+HWY_FLATTEN void normalize(const Normalization& how, Source x, Block y) {
+  const auto count = static_cast<float>(y.columns);
+  for (int64_t row = 0; row < y.rows; ++row, x.data += x.stride, y.data += y.stride) {
+    // The mean is taken around the first value, and the variance around the mean: a large offset
+    // then cancels exactly instead of drowning the differences.
+    const Vector pivot = splat(how.centers ? x.data[0] : 0);
+    const auto around_pivot = [&](auto lanes, int64_t i) { return lanes.load(x.data + i) - pivot; };
+    const Vector mean = splat(how.centers ? fold<Sum>(y.columns, around_pivot) / count : 0);
+    const auto deviation = [&](auto lanes, int64_t i) { return around_pivot(lanes, i) - mean; };
+    const float squares = fold<Sum>(y.columns, [&](auto lanes, int64_t i) {
+      return deviation(lanes, i) * deviation(lanes, i);
+    });
+    const Vector factor = splat(1) / hn::Sqrt(splat(squares / count + how.epsilon));
+
+    const float* scale = how.scale;
+    const float* shift = how.shift;
+    for_each_vector(y.columns, [&](auto lanes, int64_t i) {
+      lanes.store(hn::MulAdd(deviation(lanes, i) * factor, lanes.load(scale + i),
+                             shift == nullptr ? zeros() : lanes.load(shift + i)),
+                  y.data + i);
+    });
+  }
+}
+
+}  // namespace pellucid::kernels::PELLUCID_ISA

@@ -1,0 +1,71 @@
+#include "cpu/kernels/families.h"
+#include "cpu/kernels/fold.h"
+
+namespace pellucid::kernels::PELLUCID_ISA {
+namespace {
+
+template <typename Body>
+HWY_INLINE void visit(Reduction kind, const Body& body) {
+  switch (kind) {
+    case Reduction::kSum:
+      return body(Sum{});
+    case Reduction::kMax:
+      return body(Extreme<true>{});
+    case Reduction::kMin:
+      return body(Extreme<false>{});
+  }
+}
+
+/// Combines `rows` rows into `y`, for kVectors vectors of columns.
+template <typename Kind, int kVectors, typename Lanes>
+HWY_INLINE void fold_columns(const float* x, int64_t stride, int64_t rows, Lanes lanes, float* y) {
+  Vector parts[kVectors];
+  unroll<kVectors>([&](auto v) { parts[v] = splat(Kind::kNeutral); });
+  for (int64_t row = 0; row < rows; ++row) {
+    unroll<kVectors>([&](auto v) {
+      parts[v] = Kind::combine(parts[v], lanes.load(x + row * stride + v * kLanes));
+    });
+  }
+  unroll<kVectors>([&](auto v) {
+    lanes.store(Kind::combine(lanes.load(y + v * kLanes), parts[v]), y + v * kLanes);
+  });
+}
+
+}  // namespace
+
+HWY_FLATTEN void reduce_rows(Reduction kind, Source x, int64_t rows, int64_t length, float scale,
+                             float* y) {
+  visit(kind, [&]<typename Kind>(Kind) {
+    for (int64_t row = 0; row < rows; ++row) {
+      y[row] = fold_row<Kind>(x.data + row * x.stride, length) * scale;
+    }
+  });
+}
+
+HWY_FLATTEN void reduce_columns(Reduction kind, Source x, int64_t rows, int64_t length, float scale,
+                                float* y) {
+  // A band of rows at a time keeps the reads close to sequential. Its height grows with the square
+  // root of the rows, so that neither level of the sum has many terms.
+  int64_t band = 8;
+  while (band * band * 16 < rows) band *= 2;
+  constexpr int kAtOnce = 4;
+  visit(kind, [&]<typename Kind>(Kind) {
+    for_each_vector(length,
+                    [&](auto lanes, int64_t i) { lanes.store(splat(Kind::kNeutral), y + i); });
+    for (int64_t top = 0; top < rows; top += band) {
+      const float* from = x.data + top * x.stride;
+      const int64_t height = lesser(band, rows - top);
+      int64_t done = 0;
+      for (; done + kAtOnce * kLanes <= length; done += kAtOnce * kLanes) {
+        fold_columns<Kind, kAtOnce>(from + done, x.stride, height, kWhole, y + done);
+      }
+      for_each_vector(length - done, [&](auto lanes, int64_t i) {
+        fold_columns<Kind, 1>(from + done + i, x.stride, height, lanes, y + done + i);
+      });
+    }
+  });
+  for_each_vector(
+      length, [&](auto lanes, int64_t i) { lanes.store(lanes.load(y + i) * splat(scale), y + i); });
+}
+
+}  // namespace pellucid::kernels::PELLUCID_ISA

@@ -1,0 +1,116 @@
+#pragma once
+
+// The vector type of the instruction set being compiled for, and what Highway 1.0 lacks.
+// Kernels use nothing from the standard library that could be emitted with wide instructions.
+
+#include <hwy/highway.h>
+
+#include "cpu/kernels/kernels.h"
+
+static_assert(HWY_TARGET == PELLUCID_HIGHWAY_TARGET || HWY_ARCH_ARM,
+              "the compiler's flags select another instruction set than intended");
+
+namespace pellucid::kernels::PELLUCID_ISA {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+using Tag = hn::ScalableTag<float>;
+using Vector = hn::Vec<Tag>;
+
+inline constexpr Tag kTag;
+inline constexpr int64_t kLanes = hn::MaxLanes(kTag);
+inline constexpr int kRegisters = HWY_ARCH_ARM || kLanes == 16 ? 32 : 16;
+inline constexpr float kInfinity = __builtin_huge_valf();
+
+constexpr int64_t lesser(int64_t a, int64_t b) { return a < b ? a : b; }
+constexpr int64_t greater(int64_t a, int64_t b) { return a > b ? a : b; }
+constexpr int64_t vectors_for(int64_t floats) { return (floats + kLanes - 1) / kLanes; }
+
+HWY_INLINE Vector splat(float value) { return hn::Set(kTag, value); }
+HWY_INLINE Vector zeros() { return hn::Zero(kTag); }
+HWY_INLINE float sum_of(Vector x) { return hn::GetLane(hn::SumOfLanes(kTag, x)); }
+
+// A NaN in `x` survives the first two, and a NaN in either argument the others.
+#if HWY_ARCH_ARM
+HWY_INLINE Vector at_least(Vector x, Vector bound) { return Vector(vmaxq_f32(x.raw, bound.raw)); }
+HWY_INLINE Vector at_most(Vector x, Vector bound) { return Vector(vminq_f32(x.raw, bound.raw)); }
+HWY_INLINE Vector maximum(Vector a, Vector b) { return at_least(a, b); }
+HWY_INLINE Vector minimum(Vector a, Vector b) { return at_most(a, b); }
+#else
+// x86 returns the second operand when one is NaN, and a mask of all ones is itself a NaN.
+HWY_INLINE Vector at_least(Vector x, Vector bound) { return hn::Max(bound, x); }
+HWY_INLINE Vector at_most(Vector x, Vector bound) { return hn::Min(bound, x); }
+HWY_INLINE Vector nan_lanes(Vector x) { return hn::VecFromMask(kTag, hn::IsNaN(x)); }
+HWY_INLINE Vector maximum(Vector a, Vector b) { return hn::Or(at_least(a, b), nan_lanes(b)); }
+HWY_INLINE Vector minimum(Vector a, Vector b) { return hn::Or(at_most(a, b), nan_lanes(b)); }
+#endif
+
+HWY_INLINE Vector clamp(Vector x, Vector least, Vector most) {
+  return at_most(at_least(x, least), most);
+}
+
+/// Access to a whole vector in memory.
+struct Whole {
+  HWY_INLINE Vector load(const float* from) const { return hn::LoadU(kTag, from); }
+  HWY_INLINE void store(Vector x, float* to) const { hn::StoreU(x, kTag, to); }
+  HWY_INLINE Vector fill_rest(Vector x, Vector /*filler*/) const { return x; }
+};
+
+/// Access to the first `count` lanes, which touches no memory beyond them. The rest load as zero.
+struct Part {
+  int64_t count;
+
+  HWY_INLINE Vector load(const float* from) const {
+    if constexpr (kLanes > 4) {
+      return hn::MaskedLoad(hn::FirstN(kTag, count), kTag, from);
+    } else {
+      const float lanes[kLanes] = {from[0], count > 1 ? from[1] : 0, count > 2 ? from[2] : 0,
+                                   count > 3 ? from[3] : 0};
+      return hn::LoadU(kTag, lanes);
+    }
+  }
+
+  HWY_INLINE void store(Vector x, float* to) const {
+    if constexpr (kLanes > 4) {
+      hn::BlendedStore(x, hn::FirstN(kTag, count), kTag, to);
+    } else {
+      float lanes[kLanes];
+      hn::StoreU(x, kTag, lanes);
+      to[0] = lanes[0];
+      if (count > 1) to[1] = lanes[1];
+      if (count > 2) to[2] = lanes[2];
+      if (count > 3) to[3] = lanes[3];
+    }
+  }
+
+  HWY_INLINE Vector fill_rest(Vector x, Vector filler) const {
+    return hn::IfThenElse(hn::FirstN(kTag, count), x, filler);
+  }
+};
+
+inline constexpr Whole kWhole;
+
+/// Calls `body(lanes, i)` for each vector of [0, count), where `lanes` is a Whole or a Part.
+template <typename Body>
+HWY_INLINE void for_each_vector(int64_t count, const Body& body) {
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) body(kWhole, i);
+  if (i < count) body(Part{count - i}, i);
+}
+
+template <int kValue>
+struct Constant {
+  constexpr operator int() const { return kValue; }  // NOLINT(*-explicit-*)
+};
+
+/// Calls `body(i)` for each i in [0, kCount) as a constant, so that arrays of vectors indexed by it
+/// live in registers. Callers are flattened.
+template <int kCount, typename Body>
+HWY_INLINE void unroll(const Body& body) {
+  if constexpr (kCount > 0) {
+    unroll<kCount - 1>(body);
+    body(Constant<kCount - 1>{});
+  }
+}
+
+}  // namespace pellucid::kernels::PELLUCID_ISA

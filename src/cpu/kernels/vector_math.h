@@ -1,0 +1,101 @@
+#pragma once
+
+// Elementary functions of vectors. Each passes NaN on. The polynomials are minimax fits.
+
+#include "cpu/kernels/simd.h"
+
+namespace pellucid::kernels::PELLUCID_ISA {
+
+inline constexpr float kLog2E = 1.44269504F;
+
+/// c0 + c1 x + c2 x^2 + ...
+template <typename... Higher>
+HWY_INLINE Vector polynomial(Vector x, float c0, Higher... higher) {
+  if constexpr (sizeof...(higher) == 0) {
+    return splat(c0);
+  } else {
+    return hn::MulAdd(polynomial(x, higher...), x, splat(c0));
+  }
+}
+
+/// Adding it rounds to an integer, and leaves that integer's biased exponent in the low bits.
+inline constexpr float kRounder = 0x1.8p23F + 127;
+
+/// 2^n from n + kRounder: 0 for n = -127, infinity for n = 128.
+HWY_INLINE Vector power_of_two(Vector rounded) {
+  return hn::BitCast(kTag, hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Tag>(), rounded)));
+}
+
+/// 2^x for x <= 128, to a relative 2e-7. Below -126.5 it is 0: subnormals can be slow to use.
+HWY_INLINE Vector exp2(Vector x) {
+  x = at_least(x, splat(-127));
+  const Vector rounded = x + splat(kRounder);
+  const Vector fraction = x - (rounded - splat(kRounder));
+  return power_of_two(rounded) * polynomial(fraction, 1, 0.693146978F, 0.240222421F, 0.0555073374F,
+                                            0.00967151281F, 0.00132647272F);
+}
+
+/// e^x over the whole range, subnormal results included, to a relative 3e-7.
+HWY_INLINE Vector exp(Vector x) {
+  x = clamp(x, splat(-104), splat(89));
+  const Vector n = hn::MulAdd(x, splat(kLog2E), splat(kRounder)) - splat(kRounder);
+  // ln 2 in two parts, the first short enough that its product with n is exact.
+  const Vector rest = hn::MulAdd(n, splat(2.12194440e-4F), hn::MulAdd(n, splat(-0.693359375F), x));
+  const Vector near_one =
+      polynomial(rest, 1, 0.999999707F, 0.499991495F, 0.166676362F, 0.04189793F, 0.00829031473F);
+  // 2^n in two factors, since it may not be a normal float itself.
+  const Vector half = hn::MulAdd(n, splat(0.5F), splat(kRounder));
+  const Vector other_half = n - (half - splat(kRounder)) + splat(kRounder);
+  return near_one * power_of_two(half) * power_of_two(other_half);
+}
+
+/// numerator / (1 + e^-x)
+HWY_INLINE Vector times_sigmoid(Vector numerator, Vector x) {
+  return numerator / (splat(1) + exp2(at_most(x * splat(-kLog2E), splat(128))));
+}
+
+HWY_INLINE Vector tanh(Vector x) {
+  const Vector size = hn::Abs(x);
+  const Vector square = x * x;
+  const Vector near_zero = hn::MulAdd(
+      size * square, polynomial(square, -0.333332993F, 0.133312347F, -0.0535641415F, 0.0187512252F),
+      size);
+  const Vector decay = exp2(size * splat(-2 * kLog2E));
+  const Vector far = (splat(1) - decay) / (splat(1) + decay);
+  return hn::CopySignToAbs(hn::IfThenElse(size < splat(0.4F), near_zero, far), x);
+}
+
+/// The normal distribution's mass above t >= 0, to an absolute 2e-7, from a fit of its logarithm.
+HWY_INLINE Vector normal_tail(Vector t) {
+  return exp2(polynomial(t, -1, -1.15111134F, -0.459141918F, -0.0527246853F, 0.00741792316F,
+                         -0.000417710188F, -6.90234593e-05F, 1.50195648e-05F, -8.58927219e-07F));
+}
+
+HWY_INLINE Vector erf(Vector x) {
+  const Vector size = hn::Abs(x);
+  const Vector near_zero = size * polynomial(x * x, 1.12837916F, -0.376125171F, 0.112810538F,
+                                             -0.0266497277F, 0.00451615065F);
+  const Vector far = hn::MulAdd(normal_tail(size * splat(1.41421356F)), splat(-2), splat(1));
+  return hn::CopySignToAbs(hn::IfThenElse(size < splat(0.6F), near_zero, far), x);
+}
+
+HWY_INLINE Vector gelu(Vector x) {
+  const Vector tail = normal_tail(hn::Abs(x));
+  return x * hn::IfThenElse(x < zeros(), tail, splat(1) - tail);
+}
+
+/// Since (1 + tanh u) / 2 is the sigmoid of 2u.
+HWY_INLINE Vector gelu_tanh(Vector x) {
+  constexpr float kSlope = 2 * 0.797884561F;  // 2 sqrt(2 / pi)
+  return times_sigmoid(x, x * polynomial(x * x, kSlope, kSlope * 0.044715F));
+}
+
+HWY_INLINE Vector leaky(Vector x, Vector slope) {
+  return hn::IfThenElse(x < zeros(), x * slope, x);
+}
+
+HWY_INLINE Vector hard_sigmoid(Vector x, Vector slope, Vector offset) {
+  return clamp(hn::MulAdd(x, slope, offset), zeros(), splat(1));
+}
+
+}  // namespace pellucid::kernels::PELLUCID_ISA

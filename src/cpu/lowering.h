@@ -1,0 +1,50 @@
+#pragma once
+
+// Turns nodes into calls of the kernels. Each function follows Backend::lower(): it returns false,
+// having planned nothing, for a node that it has no kernel for.
+
+#include <string_view>
+
+#include "cpu/kernels/kernels.h"
+#include "runtime/plan_builder.h"
+
+namespace pellucid::cpu {
+
+/// The plan being made, and the kernels that it will run on.
+struct Target {
+  PlanBuilder& builder;
+  const kernels::Kernels& kernels;
+
+  Shape shape(std::string_view name) const { return builder.fact(name).shape(); }
+  int threads() const { return builder.options().threads.count(); }
+  /// Whether the kernels can take this value: float32, and not empty.
+  bool holds_floats(std::string_view name) const {
+    const Fact& fact = builder.fact(name);
+    return fact.type == ElementType::kFloat32 && !product(fact.dims.value()).same_as(0);
+  }
+};
+
+/// Less work than this, in elements streamed, is not worth handing to another thread.
+inline constexpr int64_t kGrain = 16384;
+
+inline bool has_only_first_output(const Node& node) {
+  for (size_t i = 1; i < node.outputs.size(); ++i) {
+    if (node.has_output(i)) return false;
+  }
+  return true;
+}
+
+bool lower_concat(const Node& node, const Target& target);
+
+// The first input and the first output hold floats.
+bool lower_batch_norm(const Node& node, const Target& target);
+bool lower_convolution(const Node& node, const Target& target);
+bool lower_elementwise(const Node& node, const Target& target);
+bool lower_layer_norm(const Node& node, const Target& target);
+bool lower_matmul(const Node& node, const Target& target);
+bool lower_pad(const Node& node, const Target& target);
+bool lower_pool(const Node& node, const Target& target);
+bool lower_reduction(const Node& node, const Target& target);
+bool lower_softmax(const Node& node, const Target& target);
+
+}  // namespace pellucid::cpu

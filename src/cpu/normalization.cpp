@@ -1,0 +1,81 @@
+// Operators that rescale each row by its own statistics.
+
+#include <algorithm>
+
+#include "cpu/lowering.h"
+#include "ops/arguments.h"
+
+namespace pellucid::cpu {
+namespace {
+
+/// Plans `kernel(frame, x, y)` over the rows that the axes in `range` make of the first input.
+template <typename Kernel>
+void plan_rows(const Node& node, AxisRange range, PlanBuilder& builder, const Kernel& kernel) {
+  AxisOrder order = builder.input(node.inputs[0]).order();
+  std::erase_if(order, [&](int axis) { return axis >= range.begin && axis < range.end; });
+  for (int axis = range.begin; axis < range.end; ++axis) order.push_back(axis);
+  const Operand input = builder.input(node.inputs[0], order);
+  const Operand output = builder.output(node.outputs[0], order);
+  const auto overlaps = [&](const std::string& name) {
+    return !name.empty() && builder.lies_in(name, input.address.buffer);
+  };
+  if (std::ranges::none_of(std::span(node.inputs).subspan(1), overlaps)) {
+    builder.allow_in_place(output, input);
+  }
+
+  const int64_t length =
+      element_count(std::span(input.shape).subspan(range.begin, range.end - range.begin));
+  builder.emit(
+      [=, rows = input.size() / length, x = input.address, y = output.address](const Frame& frame) {
+        frame.threads.for_ranges(
+            rows, ceil_div(kGrain / 2, length), [&](int64_t begin, int64_t end, int) {
+              kernel(frame, {frame.at(x) + begin * length, length},
+                     {frame.at(y) + begin * length, length, end - begin, length});
+            });
+      });
+}
+
+}  // namespace
+
+bool lower_softmax(const Node& node, const Target& target) {
+  plan_rows(node, softmax_axes(node, target.builder.fact(node.inputs[0]).rank()), target.builder,
+            [softmax = target.kernels.softmax, logarithm = node.is("LogSoftmax")](
+                const Frame&, kernels::Source x, kernels::Block y) { softmax(logarithm, x, y); });
+  target.builder.name_kernel("softmax");
+  return true;
+}
+
+bool lower_layer_norm(const Node& node, const Target& target) {
+  PlanBuilder& builder = target.builder;
+  const Shape shape = target.shape(node.inputs[0]);
+  const int rank = static_cast<int>(shape.size());
+  const int axis = normalize_axis(node.attributes.integer("axis", -1), rank);
+  const Shape row(shape.begin() + axis, shape.end());
+  const auto is_one_row = [&](const std::string& name) {
+    if (name.empty()) return true;
+    const Shape own = target.shape(name);
+    return target.holds_floats(name) && element_count(own) == element_count(row) &&
+           std::equal(own.rbegin(), own.rbegin() + std::min(std::ssize(own), std::ssize(row)),
+                      row.rbegin());
+  };
+  if (!has_only_first_output(node) ||
+      !std::ranges::all_of(std::span(node.inputs).subspan(1), is_one_row)) {
+    return false;
+  }
+
+  const auto parameter = [&](size_t index) {
+    if (!node.has_input(index)) return Address{};
+    const std::string& name = node.inputs[index];
+    return builder.input(name, row_major(builder.fact(name).rank())).address;
+  };
+  plan_rows(node, {axis, rank}, builder,
+            [normalize = target.kernels.normalize, centers = node.is("LayerNormalization"),
+             epsilon = node.attributes.real("epsilon", 1e-5F), scale = parameter(1),
+             shift = parameter(2)](const Frame& frame, kernels::Source x, kernels::Block y) {
+              normalize({centers, epsilon, frame.at(scale), frame.at(shift)}, x, y);
+            });
+  builder.name_kernel("normalize");
+  return true;
+}
+
+}  // namespace pellucid::cpu

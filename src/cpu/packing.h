@@ -1,0 +1,54 @@
+#pragma once
+
+// The right-hand side of a product, in the form that Kernels::multiply reads.
+
+#include <string_view>
+#include <vector>
+
+#include "cpu/lowering.h"
+
+namespace pellucid::cpu {
+
+/// How `columns` columns are cut into panels.
+class Panels {
+ public:
+  Panels(const kernels::Kernels& kernels, int64_t columns);
+
+  int64_t count() const { return count_; }
+  /// The first column of a panel; for count(), the number of columns.
+  int64_t start(int64_t panel) const { return panel < count_ ? panel * width_ : columns_; }
+  /// The floats that one step of depth takes in all panels together.
+  int64_t padded_columns() const { return padded_columns_; }
+
+ private:
+  int64_t columns_;
+  int64_t padded_columns_;
+  int64_t width_;
+  int64_t count_;
+};
+
+/// Where the elements of some matrices lie within a tensor. Their depth runs over `taps` runs of
+/// `run` elements, as a filter's does over its taps and channels.
+struct Matrices {
+  /// Of each matrix.
+  std::vector<int64_t> offsets;
+  int64_t columns = 0;
+  int64_t column_stride = 0;
+  int64_t run = 0;
+  int64_t run_stride = 0;
+  int64_t taps = 1;
+  int64_t tap_stride = 0;
+
+  int64_t depth() const { return taps * run; }
+};
+
+/// Packs one panel of the matrix at `from` into `to`, which is that panel's own place.
+void pack_panel(const kernels::Kernels& kernels, const Matrices& matrices, int64_t panel,
+                const float* from, float* to);
+
+/// Plans for the matrices within `operand`, the value `name`, to be packed one after the other: now
+/// if it is a constant, and otherwise in each run.
+Address plan_packing(std::string_view name, const Operand& operand, Matrices matrices,
+                     const Target& target);
+
+}  // namespace pellucid::cpu

@@ -1,0 +1,124 @@
+#include "cpu/product.h"
+
+#include <algorithm>
+
+#include "core/system.h"
+#include "cpu/packing.h"
+
+namespace pellucid::cpu {
+namespace {
+
+/// A multiple of the rows of every tile.
+constexpr int64_t kRowUnit = 24;
+/// Fewer multiply-adds than this are not worth a task of their own.
+constexpr int64_t kTaskWork = 200'000;
+/// With several tasks each, threads that are delayed can be relieved by the others.
+constexpr int64_t kTasksPerThread = 6;
+
+struct Blocks {
+  int64_t down = 1;
+  int64_t across = 1;
+};
+
+Blocks choose_blocks(const Products& products, const Panels& panels, int threads) {
+  const int64_t depth = std::ssize(products.depth_offsets);
+  const int64_t members = std::ssize(products.members);
+  // Every panel passes over a block's rows of A, so they should stay in the second-level cache.
+  // Every block reads all the weights, so unless those stay there too, blocks should be tall.
+  const auto cache = static_cast<int64_t>(system::l2_cache_bytes() / sizeof(float));
+  const bool weights_stay = depth * products.columns <= cache / 4;
+  const int64_t rows = weights_stay ? 2 * kRowUnit : std::max(2 * kRowUnit, cache / 2 / depth);
+  Blocks blocks{.down = ceil_div(products.rows, std::min(rows, 10 * kRowUnit) + kRowUnit / 2)};
+  if (threads == 1) return blocks;
+
+  const int64_t work = products.rows * products.columns * depth;
+  // A product with few rows waits for its weights, which takes as long as this many rows would.
+  const int64_t effort = work + 8 * products.columns * depth;
+  const int64_t wanted =
+      std::clamp<int64_t>(effort / kTaskWork, 1, ceil_div(kTasksPerThread * threads, members));
+  if (products.rows > products.columns) {
+    // Each thread then reads only its part of the larger operand.
+    blocks.down = std::max(blocks.down, std::min(wanted, ceil_div(products.rows, kRowUnit)));
+    blocks.across = std::min(ceil_div(wanted, blocks.down), panels.count());
+  } else {
+    blocks.across =
+        std::min(round_up(ceil_div(wanted, blocks.down), wanted > 1 ? threads : 1), panels.count());
+  }
+  return blocks;
+}
+
+struct ProductAction {
+  const kernels::Kernels& kernels;
+  Products products;
+  Panels panels;
+  Blocks blocks;
+
+  /// Blocks start on whole tiles of six rows, as far as the rows allow.
+  int64_t first_row(int64_t block) const {
+    return std::min(products.rows, ceil_div(products.rows, 6) * block / blocks.down * 6);
+  }
+  int64_t first_column(int64_t block) const {
+    return panels.start(panels.count() * block / blocks.across);
+  }
+
+  void run_block(const Frame& frame, const Products::Member& member, int64_t down,
+                 int64_t across) const {
+    const int64_t row = first_row(down);
+    const int64_t column = first_column(across);
+    const int64_t depth = std::ssize(products.depth_offsets);
+    const int64_t c_offset = member.c + row * products.c_stride + column;
+    kernels.multiply({
+        .a = frame.at(products.a) + member.a + row * products.a_stride,
+        .a_stride = products.a_stride,
+        .row_offsets = products.row_offsets.empty() ? nullptr : &products.row_offsets[row],
+        .depth_offsets = products.depth_offsets.data(),
+        .depth = depth,
+        .b = frame.at(products.b) + member.b + column * depth,
+        .c = {frame.at(products.c) + c_offset, products.c_stride, first_row(down + 1) - row,
+              first_column(across + 1) - column},
+        .epilogue = products.epilogue.at(frame, c_offset, member.channel + column),
+    });
+  }
+
+  void operator()(const Frame& frame) const {
+    const int64_t members = std::ssize(products.members);
+    // Neighbouring tasks go to the same thread, so they should share what is larger.
+    const bool by_rows = products.rows > products.columns;
+    frame.threads.for_each(members * blocks.down * blocks.across, [&](int64_t task, int) {
+      const int64_t block = task % (blocks.down * blocks.across);
+      run_block(frame, products.members[task / (blocks.down * blocks.across)],
+                by_rows ? block / blocks.across : block % blocks.down,
+                by_rows ? block % blocks.across : block / blocks.down);
+    });
+  }
+};
+
+}  // namespace
+
+void Products::set_rows(const Layout& layout) {
+  rows = layout.size();
+  if (const auto evenly_spaced = layout.reshaped({rows})) {
+    a_stride = evenly_spaced->strides[0];
+  } else {
+    row_offsets = offsets_of(layout);
+  }
+}
+
+std::vector<int64_t> offsets_of(const Layout& layout) {
+  std::vector<int64_t> offsets(layout.size());
+  int64_t done = 1;
+  for (int axis = layout.rank(); axis-- > 0; done *= layout.shape[axis]) {
+    for (int64_t i = done; i < done * layout.shape[axis]; ++i) {
+      offsets[i] = offsets[i - done] + layout.strides[axis];
+    }
+  }
+  return offsets;
+}
+
+void emit_products(Products products, const Target& target) {
+  const Panels panels(target.kernels, products.columns);
+  const Blocks blocks = choose_blocks(products, panels, target.threads());
+  target.builder.emit(ProductAction{target.kernels, std::move(products), panels, blocks});
+}
+
+}  // namespace pellucid::cpu

@@ -1,0 +1,168 @@
+#include <cmath>
+#include <limits>
+
+#include "core/convert.h"
+#include "core/shape.h"
+#include "cpu/kernel_test.h"
+#include "ops/reference_evaluator.h"
+
+namespace pellucid::test {
+namespace {
+
+constexpr float kInfinity = std::numeric_limits<float>::infinity();
+
+const std::vector<std::pair<std::string, Attributes>> kFunctions{
+    {"Abs", {}},
+    {"Erf", {}},
+    {"Exp", {}},
+    {"Gelu", {}},
+    {"Gelu", {{"approximate", std::string("tanh")}}},
+    {"HardSigmoid", {{"alpha", 0.3F}}},
+    {"HardSwish", {}},
+    {"LeakyRelu", {{"alpha", 0.2F}}},
+    {"Neg", {}},
+    {"Reciprocal", {}},
+    {"Relu", {}},
+    {"Sigmoid", {}},
+    {"Sqrt", {}},
+    {"Tanh", {}},
+};
+
+Shape any_shape(Random& random, int64_t rank) {
+  Shape shape(rank);
+  for (int64_t& size : shape) size = random.integer(1, random.coin() ? 4 : 19);
+  return shape;
+}
+
+TEST_P(KernelTest, FunctionsAreAccurateOverTheirWholeRange) {
+  std::vector<float> values{0, NAN, kInfinity, -kInfinity, 88.7F, 88.8F, -103, 3e38F, -3e38F};
+  for (int exponent = -3000; exponent < 3000; ++exponent) {
+    const float size = std::exp2(static_cast<float>(exponent) / 30);
+    values.insert(values.end(), {size, -size, static_cast<float>(exponent) / 300});
+  }
+  for (const auto& [op_type, attributes] : kFunctions) {
+    Trial trial(random);
+    const auto y =
+        trial.graph.add(op_type, {trial.input(floats({std::ssize(values)}, values))}, attributes);
+    const auto expected = to_doubles(evaluate_graph(trial.build(y), trial.feeds).front());
+    const auto actual = to_doubles(run(trial, y));
+    // These fall towards zero by cancellation or a clamp, so only an absolute error can be small.
+    const double floor =
+        op_type == "Gelu" || op_type.starts_with("Hard") || op_type == "Sigmoid" ? 3e-7 : 3e-45;
+    for (size_t i = 0; i < values.size(); ++i) {
+      const bool agrees = std::isnan(expected[i])   ? std::isnan(actual[i])
+                          : std::isinf(expected[i]) ? actual[i] == expected[i]
+                                                    : std::abs(actual[i] - expected[i]) <=
+                                                          6e-7 * std::abs(expected[i]) + floor;
+      ASSERT_TRUE(agrees) << op_type << " of " << values[i] << " is " << actual[i] << ", not "
+                          << expected[i];
+    }
+  }
+}
+
+TEST_P(KernelTest, FunctionsOfEveryLength) {
+  for (int64_t length = 1; length <= 6 * lanes(); ++length) {
+    const auto& [op_type, attributes] = kFunctions[length % kFunctions.size()];
+    Trial trial(random);
+    check(trial, trial.graph.add(op_type, {trial.shuffled_input({3, length})}, attributes),
+          "elementwise");
+  }
+}
+
+TEST_P(KernelTest, OperationsBroadcastOverAnyLayouts) {
+  const std::vector<std::string> operations{"Add", "Sub", "Mul", "Div", "Min", "Max", "Sum"};
+  for (int i = 0; i < 210; ++i) {
+    const std::string& op_type = operations[i % operations.size()];
+    const Shape full = i % 30 == 0 ? Shape{3, 130, 170} : any_shape(random, random.integer(1, 4));
+    Trial trial(random);
+    std::vector<std::string> inputs(i % operations.size() < 4 ? 2 : random.integer(2, 4));
+    for (std::string& input : inputs) {
+      Shape shape(full.begin() + random.integer(0, 1), full.end());
+      for (int64_t& size : shape) size = random.integer(0, 3) == 0 ? 1 : size;
+      input = shape.empty() ? trial.input(shape) : trial.shuffled_input(shape);
+      if (random.coin()) input = trial.graph.add("Neg", {input});
+    }
+    SCOPED_TRACE(op_type + to_string(full));
+    check(trial, trial.graph.add("Neg", {trial.graph.add(op_type, inputs)}), "elementwise");
+  }
+}
+
+TEST_P(KernelTest, MinAndMaxPassNanFromEitherSide) {
+  for (const char* op_type : {"Min", "Max"}) {
+    Trial trial(random);
+    check(trial,
+          trial.graph.add(op_type, {trial.input(floats({4}, {NAN, 1, NAN, 2})),
+                                    trial.input(floats({4}, {1, NAN, NAN, -kInfinity}))}),
+          "elementwise");
+  }
+}
+
+TEST_P(KernelTest, AnInputThatIsAlsoReadThroughAViewIsNotOverwritten) {
+  Trial trial(random);
+  const auto x = trial.graph.add("Neg", {trial.input({70, 70})});
+  const auto row = trial.graph.add("Gather", {x, trial.graph.constant(integers({0}))});
+  check(trial, trial.graph.add("Neg", {trial.graph.add("Add", {x, row})}), "elementwise");
+}
+
+TEST_P(KernelTest, AFunctionOfAnExpandedValue) {
+  Trial trial(random);
+  const auto x =
+      trial.graph.add("Expand", {trial.input({5, 1}), trial.graph.constant(integers({5, 21}))});
+  check(trial, trial.graph.add("Tanh", {x}), "elementwise");
+}
+
+TEST_P(KernelTest, BatchNormalizationOverAnyLayout) {
+  for (int i = 0; i < 30; ++i) {
+    const Shape shape = any_shape(random, 2 + i % 3);
+    const Shape channels{shape[1]};
+    Trial trial(random);
+    check(trial,
+          trial.graph.add(
+              "BatchNormalization",
+              {trial.shuffled_input(shape), trial.constant(channels), trial.constant(channels),
+               trial.constant(channels), trial.graph.constant(random.tensor(channels, 0.1F, 2))}),
+          "elementwise");
+  }
+}
+
+TEST_P(KernelTest, TransposesOfEverySizeAndElementWidth) {
+  const auto transpose = [&](const Shape& shape, ElementType type) {
+    SCOPED_TRACE(to_string(shape));
+    Trial trial(random);
+    check(trial,
+          trial.graph.add("Transpose", {trial.input(convert(random.tensor(shape, 0, 100), type))}),
+          "view", 0);
+  };
+  for (int64_t rows = 1; rows <= 21; ++rows)
+    transpose({rows, 22 - rows + rows % 3 * 16}, ElementType::kFloat32);
+  transpose({300, 7, 131}, ElementType::kFloat32);
+  for (const ElementType type :
+       {ElementType::kUint8, ElementType::kFloat16, ElementType::kInt32, ElementType::kInt64}) {
+    transpose({9, 5, 13}, type);
+  }
+}
+
+TEST_P(KernelTest, ConcatAndPadOverAnyLayouts) {
+  for (int i = 0; i < 60; ++i) {
+    Shape shape = any_shape(random, random.integer(1, 4));
+    const int64_t axis = random.integer(0, std::ssize(shape) - 1);
+    Trial trial(random);
+    std::vector<std::string> parts{trial.shuffled_input(shape)};
+    if (i % 2 == 0) {
+      for (int part = 0; part < 2; ++part) {
+        shape[axis] = random.integer(0, 5);
+        parts.push_back(trial.shuffled_input(shape));
+      }
+      check(trial, trial.graph.add("Concat", parts, {{"axis", axis}}), "copy", 0);
+    } else {
+      Shape pads(2 * shape.size());
+      for (int64_t& amount : pads) amount = random.integer(0, 2);
+      parts.push_back(trial.graph.constant(integers(pads)));
+      if (random.coin()) parts.push_back(trial.input(Shape{}));
+      check(trial, trial.graph.add("Pad", parts), "copy", 0);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace pellucid::test

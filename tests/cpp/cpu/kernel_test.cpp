@@ -1,0 +1,114 @@
+#include "cpu/kernel_test.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "cpu/cpu_backend.h"
+#include "ops/fused.h"
+#include "ops/reference_evaluator.h"
+#include "runtime/layout.h"
+#include "runtime/program.h"
+
+namespace pellucid::test {
+namespace {
+
+std::vector<cpu::InstructionSet> available_sets() {
+  std::vector<cpu::InstructionSet> sets;
+  std::ranges::copy_if(cpu::instruction_sets(), std::back_inserter(sets),
+                       &cpu::InstructionSet::available);
+  return sets;
+}
+
+}  // namespace
+
+std::string Trial::input(const Tensor& value) {
+  const std::string name = "x" + std::to_string(feeds.size());
+  feeds[name] = value;
+  return graph.input(name, value.shape(), value.type());
+}
+
+std::string Trial::shuffled_input(const Shape& shape) {
+  std::vector<int64_t> permutation;
+  for (int64_t axis = 0; axis < std::ssize(shape); ++axis) {
+    permutation.insert(permutation.begin() + random_.integer(0, axis), axis);
+  }
+  Shape stored(shape.size());
+  for (size_t axis = 0; axis < shape.size(); ++axis) stored[permutation[axis]] = shape[axis];
+  return graph.add("Transpose", {input(stored)}, {{"perm", permutation}});
+}
+
+std::string Trial::add_epilogue(const std::string& product, const Shape& shape, int channel_axis,
+                                bool may_add_bias) {
+  fused_product_ = product;
+  Shape per_channel(shape.size() - channel_axis, 1);
+  per_channel[0] = shape[channel_axis];
+  std::string value = product;
+  if (may_add_bias && random_.coin()) value = graph.add("Add", {constant(per_channel), value});
+  if (random_.coin()) {
+    Shape residual = shape;
+    if (random_.coin()) residual[random_.integer(0, std::ssize(shape) - 1)] = 1;
+    // Neg puts it in the arena, where the output may take its place.
+    value = graph.add("Add", {value, graph.add("Neg", {shuffled_input(residual)})});
+  }
+  switch (random_.integer(0, 4)) {
+    case 0:
+      return graph.add("Relu", {value});
+    case 1:
+      return graph.add(
+          "Clip", {value, graph.constant(floats({}, {-0.5F})), graph.constant(floats({}, {2}))});
+    case 2:
+      return graph.add("PRelu", {value, constant(per_channel)});
+    case 3:
+      return graph.add("Gelu", {value});
+    default:
+      return value;
+  }
+}
+
+Graph Trial::build(const std::string& output) const {
+  Graph built = graph.build({output});
+  if (fused_product_.empty() || fused_product_ == output) return built;
+  Node fused{.outputs = {output}, .domain = std::string(kFusedDomain)};
+  std::string last = fused_product_;
+  std::erase_if(built.nodes, [&](const Node& node) {
+    if (node.outputs[0] != last && std::ranges::count(node.inputs, last) == 0) return false;
+    std::ranges::remove_copy(node.inputs, std::back_inserter(fused.inputs), last);
+    fused.body.push_back(node);
+    last = node.outputs[0];
+    return true;
+  });
+  fused.op_type = fused.body[0].is("Conv") ? fused::kConv : fused::kMatMul;
+  built.nodes.push_back(fused);
+  return built;
+}
+
+Tensor KernelTest::run(const Trial& trial, const std::string& output, int threads, bool tune,
+                       RunRecord* record) const {
+  const Program program(trial.build(output), make_cpu_backend(*GetParam().kernels),
+                        {Threads(threads), tune});
+  std::vector<const Tensor*> inputs;
+  for (const Declaration& input : program.graph().inputs) {
+    inputs.push_back(&trial.feeds.at(input.name));
+  }
+  return program.run(inputs, std::vector{0}, record).front();
+}
+
+void KernelTest::check(const Trial& trial, const std::string& output, std::string_view kernel,
+                       double tolerance) const {
+  const Tensor expected = evaluate_graph(trial.build(output), trial.feeds).front();
+  RunRecord record;
+  const Tensor actual = run(trial, output, 1, true, &record);
+  const StepTable& steps = *record.tables.front();
+  const auto last = std::find_if(steps.rbegin(), steps.rend(),
+                                 [](const StepInfo& step) { return step.op_type != "LayoutCopy"; });
+  ASSERT_TRUE(last->kernel.starts_with(kernel)) << "the kernel is " << last->kernel;
+  ASSERT_TRUE(is_close(actual, expected, tolerance));
+  ASSERT_TRUE(is_close(run(trial, output, 1, false), expected, tolerance));
+  const Tensor shared = run(trial, output, 3);
+  ASSERT_EQ(std::memcmp(shared.data(), actual.data(), actual.byte_size()), 0);
+}
+
+INSTANTIATE_TEST_SUITE_P(, KernelTest, testing::ValuesIn(available_sets()),
+                         testing::PrintToStringParamName());
+
+}  // namespace pellucid::test

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include <gtest/gtest.h>
+
+#include "cpu/instruction_sets.h"
+#include "profile/run_record.h"
+#include "support/graph_builder.h"
+#include "support/tensors.h"
+
+namespace pellucid::test {
+
+/// A small graph with its inputs.
+class Trial {
+ public:
+  explicit Trial(Random& random, int opset = 21) : graph(opset), random_(random) {}
+
+  std::string input(const Tensor& value);
+  std::string input(const Shape& shape) { return input(random_.tensor(shape)); }
+  /// An input whose axes lie in memory in a random order.
+  std::string shuffled_input(const Shape& shape);
+  std::string constant(const Shape& shape) { return graph.constant(random_.tensor(shape)); }
+  /// Adds a random bias, residual and activation after `product`, and has them fused with it.
+  std::string add_epilogue(const std::string& product, const Shape& shape, int channel_axis,
+                           bool may_add_bias);
+
+  Graph build(const std::string& output) const;
+
+  GraphBuilder graph;
+  std::map<std::string, Tensor> feeds;
+
+ private:
+  Random& random_;
+  std::string fused_product_;
+};
+
+/// Runs once for each instruction set that the processor has.
+class KernelTest : public testing::TestWithParam<cpu::InstructionSet> {
+ protected:
+  int64_t lanes() const { return GetParam().kernels->lanes; }
+
+  Tensor run(const Trial& trial, const std::string& output, int threads = 1, bool tune = true,
+             RunRecord* record = nullptr) const;
+
+  /// Requires that a kernel whose name starts with `kernel` computes `output` as the reference
+  /// kernels do, with the same bits on any number of threads.
+  void check(const Trial& trial, const std::string& output, std::string_view kernel,
+             double tolerance = 1e-5) const;
+
+  Random random{7};
+};
+
+}  // namespace pellucid::test
+
+namespace pellucid::cpu {
+
+inline void PrintTo(const InstructionSet& set, std::ostream* out) { *out << set.name; }
+
+}  // namespace pellucid::cpu

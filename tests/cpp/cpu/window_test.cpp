@@ -1,0 +1,196 @@
+// Convolution and pooling.
+
+#include <cmath>
+
+#include "core/shape.h"
+#include "cpu/kernel_test.h"
+
+namespace pellucid::test {
+namespace {
+
+struct Window {
+  Shape input;
+  Shape kernel;
+  Shape strides;
+  Shape dilations;
+  Shape pads;
+
+  static Window square(int64_t height, int64_t width, int64_t size, int64_t stride, int64_t pad) {
+    return {{height, width}, {size, size}, {stride, stride}, {1, 1}, Shape(4, pad)};
+  }
+
+  static Window any(int64_t axes, Random& random) {
+    Window window{.pads = Shape(2 * axes)};
+    for (int64_t i = 0; i < axes; ++i) {
+      window.kernel.push_back(random.integer(1, axes == 3 ? 2 : 4));
+      window.strides.push_back(random.integer(1, 3));
+      window.dilations.push_back(random.integer(1, 2));
+      window.input.push_back(window.reach(i) + random.integer(0, axes == 3 ? 3 : 9));
+      window.pads[i] = random.integer(0, window.kernel[i] - 1);
+      window.pads[i + axes] = random.integer(0, window.kernel[i] - 1);
+    }
+    return window;
+  }
+
+  int64_t reach(size_t i) const { return (kernel[i] - 1) * dilations[i] + 1; }
+
+  Shape output() const {
+    Shape sizes;
+    for (size_t i = 0; i < input.size(); ++i) {
+      sizes.push_back((input[i] + pads[i] + pads[i + input.size()] - reach(i)) / strides[i] + 1);
+    }
+    return sizes;
+  }
+
+  Attributes attributes() const {
+    return {
+        {"kernel_shape", kernel}, {"strides", strides}, {"dilations", dilations}, {"pads", pads}};
+  }
+
+  std::string describe() const {
+    return to_string(input) + to_string(kernel) + to_string(strides) + to_string(dilations) +
+           to_string(pads);
+  }
+};
+
+Shape prefixed(int64_t first, int64_t second, Shape rest) {
+  rest.insert(rest.begin(), {first, second});
+  return rest;
+}
+
+struct Channels {
+  int64_t in = 1;
+  int64_t out = 1;
+  int64_t groups = 1;
+};
+
+std::string add_convolution(Trial& trial, Random& random, const Window& window, Channels channels,
+                            bool constant_filters = true) {
+  const int64_t batch = random.integer(1, 2);
+  const int64_t outputs = channels.out * channels.groups;
+  const Shape shape = prefixed(outputs, channels.in, window.kernel);
+  // Sums of about one, so that activations do not hide errors nor clamps magnify them.
+  const float size = 2 / std::sqrt(static_cast<float>(element_count(shape) / outputs));
+  const Tensor filters = random.tensor(shape, -size, size);
+  std::vector<std::string> inputs{
+      trial.shuffled_input(prefixed(batch, channels.in * channels.groups, window.input)),
+      constant_filters ? trial.graph.constant(filters) : trial.input(filters)};
+  const bool has_bias = random.coin();
+  if (has_bias) inputs.push_back(trial.constant({outputs}));
+  Attributes attributes = window.attributes();
+  attributes.set("group", channels.groups);
+  return trial.add_epilogue(trial.graph.add("Conv", inputs, attributes),
+                            prefixed(batch, outputs, window.output()), 1, !has_bias);
+}
+
+TEST_P(KernelTest, ConvOfAnyRankWindowAndGrouping) {
+  for (int i = 0; i < 120; ++i) {
+    const Window window = Window::any(1 + i % 3, random);
+    SCOPED_TRACE(window.describe());
+    Trial trial(random);
+    const Channels channels{random.integer(1, 7), random.integer(1, 2 * lanes() + 1),
+                            random.integer(1, 3)};
+    check(trial, add_convolution(trial, random, window, channels, i % 4 != 0), "conv_");
+  }
+}
+
+TEST_P(KernelTest, ConvOfTheUsualKinds) {
+  const auto convolve = [&](const Window& window, Channels channels, std::string_view kernel) {
+    SCOPED_TRACE(window.describe());
+    Trial trial(random);
+    check(trial, add_convolution(trial, random, window, channels), kernel);
+  };
+  convolve(Window::square(33, 31, 7, 2, 3), {3, 32}, "conv_direct");
+  convolve(Window::square(32, 32, 16, 16, 0), {3, 40}, "conv_direct");
+  convolve(Window::square(14, 14, 3, 2, 1), {70, 48}, "conv_direct");
+  convolve(Window::square(19, 17, 1, 1, 0), {24, 72}, "conv_pointwise");
+  convolve(Window::square(14, 14, 1, 2, 0), {64, 128}, "conv_pointwise");
+  convolve(Window::square(9, 9, 3, 1, 1), {4, 4, 8}, "conv_grouped");
+}
+
+TEST_P(KernelTest, DepthwiseConvOfEveryWidthAndChannelTail) {
+  const auto convolve = [&](const Window& window, int64_t channels) {
+    SCOPED_TRACE(window.describe() + std::to_string(channels));
+    Trial trial(random);
+    check(trial, add_convolution(trial, random, window, {1, 1, channels}), "conv_depthwise");
+  };
+  for (const int64_t size : {3, 5, 7}) {
+    for (const int64_t stride : {1, 2}) {
+      for (int64_t width = 1; width <= 26 * stride; ++width) {
+        const int64_t pad = width < size ? size / 2 : random.integer(0, size);
+        convolve(Window::square(size, width, size, stride, pad), lanes() + width % (lanes() + 1));
+      }
+    }
+  }
+  for (int i = 0; i < 40; ++i) convolve(Window::any(1 + i % 2, random), 2 + i);
+  convolve(Window::square(40, 40, 3, 1, 1), 32);
+}
+
+TEST_P(KernelTest, WinogradConvOfEveryBorderAndChannelTail) {
+  const auto convolve = [&](Window window, Channels channels, std::string_view kernel) {
+    SCOPED_TRACE(window.describe());
+    Trial trial(random);
+    check(trial, add_convolution(trial, random, window, channels), kernel);
+  };
+  for (int64_t i = 0; i < 16; ++i) {
+    Window window = Window::square(17 + i % 4, 17 + i / 4, 3, 1, 1);
+    if (i % 3 == 0) window.pads = {0, 2, 3, 1};
+    convolve(window, {48 + i, 48 - i}, "conv_winograd_f4");
+  }
+  convolve(Window::square(70, 50, 3, 1, 1), {32, 32}, "conv_winograd_f4");
+  for (int64_t i = 0; i < 4; ++i) {
+    convolve(Window::square(5 + i % 2, 9 + i / 2, 3, 1, 1), {160 + i, 160 - 5 * i},
+             "conv_winograd");
+  }
+}
+
+TEST_P(KernelTest, BothWinogradTransformsComputeOneTileExactly) {
+  for (const kernels::Winograd& winograd :
+       {GetParam().kernels->winograd_2, GetParam().kernels->winograd_4}) {
+    const int64_t side = winograd.tile + 2;
+    const int64_t channels = lanes() + 3;
+    const Tensor image = random.tensor({side, side, channels});
+    const Tensor filter = random.tensor({3, 3, channels});
+    const float* x = image.values<float>().data();
+    const float* w = filter.values<float>().data();
+
+    std::vector<float> products(side * side * channels);
+    std::vector<float> weights(products.size());
+    const kernels::WinogradTiles tile{0, 1, 1, 1, products.data(), channels, 0};
+    winograd.weights(w, channels, weights.data(), channels);
+    winograd.input({x, {side, side, channels}}, tile);
+    for (size_t i = 0; i < products.size(); ++i) products[i] *= weights[i];
+    Tensor actual(ElementType::kFloat32, {winograd.tile, winograd.tile, channels});
+    winograd.output(tile, {}, actual.values<float>().data(),
+                    {winograd.tile, winograd.tile, channels});
+
+    std::vector<float> expected(actual.size());
+    for (int64_t i = 0; i < actual.size(); ++i) {
+      const int64_t corner = i / channels / winograd.tile * side + i / channels % winograd.tile;
+      for (int64_t tap = 0; tap < 9; ++tap) {
+        expected[i] += x[(corner + tap / 3 * side + tap % 3) * channels + i % channels] *
+                       w[tap * channels + i % channels];
+      }
+    }
+    EXPECT_TRUE(is_close(actual, floats(actual.shape(), expected)));
+  }
+}
+
+TEST_P(KernelTest, PoolingOfAnyWindow) {
+  for (int64_t i = 0; i < 6 * lanes() + 40; ++i) {
+    const Window window = Window::any(random.integer(1, 2), random);
+    SCOPED_TRACE(window.describe());
+    Attributes attributes = window.attributes();
+    attributes.set("ceil_mode", random.integer(0, 1));
+    const bool average = random.coin();
+    if (average) attributes.set("count_include_pad", random.integer(0, 1));
+    Trial trial(random);
+    Tensor x = random.tensor(prefixed(2, 1 + i % (6 * lanes()), window.input));
+    x.values<float>()[random.integer(0, x.size() - 1)] = NAN;
+    check(trial, trial.graph.add(average ? "AveragePool" : "MaxPool", {trial.input(x)}, attributes),
+          "pool");
+  }
+}
+
+}  // namespace
+}  // namespace pellucid::test
