@@ -24,4 +24,19 @@ inline constexpr std::string_view kSilu = "Silu";
 inline constexpr std::string_view kConv = "FusedConv";
 inline constexpr std::string_view kMatMul = "FusedMatMul";
 
+// The kinds below say in attributes what their inputs mean. An attribute that names an input holds
+// its position in `inputs`, and is absent where the body has no such term.
+
+/// (x - mean x) / sqrt(variance x + epsilon) * scale + bias, of inputs[0] over the axes from `axis`,
+/// which is negative. Attributes: the numbers `axis` and `epsilon`; the inputs `scale` and `bias`.
+inline constexpr std::string_view kLayerNorm = "LayerNorm";
+/// x / sqrt(mean x^2 + epsilon) * scale + bias, with the same attributes.
+inline constexpr std::string_view kRmsNorm = "RmsNorm";
+
+/// softmax(scale * query key + mask) value, over the last axis, with MatMul's broadcasting. `key` is
+/// the first product's right-hand side, so it is transposed already. Attributes: the inputs `query`,
+/// `key`, `value` and `mask`; the number `scale`; and `zeroes_nan`, 1 when weights that are NaN, as
+/// those of a wholly masked row are, are replaced by zero.
+inline constexpr std::string_view kAttention = "Attention";
+
 }  // namespace pellucid::fused
