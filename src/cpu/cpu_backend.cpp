@@ -22,6 +22,7 @@ struct Lowering {
 
 /// Operators of float32 tensors. Any other is tried as an elementwise one.
 constexpr auto kLowerings = std::to_array<Lowering>({
+    {fused::kAttention, lower_attention},
     {"AveragePool", lower_pool},
     {"BatchNormalization", lower_batch_norm},
     {"Conv", lower_convolution},
@@ -30,6 +31,7 @@ constexpr auto kLowerings = std::to_array<Lowering>({
     {"Gemm", lower_matmul},
     {"GlobalAveragePool", lower_reduction},
     {"GlobalMaxPool", lower_reduction},
+    {fused::kLayerNorm, lower_layer_norm},
     {"LayerNormalization", lower_layer_norm},
     {"LogSoftmax", lower_softmax},
     {"MatMul", lower_matmul},
@@ -40,6 +42,7 @@ constexpr auto kLowerings = std::to_array<Lowering>({
     {"ReduceMean", lower_reduction},
     {"ReduceMin", lower_reduction},
     {"ReduceSum", lower_reduction},
+    {fused::kRmsNorm, lower_layer_norm},
     {"Softmax", lower_softmax},
 });
 

@@ -56,8 +56,7 @@ PlannedEpilogue plan_epilogue(const EpilogueTerms& terms, const Operand& output,
                               std::span<const std::string> factors, const Target& target) {
   PlanBuilder& builder = target.builder;
   const auto per_channel = [&](std::string_view name) {
-    return name.empty() ? Address{}
-                        : builder.input(name, row_major(builder.fact(name).rank())).address;
+    return name.empty() ? Address{} : target.row_major_input(name).address;
   };
   PlannedEpilogue planned{per_channel(terms.bias), {}, per_channel(terms.slopes), terms.function};
   if (terms.residual.empty()) return planned;

@@ -16,6 +16,9 @@ struct Target {
   const kernels::Kernels& kernels;
 
   Shape shape(std::string_view name) const { return builder.fact(name).shape(); }
+  Operand row_major_input(std::string_view name) const {
+    return builder.input(name, row_major(builder.fact(name).rank()));
+  }
   int threads() const { return builder.options().threads.count(); }
   /// Whether the kernels can take this value: float32, and not empty.
   bool holds_floats(std::string_view name) const {
@@ -34,9 +37,16 @@ inline bool has_only_first_output(const Node& node) {
   return true;
 }
 
+/// The input of a fused node whose position the attribute `role` holds; "" when there is none.
+inline std::string_view input_in_role(const Node& node, std::string_view role) {
+  const int64_t position = node.attributes.integer(role, -1);
+  return position < 0 ? std::string_view() : node.inputs.at(position);
+}
+
 bool lower_concat(const Node& node, const Target& target);
 
 // The first input and the first output hold floats.
+bool lower_attention(const Node& node, const Target& target);
 bool lower_batch_norm(const Node& node, const Target& target);
 bool lower_convolution(const Node& node, const Target& target);
 bool lower_elementwise(const Node& node, const Target& target);

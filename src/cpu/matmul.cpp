@@ -7,12 +7,6 @@
 namespace pellucid::cpu {
 namespace {
 
-/// The axes before the last `count`.
-Layout leading(const Layout& layout, int count) {
-  return {{layout.shape.begin(), layout.shape.end() - count},
-          {layout.strides.begin(), layout.strides.end() - count}};
-}
-
 /// A factor as a stack of matrices. A vector is a row on the left, and a column on the right.
 Operand as_matrices(const Node& node, int side, PlanBuilder& builder) {
   Operand operand = builder.input(node.inputs[side]);
@@ -68,7 +62,7 @@ void plan_scaled_gemm(const Node& node, const Target& target) {
   const Operand b = as_matrices(node, 1, builder);
   std::optional<Operand> c;
   if (node.has_input(2) && node.attributes.real("beta", 1) != 0) {
-    c = builder.input(node.inputs[2], row_major(builder.fact(node.inputs[2]).rank()));
+    c = target.row_major_input(node.inputs[2]);
   }
   const Operand product = builder.scratch(target.shape(node.outputs[0]));
   plan_product(node, product, {}, a, b, target);

@@ -1,9 +1,11 @@
 // Operators that rescale each row by its own statistics.
 
 #include <algorithm>
+#include <array>
 
 #include "cpu/lowering.h"
 #include "ops/arguments.h"
+#include "ops/fused.h"
 
 namespace pellucid::cpu {
 namespace {
@@ -51,29 +53,34 @@ bool lower_layer_norm(const Node& node, const Target& target) {
   const int rank = static_cast<int>(shape.size());
   const int axis = normalize_axis(node.attributes.integer("axis", -1), rank);
   const Shape row(shape.begin() + axis, shape.end());
-  const auto is_one_row = [&](const std::string& name) {
+  const auto name_of = [&](std::string_view role, size_t position) -> std::string_view {
+    if (node.is_fused()) return input_in_role(node, role);
+    return node.has_input(position) ? node.inputs[position] : std::string_view();
+  };
+  const std::array names{name_of("scale", 1), name_of("bias", 2)};
+  const auto is_one_row = [&](std::string_view name) {
     if (name.empty()) return true;
     const Shape own = target.shape(name);
     return target.holds_floats(name) && element_count(own) == element_count(row) &&
            std::equal(own.rbegin(), own.rbegin() + std::min(std::ssize(own), std::ssize(row)),
                       row.rbegin());
   };
-  if (!has_only_first_output(node) ||
-      !std::ranges::all_of(std::span(node.inputs).subspan(1), is_one_row)) {
+  if (!has_only_first_output(node) || target.shape(node.outputs[0]) != shape ||
+      !std::ranges::all_of(names, is_one_row)) {
     return false;
   }
 
-  const auto parameter = [&](size_t index) {
-    if (!node.has_input(index)) return Address{};
-    const std::string& name = node.inputs[index];
-    return builder.input(name, row_major(builder.fact(name).rank())).address;
-  };
-  plan_rows(node, {axis, rank}, builder,
-            [normalize = target.kernels.normalize, centers = node.is("LayerNormalization"),
-             epsilon = node.attributes.real("epsilon", 1e-5F), scale = parameter(1),
-             shift = parameter(2)](const Frame& frame, kernels::Source x, kernels::Block y) {
-              normalize({centers, epsilon, frame.at(scale), frame.at(shift)}, x, y);
-            });
+  const Address scale =
+      names[0].empty() ? builder.embed(Tensor::of(row, std::vector<float>(element_count(row), 1)))
+                       : target.row_major_input(names[0]).address;
+  const Address shift = names[1].empty() ? Address{} : target.row_major_input(names[1]).address;
+  const bool centers = node.is("LayerNormalization") || node.is_fused(fused::kLayerNorm);
+  plan_rows(
+      node, {axis, rank}, builder,
+      [=, normalize = target.kernels.normalize, epsilon = node.attributes.real("epsilon", 1e-5F)](
+          const Frame& frame, kernels::Source x, kernels::Block y) {
+        normalize({centers, epsilon, frame.at(scale), frame.at(shift)}, x, y);
+      });
   builder.name_kernel("normalize");
   return true;
 }

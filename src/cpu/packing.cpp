@@ -43,6 +43,14 @@ void pack_panel(const kernels::Kernels& kernels, const Matrices& matrices, int64
   }
 }
 
+void pack_matrix(const kernels::Kernels& kernels, const Matrices& matrices, const float* from,
+                 float* to) {
+  const Panels panels(kernels, matrices.columns);
+  for (int64_t panel = 0; panel < panels.count(); ++panel) {
+    pack_panel(kernels, matrices, panel, from, to + panels.start(panel) * matrices.depth());
+  }
+}
+
 Address plan_packing(std::string_view name, const Operand& operand, Matrices matrices,
                      const Target& target) {
   PlanBuilder& builder = target.builder;

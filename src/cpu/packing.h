@@ -46,6 +46,10 @@ struct Matrices {
 void pack_panel(const kernels::Kernels& kernels, const Matrices& matrices, int64_t panel,
                 const float* from, float* to);
 
+/// Packs all panels of the matrix at `from`.
+void pack_matrix(const kernels::Kernels& kernels, const Matrices& matrices, const float* from,
+                 float* to);
+
 /// Plans for the matrices within `operand`, the value `name`, to be packed one after the other: now
 /// if it is a constant, and otherwise in each run.
 Address plan_packing(std::string_view name, const Operand& operand, Matrices matrices,

@@ -53,10 +53,7 @@ struct ProductAction {
   Panels panels;
   Blocks blocks;
 
-  /// Blocks start on whole tiles of six rows, as far as the rows allow.
-  int64_t first_row(int64_t block) const {
-    return std::min(products.rows, ceil_div(products.rows, 6) * block / blocks.down * 6);
-  }
+  int64_t first_row(int64_t block) const { return block_start(products.rows, blocks.down, block); }
   int64_t first_column(int64_t block) const {
     return panels.start(panels.count() * block / blocks.across);
   }
@@ -102,6 +99,11 @@ void Products::set_rows(const Layout& layout) {
   } else {
     row_offsets = offsets_of(layout);
   }
+}
+
+Layout leading(const Layout& layout, int count) {
+  return {{layout.shape.begin(), layout.shape.end() - count},
+          {layout.strides.begin(), layout.strides.end() - count}};
 }
 
 std::vector<int64_t> offsets_of(const Layout& layout) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <span>
+#include <algorithm>
 #include <vector>
 
 #include "cpu/epilogue.h"
@@ -34,6 +34,17 @@ struct Products {
   /// Takes the rows of A from the elements of `layout`, in row-major order.
   void set_rows(const Layout& layout);
 };
+
+/// The rows of a product's usual tile.
+inline constexpr int64_t kTileRows = 6;
+
+/// The first row of one of `blocks` blocks of about the same number of whole tiles.
+inline int64_t block_start(int64_t rows, int64_t blocks, int64_t block) {
+  return std::min(rows, ceil_div(rows, kTileRows) * block / blocks * kTileRows);
+}
+
+/// The axes before the last `count`.
+Layout leading(const Layout& layout, int count);
 
 /// The offset of each element of `layout`, in row-major order.
 std::vector<int64_t> offsets_of(const Layout& layout);

@@ -35,6 +35,7 @@ void transpose(Source x, Block y);
 void reduce_rows(Reduction kind, Source x, int64_t rows, int64_t length, float scale, float* y);
 void reduce_columns(Reduction kind, Source x, int64_t rows, int64_t length, float scale, float* y);
 void softmax(bool logarithm, Source x, Block y);
+void weigh(const Weighting& how, Block scores, float* factors);
 void normalize(const Normalization& how, Source x, Block y);
 
 }  // namespace pellucid::kernels::PELLUCID_ISA

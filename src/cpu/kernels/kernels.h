@@ -163,6 +163,14 @@ struct Normalization {
   const float* shift = nullptr;
 };
 
+/// How attention turns scores into weights: the softmax of scale * score + mask.
+struct Weighting {
+  float scale = 1;
+  /// Its data may be null. Its rows do not repeat a value.
+  Source mask;
+  bool zeroes_nan = false;
+};
+
 /// The kernels of one instruction set. Those that map a Source to a Block may work in place.
 struct Kernels {
   int64_t lanes;
@@ -192,6 +200,9 @@ struct Kernels {
   void (*reduce_columns)(Reduction kind, Source x, int64_t rows, int64_t length, float scale,
                          float* y);
   void (*softmax)(bool logarithm, Source x, Block y);
+  /// Leaves out the softmax's division: each row is still to be multiplied by its `factors` entry.
+  /// Rows must have room for whole vectors.
+  void (*weigh)(const Weighting& how, Block scores, float* factors);
   void (*normalize)(const Normalization& how, Source x, Block y);
 
   /// Does multiply-adds on registers for a time in proportion to `rounds`; returns the flops done.

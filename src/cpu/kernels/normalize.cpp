@@ -33,6 +33,39 @@ HWY_FLATTEN void softmax(bool logarithm, Source x, Block y) {
   }
 }
 
+HWY_FLATTEN void weigh(const Weighting& how, Block scores, float* factors) {
+  const Vector scale = splat(how.scale);
+  const int64_t length = scores.columns;
+  // Each pass covers all rows, so that one row's closing reduction overlaps the next row's start.
+  for (int64_t r = 0; r < scores.rows; ++r) {
+    float* row = scores.data + r * scores.stride;
+    const auto largest_with = [&](const auto& mask_at) {
+      return fold<QuickMaximum>(length, [&](auto lanes, int64_t i) {
+        const Vector score = hn::MulAdd(lanes.load(row + i), scale, mask_at(lanes, i));
+        kWhole.store(score, row + i);
+        return score;
+      });
+    };
+    const float* mask = how.mask.data == nullptr ? nullptr : how.mask.data + r * how.mask.stride;
+    factors[r] = mask == nullptr
+                     ? largest_with([](auto, int64_t) { return zeros(); })
+                     : largest_with([=](auto lanes, int64_t i) { return lanes.load(mask + i); });
+  }
+  for (int64_t r = 0; r < scores.rows; ++r) {
+    float* row = scores.data + r * scores.stride;
+    const Vector largest = splat(factors[r]);
+    factors[r] = 1 / fold<Sum>(length, [&](auto /*lanes*/, int64_t i) {
+                   const Vector weight = exp2((kWhole.load(row + i) - largest) * splat(kLog2E));
+                   kWhole.store(weight, row + i);
+                   return weight;
+                 });
+    if (how.zeroes_nan && __builtin_isnan(factors[r]) != 0) {
+      for (int64_t i = 0; i < length; i += kLanes) kWhole.store(zeros(), row + i);
+      factors[r] = 1;
+    }
+  }
+}
+
 HWY_FLATTEN void normalize(const Normalization& how, Source x, Block y) {
   const auto count = static_cast<float>(y.columns);
   for (int64_t row = 0; row < y.rows; ++row, x.data += x.stride, y.data += y.stride) {

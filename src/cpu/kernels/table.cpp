@@ -26,6 +26,7 @@ constinit const Kernels kKernels{
     .reduce_rows = reduce_rows,
     .reduce_columns = reduce_columns,
     .softmax = softmax,
+    .weigh = weigh,
     .normalize = normalize,
     .saturate = saturate,
 };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <set>
 
 #include "cpu/cpu_backend.h"
 #include "ops/fused.h"
@@ -39,7 +40,7 @@ std::string Trial::shuffled_input(const Shape& shape) {
 
 std::string Trial::add_epilogue(const std::string& product, const Shape& shape, int channel_axis,
                                 bool may_add_bias) {
-  fused_product_ = product;
+  fuse_from(product, shape.size() > 2 ? fused::kConv : fused::kMatMul);
   Shape per_channel(shape.size() - channel_axis, 1);
   per_channel[0] = shape[channel_axis];
   std::string value = product;
@@ -65,19 +66,34 @@ std::string Trial::add_epilogue(const std::string& product, const Shape& shape, 
   }
 }
 
+void Trial::fuse_from(const std::string& first, std::string_view kind, Attributes attributes,
+                      std::map<std::string, std::string> roles) {
+  first_fused_ = first;
+  fused_ = {.op_type = std::string(kind),
+            .attributes = std::move(attributes),
+            .domain = std::string(kFusedDomain)};
+  roles_ = std::move(roles);
+}
+
 Graph Trial::build(const std::string& output) const {
   Graph built = graph.build({output});
-  if (fused_product_.empty() || fused_product_ == output) return built;
-  Node fused{.outputs = {output}, .domain = std::string(kFusedDomain)};
-  std::string last = fused_product_;
+  if (first_fused_.empty() || first_fused_ == output) return built;
+  Node fused = fused_;
+  fused.outputs = {output};
+  std::set<std::string> inside;
+  const auto is_inside = [&](const std::string& name) { return inside.contains(name); };
   std::erase_if(built.nodes, [&](const Node& node) {
-    if (node.outputs[0] != last && std::ranges::count(node.inputs, last) == 0) return false;
-    std::ranges::remove_copy(node.inputs, std::back_inserter(fused.inputs), last);
+    if (node.outputs[0] != first_fused_ && std::ranges::none_of(node.inputs, is_inside))
+      return false;
+    std::ranges::remove_copy_if(node.inputs, std::back_inserter(fused.inputs), is_inside);
     fused.body.push_back(node);
-    last = node.outputs[0];
+    inside.insert(node.outputs[0]);
     return true;
   });
-  fused.op_type = fused.body[0].is("Conv") ? fused::kConv : fused::kMatMul;
+  for (const auto& [role, name] : roles_) {
+    fused.attributes.set(role,
+                         int64_t{std::ranges::find(fused.inputs, name) - fused.inputs.begin()});
+  }
   built.nodes.push_back(fused);
   return built;
 }

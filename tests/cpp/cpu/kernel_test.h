@@ -23,9 +23,15 @@ class Trial {
   /// An input whose axes lie in memory in a random order.
   std::string shuffled_input(const Shape& shape);
   std::string constant(const Shape& shape) { return graph.constant(random_.tensor(shape)); }
-  /// Adds a random bias, residual and activation after `product`, and has them fused with it.
+  /// Adds a random bias, residual and activation after `product`, a Conv or a MatMul of two
+  /// matrices, and has them fused with it.
   std::string add_epilogue(const std::string& product, const Shape& shape, int channel_axis,
                            bool may_add_bias);
+
+  /// Has `first` and all that follows from it fused. `roles` names the inputs that attributes of
+  /// those names point to.
+  void fuse_from(const std::string& first, std::string_view kind, Attributes attributes = {},
+                 std::map<std::string, std::string> roles = {});
 
   Graph build(const std::string& output) const;
 
@@ -34,7 +40,9 @@ class Trial {
 
  private:
   Random& random_;
-  std::string fused_product_;
+  std::string first_fused_;
+  Node fused_;
+  std::map<std::string, std::string> roles_;
 };
 
 /// Runs once for each instruction set that the processor has.

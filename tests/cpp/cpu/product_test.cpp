@@ -1,5 +1,9 @@
+#include <algorithm>
+#include <cmath>
+
 #include "core/shape.h"
 #include "cpu/kernel_test.h"
+#include "ops/fused.h"
 
 namespace pellucid::test {
 namespace {
@@ -87,6 +91,37 @@ TEST_P(KernelTest, AWeightReadInTwoWaysIsPackedForEach) {
   const auto weight = trial.constant({20, 20});
   const auto first = trial.graph.add("Gemm", {trial.input({3, 20}), weight});
   check(trial, trial.graph.add("Gemm", {first, weight}, {{"transB", int64_t{1}}}), "gemm");
+}
+
+TEST_P(KernelTest, AttentionOverAnyLayoutMaskAndLength) {
+  for (int64_t tokens = 1; tokens <= 6 * lanes(); ++tokens) {
+    const int64_t queries = tokens % 9 == 0 ? 101 : random.integer(1, 14);
+    const int64_t depth = random.integer(1, 20);
+    const int64_t heads = random.integer(1, 3);
+    Trial trial(random);
+    std::map<std::string, std::string> roles{
+        {"query", trial.shuffled_input({2, heads, queries, depth})},
+        {"key", trial.shuffled_input({2, random.coin() ? heads : 1, depth, tokens})},
+        {"value", trial.shuffled_input({heads, tokens, random.integer(1, 3 * lanes())})}};
+    const auto product = trial.graph.add("MatMul", {roles["query"], roles["key"]});
+    auto scores = trial.graph.add("Mul", {product, trial.graph.constant(floats({}, {1.5F}))});
+    if (tokens % 3 != 0) {
+      Tensor mask = random.tensor({2, 1, random.coin() ? queries : 1, tokens});
+      // The first row is wholly masked.
+      std::fill_n(mask.values<float>().begin(), tokens + tokens / 2, -INFINITY);
+      roles["mask"] = trial.input(mask);
+      scores = trial.graph.add("Add", {scores, roles["mask"]});
+    }
+    auto weights = trial.graph.add("Softmax", {scores});
+    const bool zeroes_nan = random.coin();
+    if (zeroes_nan) {
+      weights = trial.graph.add("Where", {trial.graph.add("IsNaN", {weights}),
+                                          trial.graph.constant(floats({}, {0})), weights});
+    }
+    trial.fuse_from(product, fused::kAttention,
+                    {{"scale", 1.5F}, {"zeroes_nan", int64_t{zeroes_nan}}}, roles);
+    check(trial, trial.graph.add("MatMul", {weights, roles["value"]}), "attention");
+  }
 }
 
 }  // namespace
