@@ -2,6 +2,7 @@
 #include "core/system.h"
 
 #include <algorithm>
+#include <cerrno>
 #include <csignal>
 #include <mutex>
 #include <numeric>
@@ -12,7 +13,9 @@
 #include <pthread.h>
 #include <sched.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 #endif
 
@@ -73,6 +76,27 @@ void prefer_huge_pages(void* memory, size_t bytes) {
 
 void on_fork_in_child(void (*handler)()) { pthread_atfork(nullptr, nullptr, handler); }
 
+std::optional<size_t> peak_memory_of(const std::function<void()>& work) {
+  const pid_t child = fork();
+  if (child < 0) return std::nullopt;
+  if (child == 0) {
+    // _exit(), because the streams and static objects are the parent's to finish.
+    try {
+      work();
+    } catch (...) {
+      _exit(1);
+    }
+    _exit(0);
+  }
+  int status = 0;
+  rusage usage{};
+  while (wait4(child, &status, 0, &usage) < 0) {
+    if (errno != EINTR) return std::nullopt;
+  }
+  if (status != 0) return std::nullopt;
+  return static_cast<size_t>(usage.ru_maxrss) * 1024;
+}
+
 bool is_terminal(std::FILE* stream) { return isatty(fileno(stream)) == 1; }
 
 void report_failed_writes_as_errors() { std::signal(SIGXFSZ, SIG_IGN); }
@@ -92,6 +116,8 @@ int64_t thread_id() { return syscall(SYS_gettid); }
 void prefer_huge_pages(void* /*memory*/, size_t /*bytes*/) {}
 
 void on_fork_in_child(void (* /*handler*/)()) {}
+
+std::optional<size_t> peak_memory_of(const std::function<void()>& /*work*/) { return std::nullopt; }
 
 bool is_terminal(std::FILE* /*stream*/) { return false; }
 

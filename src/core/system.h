@@ -9,6 +9,7 @@
 #include <ctime>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -49,6 +50,10 @@ void prefer_huge_pages(void* memory, size_t bytes);
 
 /// Has `handler` called in the child after every fork.
 void on_fork_in_child(void (*handler)());
+
+/// Does `work` in a copy of this process, and returns the most memory that the copy had resident.
+/// None if `work` throws or the system cannot tell.
+std::optional<size_t> peak_memory_of(const std::function<void()>& work);
 
 bool is_terminal(std::FILE* stream);
 

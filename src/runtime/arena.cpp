@@ -18,38 +18,61 @@ class Timeline {
 
   /// Takes the smallest gap that holds `block`, or else the space above everything.
   size_t place(const Lifetime& block) {
-    const auto pages = std::span(pages_).subspan(block.first / kPage,
-                                                 block.last / kPage - block.first / kPage + 1);
+    const int first_page = block.first / kPage;
+    const int last_page = block.last / kPage;
     taken_.clear();
-    for (const auto& page : pages) {
-      for (const auto& [offset, other] : page) {
-        if (other.first <= block.last && block.first <= other.last) {
+    size_t crowded_top = 0;
+    for (int i = first_page; i <= last_page; ++i) {
+      const Page& page = pages_[i];
+      if (page.is_crowded()) {
+        crowded_top = std::max(crowded_top, page.top);
+        continue;
+      }
+      for (const auto& [offset, other] : page.blocks) {
+        // A neighbour counts in the first page that the two share.
+        if (other.first <= block.last && block.first <= other.last &&
+            std::max(other.first, block.first) / kPage == i) {
           taken_.emplace_back(offset, offset + other.bytes);
         }
       }
     }
-    std::ranges::sort(taken_);
 
-    constexpr size_t kNone = std::numeric_limits<size_t>::max();
-    size_t best = kNone;
-    size_t best_gap = kNone;
-    size_t top = 0;
-    for (const auto& [begin, end] : taken_) {
-      if (begin >= top + block.bytes && begin - top < best_gap) {
-        best = top;
-        best_gap = begin - top;
-      }
-      top = std::max(top, end);
+    const size_t offset = smallest_gap(block.bytes, crowded_top);
+    for (int i = first_page; i <= last_page; ++i) {
+      Page& page = pages_[i];
+      page.top = std::max(page.top, offset + block.bytes);
+      if (!page.is_crowded()) page.blocks.emplace_back(offset, block);
     }
-    if (best == kNone) best = top;
-    for (auto& page : pages) page.emplace_back(best, block);
-    return best;
+    return offset;
   }
 
  private:
   static constexpr int kPage = 32;
 
-  std::vector<std::vector<std::pair<size_t, Lifetime>>> pages_;
+  struct Page {
+    /// Searching for gaps among thousands of blocks would take quadratic time.
+    bool is_crowded() const { return blocks.size() >= 512; }
+
+    std::vector<std::pair<size_t, Lifetime>> blocks;
+    size_t top = 0;
+  };
+
+  size_t smallest_gap(size_t bytes, size_t top) {
+    constexpr size_t kNone = std::numeric_limits<size_t>::max();
+    size_t best = kNone;
+    size_t best_gap = kNone;
+    std::ranges::sort(taken_);
+    for (const auto& [begin, end] : taken_) {
+      if (begin >= top + bytes && begin - top < best_gap) {
+        best = top;
+        best_gap = begin - top;
+      }
+      top = std::max(top, end);
+    }
+    return best == kNone ? top : best;
+  }
+
+  std::vector<Page> pages_;
   std::vector<std::pair<size_t, size_t>> taken_;
 };
 

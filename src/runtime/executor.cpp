@@ -6,6 +6,7 @@
 
 #include "core/fail.h"
 #include "ops/evaluate.h"
+#include "runtime/observed_run.h"
 #include "runtime/step_descriptions.h"
 
 namespace pellucid {
@@ -56,8 +57,8 @@ Executor::Executor(const Graph& graph, const Backend& backend, const ProgramOpti
 }
 
 std::vector<Tensor> Executor::run(std::span<const Tensor* const> arguments,
-                                  std::span<const int> outputs, RunRecord* record, int depth) {
-  const Tick start = record != nullptr ? now() : 0;
+                                  std::span<const int> outputs, Watch watch) {
+  const Tick start = watch.record != nullptr ? now() : 0;
   const WorkspacePool::Loan loan(workspaces_);
   Workspace& workspace = *loan;
 
@@ -67,19 +68,28 @@ std::vector<Tensor> Executor::run(std::span<const Tensor* const> arguments,
   for (;;) {
     cached = plan_for(cached.get(), arguments, outputs, workspace.key);
     const Plan& plan = cached->plan();
-    run_steps(*cached, {workspace.bind(plan, arguments), options_.threads}, record, depth);
+    run_steps(*cached, {workspace.bind(plan, arguments), options_.threads}, watch);
     results = workspace.take_results(plan, arguments, plan.resume.has_value());
     if (!plan.resume) break;
 
-    for (Tensor& output : run_awaited(*plan.resume, results, record, depth)) {
+    for (Tensor& output : run_awaited(*plan.resume, results, watch)) {
       results.push_back(std::move(output));
     }
     carried.clear();
     for (const Tensor& tensor : results) carried.push_back(&tensor);
     arguments = carried;
   }
-  if (record != nullptr) record->spans.push_back({nullptr, start, now(), depth});
+  if (watch.record != nullptr) watch.record->spans.push_back({nullptr, start, now(), watch.depth});
   return results;
+}
+
+PlanDescription Executor::describe(std::span<const Tensor* const> arguments,
+                                   std::span<const int> outputs) {
+  PlanCache::Key key;
+  const std::shared_ptr<const CachedPlan> cached = plan_for(nullptr, arguments, outputs, key);
+  const Plan& plan = cached->plan();
+  return {describe_placed_steps(plan, backend_.provider()), plan.arena_bytes,
+          plan.resume ? &graph_.nodes[plan.resume->node - 1] : nullptr};
 }
 
 std::shared_ptr<const CachedPlan> Executor::plan_for(const CachedPlan* previous,
@@ -111,54 +121,57 @@ PlanStart Executor::first_start(std::span<const Tensor* const> arguments,
   return start;
 }
 
-void Executor::run_steps(const CachedPlan& cached, const Frame& frame, RunRecord* record,
-                         int depth) const {
+void Executor::run_steps(const CachedPlan& cached, const Frame& frame, Watch watch) const {
   const Plan& plan = cached.plan();
-  if (record == nullptr) {
+  if (watch.observer != nullptr) return run_observed(plan, frame, *watch.observer);
+  if (watch.record == nullptr) {
     for (const Action& action : plan.actions) action(frame);
     return;
   }
-  const StepTable& table = *record->tables.emplace_back(cached.step_table(backend_.provider()));
+  const StepTable& table =
+      *watch.record->tables.emplace_back(cached.step_table(backend_.provider()));
   // One clock reading a step: each starts where the one before ends.
-  const size_t first = record->spans.size();
-  record->spans.resize(first + plan.steps.size() + 1);
-  record->spans.pop_back();  // Leaves room for the graph's own span.
+  const size_t first = watch.record->spans.size();
+  watch.record->spans.resize(first + plan.steps.size() + 1);
+  watch.record->spans.pop_back();  // Leaves room for the graph's own span.
   size_t action = 0;
   Tick start = now();
   for (size_t i = 0; i < plan.steps.size(); ++i) {
     while (action < plan.steps[i].actions_end) plan.actions[action++](frame);
     const Tick end = now();
-    record->spans[first + i] = {&table[i], start, end, depth};
+    watch.record->spans[first + i] = {&table[i], start, end, watch.depth};
     start = end;
   }
 }
 
 std::vector<Tensor> Executor::run_awaited(const PlanStart& resume, std::span<const Tensor> carried,
-                                          RunRecord* record, int depth) {
-  const Tick start = record != nullptr ? now() : 0;
+                                          Watch watch) {
+  const Tick start = watch.record != nullptr ? now() : 0;
   const Node& node = graph_.nodes[resume.node - 1];
   Scope scope;
   for (size_t i = 0; i < carried.size(); ++i) scope[resume.arguments[i]] = &carried[i];
   for (const auto& [name, tensor] : resume.known) scope[name] = &tensor;
 
-  std::vector<Tensor> outputs = run_node(node, scope, record, depth);
-  if (record != nullptr) {
+  std::vector<Tensor> outputs = run_node(node, scope, watch);
+  if (watch.record != nullptr) {
     const Tick end = now();
-    const StepTable& table = *record->tables.emplace_back(std::make_shared<const StepTable>(
+    const StepTable& table = *watch.record->tables.emplace_back(std::make_shared<const StepTable>(
         1, describe_awaited(node, look_up(node.inputs, scope), outputs, backend_.provider())));
-    record->spans.push_back({table.data(), start, end, depth});
+    watch.record->spans.push_back({table.data(), start, end, watch.depth});
+  }
+  if (watch.observer != nullptr) {
+    (*watch.observer)(observe_awaited(node, look_up(node.inputs, scope), outputs));
   }
   return outputs;
 }
 
-std::vector<Tensor> Executor::run_node(const Node& node, Scope& scope, RunRecord* record,
-                                       int depth) {
-  if (node.is("If")) return run_if(node, scope, record, depth);
+std::vector<Tensor> Executor::run_node(const Node& node, Scope& scope, Watch watch) {
+  if (node.is("If")) return run_if(node, scope, watch);
   if (!node.is_fused()) return evaluate_node(node, Inputs<Tensor>(look_up(node.inputs, scope)));
 
   std::deque<Tensor> inner_values;
   for (const Node& inner : node.body) {
-    std::vector<Tensor> outputs = run_node(inner, scope, record, depth);
+    std::vector<Tensor> outputs = run_node(inner, scope, watch);
     for (size_t i = 0; i < outputs.size(); ++i) {
       scope[inner.outputs[i]] = &inner_values.emplace_back(std::move(outputs[i]));
     }
@@ -168,8 +181,7 @@ std::vector<Tensor> Executor::run_node(const Node& node, Scope& scope, RunRecord
   return outputs;
 }
 
-std::vector<Tensor> Executor::run_if(const Node& node, const Scope& scope, RunRecord* record,
-                                     int depth) {
+std::vector<Tensor> Executor::run_if(const Node& node, const Scope& scope, Watch watch) {
   try {
     const Tensor& condition = *look_up(node.inputs, scope).front();
     if (condition.size() != 1) {
@@ -183,7 +195,8 @@ std::vector<Tensor> Executor::run_if(const Node& node, const Scope& scope, RunRe
     }
     std::vector<int> outputs(node.outputs.size());
     std::iota(outputs.begin(), outputs.end(), 0);
-    return branch.run(look_up(branch.argument_names_, scope), outputs, record, depth + 1);
+    ++watch.depth;
+    return branch.run(look_up(branch.argument_names_, scope), outputs, watch);
   } catch (const Error& error) {
     rethrow_in(node.label(), error);
   }

@@ -7,11 +7,21 @@
 #include <unordered_map>
 #include <vector>
 
+#include "runtime/observer.h"
 #include "runtime/plan_cache.h"
+#include "runtime/plan_description.h"
 #include "runtime/planner.h"
 #include "runtime/workspace.h"
 
 namespace pellucid {
+
+/// Who follows a run: at most one of the two.
+struct Watch {
+  RunRecord* record = nullptr;
+  const StepObserver* observer = nullptr;
+  /// Counts the graphs around the one that runs.
+  int depth = 0;
+};
 
 /// Runs one graph or subgraph: finds or makes its plans, and runs the nodes between them.
 class Executor {
@@ -21,9 +31,11 @@ class Executor {
   Executor(const Graph& graph, const Backend& backend, const ProgramOptions& options,
            std::vector<std::string> captures = {}, const Constants& outer = {});
 
-  /// See Program::run(). `depth` counts the graphs around this one.
+  /// See Program::run().
   std::vector<Tensor> run(std::span<const Tensor* const> arguments, std::span<const int> outputs,
-                          RunRecord* record, int depth = 0);
+                          Watch watch);
+  /// See Program::describe().
+  PlanDescription describe(std::span<const Tensor* const> arguments, std::span<const int> outputs);
 
  private:
   /// The tensors in reach of a node that runs between two plans.
@@ -35,11 +47,11 @@ class Executor {
                                              std::span<const int> outputs, PlanCache::Key& key);
   PlanStart first_start(std::span<const Tensor* const> arguments,
                         std::span<const int> outputs) const;
-  void run_steps(const CachedPlan& cached, const Frame& frame, RunRecord* record, int depth) const;
+  void run_steps(const CachedPlan& cached, const Frame& frame, Watch watch) const;
   std::vector<Tensor> run_awaited(const PlanStart& resume, std::span<const Tensor> carried,
-                                  RunRecord* record, int depth);
-  std::vector<Tensor> run_node(const Node& node, Scope& scope, RunRecord* record, int depth);
-  std::vector<Tensor> run_if(const Node& node, const Scope& scope, RunRecord* record, int depth);
+                                  Watch watch);
+  std::vector<Tensor> run_node(const Node& node, Scope& scope, Watch watch);
+  std::vector<Tensor> run_if(const Node& node, const Scope& scope, Watch watch);
   std::vector<const Tensor*> look_up(std::span<const std::string> names, const Scope& scope) const;
 
   const Graph& graph_;

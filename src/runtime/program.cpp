@@ -25,7 +25,18 @@ const Graph& Program::graph() const { return parts_->graph; }
 
 std::vector<Tensor> Program::run(std::span<const Tensor* const> inputs,
                                  std::span<const int> outputs, RunRecord* record) const {
-  return parts_->executor.run(inputs, outputs, record);
+  return parts_->executor.run(inputs, outputs, {.record = record});
+}
+
+std::vector<Tensor> Program::run_observed(std::span<const Tensor* const> inputs,
+                                          std::span<const int> outputs,
+                                          const StepObserver& observer) const {
+  return parts_->executor.run(inputs, outputs, {.observer = &observer});
+}
+
+PlanDescription Program::describe(std::span<const Tensor* const> inputs,
+                                  std::span<const int> outputs) const {
+  return parts_->executor.describe(inputs, outputs);
 }
 
 }  // namespace pellucid

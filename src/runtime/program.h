@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <span>
 #include <vector>
@@ -11,6 +12,8 @@
 namespace pellucid {
 
 class Backend;
+struct ObservedStep;
+struct PlanDescription;
 
 struct ProgramOptions {
   Threads threads{};
@@ -35,6 +38,16 @@ class Program {
   /// memory with nothing. `record`, if given, receives the run's spans.
   std::vector<Tensor> run(std::span<const Tensor* const> inputs, std::span<const int> outputs,
                           RunRecord* record = nullptr) const;
+
+  /// The same run, on the same plans, which calls `observer` after each step (runtime/observer.h).
+  std::vector<Tensor> run_observed(std::span<const Tensor* const> inputs,
+                                   std::span<const int> outputs,
+                                   const std::function<void(const ObservedStep&)>& observer) const;
+
+  /// The plan that such a run starts with (runtime/plan_description.h). No kernel runs, and only
+  /// the types and shapes of `inputs` matter.
+  PlanDescription describe(std::span<const Tensor* const> inputs,
+                           std::span<const int> outputs) const;
 
  private:
   struct Parts;

@@ -66,6 +66,29 @@ StepInfo describe_step(const Plan& plan, const Step& step, std::string_view prov
 
 }  // namespace
 
+std::vector<StepValues> values_by_step(const Plan& plan) {
+  std::vector<StepValues> steps;
+  steps.reserve(plan.steps.size());
+  // A value's copies follow its first form in the order of their steps.
+  std::unordered_map<std::string_view, size_t> copies;
+  for (const Step& step : plan.steps) {
+    StepValues& values = steps.emplace_back();
+    if (const std::string_view name = step.copied; !name.empty()) {
+      values = {{name}, {{name, &plan.values.at(name).forms.at(++copies[name])}}};
+      continue;
+    }
+    for (const std::string& name : step.node->inputs) {
+      if (!name.empty()) values.inputs.emplace_back(name);
+    }
+    for (const std::string& name : step.node->outputs) {
+      if (name.empty()) continue;
+      const PlannedValue& value = plan.values.at(name);
+      values.outputs.emplace_back(name, value.fact.value ? nullptr : &value.forms.front());
+    }
+  }
+  return steps;
+}
+
 StepTable describe_steps(const Plan& plan, std::string_view provider) {
   StepTable table;
   table.reserve(plan.steps.size());
@@ -75,12 +98,30 @@ StepTable describe_steps(const Plan& plan, std::string_view provider) {
 
 StepInfo describe_awaited(const Node& node, std::span<const Tensor* const> inputs,
                           std::span<const Tensor> outputs, std::string_view provider) {
-  StepInfo info = describe_origin(node, node.is("If") ? "subgraph" : "reference", provider);
+  StepInfo info = describe_origin(node, std::string(awaited_kernel(node)), provider);
   for (const Tensor* input : inputs) {
     if (input != nullptr) info.inputs.push_back({input->type(), input->shape()});
   }
   for (const Tensor& output : outputs) info.outputs.push_back({output.type(), output.shape()});
   return info;
+}
+
+std::vector<DescribedStep> describe_placed_steps(const Plan& plan, std::string_view provider) {
+  const std::vector<StepValues> values = values_by_step(plan);
+  std::vector<DescribedStep> steps;
+  steps.reserve(plan.steps.size());
+  for (size_t i = 0; i < plan.steps.size(); ++i) {
+    const Step& step = plan.steps[i];
+    DescribedStep described{describe_step(plan, step, provider), step.node, !step.copied.empty()};
+    described.inputs.assign(values[i].inputs.begin(), values[i].inputs.end());
+    for (const auto& [name, form] : values[i].outputs) {
+      const Fact& fact = plan.values.at(name).fact;
+      described.outputs.push_back({std::string(name), fact.type, fact.shape()});
+      if (form != nullptr) described.outputs.back().layout = Layout{form->shape, form->strides};
+    }
+    steps.push_back(std::move(described));
+  }
+  return steps;
 }
 
 }  // namespace pellucid

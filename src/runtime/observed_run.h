@@ -1,0 +1,17 @@
+#pragma once
+
+#include <span>
+
+#include "runtime/observer.h"
+#include "runtime/plan.h"
+
+namespace pellucid {
+
+/// Runs the plan's actions, and shows `observer` each step when it has ended.
+void run_observed(const Plan& plan, const Frame& frame, const StepObserver& observer);
+
+/// What an observer sees of a node that ran between two plans.
+ObservedStep observe_awaited(const Node& node, std::span<const Tensor* const> inputs,
+                             std::span<const Tensor> outputs);
+
+}  // namespace pellucid

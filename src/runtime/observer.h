@@ -1,0 +1,33 @@
+#pragma once
+
+#include <functional>
+#include <string_view>
+#include <vector>
+
+#include "graph/node.h"
+#include "pellucid/tensor.h"
+
+namespace pellucid {
+
+/// A row-major tensor that later steps do not change.
+struct ObservedValue {
+  std::string_view name;
+  Tensor tensor;
+};
+
+/// A step that has just run. Optional inputs and outputs that the node leaves out are not listed.
+struct ObservedStep {
+  /// The node that it ran or, for a layout copy, serves.
+  const Node* node = nullptr;
+  std::string_view kernel;
+  /// A layout copy has one input and one output, under the same name.
+  bool is_layout_copy = false;
+  /// Each as it was when it was computed.
+  std::vector<ObservedValue> inputs;
+  std::vector<ObservedValue> outputs;
+};
+
+/// Called in the order of the steps' ends, so an If follows the steps of its branch.
+using StepObserver = std::function<void(const ObservedStep&)>;
+
+}  // namespace pellucid
