@@ -15,6 +15,8 @@ inline constexpr std::string_view kGelu = "Gelu";
 inline constexpr std::string_view kGeluTanh = "GeluTanh";
 /// x sigmoid(x)
 inline constexpr std::string_view kSilu = "Silu";
+/// x clip(x / 6 + 1 / 2, 0, 1)
+inline constexpr std::string_view kHardSwish = "HardSwish";
 
 // A product and its epilogue. body[0] is the Conv, or the MatMul or Gemm. Each later node is the
 // only reader of the one before: up to two Adds (a bias, a residual), then up to one activation,
@@ -27,16 +29,17 @@ inline constexpr std::string_view kMatMul = "FusedMatMul";
 // The kinds below say in attributes what their inputs mean. An attribute that names an input holds
 // its position in `inputs`, and is absent where the body has no such term.
 
-/// (x - mean x) / sqrt(variance x + epsilon) * scale + bias, of inputs[0] over the axes from `axis`,
-/// which is negative. Attributes: the numbers `axis` and `epsilon`; the inputs `scale` and `bias`.
+/// (x - mean x) / sqrt(variance x + epsilon) * scale + bias, of inputs[0] over the axes from
+/// `axis`, which is negative. Attributes: the numbers `axis` and `epsilon`; the inputs `scale` and
+/// `bias`.
 inline constexpr std::string_view kLayerNorm = "LayerNorm";
 /// x / sqrt(mean x^2 + epsilon) * scale + bias, with the same attributes.
 inline constexpr std::string_view kRmsNorm = "RmsNorm";
 
-/// softmax(scale * query key + mask) value, over the last axis, with MatMul's broadcasting. `key` is
-/// the first product's right-hand side, so it is transposed already. Attributes: the inputs `query`,
-/// `key`, `value` and `mask`; the number `scale`; and `zeroes_nan`, 1 when weights that are NaN, as
-/// those of a wholly masked row are, are replaced by zero.
+/// softmax(scale * query key + mask) value, over the last axis, with MatMul's broadcasting. `key`
+/// is the first product's right-hand side, so it is transposed already. Attributes: the inputs
+/// `query`, `key`, `value` and `mask`; the number `scale`; and `zeroes_nan`, 1 when weights that
+/// are NaN, as those of a wholly masked row are, are replaced by zero.
 inline constexpr std::string_view kAttention = "Attention";
 
 }  // namespace pellucid::fused

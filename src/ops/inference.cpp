@@ -93,7 +93,8 @@ size_t count_symbols(const Facts& facts) {
 
 class GraphInference {
  public:
-  GraphInference(const Graph& graph, const Facts* outer) : outer_(outer) {
+  GraphInference(const Graph& graph, const Facts* outer, bool names_sizes)
+      : outer_(outer), names_sizes_(names_sizes) {
     for (const Initializer& initializer : graph.initializers) {
       result_.facts[initializer.name] = Fact::of(initializer.value);
     }
@@ -109,6 +110,18 @@ class GraphInference {
   GraphFacts take() { return std::move(result_); }
 
  private:
+  Dim new_symbol(const std::string& name) {
+    result_.symbol_names.push_back(name);
+    return Dim::symbol(std::ssize(result_.symbol_names) - 1);
+  }
+
+  void name_sizes(Fact& fact) {
+    if (!fact.dims) return;
+    for (Dim& dim : *fact.dims) {
+      if (dim.is_unknown()) dim = new_symbol("");
+    }
+  }
+
   void declare(const Declaration& input) {
     Fact& fact = result_.facts[input.name];
     fact = {};
@@ -120,8 +133,7 @@ class GraphInference {
       if (dimension.size && *dimension.size >= 0) {
         dims.emplace_back(*dimension.size);
       } else {
-        dims.push_back(Dim::symbol(std::ssize(result_.symbol_names)));
-        result_.symbol_names.push_back(dimension.name);
+        dims.push_back(new_symbol(dimension.name));
       }
     }
     fact.dims = std::move(dims);
@@ -161,6 +173,7 @@ class GraphInference {
       }
     }
     for (size_t i = 0; i < outputs.size(); ++i) {
+      if (names_sizes_) name_sizes(outputs[i]);
       if (node.has_output(i)) result_.facts[node.outputs[i]] = std::move(outputs[i]);
     }
   }
@@ -193,6 +206,7 @@ class GraphInference {
   }
 
   const Facts* outer_;
+  bool names_sizes_;
   GraphFacts result_;
 };
 
@@ -217,7 +231,11 @@ std::vector<Fact> infer_node(const Node& node, Inputs<Fact> inputs) {
 }
 
 GraphFacts infer_graph(const Graph& graph, const Facts* outer) {
-  return GraphInference(graph, outer).take();
+  return GraphInference(graph, outer, false).take();
+}
+
+GraphFacts infer_graph_naming_sizes(const Graph& graph) {
+  return GraphInference(graph, nullptr, true).take();
 }
 
 }  // namespace pellucid

@@ -14,8 +14,6 @@ namespace {
 /// How many more elements a node may write than it reads. A larger fill or broadcast is cheaper to
 /// repeat in each run than to store and load.
 constexpr int64_t kMostGrowthOfNode = int64_t{1} << 18;
-/// How far a graph's constants may grow beyond twice their size, in elements.
-constexpr int64_t kMostGrowthOfGraph = int64_t{1} << 24;
 
 /// Grows as a fact says more.
 int64_t knowledge(const Fact& fact) {
@@ -29,9 +27,7 @@ int64_t knowledge(const Fact& fact) {
 
 class ConstantFolder {
  public:
-  explicit ConstantFolder(GraphEditor& graph) : graph_(graph) {
-    for (const Initializer& initializer : graph.initializers()) room_ += initializer.value.size();
-  }
+  explicit ConstantFolder(GraphEditor& graph) : graph_(graph), room_(graph.room_for_constants()) {}
 
   bool fold(const Node& node) {
     const Operator* op = find_operator(node);
@@ -87,7 +83,10 @@ class ConstantFolder {
   std::optional<std::vector<Tensor>> computed_outputs(const Node& node) {
     if (!reads_only_constants(node) || !graph_.is_checked(node)) return std::nullopt;
     const std::optional<int64_t> growth = allowed_growth(node);
-    if (!growth) return std::nullopt;
+    if (!growth) {
+      graph_.decline(node, "its result is too large to store, or of unknown size");
+      return std::nullopt;
+    }
     std::vector<const Tensor*> inputs;
     inputs.reserve(node.inputs.size());
     for (const std::string& name : node.inputs) inputs.push_back(graph_.constant(name));
@@ -119,7 +118,7 @@ class ConstantFolder {
   }
 
   GraphEditor& graph_;
-  int64_t room_ = kMostGrowthOfGraph;
+  int64_t& room_;
   std::unordered_set<std::string> refined_;
 };
 

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <numbers>
 
 #include "ops/fused.h"
@@ -20,6 +21,7 @@ std::vector<Activation> activations() {
   const auto erf = [](const Pattern& a) { return Pattern::call("Erf", {a}); };
   const auto tanh = [](const Pattern& a) { return Pattern::call("Tanh", {a}); };
   const auto sigmoid = [](const Pattern& a) { return Pattern::call("Sigmoid", {a}); };
+  const auto hard_sigmoid = [](const Pattern& a) { return Pattern::call("HardSigmoid", {a}); };
   const auto pow = [](const Pattern& a, const Pattern& b) { return Pattern::call("Pow", {a, b}); };
   constexpr double kSqrt2 = std::numbers::sqrt2;
   constexpr double kSqrt2OverPi = kSqrt2 * std::numbers::inv_sqrtpi;
@@ -28,6 +30,7 @@ std::vector<Activation> activations() {
   const Pattern x = Pattern::variable(0);
   return {
       {fused::kSilu, "Sigmoid", x * sigmoid(x)},
+      {fused::kHardSwish, "HardSigmoid", x * hard_sigmoid(x)},
       {fused::kGelu, "Erf", x * (erf(x / kSqrt2) + 1) * 0.5},
       {fused::kGelu, "Erf", x * (erf(x * (1 / kSqrt2)) + 1) * 0.5},
       {fused::kGeluTanh, "Tanh", x * (tanh(kSqrt2OverPi * (x + kCubic * pow(x, 3))) + 1) * 0.5},
@@ -36,22 +39,20 @@ std::vector<Activation> activations() {
   };
 }
 
-/// In every formula, the main node leads to the result through at most an Add and two Muls.
-constexpr int kMostNodesAfterMain = 3;
+/// HardSigmoid's default slope is 1 / 5.
+bool is_gate_of_hard_swish(const Node& node) {
+  return std::abs(node.attributes.real("alpha", 0.2F) * 6 - 1) < 5e-6F &&
+         node.attributes.real("beta", 0.5F) == 0.5F;
+}
 
-bool fuse_around(GraphEditor& graph, const Node& main, const Activation& activation) {
-  if (!main.is(activation.main) || !graph.is_checked(main)) return false;
-  if (graph.fact(main.outputs[0]).type != ElementType::kFloat32) return false;
-  const Node* root = &main;
-  for (int step = 0; step < kMostNodesAfterMain; ++step) {
-    root = graph.sole_reader(root->outputs[0]);
-    if (root == nullptr || !graph.is_checked(*root)) return false;
-    const std::optional<Match> found = match(graph, activation.formula, *root);
-    if (!found || std::ranges::find(found->nodes, &main) == found->nodes.end()) continue;
-    fuse(graph, {activation.kind, found->nodes, &main, found->variables[0]});
-    return true;
-  }
-  return false;
+bool fuse_activation(GraphEditor& graph, const Node& root, const Activation& activation) {
+  const std::optional<Match> found = match(graph, activation.formula, root);
+  if (!found) return false;
+  const Node& main = found->last(activation.main);
+  if (activation.kind == fused::kHardSwish && !is_gate_of_hard_swish(main)) return false;
+  if (!gives_float32(graph, root)) return graph.decline(main, "its type is not float32");
+  fuse(graph, {activation.kind, found->nodes, &main, found->variables[0]});
+  return true;
 }
 
 }  // namespace
@@ -59,9 +60,9 @@ bool fuse_around(GraphEditor& graph, const Node& main, const Activation& activat
 int fuse_activations(GraphEditor& graph) {
   static const std::vector<Activation> kActivations = activations();
   return graph.rewrite_each([&](const Node& node) {
-    return std::ranges::any_of(kActivations, [&](const Activation& activation) {
-      return fuse_around(graph, node, activation);
-    });
+    return node.is("Mul") && std::ranges::any_of(kActivations, [&](const Activation& activation) {
+             return fuse_activation(graph, node, activation);
+           });
   });
 }
 

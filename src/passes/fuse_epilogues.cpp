@@ -15,19 +15,28 @@ bool is_activation(const Node& node) {
   static constexpr std::array<std::string_view, 9> kStandard = {
       "Clip", "Gelu", "HardSigmoid", "HardSwish", "LeakyRelu", "PRelu", "Relu", "Sigmoid", "Tanh"};
   return node.is_fused(fused::kGelu) || node.is_fused(fused::kGeluTanh) ||
-         node.is_fused(fused::kSilu) ||
+         node.is_fused(fused::kSilu) || node.is_fused(fused::kHardSwish) ||
          std::ranges::any_of(kStandard, [&](std::string_view type) { return node.is(type); });
+}
+
+void explain_shared_result(GraphEditor& graph, const Node& node) {
+  const std::string& result = node.outputs[0];
+  for (const Node* reader : graph.readers(result)) {
+    if (!is_activation(*reader) || reader->inputs[0] != result) continue;
+    graph.decline(node, "its output " + graph.other_use(result, {reader}));
+    return;
+  }
 }
 
 bool fuse_epilogue(GraphEditor& graph, const Node& product) {
   if (!product.is("Conv") && !product.is("MatMul") && !product.is("Gemm")) return false;
-  if (!graph.is_checked(product)) return false;
-  if (graph.fact(product.outputs[0]).type != ElementType::kFloat32) return false;
+  if (!graph.is_checked(product) || !gives_float32(graph, product)) return false;
 
   std::vector<const Node*> nodes = {&product};
   for (int adds = 0;; ++adds) {
     const std::string& result = nodes.back()->outputs[0];
     const Node* next = graph.sole_reader(result);
+    if (next == nullptr) explain_shared_result(graph, *nodes.back());
     if (next == nullptr || !graph.is_checked(*next)) break;
     if (is_activation(*next) && next->inputs[0] == result) nodes.push_back(next);
     if (!next->is("Add") || adds == kMostAdds) break;

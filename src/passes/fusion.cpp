@@ -1,5 +1,6 @@
 #include "passes/fusion.h"
 
+#include <algorithm>
 #include <unordered_set>
 
 namespace pellucid {
@@ -9,11 +10,16 @@ void absorb(Origin& origin, const Node& node) {
   origin.source_nodes.insert(origin.source_nodes.end(), names.begin(), names.end());
 }
 
+bool gives_float32(const GraphEditor& graph, const Node& node) {
+  return graph.fact(node.outputs[0]).type == ElementType::kFloat32;
+}
+
 void fuse(GraphEditor& graph, const Fusion& fusion) {
   const Node& last = *fusion.nodes.back();
   Node fused{.op_type = std::string(fusion.kind),
              .inputs = {fusion.first_input},
              .outputs = {last.outputs[0]},
+             .attributes = fusion.attributes,
              .opset = 1,
              .domain = std::string(kFusedDomain),
              .name = fusion.main->name,
@@ -27,6 +33,11 @@ void fuse(GraphEditor& graph, const Fusion& fusion) {
     known.insert(node->outputs[0]);
     absorb(fused.origin, *node);
     fused.body.push_back(*node);
+  }
+  for (const auto& [role, name] : fusion.roles) {
+    if (name.empty()) continue;
+    fused.attributes.set(role,
+                         int64_t{std::ranges::find(fused.inputs, name) - fused.inputs.begin()});
   }
   graph.replace(last, std::move(fused));
 }

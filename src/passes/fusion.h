@@ -2,6 +2,7 @@
 
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "passes/graph_editor.h"
@@ -20,7 +21,13 @@ struct Fusion {
   const Node* main = nullptr;
   /// Leads the fused node's inputs; the others follow in the order of their first use.
   std::string first_input;
+  Attributes attributes;
+  /// Attributes that hold the position of an input, with that value's name; "" leaves one out.
+  std::vector<std::pair<std::string_view, std::string>> roles;
 };
+
+/// Whether a checked node's result has the one type that the fused kernels serve.
+bool gives_float32(const GraphEditor& graph, const Node& node);
 
 /// Puts a fused node at the place of the last of the nodes, where all its inputs are ready.
 void fuse(GraphEditor& graph, const Fusion& fusion);

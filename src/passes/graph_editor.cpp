@@ -1,7 +1,6 @@
 #include "passes/graph_editor.h"
 
 #include <algorithm>
-#include <unordered_set>
 
 namespace pellucid {
 namespace {
@@ -11,27 +10,36 @@ void rename_output(Node& node, const std::string& from, const std::string& to) {
   if (node.is_fused()) rename_output(node.body.back(), from, to);
 }
 
-void drop_repeats(std::vector<std::string>& names) {
-  std::unordered_set<std::string> seen;
-  std::erase_if(names, [&](const std::string& name) { return !seen.insert(name).second; });
-}
-
 }  // namespace
 
-GraphEditor::GraphEditor(Graph& graph, GraphEditor* outer)
-    : graph_(graph),
-      outer_(outer),
-      facts_(infer_graph(graph, outer != nullptr ? &outer->facts_ : nullptr).facts),
-      removed_(graph.nodes.size()),
-      captures_(graph.nodes.size()),
-      used_output_(graph.nodes.size()) {
+GraphEditor::GraphEditor(Graph& graph, GraphEditor* outer) : graph_(graph), outer_(outer) {
+  for (const Initializer& constant : graph.initializers)
+    room_for_constants_ += constant.value.size();
+  index();
+}
+
+void GraphEditor::refresh() {
+  finish();
+  index();
+}
+
+void GraphEditor::index() {
+  facts_ =
+      (outer_ != nullptr ? infer_graph(graph_, &outer_->facts_) : infer_graph_naming_sizes(graph_))
+          .facts;
+  const size_t count = graph_.nodes.size();
+  removed_.assign(count, false);
+  captures_.assign(count, {});
+  used_output_.assign(count, 0);
+  values_.clear();
   values_.reserve(facts_.size());
-  for (const Declaration& input : graph.inputs) values_[input.name].is_input = true;
-  for (const Declaration& output : graph.outputs) values_[output.name].is_output = true;
-  for (size_t i = 0; i < graph.initializers.size(); ++i) {
-    values_[graph.initializers[i].name].initializer = i;
+  for (const Declaration& input : graph_.inputs) values_[input.name].is_input = true;
+  for (const Declaration& output : graph_.outputs) values_[output.name].is_output = true;
+  for (size_t i = 0; i < graph_.initializers.size(); ++i) {
+    values_[graph_.initializers[i].name].initializer = i;
   }
-  for (size_t at = 0; at < graph.nodes.size(); ++at) link(at);
+  for (size_t at = 0; at < count; ++at) link(at);
+  node_changes_.clear();
 }
 
 void GraphEditor::finish() {
@@ -95,6 +103,24 @@ bool GraphEditor::is_used_only_by(const std::string& name,
   });
 }
 
+std::vector<const Node*> GraphEditor::readers(const std::string& name) const {
+  std::vector<const Node*> nodes;
+  for (const Read& read : value(name).reads) nodes.push_back(&graph_.nodes[read.first]);
+  return nodes;
+}
+
+std::string GraphEditor::other_use(const std::string& name,
+                                   const std::vector<const Node*>& nodes) const {
+  const Value& found = value(name);
+  if (found.is_output) return "is also an output of the graph";
+  for (const Read& read : found.reads) {
+    const Node& reader = graph_.nodes[read.first];
+    if (std::ranges::find(nodes, &reader) == nodes.end())
+      return "is also read by " + reader.label();
+  }
+  return "is read twice";
+}
+
 int GraphEditor::rewrite_each(const Rule& rule, Order order) {
   int rewrites = 0;
   const size_t count = graph_.nodes.size();
@@ -139,6 +165,21 @@ bool GraphEditor::bypass(const Node& node, const std::string& source) {
   return true;
 }
 
+bool GraphEditor::merge(const Node& node, const Node& twin) {
+  if (node.outputs.size() == 1) return bypass(node, std::string(twin.outputs[0]));
+  const auto is_output = [&](const std::string& name) { return value(name).is_output; };
+  if (std::ranges::any_of(node.outputs, is_output)) return false;
+  remove(position(node));
+  for (size_t i = 0; i < node.outputs.size(); ++i) redirect_reads(node.outputs[i], twin.outputs[i]);
+  return true;
+}
+
+std::string GraphEditor::new_constant(const std::string& stem, Tensor constant) {
+  std::string name = fresh_name(stem);
+  add_constant(name, std::move(constant));
+  return name;
+}
+
 std::string GraphEditor::revise_constant(const std::string& name, Tensor revised) {
   const size_t index = value(name).initializer;
   if (index != kNowhere && sole_reader(name) != nullptr) {
@@ -146,9 +187,7 @@ std::string GraphEditor::revise_constant(const std::string& name, Tensor revised
     graph_.initializers[index].value = std::move(revised);
     return name;
   }
-  std::string fresh = fresh_name(name);
-  add_constant(fresh, std::move(revised));
-  return fresh;
+  return new_constant(name, std::move(revised));
 }
 
 void GraphEditor::refine(const std::string& name, Fact fact) { facts_[name] = std::move(fact); }
@@ -158,6 +197,23 @@ int GraphEditor::remove_unused() {
     if (entry.reads.empty()) abandoned_.push_back(name);
   }
   return remove_abandoned();
+}
+
+int64_t& GraphEditor::room_for_constants() {
+  return outer_ != nullptr ? outer_->room_for_constants() : room_for_constants_;
+}
+
+bool GraphEditor::decline(const Node& node, std::string reason) {
+  near_misses_.push_back({node.origin.name, node.origin.op_type, std::move(reason)});
+  return false;
+}
+
+void GraphEditor::report_to(PassReport& report) {
+  for (const auto& [op_type, change] : std::exchange(node_changes_, {})) {
+    if ((report.node_changes[op_type] += change) == 0) report.node_changes.erase(op_type);
+  }
+  for (NearMiss& miss : std::exchange(near_misses_, {}))
+    report.near_misses.push_back(std::move(miss));
 }
 
 const GraphEditor::Value& GraphEditor::value(const std::string& name) const {
@@ -182,6 +238,7 @@ void GraphEditor::add_constant(const std::string& name, Tensor constant) {
 
 void GraphEditor::link(size_t at) {
   const Node& node = graph_.nodes[at];
+  ++node_changes_[node.op_type];
   captures_[at] = captured_names(node);
   size_t slot = 0;
   for (const auto* names : {&node.inputs, &std::as_const(captures_[at])}) {
@@ -197,6 +254,7 @@ void GraphEditor::link(size_t at) {
 
 void GraphEditor::unlink(size_t at) {
   const Node& node = graph_.nodes[at];
+  --node_changes_[node.op_type];
   size_t slot = 0;
   for (const auto* names : {&node.inputs, &std::as_const(captures_[at])}) {
     for (const std::string& name : *names) {
@@ -249,7 +307,6 @@ void GraphEditor::redirect_reads(const std::string& from, const std::string& to)
     if (reader.is_fused()) {
       unlink(at);
       rename_reads(reader, names_from({{from, to}}));
-      drop_repeats(reader.inputs);
       link(at);
       continue;
     }

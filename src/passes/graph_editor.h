@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <functional>
+#include <map>
 #include <optional>
 #include <set>
 #include <string>
@@ -12,6 +13,7 @@
 #include "graph/graph.h"
 #include "graph/rename.h"
 #include "ops/inference.h"
+#include "passes/optimizer.h"
 
 namespace pellucid {
 
@@ -29,6 +31,8 @@ class GraphEditor {
   /// `outer` edits the graph around a subgraph. `graph` is not usable again until finish().
   explicit GraphEditor(Graph& graph, GraphEditor* outer = nullptr);
   void finish();
+  /// Infers the graph anew, which may show more than before the edits. References to nodes end.
+  void refresh();
 
   const std::vector<Initializer>& initializers() const { return graph_.initializers; }
 
@@ -51,6 +55,11 @@ class GraphEditor {
   /// Whether nothing but `nodes` uses the value.
   bool is_used_only_by(const std::string& name, const std::vector<const Node*>& nodes) const;
 
+  /// One entry for each read, in graph order.
+  std::vector<const Node*> readers(const std::string& name) const;
+  /// Why is_used_only_by() is false, to end a sentence: "is also read by node 'a' (Add)".
+  std::string other_use(const std::string& name, const std::vector<const Node*>& nodes) const;
+
   /// Offers each node to `rule`, and returns how many it rewrote. After each rewrite, the nodes and
   /// constants that it left unused are removed. The edits below are for rules to make.
   int rewrite_each(const Rule& rule, Order order = Order::kForward);
@@ -62,6 +71,12 @@ class GraphEditor {
   /// Removes a node whose first output equals `source`, and whose others are unused. Declines when
   /// only that node can give an output of the graph its name.
   bool bypass(const Node& node, const std::string& source);
+  /// Removes a node whose outputs all equal those of the earlier `twin`. May decline, as bypass().
+  bool merge(const Node& node, const Node& twin);
+  /// A name that no value has.
+  std::string fresh_name(const std::string& stem);
+  /// Stores a constant that a node is about to read, and returns its fresh name.
+  std::string new_constant(const std::string& stem, Tensor constant);
   /// Stores what one reader of the constant `name` is about to read instead, and returns its name:
   /// the same unless the constant is shared.
   std::string revise_constant(const std::string& name, Tensor revised);
@@ -70,6 +85,15 @@ class GraphEditor {
 
   /// Removes every node and constant that no output depends on, and returns their number.
   int remove_unused();
+
+  /// How many elements folding may still add to the constants of the main graph and its subgraphs:
+  /// at first, as many as there are and 2^24 more.
+  int64_t& room_for_constants();
+
+  /// Records why `node` is left as it is. Returns false, for a rule to pass on.
+  bool decline(const Node& node, std::string reason);
+  /// Moves into `report` the node changes and near misses since the last call.
+  void report_to(PassReport& report);
 
  private:
   static constexpr size_t kNowhere = static_cast<size_t>(-1);
@@ -87,9 +111,9 @@ class GraphEditor {
 
   const Value& value(const std::string& name) const;
   size_t position(const Node& node) const;
-  std::string fresh_name(const std::string& stem);
   void add_constant(const std::string& name, Tensor constant);
 
+  void index();
   void link(size_t at);
   void unlink(size_t at);
   void remove(size_t at);
@@ -113,6 +137,9 @@ class GraphEditor {
   std::vector<std::string> abandoned_;
   /// Made on first use by the outermost editor, which serves all its subgraphs.
   std::optional<FreshNames> fresh_names_;
+  int64_t room_for_constants_ = int64_t{1} << 24;
+  std::map<std::string, int> node_changes_;
+  std::vector<NearMiss> near_misses_;
 };
 
 }  // namespace pellucid

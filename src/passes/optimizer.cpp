@@ -1,7 +1,9 @@
 #include "passes/optimizer.h"
 
+#include <algorithm>
 #include <array>
 
+#include "core/fail.h"
 #include "graph/subgraphs.h"
 #include "passes/passes.h"
 
@@ -14,59 +16,141 @@ constexpr std::array kPasses = {
     // First, so that an unused reader stops no rewrite. Later passes clear up after themselves.
     Pass{"remove_unused", kBasic, remove_unused},
     Pass{"fold_constants", kBasic, fold_constants},
+    Pass{"fold_shapes", kBasic, fold_shapes},
     Pass{"remove_no_ops", kBasic, remove_no_ops},
+    Pass{"remove_duplicates", kBasic, remove_duplicates},
+    Pass{"collapse_chains", kBasic, collapse_chains},
+    Pass{"fold_pads", kBasic, fold_pads},
     Pass{"fold_batch_norms", kBasic, fold_batch_norms},
-    // Before the epilogues, which would take the Sigmoid or Add of an activation.
+    Pass{"fold_arithmetic", kBasic, fold_arithmetic},
+    // Each before those that would take a part of its formula: attention a Mul, an epilogue an Add.
     Pass{"fuse_activations", kExtended, fuse_activations},
+    Pass{"fuse_norms", kExtended, fuse_norms},
+    Pass{"fuse_attention", kExtended, fuse_attention},
     Pass{"fuse_epilogues", kExtended, fuse_epilogues},
 };
 
-class Optimizer {
- public:
-  explicit Optimizer(OptimizationLevel level) : level_(level) {}
+/// Exported models need two to four. The bound keeps the time linear for any graph.
+constexpr int kMostRounds = 32;
 
-  /// Returns whether anything changed.
-  bool run(Graph& graph, GraphEditor* outer) const {
-    GraphEditor editor(graph, outer);
-    // Subgraphs gain from the constants folded around them, and may then let go of a value that
-    // stood in the way of a rewrite here.
-    const int rewrites = run_passes(editor);
-    const int changed_nodes =
-        editor.rewrite_each([&](const Node& node) { return run_on_subgraphs(editor, node); });
-    if (changed_nodes > 0) run_passes(editor);
-    editor.finish();
-    return rewrites + changed_nodes > 0;
+void require_known(const std::string& name, std::span<const Pass> passes) {
+  if (std::ranges::find(passes, name, &Pass::name) != passes.end()) return;
+  std::string known;
+  for (const Pass& pass : passes) known += (known.empty() ? "" : ", ") + std::string(pass.name);
+  fail(ErrorKind::kInvalidArgument, "there is no pass '{}'; the passes are {}", name, known);
+}
+
+void append_unfused(std::vector<Node>& from, std::vector<Node>& to);
+
+/// Puts each fused node's body in its place, as loading a saved file does.
+void unfuse(Graph& graph) {
+  std::vector<Node> nodes;
+  nodes.reserve(graph.nodes.size());
+  append_unfused(graph.nodes, nodes);
+  graph.nodes = std::move(nodes);
+}
+
+void append_unfused(std::vector<Node>& from, std::vector<Node>& to) {
+  for (Node& node : from) {
+    if (node.is_fused()) {
+      append_unfused(node.body, to);
+    } else {
+      edit_subgraphs(node, unfuse);
+      to.push_back(std::move(node));
+    }
   }
+}
+
+/// Passes that run together, with their reports.
+class Phase {
+ public:
+  void add(const Pass& pass) {
+    passes_.push_back(pass);
+    reports_.push_back({.name = std::string(pass.name)});
+  }
+
+  /// Runs each pass once on the graph and on its subgraphs. Returns whether anything changed.
+  bool run_round(GraphEditor& editor) {
+    for (PassReport& report : reports_) report.near_misses.clear();
+    return !passes_.empty() && run_on(editor);
+  }
+
+  const std::vector<PassReport>& reports() const { return reports_; }
 
  private:
-  int run_passes(GraphEditor& editor) const {
+  bool run_on(GraphEditor& editor) {
     int rewrites = 0;
-    for (const Pass& pass : kPasses) {
-      if (pass.level <= level_) rewrites += pass.run(editor);
+    for (size_t i = 0; i < passes_.size(); ++i) {
+      const int count = passes_[i].run(editor);
+      reports_[i].rewrites += count;
+      editor.report_to(reports_[i]);
+      rewrites += count;
     }
-    return rewrites;
+    // Afterwards, so that subgraphs gain from the constants folded around them.
+    rewrites += editor.rewrite_each([&](const Node& node) { return run_inside(editor, node); });
+    // What only a subgraph read has gone with that read.
+    editor.report_to(reports_.front());
+    return rewrites > 0;
   }
 
-  bool run_on_subgraphs(GraphEditor& editor, const Node& node) const {
+  bool run_inside(GraphEditor& editor, const Node& node) {
     int subgraphs = 0;
     for_each_subgraph(node, [&](const Graph& /*subgraph*/) { ++subgraphs; });
     if (subgraphs == 0) return false;
     Node edited = node;
     bool changed = false;
-    edit_subgraphs(edited, [&](Graph& subgraph) { changed |= run(subgraph, &editor); });
+    edit_subgraphs(edited, [&](Graph& subgraph) {
+      GraphEditor inner(subgraph, &editor);
+      changed |= run_on(inner);
+      inner.finish();
+    });
     if (changed) editor.replace(node, std::move(edited));
     return changed;
   }
 
-  OptimizationLevel level_;
+  std::vector<Pass> passes_;
+  std::vector<PassReport> reports_;
 };
 
 }  // namespace
 
 std::span<const Pass> all_passes() { return kPasses; }
 
+std::vector<PassReport> optimize(Graph& graph, const OptimizerOptions& options,
+                                 std::span<const Pass> passes) {
+  const std::vector<std::string>& disabled = options.disabled_passes;
+  for (const std::string& name : disabled) require_known(name, passes);
+  if (options.level == kNone) return {};
+
+  Phase simplification;
+  Phase fusion;
+  for (const Pass& pass : passes) {
+    if (pass.level > options.level) continue;
+    if (std::ranges::find(disabled, pass.name) != disabled.end()) continue;
+    (pass.level <= kBasic ? simplification : fusion).add(pass);
+  }
+
+  // Fusion only groups the nodes of a graph that is as simple as it gets. So the bodies, put back
+  // in their places, leave nothing to simplify, and are grouped in the same way again.
+  unfuse(graph);
+  GraphEditor editor(graph);
+  for (int round = 0; round < kMostRounds && simplification.run_round(editor); ++round) {
+    editor.refresh();
+  }
+  fusion.run_round(editor);
+  editor.finish();
+
+  std::vector<PassReport> reports = simplification.reports();
+  reports.insert(reports.end(), fusion.reports().begin(), fusion.reports().end());
+  return reports;
+}
+
+std::vector<PassReport> optimize(Graph& graph, const OptimizerOptions& options) {
+  return optimize(graph, options, kPasses);
+}
+
 void optimize(Graph& graph, OptimizationLevel level) {
-  if (level != kNone) Optimizer(level).run(graph, nullptr);
+  optimize(graph, OptimizerOptions{.level = level});
 }
 
 }  // namespace pellucid

@@ -10,7 +10,8 @@ namespace pellucid {
 
 struct Pass {
   std::string_view name;
-  /// The lowest level that runs it.
+  /// The lowest level that runs it. The basic passes repeat until none finds more to do; then the
+  /// others run once.
   OptimizationLevel level = OptimizationLevel::kBasic;
   /// Returns how many rewrites it made. It is right whichever other passes have run.
   int (*run)(GraphEditor& graph) = nullptr;
@@ -19,18 +20,32 @@ struct Pass {
 /// In the order in which they run.
 std::span<const Pass> all_passes();
 
-// Each is in the file of its name.
+// Each is in the file of its name, but for the two of fold_channel_maps.cpp.
 
 /// Nodes and constants that no output depends on.
 int remove_unused(GraphEditor& graph);
 /// Nodes whose outputs are the same in every run become initializers.
 int fold_constants(GraphEditor& graph);
+/// Shape arithmetic whose result is there already, or that a Reshape can do without.
+int fold_shapes(GraphEditor& graph);
 /// Nodes that hand on their input unchanged.
 int remove_no_ops(GraphEditor& graph);
-/// A BatchNormalization goes into the weights and bias of the Conv before it.
+/// Nodes that repeat an earlier one.
+int remove_duplicates(GraphEditor& graph);
+/// A Transpose of a Transpose, or a Reshape of a Reshape, becomes one node or none.
+int collapse_chains(GraphEditor& graph);
+/// A Pad goes into the padding of the Conv or pooling after it.
+int fold_pads(GraphEditor& graph);
+/// A BatchNormalization goes into the weights and bias of the node before it.
 int fold_batch_norms(GraphEditor& graph);
+/// So does a Mul, Div, Add or Sub with one constant for each channel.
+int fold_arithmetic(GraphEditor& graph);
 /// Activations that are written as several nodes.
 int fuse_activations(GraphEditor& graph);
+/// LayerNorm and RMSNorm that are written as several nodes.
+int fuse_norms(GraphEditor& graph);
+/// Two products with a Softmax between them.
+int fuse_attention(GraphEditor& graph);
 /// A Conv, MatMul or Gemm with the bias, residual and activation after it.
 int fuse_epilogues(GraphEditor& graph);
 

@@ -55,11 +55,12 @@ Goal part(const Pattern& pattern, Terms terms, const std::string& value) {
 /// state as it found it.
 class Search {
  public:
-  explicit Search(const GraphEditor& graph) : graph_(graph) {}
+  explicit Search(GraphEditor& graph) : graph_(graph) {}
 
   std::optional<Match> run(const Pattern& pattern, const Node& root) {
-    if (!solve_with({whole(pattern, root.outputs[0])})) return std::nullopt;
-    return std::move(match_);
+    if (solve_with({whole(pattern, root.outputs[0])})) return std::move(match_);
+    if (shared_ != nullptr) graph_.decline(*shared_, "its output " + other_use_);
+    return std::nullopt;
   }
 
  private:
@@ -74,33 +75,47 @@ class Search {
     if (goals_.empty()) return accept();
     const Goal goal = goals_.back();
     goals_.pop_back();
-    const Pattern::Kind kind = goal.pattern->kind;
-    if (kind == Pattern::Kind::kVariable ? solve_variable(goal)
-        : kind == Pattern::Kind::kNumber ? solve_number(goal)
-                                         : solve_call(goal)) {
-      return true;
-    }
+    if (solve(goal)) return true;
     goals_.push_back(goal);
     return false;
   }
 
-  bool solve_variable(const Goal& goal) {
-    std::vector<std::string>& variables = match_.variables;
-    const size_t index = goal.pattern->index;
-    if (variables.size() <= index) variables.resize(index + 1);
-    if (!variables[index].empty()) return variables[index] == *goal.value && solve();
-    variables[index] = *goal.value;
-    if (solve()) return true;
-    variables[index].clear();
+  bool solve(const Goal& goal) {
+    switch (goal.pattern->kind) {
+      case Pattern::Kind::kVariable:
+        return solve_variable(goal);
+      case Pattern::Kind::kScalar:
+      case Pattern::Kind::kNumber:
+        return solve_constant(goal);
+      case Pattern::Kind::kCall:
+        return solve_call(goal);
+      case Pattern::Kind::kChoice:
+        return std::ranges::any_of(goal.pattern->operands, [&](const Pattern& choice) {
+          return solve(whole(choice, *goal.value));
+        });
+    }
     return false;
   }
 
-  bool solve_number(const Goal& goal) {
+  bool solve_variable(const Goal& goal) {
+    std::string& variable = match_.variables.at(goal.pattern->index);
+    if (!variable.empty()) return variable == *goal.value && solve();
+    variable = *goal.value;
+    const int rank = goal.pattern->kind == Pattern::Kind::kScalar ? 0 : graph_.least_rank(variable);
+    const int before = std::exchange(variable_rank_, std::max(variable_rank_, rank));
+    if (solve()) return true;
+    variable_rank_ = before;
+    variable.clear();
+    return false;
+  }
+
+  bool solve_constant(const Goal& goal) {
     const Tensor* value = graph_.constant(*goal.value);
     if (value == nullptr || value->size() != 1) return false;
-    if (!stands_for(to_doubles(*value)[0], goal.pattern->number)) return false;
+    const bool is_number = goal.pattern->kind == Pattern::Kind::kNumber;
+    if (is_number && !stands_for(to_doubles(*value)[0], goal.pattern->number)) return false;
     const int before = std::exchange(number_rank_, std::max(number_rank_, value->rank()));
-    if (solve()) return true;
+    if (is_number ? solve() : solve_variable(goal)) return true;
     number_rank_ = before;
     return false;
   }
@@ -129,9 +144,9 @@ class Search {
   }
 
   bool solve_operands(const Pattern& pattern, const Node& node) {
-    if (node.inputs.size() != pattern.operands.size()) return false;
+    if (node.inputs.size() < pattern.operands.size()) return false;
     std::vector<Goal> goals;
-    for (size_t i = 0; i < node.inputs.size(); ++i) {
+    for (size_t i = 0; i < pattern.operands.size(); ++i) {
       if (!node.has_input(i)) return false;
       goals.push_back(whole(pattern.operands[i], node.inputs[i]));
     }
@@ -140,15 +155,16 @@ class Search {
 
   /// Whether the nodes found can be replaced as a whole.
   bool accept() {
-    int rank = 0;
     for (const std::string& name : match_.variables) {
       if (std::ranges::find(nodes_, graph_.producer(name)) != nodes_.end()) return false;
-      rank = std::max(rank, graph_.least_rank(name));
     }
-    if (number_rank_ > rank) return false;
+    if (number_rank_ > variable_rank_) return false;
     for (const Node* node : nodes_) {
       for (size_t i = node == nodes_.front() ? 1 : 0; i < node->outputs.size(); ++i) {
-        if (!graph_.is_used_only_by(node->outputs[i], nodes_)) return false;
+        if (graph_.is_used_only_by(node->outputs[i], nodes_)) continue;
+        shared_ = node;
+        other_use_ = graph_.other_use(node->outputs[i], nodes_);
+        return false;
       }
     }
     // The nodes lie in one array, in graph order.
@@ -157,12 +173,16 @@ class Search {
     return true;
   }
 
-  const GraphEditor& graph_;
+  GraphEditor& graph_;
   std::vector<Goal> goals_;
   /// As visited: the root first, and some perhaps twice.
   std::vector<const Node*> nodes_;
   int number_rank_ = 0;
+  int variable_rank_ = 0;
   Match match_;
+  /// The node whose output stood in the way of the last try that had found the whole formula.
+  const Node* shared_ = nullptr;
+  std::string other_use_;
 };
 
 }  // namespace
@@ -171,6 +191,12 @@ Pattern Pattern::variable(size_t index) {
   Pattern pattern = 0;
   pattern.kind = Kind::kVariable;
   pattern.index = index;
+  return pattern;
+}
+
+Pattern Pattern::scalar(size_t index) {
+  Pattern pattern = variable(index);
+  pattern.kind = Kind::kScalar;
   return pattern;
 }
 
@@ -184,14 +210,29 @@ Pattern Pattern::call(std::string_view op_type, std::vector<Pattern> operands) {
 
 Pattern operator+(Pattern a, Pattern b) { return combine("Add", std::move(a), std::move(b)); }
 
+Pattern operator-(Pattern a, Pattern b) {
+  return Pattern::call("Sub", {std::move(a), std::move(b)});
+}
+
 Pattern operator*(Pattern a, Pattern b) { return combine("Mul", std::move(a), std::move(b)); }
 
 Pattern operator/(Pattern a, Pattern b) {
   return Pattern::call("Div", {std::move(a), std::move(b)});
 }
 
-std::optional<Match> match(const GraphEditor& graph, const Pattern& pattern, const Node& root) {
-  if (!root.is(pattern.op_type) || !root.has_output(0)) return std::nullopt;
+Pattern operator|(Pattern a, Pattern b) {
+  Pattern choice = Pattern::call("", {std::move(a), std::move(b)});
+  choice.kind = Pattern::Kind::kChoice;
+  return choice;
+}
+
+const Node& Match::last(std::string_view op_type) const {
+  return **std::find_if(nodes.rbegin(), nodes.rend(),
+                        [&](const Node* node) { return node->is(op_type); });
+}
+
+std::optional<Match> match(GraphEditor& graph, const Pattern& pattern, const Node& root) {
+  if (!root.has_output(0)) return std::nullopt;
   return Search(graph).run(pattern, root);
 }
 
