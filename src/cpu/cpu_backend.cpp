@@ -55,6 +55,7 @@ class CpuBackend final : public Backend {
   bool lower(const Node& node, PlanBuilder& builder) const override {
     const Target target{builder, kernels_};
     if (node.is("Concat")) return lower_concat(node, target);
+    if (node.is("Where")) return lower_where(node, target);
     if (!node.has_input(0) || !target.holds_floats(node.inputs[0]) || !node.has_output(0) ||
         !target.holds_floats(node.outputs[0])) {
       return false;

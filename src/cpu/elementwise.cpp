@@ -6,6 +6,7 @@
 #include "core/convert.h"
 #include "cpu/formula.h"
 #include "cpu/functions.h"
+#include "cpu/loop_nest.h"
 #include "ops/arguments.h"
 
 namespace pellucid::cpu {
@@ -65,6 +66,38 @@ bool lower_elementwise(const Node& node, const Target& target) {
     result = formula.apply(*operation, result, formula.input(streamed(name, output, builder)));
   }
   formula.emit(target, output);
+  builder.name_kernel("elementwise");
+  return true;
+}
+
+bool lower_where(const Node& node, const Target& target) {
+  if (!target.holds_floats(node.outputs[0])) return false;
+  PlanBuilder& builder = target.builder;
+  const Shape shape = target.shape(node.outputs[0]);
+  const Operand output =
+      builder.output(node.outputs[0], prevailing_order(node.inputs, shape, builder));
+  std::vector<Layout> layouts;
+  std::vector<Address> addresses;
+  for (const std::string& name : node.inputs) {
+    const Operand input = streamed(name, output, builder);
+    layouts.push_back(input.broadcast(shape));
+    addresses.push_back(input.address);
+  }
+  layouts.push_back(output);
+  addresses.push_back(output.address);
+
+  builder.emit([select = target.kernels.select, nest = LoopNest(layouts, output.order()),
+                addresses](const Frame& frame) {
+    nest.for_each_piece(frame.threads, [&](const LoopNest::Piece& piece, int) {
+      const auto start = [&](size_t i) { return frame.at(addresses[i]) + nest.offset(i, piece); };
+      const auto source = [&](size_t i) {
+        return kernels::Source{start(i), nest.row_stride(i), nest.column_stride(i) == 0};
+      };
+      select({frame.at<uint8_t>(addresses[0]) + nest.offset(0, piece), nest.row_stride(0),
+              nest.column_stride(0) == 0},
+             source(1), source(2), {start(3), nest.row_stride(3), piece.rows, piece.columns});
+    });
+  });
   builder.name_kernel("elementwise");
   return true;
 }

@@ -26,13 +26,17 @@ std::optional<Value> look_up(const std::array<Named<Value>, kSize>& table, std::
 
 constexpr auto kFunctions = std::to_array<Named<Function>>({
     {"Abs", {Unary::kAbs}},
+    {"Ceil", {Unary::kCeil}},
     {"Erf", {Unary::kErf}},
     {"Exp", {Unary::kExp}},
+    {"Floor", {Unary::kFloor}},
     {"HardSwish", {Unary::kHardSwish}},
+    {"Log", {Unary::kLog}},
     {"Neg", {Unary::kNeg}},
     {"Reciprocal", {Unary::kReciprocal}},
     {"Relu", {Unary::kClamp, 0, std::numeric_limits<float>::infinity()}},
     {"Sigmoid", {Unary::kSigmoid}},
+    {"Softplus", {Unary::kSoftplus}},
     {"Sqrt", {Unary::kSqrt}},
     {"Tanh", {Unary::kTanh}},
 });
@@ -54,9 +58,11 @@ constexpr auto kOperations = std::to_array<Named<Binary>>({
     {"Sum", Binary::kAdd},
 });
 
-bool is_square(const Node& node, PlanBuilder& builder) {
-  const Tensor* exponent = builder.constant(node.inputs[1]);
-  return exponent != nullptr && exponent->size() == 1 && to_doubles(*exponent).front() == 2;
+std::optional<Function> power(const Tensor* exponent) {
+  if (exponent == nullptr || exponent->size() != 1) return std::nullopt;
+  const double value = to_doubles(*exponent).front();
+  if (value != 2 && value != 3) return std::nullopt;
+  return Function{value == 2 ? Unary::kSquare : Unary::kCube};
 }
 
 }  // namespace
@@ -79,7 +85,8 @@ std::optional<Function> function_of(const Node& node, PlanBuilder& builder) {
                     attributes.real("beta", 0.5F)};
   }
   if (node.is("LeakyRelu")) return Function{Unary::kLeakyRelu, attributes.real("alpha", 0.01F)};
-  if (node.is("Pow") && is_square(node, builder)) return Function{Unary::kSquare};
+  if (node.is("Pow")) return power(builder.constant(node.inputs[1]));
+  if (node.is("Elu")) return Function{Unary::kElu, attributes.real("alpha", 1)};
   return look_up(kFunctions, node.op_type);
 }
 

@@ -26,8 +26,9 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   pellucid_kernels(avx2 HWY_AVX2 -march=x86-64-v3)
   pellucid_kernels(avx512 HWY_AVX3 -march=skylake-avx512)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
-  # g++'s early scheduling spills the accumulators of a tile.
-  pellucid_kernels(neon HWY_NEON $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
+  # Highway 1.0 inlines only into code that may use AES. No kernel does, so a Raspberry Pi 4, which
+  # lacks it, runs them. g++'s early scheduling spills the accumulators of a tile.
+  pellucid_kernels(neon HWY_NEON -march=armv8-a+crypto $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
 else()
   message(FATAL_ERROR "Pellucid supports x86-64 and AArch64, not ${CMAKE_SYSTEM_PROCESSOR}.")
 endif()

@@ -63,12 +63,20 @@ void unary(Function function, Source x, Block y) {
       return map(x, y, [](Vector v) { return v; });
     case Unary::kAbs:
       return map(x, y, [](Vector v) { return hn::Abs(v); });
+    case Unary::kCeil:
+      return map(x, y, [](Vector v) { return hn::Ceil(v); });
     case Unary::kClamp:
       return map(x, y, [=](Vector v) { return clamp(v, splat(alpha), splat(beta)); });
+    case Unary::kCube:
+      return map(x, y, [](Vector v) { return v * v * v; });
+    case Unary::kElu:
+      return map(x, y, [=](Vector v) { return elu(v, splat(alpha)); });
     case Unary::kErf:
       return map(x, y, [](Vector v) { return erf(v); });
     case Unary::kExp:
       return map(x, y, [](Vector v) { return exp(v); });
+    case Unary::kFloor:
+      return map(x, y, [](Vector v) { return hn::Floor(v); });
     case Unary::kGelu:
       return map(x, y, [](Vector v) { return gelu(v); });
     case Unary::kGeluTanh:
@@ -79,6 +87,8 @@ void unary(Function function, Source x, Block y) {
       return map(x, y, [](Vector v) { return v * hard_sigmoid(v, splat(1.0F / 6), splat(0.5F)); });
     case Unary::kLeakyRelu:
       return map(x, y, [=](Vector v) { return leaky(v, splat(alpha)); });
+    case Unary::kLog:
+      return map(x, y, [](Vector v) { return log(v); });
     case Unary::kNeg:
       return map(x, y, [](Vector v) { return hn::Neg(v); });
     case Unary::kReciprocal:
@@ -87,6 +97,8 @@ void unary(Function function, Source x, Block y) {
       return map(x, y, [](Vector v) { return times_sigmoid(splat(1), v); });
     case Unary::kSilu:
       return map(x, y, [](Vector v) { return times_sigmoid(v, v); });
+    case Unary::kSoftplus:
+      return map(x, y, [](Vector v) { return softplus(v); });
     case Unary::kSqrt:
       return map(x, y, [](Vector v) { return hn::Sqrt(v); });
     case Unary::kSquare:
@@ -112,6 +124,31 @@ void binary(Binary operation, Source a, Source b, Block y) {
       return combine(a, b, y, [](Vector u, Vector v) { return maximum(u, v); });
     case Binary::kPRelu:
       return combine(a, b, y, [](Vector u, Vector v) { return leaky(u, v); });
+  }
+}
+
+HWY_FLATTEN void select(Condition condition, Source yes, Source no, Block y) {
+  constexpr hn::RebindToSigned<Tag> kIntegers;
+  for (int64_t row = 0; row < y.rows; ++row) {
+    const uint8_t* flags = condition.data + row * condition.stride;
+    const auto value = [row](const Source& source, auto lanes, int64_t i) {
+      const float* from = source.data + row * source.stride;
+      return source.repeats ? splat(*from) : lanes.load(from + i);
+    };
+    for_each_vector(y.columns, [&](auto lanes, int64_t i) {
+      uint8_t gathered[kLanes] = {};
+      const uint8_t* bytes = condition.repeats ? flags : flags + i;
+      if (condition.repeats || i + kLanes > y.columns) {
+        for (int64_t k = 0; k < lesser(kLanes, y.columns - i); ++k) {
+          gathered[k] = bytes[condition.repeats ? 0 : k];
+        }
+        bytes = gathered;
+      }
+      const auto wide = hn::PromoteTo(kIntegers, hn::LoadU(hn::Rebind<uint8_t, Tag>(), bytes));
+      lanes.store(hn::IfThenElse(hn::RebindMask(kTag, wide == hn::Zero(kIntegers)),
+                                 value(no, lanes, i), value(yes, lanes, i)),
+                  y.data + row * y.stride + i);
+    });
   }
 }
 

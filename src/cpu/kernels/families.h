@@ -30,6 +30,7 @@ struct WinogradTransforms {
 
 void unary(Function function, Source x, Block y);
 void binary(Binary operation, Source a, Source b, Block y);
+void select(Condition condition, Source yes, Source no, Block y);
 void transpose(Source x, Block y);
 
 void reduce_rows(Reduction kind, Source x, int64_t rows, int64_t length, float scale, float* y);

@@ -19,25 +19,38 @@ struct Block {
 struct Source {
   const float* data = nullptr;
   int64_t stride = 0;
-  /// Each row is one value, repeated. Only unary() and binary() allow it.
+  /// Each row is one value, repeated. Only the elementwise kernels allow it.
+  bool repeats = false;
+};
+
+/// Booleans to read, like a Source.
+struct Condition {
+  const uint8_t* data = nullptr;
+  int64_t stride = 0;
   bool repeats = false;
 };
 
 enum class Unary {
   kIdentity,
   kAbs,
+  kCeil,
   kClamp,  ///< To [alpha, beta].
+  kCube,
+  kElu,  ///< alpha (e^x - 1) below zero.
   kErf,
   kExp,
+  kFloor,
   kGelu,
   kGeluTanh,
   kHardSigmoid,  ///< alpha x + beta, clamped to [0, 1].
   kHardSwish,
   kLeakyRelu,  ///< alpha x below zero.
+  kLog,
   kNeg,
   kReciprocal,
   kSigmoid,
   kSilu,
+  kSoftplus,
   kSqrt,
   kSquare,
   kTanh,
@@ -190,6 +203,7 @@ struct Kernels {
 
   void (*unary)(Function function, Source x, Block y);
   void (*binary)(Binary operation, Source a, Source b, Block y);
+  void (*select)(Condition condition, Source yes, Source no, Block y);
   /// y(r, c) = x(c, r), bit for bit, so it moves any type of four bytes.
   void (*transpose)(Source x, Block y);
 

@@ -22,6 +22,7 @@ constinit const Kernels kKernels{
     .pool = pool,
     .unary = unary,
     .binary = binary,
+    .select = select,
     .transpose = transpose,
     .reduce_rows = reduce_rows,
     .reduce_columns = reduce_columns,

@@ -49,6 +49,39 @@ HWY_INLINE Vector exp(Vector x) {
   return near_one * power_of_two(half) * power_of_two(other_half);
 }
 
+/// log((1 + s) / (1 - s)) for |s| <= 1/3, by its series.
+HWY_INLINE Vector log_of_ratio(Vector s) {
+  return s * polynomial(s * s, 2, 2.0F / 3, 2.0F / 5, 2.0F / 7, 2.0F / 9, 2.0F / 11, 2.0F / 13);
+}
+
+HWY_INLINE Vector log(Vector x) {
+  constexpr hn::RebindToSigned<Tag> kIntegers;
+  // x = m 2^e with m between 1 / sqrt 2 and sqrt 2. A subnormal x is scaled up first.
+  const auto is_tiny = x < splat(0x1p-126F);
+  const auto bits = hn::BitCast(kIntegers, hn::IfThenElse(is_tiny, x * splat(0x1p23F), x));
+  const auto e = hn::ShiftRight<23>(bits - hn::BitCast(kIntegers, splat(0.707106781F)));
+  const Vector m = hn::BitCast(kTag, bits - hn::ShiftLeft<23>(e));
+  const Vector exponent = hn::ConvertTo(kTag, e) - hn::IfThenElseZero(is_tiny, splat(23));
+  const Vector result =
+      hn::MulAdd(exponent, splat(0.693147181F), log_of_ratio((m - splat(1)) / (m + splat(1))));
+  // The square root is NaN or infinite where the logarithm is.
+  const Vector special = hn::IfThenElse(x == zeros(), splat(-kInfinity), hn::Sqrt(x));
+  return hn::IfThenElse(hn::And(x > zeros(), x < splat(kInfinity)), result, special);
+}
+
+/// max(x, 0) + log(1 + e^-|x|)
+HWY_INLINE Vector softplus(Vector x) {
+  const Vector decay = exp(hn::Neg(hn::Abs(x)));
+  return at_least(x, zeros()) + log_of_ratio(decay / (decay + splat(2)));
+}
+
+HWY_INLINE Vector elu(Vector x, Vector alpha) {
+  const Vector near_zero =
+      x * polynomial(x, 1, 1.0F / 2, 1.0F / 6, 1.0F / 24, 1.0F / 120, 1.0F / 720, 1.0F / 5040);
+  const Vector below = hn::IfThenElse(x > splat(-0.5F), near_zero, exp(x) - splat(1));
+  return hn::IfThenElse(x < zeros(), alpha * below, x);
+}
+
 /// numerator / (1 + e^-x)
 HWY_INLINE Vector times_sigmoid(Vector numerator, Vector x) {
   return numerator / (splat(1) + exp2(at_most(x * splat(-kLog2E), splat(128))));

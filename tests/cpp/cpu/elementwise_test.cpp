@@ -13,6 +13,11 @@ constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 const std::vector<std::pair<std::string, Attributes>> kFunctions{
     {"Abs", {}},
+    {"Ceil", {}},
+    {"Elu", {{"alpha", 0.5F}}},
+    {"Floor", {}},
+    {"Log", {}},
+    {"Softplus", {}},
     {"Erf", {}},
     {"Exp", {}},
     {"Gelu", {}},
@@ -35,7 +40,8 @@ Shape any_shape(Random& random, int64_t rank) {
 }
 
 TEST_P(KernelTest, FunctionsAreAccurateOverTheirWholeRange) {
-  std::vector<float> values{0, NAN, kInfinity, -kInfinity, 88.7F, 88.8F, -103, 3e38F, -3e38F};
+  std::vector<float> values{0,     NAN,  kInfinity, -kInfinity, 88.7F,
+                            88.8F, -103, 3e38F,     -3e38F,     1e-40F};
   for (int exponent = -3000; exponent < 3000; ++exponent) {
     const float size = std::exp2(static_cast<float>(exponent) / 30);
     values.insert(values.end(), {size, -size, static_cast<float>(exponent) / 300});
@@ -84,6 +90,31 @@ TEST_P(KernelTest, OperationsBroadcastOverAnyLayouts) {
     }
     SCOPED_TRACE(op_type + to_string(full));
     check(trial, trial.graph.add("Neg", {trial.graph.add(op_type, inputs)}), "elementwise");
+  }
+}
+
+TEST_P(KernelTest, SmallWholePowers) {
+  for (const float exponent : {2.0F, 3.0F}) {
+    Trial trial(random);
+    check(trial,
+          trial.graph.add("Pow",
+                          {trial.input({37}), trial.graph.constant(floats({1, 1}, {exponent}))}),
+          "elementwise");
+  }
+}
+
+TEST_P(KernelTest, WhereOfEveryLengthAndBroadcast) {
+  for (int64_t length = 1; length <= 6 * lanes(); ++length) {
+    const auto part = [&] {
+      return Shape{random.coin() ? 3 : 1, random.integer(0, 3) > 0 ? length : 1};
+    };
+    Trial trial(random);
+    const auto condition = trial.input(
+        convert(convert(random.tensor(part(), 0, 2), ElementType::kInt8), ElementType::kBool));
+    check(trial,
+          trial.graph.add("Where",
+                          {condition, trial.shuffled_input(part()), trial.shuffled_input(part())}),
+          "elementwise", 0);
   }
 }
 

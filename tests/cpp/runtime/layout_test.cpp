@@ -46,9 +46,9 @@ TEST(Layout, AReshapeKeepsTheSequenceOfElementsOrIsRefused) {
   EXPECT_GT(views, 50);
 }
 
-TEST(Arena, BlocksAliveTogetherNeverOverlap) {
+void expect_no_overlap(size_t count) {
   Random random(1);
-  std::vector<Lifetime> blocks(300);
+  std::vector<Lifetime> blocks(count);
   for (Lifetime& block : blocks) {
     block.bytes = random.integer(1, 5000);
     block.first = static_cast<int>(random.integer(0, 200));
@@ -65,6 +65,10 @@ TEST(Arena, BlocksAliveTogetherNeverOverlap) {
     }
   }
 }
+
+TEST(Arena, BlocksAliveTogetherNeverOverlap) { expect_no_overlap(300); }
+
+TEST(Arena, NorDoTheyWhenThereAreTooManyToSearch) { expect_no_overlap(2000); }
 
 TEST(Arena, AChainNeedsRoomForTwoValues) {
   std::vector<Lifetime> chain(100);
