@@ -23,6 +23,10 @@ pellucid_layer(session USES formats passes cpu)
 pellucid_layer(analysis USES session)
 pellucid_layer(report USES analysis)
 
+include(${PROJECT_SOURCE_DIR}/cmake/embed.cmake)
+file(GLOB report_assets CONFIGURE_DEPENDS report/assets/*.css report/assets/*.js)
+pellucid_embed(pellucid_report ${report_assets})
+
 add_subdirectory(cpu/kernels)
 set_source_files_properties(session/version.cpp PROPERTIES COMPILE_DEFINITIONS
                             PELLUCID_VERSION="${PROJECT_VERSION}")

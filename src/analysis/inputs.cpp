@@ -168,4 +168,13 @@ Shape parse_shape(std::string_view text) {
   return shape;
 }
 
+std::map<std::string, Shape> parse_input_shapes(const std::vector<std::string>& assignments,
+                                                const std::vector<ValueInfo>& inputs) {
+  std::map<std::string, Shape> shapes;
+  for (const auto& [name, text] : by_input("--shape", assignments, inputs)) {
+    shapes.emplace(name, parse_shape(text));
+  }
+  return shapes;
+}
+
 }  // namespace pellucid

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -38,5 +39,9 @@ Feeds feeds_of(const std::vector<PreparedInput>& inputs);
 
 /// Reads "1x3x224", "1,3,224", "[1, 3, 224]" or "(1, 3, 224)"; "[]" is a scalar's.
 Shape parse_shape(std::string_view text);
+
+/// Reads each "NAME=1x3x224x224", where NAME must be one of `inputs`.
+std::map<std::string, Shape> parse_input_shapes(const std::vector<std::string>& assignments,
+                                                const std::vector<ValueInfo>& inputs);
 
 }  // namespace pellucid

@@ -65,8 +65,8 @@ std::string counted(int64_t count, std::string_view noun) {
 
 std::string Palette::paint(std::string_view text, Emphasis emphasis) const {
   if (!coloured || emphasis == Emphasis::kPlain || text.empty()) return std::string(text);
-  // Indexed by Emphasis: bold, dim and cyan read well on light and dark alike.
-  constexpr std::array<int, 4> kCodes = {0, 1, 2, 36};
+  // Indexed by Emphasis: bold, dim, cyan, red and green read well on light and dark alike.
+  constexpr std::array<int, 6> kCodes = {0, 1, 2, 36, 31, 32};
   return fmt::format("\x1b[{}m{}\x1b[0m", kCodes.at(static_cast<size_t>(emphasis)), text);
 }
 

@@ -20,7 +20,7 @@ std::string shortened(std::string_view text, size_t width);
 /// "1 thread", "2 threads".
 std::string counted(int64_t count, std::string_view noun);
 
-enum class Emphasis { kPlain, kStrong, kFaint, kAccent };
+enum class Emphasis { kPlain, kStrong, kFaint, kAccent, kRemoved, kAdded };
 
 struct Palette {
   bool coloured = false;

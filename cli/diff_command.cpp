@@ -1,0 +1,69 @@
+#include <memory>
+#include <optional>
+
+#include "analysis/compare_models.h"
+#include "command.h"
+#include "core/fail.h"
+#include "formats/onnx_reader.h"
+#include "options.h"
+#include "report/diff_report.h"
+#include "report/html.h"
+
+namespace pellucid::cli {
+namespace {
+
+struct Arguments : ModelArguments {
+  std::optional<std::string> other;
+  std::optional<std::string> html;
+};
+
+ModelComparison compare(const Arguments& arguments) {
+  const ModelRequest& request = arguments.request;
+  if (!arguments.other) return compare_with_optimized(request.path, request.options);
+  if (request.options.optimization != SessionOptions().optimization ||
+      !request.options.disabled_passes.empty()) {
+    fail(ErrorKind::kInvalidArgument,
+         "two models are compared as they are: --level and --disable-pass apply to a single one");
+  }
+  Model first = read_onnx_file(request.path);
+  return compare_models(std::move(first), read_onnx_file(*arguments.other));
+}
+
+std::string diff(const Arguments& arguments, Palette palette) {
+  const ModelComparison comparison = compare(arguments);
+  const std::string& first = arguments.request.path;
+  const auto level = static_cast<size_t>(arguments.request.options.optimization);
+  const std::string second =
+      arguments.other.value_or(fmt::format("optimized at level {}", kLevelNames.at(level)));
+  if (!arguments.html) return comparison_text(comparison, first, second, palette);
+
+  const HtmlDiffOptions page{
+      .title = first + " → " + second, .first_name = first, .second_name = second};
+  write_html_file(*arguments.html, comparison_html(comparison, page));
+  return "wrote " + printable(*arguments.html) + '\n';
+}
+
+}  // namespace
+
+Command diff_command() {
+  const auto arguments = std::make_shared<Arguments>();
+  return {
+      .name = "diff",
+      .help = "Show how two models differ, or what the optimizer does to one",
+      .options =
+          {
+              arguments->model_option(),
+              {.name = "OTHER",
+               .help = "The model to compare it with (default: its optimized form)",
+               .set = [arguments](const std::string& path) { arguments->other = path; },
+               .optional = true},
+              {"--html", "FILE", "Write the differences side by side to this page",
+               [arguments](const std::string& path) { arguments->html = path; }},
+              level_option(arguments->request.options),
+              disable_pass_option(arguments->request.options),
+          },
+      .execute = [arguments](Palette palette) { return diff(*arguments, palette); },
+  };
+}
+
+}  // namespace pellucid::cli

@@ -1,0 +1,145 @@
+#include "analysis/compare_models.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <tuple>
+
+#include "analysis/node_order.h"
+#include "analysis/value_matching.h"
+#include "core/convert.h"
+#include "core/element_types.h"
+#include "formats/onnx_reader.h"
+#include "graph/subgraphs.h"
+#include "session/engine.h"
+
+namespace pellucid {
+namespace {
+
+/// Removes every choice of order that has no meaning.
+void arrange(Graph& graph) {
+  for (Node& node : graph.nodes) {
+    std::ranges::sort(node.attributes, {}, &Attribute::name);
+    edit_subgraphs(node, arrange);
+  }
+  std::vector<Node> nodes;
+  nodes.reserve(graph.nodes.size());
+  for (const size_t index : structural_order(graph)) nodes.push_back(std::move(graph.nodes[index]));
+  graph.nodes = std::move(nodes);
+
+  std::unordered_map<std::string, size_t> first_use;
+  for (const Node& node : graph.nodes) {
+    for (const std::string& name : names_read(node)) first_use.emplace(name, first_use.size());
+  }
+  std::ranges::sort(graph.initializers, {}, [&](const Initializer& weight) {
+    const auto found = first_use.find(weight.name);
+    return std::pair(found == first_use.end() ? SIZE_MAX : found->second,
+                     std::string_view(weight.name));
+  });
+}
+
+auto key_of(const Function& function) {
+  return std::tie(function.domain, function.name, function.overload);
+}
+
+void arrange_model(Model& model) {
+  arrange(model.graph);
+  std::ranges::sort(model.opsets, {}, &OpsetImport::domain);
+  std::ranges::sort(model.functions, {}, key_of);
+  for (Function& function : model.functions) arrange(function.body);
+}
+
+void for_each_weight(const Graph& graph,
+                     const std::function<void(const std::string&, const Tensor&)>& visit) {
+  for (const auto& [name, value] : graph.initializers) visit(name, value);
+  for (const Node& node : graph.nodes) {
+    if (!node.is("Constant") || !node.has_output(0)) continue;
+    if (const auto* value = std::get_if<Tensor>(node.attributes.find_value("value"))) {
+      visit(node.outputs[0], *value);
+    }
+  }
+}
+
+/// For tensors of one type and shape. Bits decide, so a NaN equals itself.
+bool same_elements(const Tensor& first, const Tensor& second) {
+  if (first.type() == ElementType::kString) {
+    return std::ranges::equal(first.values<std::string>(), second.values<std::string>());
+  }
+  return first.size() == 0 || std::memcmp(first.data(), second.data(), first.byte_size()) == 0;
+}
+
+ChangedWeight measure_change(const std::string& name, const Tensor& first, const Tensor& second) {
+  ChangedWeight weight{name, first.type(), first.shape()};
+  if (!kRunnableTypes.kSet.contains(first.type())) return weight;
+  const std::vector<double> before = to_doubles(first);
+  const std::vector<double> after = to_doubles(second);
+  const size_t width = byte_size_of(first.type(), 1);
+  weight.changed = 0;
+  for (size_t i = 0; i < before.size(); ++i) {
+    if (std::memcmp(first.data() + i * width, second.data() + i * width, width) == 0) continue;
+    ++*weight.changed;
+    const double difference = std::abs(before[i] - after[i]);
+    if (std::isnan(difference) || difference > weight.largest_difference) {
+      weight.largest_difference = difference;
+    }
+  }
+  return weight;
+}
+
+void compare_weights(const Graph& first, const Graph& second, std::vector<ChangedWeight>& changed) {
+  std::unordered_map<std::string_view, const Tensor*> weights;
+  for_each_weight(second, [&](const auto& name, const Tensor& value) { weights[name] = &value; });
+  for_each_weight(first, [&](const std::string& name, const Tensor& before) {
+    const auto found = weights.find(name);
+    if (found == weights.end()) return;
+    const Tensor& after = *found->second;
+    if (before.type() == after.type() && before.shape() == after.shape() &&
+        !same_elements(before, after)) {
+      changed.push_back(measure_change(name, before, after));
+    }
+  });
+}
+
+void align(const Graph& first, Graph& second, Interface interface, ModelComparison& result) {
+  const Correspondence correspondence = match_values(first, second, interface);
+  if (!correspondence.names.empty()) rename_values(second, names_from(correspondence.names));
+  result.renamed_values += std::ssize(correspondence.names);
+  compare_weights(first, second, result.changed_weights);
+
+  for (const Match match : correspondence.nodes) {
+    std::vector<const Graph*> partners;
+    for_each_subgraph(first.nodes[match.first],
+                      [&](const Graph& graph) { partners.push_back(&graph); });
+    size_t next = 0;
+    edit_subgraphs(second.nodes[match.second], [&](Graph& graph) {
+      if (next < partners.size()) align(*partners[next++], graph, Interface::kPositional, result);
+    });
+  }
+}
+
+}  // namespace
+
+ModelComparison compare_models(Model first, Model second) {
+  ModelComparison result{std::move(first), std::move(second)};
+  arrange_model(result.first);
+  arrange_model(result.second);
+  align(result.first.graph, result.second.graph, Interface::kNamed, result);
+  const std::vector<Function>& functions = result.first.functions;
+  for (Function& function : result.second.functions) {
+    const auto partner = std::ranges::lower_bound(functions, key_of(function), {}, key_of);
+    if (partner != functions.end() && key_of(*partner) == key_of(function)) {
+      align(partner->body, function.body, Interface::kPositional, result);
+    }
+  }
+  return result;
+}
+
+ModelComparison compare_with_optimized(const std::string& path, const SessionOptions& options) {
+  Model source = read_onnx_file(path);
+  Model optimized = source;
+  optimized.graph = Engine(path, options).graph();
+  optimized.functions.clear();
+  return compare_models(std::move(source), std::move(optimized));
+}
+
+}  // namespace pellucid
