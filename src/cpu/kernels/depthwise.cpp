@@ -28,35 +28,35 @@ HWY_FLATTEN HWY_NOINLINE void convolve_pixels(const DepthwiseRow& row, int64_t x
   for (int64_t c = 0; c + kLanes <= channels; c += kLanes, filter += row.weights_stride) {
     Vector sums[kPixels];
     const Vector bias = bias_at(row.epilogue, kWhole, c);
-    unroll<kPixels>([&](auto p) { sums[p] = bias; });
+    unroll<kPixels>([&](int p) { sums[p] = bias; });
 
     for (int64_t y = 0; y < input.count; ++y) {
       Vector weights[kSize];
-      unroll<kSize>([&](auto k) { weights[k] = kWhole.load(filter + (y * kSize + k) * kLanes); });
+      unroll<kSize>([&](int k) { weights[k] = kWhole.load(filter + (y * kSize + k) * kLanes); });
       const float* from = input.first + y * input.stride + greater(origin, 0) * channels + c;
-      unroll<kColumns>([&](auto column) {
+      unroll<kColumns>([&](int column) {
         if (kAtBorder && (column < first_column || column >= end_column)) return;
         const Vector value = kWhole.load(from);
         from += channels;
         asm("" : "+r"(from));  // One pointer that moves, not a spilled one for each column.
-        unroll<kSize>([&](auto k) {
-          constexpr int kStart = decltype(column)() - decltype(k)();
-          if constexpr (kStart >= 0 && kStart % kStride == 0 && kStart / kStride < kPixels) {
-            sums[kStart / kStride] = hn::MulAdd(value, weights[k], sums[kStart / kStride]);
+        unroll<kSize>([&](int k) {
+          const int start = column - k;
+          if (start >= 0 && start % kStride == 0 && start / kStride < kPixels) {
+            sums[start / kStride] = hn::MulAdd(value, weights[k], sums[start / kStride]);
           }
         });
       });
     }
 
     const auto for_each_pixel = [&](const auto& body) {
-      unroll<kPixels>([&](auto p) {
+      unroll<kPixels>([&](int p) {
         if (!kAtBorder || p < pixels) body(sums[p], (x + p) * channels + c);
       });
     };
     if (residual != nullptr) {
       for_each_pixel([&](Vector& sum, int64_t at) { sum += kWhole.load(residual + at); });
     }
-    if (bounds.active) unroll<kPixels>([&](auto p) { sums[p] = bounds(sums[p]); });
+    if (bounds.active) unroll<kPixels>([&](int p) { sums[p] = bounds(sums[p]); });
     for_each_pixel([&](Vector sum, int64_t at) { kWhole.store(sum, output + at); });
   }
 }

@@ -15,7 +15,7 @@ HWY_FLATTEN HWY_NOINLINE void map(Source x, Block y, Formula formula) {
       Vector values[kAtOnce];
       unroll<kAtOnce>(
           [&](auto i) { values[i] = formula(kWhole.load(x.data + done + i * kLanes)); });
-      unroll<kAtOnce>([&](auto i) { kWhole.store(values[i], y.data + done + i * kLanes); });
+      unroll<kAtOnce>([&](int i) { kWhole.store(values[i], y.data + done + i * kLanes); });
     }
     for_each_vector(y.columns - done, [&](auto lanes, int64_t i) {
       lanes.store(formula(lanes.load(x.data + done + i)), y.data + done + i);

@@ -41,7 +41,7 @@ HWY_INLINE float fold(int64_t length, const Term& term) {
     for (const int64_t end = lesser(length, done + kRun * kStep); done + kStep <= end;
          done += kStep) {
       unroll<kAtOnce>(
-          [&](auto i) { parts[i] = Kind::combine(parts[i], term(kWhole, done + i * kLanes)); });
+          [&](int i) { parts[i] = Kind::combine(parts[i], term(kWhole, done + i * kLanes)); });
     }
     total = Kind::combine(
         total, Kind::combine(Kind::combine(parts[0], parts[1]), Kind::combine(parts[2], parts[3])));

@@ -12,18 +12,18 @@ HWY_INLINE void pool_vectors(const PoolRow& row, int64_t x, const Taps& taps, in
                              Lanes lanes) {
   const RowWindow& window = row.window;
   Vector results[kVectors];
-  unroll<kVectors>([&](auto v) { results[v] = splat(kAverage ? 0 : -kInfinity); });
+  unroll<kVectors>([&](int v) { results[v] = splat(kAverage ? 0 : -kInfinity); });
   for (int64_t y = 0; y < row.input.count; ++y) {
     for (int64_t k = taps.begin; k < taps.end; ++k) {
       const float* from = row.input.first + y * row.input.stride +
                           (taps.origin + k * window.dilation) * window.channels + channel;
-      unroll<kVectors>([&](auto v) {
+      unroll<kVectors>([&](int v) {
         const Vector value = lanes.load(from + v * kLanes);
         results[v] = kAverage ? results[v] + value : maximum(results[v], value);
       });
     }
   }
-  unroll<kVectors>([&](auto v) {
+  unroll<kVectors>([&](int v) {
     if constexpr (kAverage) results[v] *= splat(row.row_scale * row.scales[x]);
     lanes.store(results[v], row.output + x * window.channels + channel + v * kLanes);
   });

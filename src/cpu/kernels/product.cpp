@@ -41,8 +41,8 @@ HWY_INLINE void store_tile(Vector (&sums)[kRows][kVectors], const Slice& slice, 
                            Lanes last) {
   const int64_t stride = slice.product.c.stride;
   const auto for_each_sum = [&](const auto& body) {
-    unroll<kRows>([&](auto r) {
-      unroll<kVectors - 1>([&](auto v) { body(sums[r][v], kWhole, r * stride + v * kLanes); });
+    unroll<kRows>([&](int r) {
+      unroll<kVectors - 1>([&](int v) { body(sums[r][v], kWhole, r * stride + v * kLanes); });
       body(sums[r][kVectors - 1], last, r * stride + (kVectors - 1) * kLanes);
     });
   };
@@ -64,23 +64,23 @@ HWY_FLATTEN void multiply_tiles(Slice& slice, int64_t row, int64_t tiles) {
   for (; tiles > 0; --tiles, row += kRows) {
     const float* a[kRows];
     if (product.row_offsets != nullptr) {
-      unroll<kRows>([&](auto r) { a[r] = product.a + product.row_offsets[row + r]; });
+      unroll<kRows>([&](int r) { a[r] = product.a + product.row_offsets[row + r]; });
     } else {
-      unroll<kRows>([&](auto r) { a[r] = product.a + (row + r) * product.a_stride; });
+      unroll<kRows>([&](int r) { a[r] = product.a + (row + r) * product.a_stride; });
     }
     // Hides how the pointers are related, lest the compiler recompute them in the loop.
-    unroll<kRows>([&](auto r) { asm("" : "+r"(a[r])); });
+    unroll<kRows>([&](int r) { asm("" : "+r"(a[r])); });
 
     Vector sums[kRows][kVectors];
-    unroll<kRows>([&](auto r) { unroll<kVectors>([&](auto v) { sums[r][v] = slice.bias[v]; }); });
+    unroll<kRows>([&](int r) { unroll<kVectors>([&](int v) { sums[r][v] = slice.bias[v]; }); });
 
     const float* b = slice.b;
     const auto accumulate = [&](int64_t offset) {
       Vector weights[kVectors];
-      unroll<kVectors>([&](auto v) { weights[v] = kWhole.load(b + v * kLanes); });
-      unroll<kRows>([&](auto r) {
+      unroll<kVectors>([&](int v) { weights[v] = kWhole.load(b + v * kLanes); });
+      unroll<kRows>([&](int r) {
         const Vector x = splat(a[r][offset]);
-        unroll<kVectors>([&](auto v) { sums[r][v] = hn::MulAdd(x, weights[v], sums[r][v]); });
+        unroll<kVectors>([&](int v) { sums[r][v] = hn::MulAdd(x, weights[v], sums[r][v]); });
       });
       b += kVectors * kLanes;
     };
@@ -188,12 +188,12 @@ void multiply(const Product& product) {
 HWY_FLATTEN int64_t saturate(int64_t rounds) {
   constexpr int kSums = kRegisters * 3 / 4;
   Vector sums[kSums];
-  unroll<kSums>([&](auto i) { sums[i] = splat(static_cast<float>(rounds + i)); });
+  unroll<kSums>([&](int i) { sums[i] = splat(static_cast<float>(rounds + i)); });
   for (int64_t round = 0; round < rounds; ++round) {
-    unroll<kSums>([&](auto i) { sums[i] = hn::MulAdd(sums[i], splat(0.5F), splat(1)); });
+    unroll<kSums>([&](int i) { sums[i] = hn::MulAdd(sums[i], splat(0.5F), splat(1)); });
   }
   Vector total = zeros();
-  unroll<kSums>([&](auto i) { total += sums[i]; });
+  unroll<kSums>([&](int i) { total += sums[i]; });
   [[maybe_unused]] volatile float used = sum_of(total);
   return rounds * kSums * kLanes * 2;
 }

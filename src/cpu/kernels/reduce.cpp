@@ -20,13 +20,13 @@ HWY_INLINE void visit(Reduction kind, const Body& body) {
 template <typename Kind, int kVectors, typename Lanes>
 HWY_INLINE void fold_columns(const float* x, int64_t stride, int64_t rows, Lanes lanes, float* y) {
   Vector parts[kVectors];
-  unroll<kVectors>([&](auto v) { parts[v] = splat(Kind::kNeutral); });
+  unroll<kVectors>([&](int v) { parts[v] = splat(Kind::kNeutral); });
   for (int64_t row = 0; row < rows; ++row) {
-    unroll<kVectors>([&](auto v) {
+    unroll<kVectors>([&](int v) {
       parts[v] = Kind::combine(parts[v], lanes.load(x + row * stride + v * kLanes));
     });
   }
-  unroll<kVectors>([&](auto v) {
+  unroll<kVectors>([&](int v) {
     lanes.store(Kind::combine(lanes.load(y + v * kLanes), parts[v]), y + v * kLanes);
   });
 }

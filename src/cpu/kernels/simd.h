@@ -98,19 +98,12 @@ HWY_INLINE void for_each_vector(int64_t count, const Body& body) {
   if (i < count) body(Part{count - i}, i);
 }
 
-template <int kValue>
-struct Constant {
-  constexpr operator int() const { return kValue; }  // NOLINT(*-explicit-*)
-};
-
-/// Calls `body(i)` for each i in [0, kCount) as a constant, so that arrays of vectors indexed by it
-/// live in registers. Callers are flattened.
+/// Calls `body(i)` for each i in [0, kCount), unrolled so that arrays of vectors indexed by it live
+/// in registers. Callers are flattened.
 template <int kCount, typename Body>
 HWY_INLINE void unroll(const Body& body) {
-  if constexpr (kCount > 0) {
-    unroll<kCount - 1>(body);
-    body(Constant<kCount - 1>{});
-  }
+#pragma GCC unroll 32
+  for (int i = 0; i < kCount; ++i) body(i);
 }
 
 }  // namespace pellucid::kernels::PELLUCID_ISA

@@ -88,14 +88,14 @@ HWY_INLINE void transform_square(const Transform& line, const Read& read, const 
   for (int x = 0; x < kIn; ++x) {
     Vector column[kIn];
     Vector result[kOut];
-    unroll<kIn>([&](auto y) { column[y] = read(y, x); });
+    unroll<kIn>([&](int y) { column[y] = read(y, x); });
     line(column, result);
-    unroll<kOut>([&](auto y) { halfway[y][x] = result[y]; });
+    unroll<kOut>([&](int y) { halfway[y][x] = result[y]; });
   }
   for (int y = 0; y < kOut; ++y) {
     Vector result[kOut];
     line(halfway[y], result);
-    unroll<kOut>([&](auto x) { write(y, x, result[x]); });
+    unroll<kOut>([&](int x) { write(y, x, result[x]); });
   }
 }
 
