@@ -62,8 +62,10 @@ int report_failure(std::string_view message, int exit_code) {
   return exit_code;
 }
 
-std::string execute(int argc, const char* const* argv) {
-  const std::array commands = {run_command(), profile_command()};
+Outcome execute(int argc, const char* const* argv) {
+  const std::array commands = {run_command(),  profile_command(), optimize_command(),
+                               show_command(), diff_command(),    verify_command(),
+                               bench_command()};
   const Invocation invocation = parse(argc, argv, commands);
   if (invocation.version) return version_text(this_installation());
   if (invocation.command != nullptr) return invocation.command->execute(output_palette());
@@ -77,8 +79,9 @@ int main(int argc, char** argv) {
   using namespace pellucid;
   try {
     system::report_failed_writes_as_errors();
-    cli::print(cli::execute(argc, argv));
-    return 0;
+    const cli::Outcome outcome = cli::execute(argc, argv);
+    cli::print(outcome.text);
+    return outcome.exit_status;
   } catch (const Error& error) {
     return cli::report_failure(error.what(), cli::exit_code_of(error.kind()));
   } catch (const std::bad_alloc&) {

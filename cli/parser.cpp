@@ -38,11 +38,12 @@ void add_option(CLI::App& app, const Option& option) {
     }
     return true;
   };
-  app.add_option(option.name, set_each, option.help)
-      ->type_name(option.value_name)
-      ->required(positional)
+  CLI::Option* added = app.add_option(option.name, set_each, option.help);
+  added->type_name(option.value_name)
+      ->required(positional && !option.optional)
       ->multi_option_policy(option.repeatable ? CLI::MultiOptionPolicy::TakeAll
                                               : CLI::MultiOptionPolicy::TakeLast);
+  if (positional && option.repeatable) added->expected(1, -1)->allow_extra_args();
 }
 
 /// CLI11 would only list the arguments that it did not expect.

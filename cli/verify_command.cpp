@@ -1,0 +1,60 @@
+#include <charconv>
+#include <cmath>
+#include <memory>
+#include <optional>
+
+#include <fmt/core.h>
+
+#include "analysis/verify_model.h"
+#include "command.h"
+#include "core/fail.h"
+#include "options.h"
+#include "report/verify_report.h"
+
+namespace pellucid::cli {
+namespace {
+
+double parse_tolerance(const std::string& text) {
+  double tolerance = 0;
+  const char* last = text.data() + text.size();
+  const auto [end, error] = std::from_chars(text.data(), last, tolerance);
+  if (error != std::errc() || end != last || !std::isfinite(tolerance) || tolerance < 0) {
+    fail(ErrorKind::kInvalidArgument, "--tolerance takes a number from 0 up, not '{}'", text);
+  }
+  return tolerance;
+}
+
+}  // namespace
+
+Command verify_command() {
+  struct Arguments : ModelArguments {
+    std::optional<std::string> other;
+    Tolerance tolerance;
+  };
+  const auto arguments = std::make_shared<Arguments>();
+  std::vector<Option> options = arguments->options({
+      {"--tolerance", "ERROR",
+       fmt::format("The largest relative error to accept (default: {})", kDefaultTolerance),
+       [arguments](const std::string& text) { arguments->tolerance = parse_tolerance(text); }},
+  });
+  options.push_back({.name = "OTHER",
+                     .help = "A second ONNX file, whose outputs should be the first's",
+                     .set = [arguments](const std::string& path) { arguments->other = path; },
+                     .optional = true});
+  return {
+      .name = "verify",
+      .help = "Check an optimized run against the reference evaluator or another model",
+      .options = std::move(options),
+      .execute =
+          [arguments](Palette palette) {
+            const VerifyResult result =
+                arguments->other
+                    ? verify_against(arguments->request, *arguments->other, arguments->tolerance)
+                    : verify_model(arguments->request, arguments->tolerance);
+            return Outcome(arguments->json ? verify_json(result) : verify_text(result, palette),
+                           result.verdict.agrees() ? 0 : kMismatch);
+          },
+  };
+}
+
+}  // namespace pellucid::cli

@@ -1,0 +1,122 @@
+#include "analysis/comparison.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <limits>
+#include <vector>
+
+#include "core/convert.h"
+#include "core/element_types.h"
+
+namespace pellucid {
+namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+constexpr double kMaskMagnitude = 1e30;
+
+struct Precision {
+  double tolerance = 0;
+  /// Below this, rounding errors no longer shrink with the numbers.
+  double least_normal = 0;
+};
+
+/// None for a type that must match exactly. The 16-bit types get four units in the last place.
+std::optional<Precision> precision_of(ElementType type) {
+  switch (type) {
+    case kElementTypeOf<float>:
+      return Precision{kDefaultTolerance, std::numeric_limits<float>::min()};
+    case kElementTypeOf<double>:
+      return Precision{kDefaultTolerance, std::numeric_limits<double>::min()};
+    case kElementTypeOf<Float16>:
+      return Precision{0x1p-8, 0x1p-14};
+    case kElementTypeOf<Bfloat16>:
+      return Precision{0x1p-5, std::numeric_limits<float>::min()};
+    default:
+      return std::nullopt;
+  }
+}
+
+double typical_magnitude(const std::vector<double>& values) {
+  double sum = 0;
+  double count = 0;
+  for (const double value : values) {
+    if (value == 0 || !(std::abs(value) < kMaskMagnitude)) continue;
+    sum += std::abs(value);
+    ++count;
+  }
+  return count == 0 ? 0 : sum / count;
+}
+
+/// Each function below fills in the errors and returns the position of the worst element.
+int64_t compare_floats(const Tensor& expected, const Tensor& actual, double least_normal,
+                       Comparison& result) {
+  const std::vector<double> wanted = to_doubles(expected);
+  const std::vector<double> found = to_doubles(actual);
+  const double typical = std::max(typical_magnitude(wanted), least_normal);
+  int64_t worst = 0;
+  for (int64_t i = 0; i < expected.size(); ++i) {
+    if (wanted[i] == found[i] || (std::isnan(wanted[i]) && std::isnan(found[i]))) continue;
+    const bool finite = std::isfinite(wanted[i]) && std::isfinite(found[i]);
+    const double distance = finite ? std::abs(found[i] - wanted[i]) : kInfinity;
+    const double error = finite ? distance / (std::abs(wanted[i]) + typical) : kInfinity;
+    result.largest_distance = std::max(result.largest_distance, distance);
+    if (error > result.tolerance) ++result.differing;
+    if (error > result.largest_error) {
+      result.largest_error = error;
+      worst = i;
+    }
+  }
+  return worst;
+}
+
+int64_t compare_exactly(const Tensor& expected, const Tensor& actual, Comparison& result) {
+  const size_t width = byte_size_of(expected.type(), 1);
+  int64_t worst = 0;
+  for (int64_t i = 0; i < expected.size(); ++i) {
+    if (std::memcmp(expected.data() + i * width, actual.data() + i * width, width) == 0) continue;
+    if (result.differing++ == 0) worst = i;
+    result.largest_error = result.largest_distance = kInfinity;
+  }
+  return worst;
+}
+
+Scalar element_at(const Tensor& tensor, int64_t position) {
+  Tensor element(tensor.type(), {});
+  std::memcpy(element.data(), tensor.data() + position * element.byte_size(), element.byte_size());
+  return summarize(element).first_values.front();
+}
+
+Shape index_of(int64_t position, const Shape& shape) {
+  Shape index(shape.size());
+  for (size_t axis = shape.size(); axis-- > 0; position /= shape[axis]) {
+    index[axis] = position % shape[axis];
+  }
+  return index;
+}
+
+}  // namespace
+
+Comparison compare(const Tensor& expected, const Tensor& actual, Tolerance tolerance) {
+  Comparison result{{expected.type(), expected.shape()}, {actual.type(), actual.shape()}};
+  const std::optional<Precision> precision = precision_of(expected.type());
+  if (precision) result.tolerance = tolerance.value_or(precision->tolerance);
+  if (!result.is_comparable()) {
+    result.largest_error = result.largest_distance = kInfinity;
+    return result;
+  }
+  if (!kRunnableTypes.kSet.contains(expected.type())) fail_unsupported_type(expected.type());
+
+  const int64_t worst = precision
+                            ? compare_floats(expected, actual, precision->least_normal, result)
+                            : compare_exactly(expected, actual, result);
+  if (result.differing > 0) {
+    result.worst = {index_of(worst, expected.shape()), element_at(expected, worst),
+                    element_at(actual, worst)};
+  }
+  return result;
+}
+
+double typical_magnitude(const Tensor& tensor) { return typical_magnitude(to_doubles(tensor)); }
+
+}  // namespace pellucid

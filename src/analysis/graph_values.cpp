@@ -1,0 +1,77 @@
+#include "analysis/graph_values.h"
+
+#include <ranges>
+#include <unordered_set>
+
+#include "ops/reference_evaluator.h"
+
+namespace pellucid {
+namespace {
+
+/// None unless both have a value of this name.
+std::optional<Comparison> compare_named(const std::string& name, const Values& actual,
+                                        const Values& expected, Tolerance tolerance) {
+  if (!actual.contains(name) || !expected.contains(name)) return std::nullopt;
+  return compare(expected.at(name), actual.at(name), tolerance);
+}
+
+void declare_outputs(const Node& node, Graph& graph) {
+  for (const std::string& name : node.outputs) {
+    if (!name.empty()) graph.outputs.push_back({name});
+  }
+}
+
+}  // namespace
+
+Values evaluate_all(Graph graph, const Feeds& feeds) {
+  graph.outputs.clear();
+  for (const Node& node : graph.nodes) declare_outputs(node, graph);
+  std::vector<Tensor> outputs = evaluate_graph(graph, feeds);
+
+  Values values(feeds.begin(), feeds.end());
+  for (const auto& [name, value] : graph.initializers) values.try_emplace(name, value);
+  for (size_t i = 0; i < outputs.size(); ++i) values[graph.outputs[i].name] = std::move(outputs[i]);
+  return values;
+}
+
+std::vector<Tensor> evaluate_alone(const Node& node, const Feeds& inputs) {
+  Graph graph{.nodes = {node}};
+  for (const auto& [name, tensor] : inputs) graph.inputs.push_back({name});
+  declare_outputs(node, graph);
+  return evaluate_graph(graph, inputs);
+}
+
+std::optional<Fault> first_difference(const Graph& graph, const Values& actual,
+                                      const Values& expected, Tolerance tolerance) {
+  std::unordered_set<std::string> outputs;
+  for (const Declaration& output : graph.outputs) outputs.insert(output.name);
+  std::unordered_set<std::string> suspects = outputs;
+  std::optional<Fault> first;
+
+  // Whether the search goes on through this value.
+  const auto examine = [&](const std::string& name, const Node* producer) {
+    if (!suspects.contains(name)) return false;
+    const std::optional<Comparison> comparison = compare_named(name, actual, expected, tolerance);
+    // Under another shape, an intermediate value is as good as a new one.
+    if (!comparison || (!comparison->is_comparable() && !outputs.contains(name))) return true;
+    if (comparison->agrees()) return false;
+    first = Fault{.value = name, .comparison = *comparison};
+    if (producer != nullptr) first->locate_at(*producer);
+    return true;
+  };
+
+  // Rewrites change weights under their names as a matter of course, so a constant counts only if
+  // it is an output.
+  for (const Initializer& constant : graph.initializers) examine(constant.name, nullptr);
+  for (const Node& node : std::views::reverse(graph.nodes)) {
+    bool involved = false;
+    for (const std::string& name : std::views::reverse(node.outputs)) {
+      involved |= examine(name, &node);
+    }
+    if (!involved) continue;
+    for (std::string& name : names_read(node)) suspects.insert(std::move(name));
+  }
+  return first;
+}
+
+}  // namespace pellucid

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "analysis/fault.h"
+#include "passes/optimizer.h"
+#include "pellucid/session.h"
+
+namespace pellucid {
+
+/// A graph, and how it was optimized.
+struct Recipe {
+  const Graph& source;
+  OptimizerOptions options;
+  std::span<const Pass> passes;
+};
+
+/// Finds by bisection the pass with which the graph stops giving `expected`, the source's outputs.
+/// Every graph runs on the reference evaluator, so no kernel has a part in the answer.
+std::optional<Fault> find_faulty_pass(const Recipe& recipe, const Feeds& feeds,
+                                      std::span<const Tensor> expected, Tolerance tolerance);
+
+}  // namespace pellucid

@@ -1,0 +1,52 @@
+#include "analysis/step_check.h"
+
+#include "analysis/graph_values.h"
+
+namespace pellucid {
+namespace {
+
+/// About eight units in the last place of a float.
+constexpr double kInputRounding = 1e-6;
+
+std::vector<Tensor> expected_outputs(const ObservedStep& step) {
+  if (step.is_layout_copy) return {step.inputs.front().tensor};
+  Feeds inputs;
+  for (const auto& [name, tensor] : step.inputs) inputs.emplace(name, tensor);
+  return evaluate_alone(*step.node, inputs);
+}
+
+bool is_input_rounding(const ObservedStep& step, const Comparison& comparison) {
+  return !step.is_layout_copy && !step.inputs.empty() &&
+         comparison.largest_distance <=
+             kInputRounding * typical_magnitude(step.inputs.front().tensor);
+}
+
+}  // namespace
+
+void StepCheck::check(const ObservedStep& step) {
+  // The steps of an If's branch come one by one.
+  if (fault_ || step.kernel == "subgraph") return;
+  ++totals_.count;
+  const std::vector<Tensor> expected = expected_outputs(step);
+  for (size_t i = 0; i < expected.size(); ++i) {
+    const auto& [name, actual] = step.outputs[i];
+    const Comparison comparison = compare(expected[i], actual, tolerance_);
+    if (comparison.agrees()) {
+      if (comparison.largest_error > totals_.largest_error) {
+        totals_.largest_error = comparison.largest_error;
+        totals_.roughest_kernel = step.kernel;
+      }
+      continue;
+    }
+    std::optional<Fault>& first = is_input_rounding(step, comparison) ? doubt_ : fault_;
+    if (first) continue;
+    first = Fault{.cause = Fault::Cause::kKernel,
+                  .culprit = std::string(step.kernel),
+                  .value = std::string(name),
+                  .comparison = comparison};
+    first->locate_at(*step.node);
+    if (step.is_layout_copy) first->op_type = "LayoutCopy";
+  }
+}
+
+}  // namespace pellucid

@@ -1,0 +1,128 @@
+#include "analysis/verify_model.h"
+
+#include <map>
+#include <set>
+#include <utility>
+
+#include "analysis/graph_values.h"
+#include "core/fail.h"
+#include "ops/reference_evaluator.h"
+#include "passes/passes.h"
+#include "runtime/program.h"
+#include "session/signature.h"
+
+namespace pellucid {
+namespace {
+
+std::vector<Tensor> run_observed(const Program& program, const Feeds& feeds,
+                                 const StepObserver& observer) {
+  const Signature signature(program.graph());
+  return program.run_observed(signature.bind(feeds), signature.all_output_positions(), observer);
+}
+
+/// Where errors that are harmless one by one first get beyond the tolerance.
+std::optional<Fault> locate_rounding(const Graph& source, const Program& program,
+                                     const Feeds& feeds, Tolerance tolerance) {
+  Values actual;
+  run_observed(program, feeds, [&](const ObservedStep& step) {
+    for (const auto& [name, tensor] : step.outputs) actual[std::string(name)] = tensor;
+  });
+  return first_difference(program.graph(), actual, evaluate_all(source, feeds), tolerance);
+}
+
+/// For each of `first`, the name that it has among `second`.
+std::map<std::string, std::string> pair_names(const std::vector<ValueInfo>& first,
+                                              const std::vector<ValueInfo>& second,
+                                              std::string_view noun) {
+  if (first.size() != second.size()) {
+    fail(ErrorKind::kInvalidArgument,
+         "the models cannot be compared: the number of {} is {} in the first and {} in the second",
+         noun, first.size(), second.size());
+  }
+  std::set<std::string> in_first;
+  for (const ValueInfo& value : first) in_first.insert(value.name);
+  std::map<std::string, std::string> pairs;
+  std::vector<std::string> left_over;
+  for (const ValueInfo& value : second) {
+    if (!in_first.contains(value.name) || !pairs.emplace(value.name, value.name).second) {
+      left_over.push_back(value.name);
+    }
+  }
+  auto next = left_over.begin();
+  for (const ValueInfo& value : first) {
+    if (!pairs.contains(value.name)) pairs[value.name] = *next++;
+  }
+  return pairs;
+}
+
+}  // namespace
+
+Verdict verify_program(const Recipe& recipe, const Program& program, const Feeds& feeds,
+                       Tolerance tolerance) {
+  const Graph& source = recipe.source;
+  const std::vector<Tensor> expected = evaluate_graph(source, feeds);
+  const auto faulty_pass = [&] { return find_faulty_pass(recipe, feeds, expected, tolerance); };
+
+  StepCheck steps(tolerance);
+  std::vector<Tensor> actual;
+  try {
+    actual = run_observed(program, feeds, [&](const ObservedStep& step) { steps.check(step); });
+  } catch (const Error&) {
+    std::optional<Fault> fault = steps.fault() ? steps.fault() : faulty_pass();
+    if (!fault) throw;
+    return {{}, steps.totals(), std::move(fault)};
+  }
+
+  Verdict verdict{{}, steps.totals(), steps.fault()};
+  for (size_t i = 0; i < expected.size(); ++i) {
+    verdict.outputs.push_back({source.outputs[i].name, compare(expected[i], actual[i], tolerance)});
+  }
+  if (verdict.outputs_agree()) return verdict;
+  if (!verdict.fault) verdict.fault = faulty_pass();
+  if (!verdict.fault) verdict.fault = steps.doubt();
+  if (!verdict.fault) verdict.fault = locate_rounding(source, program, feeds, tolerance);
+  return verdict;
+}
+
+VerifyResult verify_model(const ModelRequest& request, Tolerance tolerance) {
+  auto [engine, setup] = load_model(request);
+  const Recipe recipe{engine->source_graph(),
+                      {request.options.optimization, request.options.disabled_passes},
+                      all_passes()};
+  try {
+    Verdict verdict = verify_program(recipe, engine->program(), feeds_of(setup.inputs), tolerance);
+    return {std::move(setup), std::nullopt, std::move(verdict)};
+  } catch (const Error& error) {
+    rethrow_in(request.path, error);
+  }
+}
+
+VerifyResult verify_against(const ModelRequest& request, const std::string& other_path,
+                            Tolerance tolerance) {
+  auto [engine, setup] = load_model(request);
+  const Engine other(other_path, request.options);
+  const auto input_names = pair_names(engine->inputs(), other.inputs(), "inputs");
+  const auto output_names = pair_names(engine->outputs(), other.outputs(), "outputs");
+
+  const Feeds feeds = feeds_of(setup.inputs);
+  Feeds other_feeds;
+  for (const auto& [name, tensor] : feeds) {
+    other_feeds[input_names.contains(name) ? input_names.at(name) : name] = tensor;
+  }
+  std::vector<std::string> other_outputs;
+  other_outputs.reserve(engine->outputs().size());
+  for (const ValueInfo& output : engine->outputs()) {
+    other_outputs.push_back(output_names.at(output.name));
+  }
+
+  const std::vector<Tensor> expected = engine->run(feeds);
+  const std::vector<Tensor> actual = other.run(other_feeds, other_outputs);
+  Verdict verdict;
+  for (size_t i = 0; i < expected.size(); ++i) {
+    verdict.outputs.push_back(
+        {engine->outputs()[i].name, compare(expected[i], actual[i], tolerance)});
+  }
+  return {std::move(setup), other_path, std::move(verdict)};
+}
+
+}  // namespace pellucid

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <algorithm>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "analysis/fault.h"
+#include "analysis/pass_check.h"
+#include "analysis/setup.h"
+#include "analysis/step_check.h"
+
+namespace pellucid {
+
+struct OutputComparison {
+  std::string name;
+  Comparison comparison;
+};
+
+struct Verdict {
+  /// None when the optimized run failed.
+  std::vector<OutputComparison> outputs;
+  /// These two are not known of a comparison of two models.
+  std::optional<StepTotals> steps;
+  std::optional<Fault> fault;
+
+  bool outputs_agree() const {
+    return std::ranges::all_of(outputs, &Comparison::agrees, &OutputComparison::comparison);
+  }
+  bool agrees() const { return !fault && outputs_agree(); }
+};
+
+/// Compares a run of `program`, which `recipe` led to, with the reference evaluator's run of
+/// the source graph.
+Verdict verify_program(const Recipe& recipe, const Program& program, const Feeds& feeds,
+                       Tolerance tolerance);
+
+struct VerifyResult {
+  Setup setup;
+  /// The model that was compared with the first, in place of the reference evaluator.
+  std::optional<std::string> other_model;
+  Verdict verdict;
+};
+
+VerifyResult verify_model(const ModelRequest& request, Tolerance tolerance);
+
+/// Runs both models on the inputs of the first, whose outputs are the ones expected. Inputs and
+/// outputs are paired by name, and those that are left over in their order.
+VerifyResult verify_against(const ModelRequest& request, const std::string& other_path,
+                            Tolerance tolerance);
+
+}  // namespace pellucid
