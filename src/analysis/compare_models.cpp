@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <numeric>
 #include <tuple>
 
 #include "analysis/node_order.h"
@@ -16,16 +17,52 @@
 namespace pellucid {
 namespace {
 
+template <typename T>
+void reorder(std::vector<T>& items, const std::vector<size_t>& order) {
+  std::vector<T> ordered;
+  ordered.reserve(order.size());
+  for (const size_t index : order) ordered.push_back(std::move(items[index]));
+  items = std::move(ordered);
+}
+
+/// For each of `items`, the position of its namesake in `model`, or else the next item's rank.
+template <typename T, typename Name>
+std::vector<size_t> ranks_in(const std::vector<T>& model, const std::vector<T>& items,
+                             Name name_of) {
+  std::unordered_map<std::string_view, size_t> positions;
+  for (size_t index = 0; index < model.size(); ++index) positions[name_of(model[index])] = index;
+  std::vector<size_t> ranks(items.size());
+  size_t rank = model.size();
+  for (size_t index = items.size(); index-- > 0;) {
+    const auto found = positions.find(name_of(items[index]));
+    if (found != positions.end() && !found->first.empty()) rank = found->second;
+    ranks[index] = rank;
+  }
+  return ranks;
+}
+
+/// One changed edge can move a whole branch in the structural order. This moves it back.
+void follow_order(const Graph& first, Graph& second) {
+  const auto output_of = [](const Node& node) {
+    return node.outputs.empty() ? std::string_view() : node.outputs.front();
+  };
+  reorder(second.nodes, ranked_order(second, ranks_in(first.nodes, second.nodes, output_of)));
+
+  const std::vector<size_t> ranks =
+      ranks_in(first.initializers, second.initializers, std::mem_fn(&Initializer::name));
+  std::vector<size_t> order(ranks.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, [&](size_t index) { return ranks[index]; });
+  reorder(second.initializers, order);
+}
+
 /// Removes every choice of order that has no meaning.
 void arrange(Graph& graph) {
   for (Node& node : graph.nodes) {
     std::ranges::sort(node.attributes, {}, &Attribute::name);
     edit_subgraphs(node, arrange);
   }
-  std::vector<Node> nodes;
-  nodes.reserve(graph.nodes.size());
-  for (const size_t index : structural_order(graph)) nodes.push_back(std::move(graph.nodes[index]));
-  graph.nodes = std::move(nodes);
+  reorder(graph.nodes, structural_order(graph));
 
   std::unordered_map<std::string, size_t> first_use;
   for (const Node& node : graph.nodes) {
@@ -115,6 +152,7 @@ void align(const Graph& first, Graph& second, Interface interface, ModelComparis
       if (next < partners.size()) align(*partners[next++], graph, Interface::kPositional, result);
     });
   }
+  follow_order(first, second);
 }
 
 }  // namespace

@@ -32,6 +32,26 @@ std::vector<size_t> sources_of(const std::vector<std::string>& names, const Prod
   return sources;
 }
 
+struct Dependencies {
+  Producers producers;
+  /// For each node, those that read it, once for each read.
+  std::vector<std::vector<size_t>> readers;
+  /// For each node, how many such reads it makes.
+  std::vector<size_t> awaited;
+};
+
+Dependencies dependencies_of(const Graph& graph) {
+  Dependencies result{producers_of(graph)};
+  result.readers.resize(graph.nodes.size());
+  for (size_t index = 0; index < graph.nodes.size(); ++index) {
+    const std::vector<size_t> sources =
+        sources_of(names_read(graph.nodes[index]), result.producers);
+    for (const size_t source : sources) result.readers[source].push_back(index);
+    result.awaited.push_back(sources.size());
+  }
+  return result;
+}
+
 size_t count_outputs_read(const Node& reader, size_t source, const Producers& producers) {
   std::set<std::string_view> read;
   for (const std::string& name : reader.inputs) {
@@ -45,15 +65,10 @@ size_t count_outputs_read(const Node& reader, size_t source, const Producers& pr
 
 std::vector<size_t> reading_order(const Graph& graph) {
   const std::vector<Node>& nodes = graph.nodes;
-  const Producers producers = producers_of(graph);
-  std::vector<std::vector<size_t>> readers(nodes.size());
-  std::vector<size_t> awaited(nodes.size());
+  auto [producers, readers, awaited] = dependencies_of(graph);
   std::set<size_t> ready;
   for (size_t index = 0; index < nodes.size(); ++index) {
-    const std::vector<size_t> sources = sources_of(names_read(nodes[index]), producers);
-    for (const size_t source : sources) readers[source].push_back(index);
-    awaited[index] = sources.size();
-    if (sources.empty()) ready.insert(index);
+    if (awaited[index] == 0) ready.insert(index);
   }
 
   std::vector<size_t> order;
@@ -103,6 +118,22 @@ std::vector<size_t> structural_order(const Graph& graph) {
       seen[node] = true;
       visits.push_back({node, true});
       push(names_read(graph.nodes[node]));
+    }
+  }
+  return order;
+}
+
+std::vector<size_t> ranked_order(const Graph& graph, const std::vector<size_t>& ranks) {
+  auto [producers, readers, awaited] = dependencies_of(graph);
+  std::set<std::pair<size_t, size_t>> ready;
+  for (size_t index = 0; index < graph.nodes.size(); ++index) {
+    if (awaited[index] == 0) ready.emplace(ranks[index], index);
+  }
+  std::vector<size_t> order;
+  while (!ready.empty()) {
+    order.push_back(ready.extract(ready.begin()).value().second);
+    for (const size_t reader : readers[order.back()]) {
+      if (--awaited[reader] == 0) ready.emplace(ranks[reader], reader);
     }
   }
   return order;

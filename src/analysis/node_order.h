@@ -17,4 +17,7 @@ std::vector<size_t> reading_order(const Graph& graph);
 /// matter. Nodes that no output needs come last.
 std::vector<size_t> structural_order(const Graph& graph);
 
+/// Positions of the nodes, where the next is always the ready node with the lowest of `ranks`.
+std::vector<size_t> ranked_order(const Graph& graph, const std::vector<size_t>& ranks);
+
 }  // namespace pellucid

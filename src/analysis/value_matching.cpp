@@ -74,7 +74,14 @@ class Pairing {
     if (!free_first_.contains(first) || !free_second_.contains(second)) return;
     free_first_.erase(first);
     free_second_.erase(second);
-    if (first != second) names_.emplace(second, first);
+    names_.emplace(second, first);
+  }
+
+  /// The first graph's name for a value of the second; null while that is open.
+  const std::string* partner_of(const std::string& second) const {
+    if (free_second_.contains(second)) return nullptr;
+    const auto found = names_.find(second);
+    return found == names_.end() ? &second : &found->second;
   }
 
   void pair(const Names& first, const Names& second) {
@@ -82,6 +89,7 @@ class Pairing {
   }
 
   Renaming finish() {
+    std::erase_if(names_, [](const auto& entry) { return entry.first == entry.second; });
     Names given;
     for (const auto& [old_name, new_name] : names_) given.push_back(new_name);
     for (const std::string& name : given) {
@@ -101,6 +109,51 @@ Names names_of(const std::vector<Declaration>& declarations) {
   Names names(declarations.size());
   std::ranges::transform(declarations, names.begin(), &Declaration::name);
   return names;
+}
+
+/// The items that occur once on each side, wherever they stand.
+std::vector<Match> unique_matches(std::span<const std::string_view> first,
+                                  std::span<const std::string_view> second) {
+  constexpr size_t kRepeated = SIZE_MAX;
+  const auto positions_in = [&](std::span<const std::string_view> items) {
+    std::unordered_map<std::string_view, size_t> positions;
+    for (size_t index = 0; index < items.size(); ++index) {
+      if (!positions.emplace(items[index], index).second) positions[items[index]] = kRepeated;
+    }
+    return positions;
+  };
+  const auto left = positions_in(first);
+  const auto right = positions_in(second);
+  std::vector<Match> matches;
+  for (const std::string_view item : first) {
+    if (left.at(item) != kRepeated && right.contains(item) && right.at(item) != kRepeated) {
+      matches.push_back({left.at(item), right.at(item)});
+    }
+  }
+  return matches;
+}
+
+/// Follows paired values back through the nodes that `nodes` lacks, as a branch that moved is.
+void match_moved_nodes(const Graph& first, const Graph& second, Pairing& pairing,
+                       std::vector<Match>& nodes) {
+  std::unordered_map<std::string_view, size_t> producers;
+  for (size_t index = 0; index < first.nodes.size(); ++index) {
+    for (const std::string& name : first.nodes[index].outputs) producers.emplace(name, index);
+  }
+  std::vector<bool> matched(second.nodes.size());
+  for (const Match match : nodes) matched[match.second] = true;
+  for (size_t index = second.nodes.size(); index-- > 0;) {
+    const Node& node = second.nodes[index];
+    if (matched[index] || !node.has_output(0)) continue;
+    const std::string* name = pairing.partner_of(node.outputs[0]);
+    if (name == nullptr || !producers.contains(*name)) continue;
+    const size_t partner = producers.at(*name);
+    if (first.nodes[partner].op_type == node.op_type) {
+      nodes.push_back({partner, index});
+      pairing.pair(first.nodes[partner].outputs, node.outputs);
+    }
+    pairing.pair(first.nodes[partner].inputs, node.inputs);
+  }
 }
 
 /// How many nodes and weights of `second` read as one of `first` does, under the new `names`.
@@ -166,10 +219,14 @@ Correspondence match_values(const Graph& first, const Graph& second, Interface i
       pairing.pair(first.nodes[match.first].*side, second.nodes[match.second].*side);
     }
   };
+  const std::vector<Match> unique = unique_matches(left.whole(), right.whole());
+  pair_all(unique, &Node::outputs);
   pair_all(identical, &Node::outputs);
+  pair_all(unique, &Node::inputs);
   pair_all(identical, &Node::inputs);
   pair_all(nodes, &Node::inputs);
   pair_all(nodes, &Node::outputs);
+  match_moved_nodes(first, second, pairing, nodes);
   for (const Match match : nodes) {
     pairing.pair(captured_names(first.nodes[match.first]),
                  captured_names(second.nodes[match.second]));
