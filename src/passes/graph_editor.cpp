@@ -204,6 +204,11 @@ int64_t& GraphEditor::room_for_constants() {
 }
 
 bool GraphEditor::decline(const Node& node, std::string reason) {
+  // Several formulas may meet the same obstacle.
+  if (!near_misses_.empty() && near_misses_.back().node == node.origin.name &&
+      near_misses_.back().reason == reason) {
+    return false;
+  }
   near_misses_.push_back({node.origin.name, node.origin.op_type, std::move(reason)});
   return false;
 }

@@ -149,8 +149,4 @@ std::vector<PassReport> optimize(Graph& graph, const OptimizerOptions& options) 
   return optimize(graph, options, kPasses);
 }
 
-void optimize(Graph& graph, OptimizationLevel level) {
-  optimize(graph, OptimizerOptions{.level = level});
-}
-
 }  // namespace pellucid

@@ -44,6 +44,4 @@ std::vector<PassReport> optimize(Graph& graph, const OptimizerOptions& options);
 std::vector<PassReport> optimize(Graph& graph, const OptimizerOptions& options,
                                  std::span<const Pass> passes);
 
-void optimize(Graph& graph, OptimizationLevel level);
-
 }  // namespace pellucid

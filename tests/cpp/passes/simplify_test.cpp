@@ -31,6 +31,19 @@ TEST(Optimizer, LevelsAddPasses) {
   EXPECT_EQ(counts, "remove_no_ops=1 fuse_epilogues=1 ");
 }
 
+TEST(Optimizer, AnUnknownPassIsAnErrorThatListsTheKnownOnes) {
+  Graph graph;
+  try {
+    optimize(graph, {OptimizationLevel::kNone, {"fold_all"}});
+    FAIL();
+  } catch (const Error& error) {
+    EXPECT_EQ(error.kind(), ErrorKind::kInvalidArgument);
+    for (const Pass& pass : all_passes()) {
+      EXPECT_NE(std::string_view(error.what()).find(pass.name), std::string_view::npos);
+    }
+  }
+}
+
 TEST(Optimizer, WorksInsideSubgraphs) {
   Builder b;
   const std::string x = b.add("Identity", {b.input("x", {-1, 2, 4, 4})});
@@ -107,7 +120,7 @@ TEST(FoldConstants, BoundsGrowth) {
                  "");
   Graph huge = b.build({b.add("ConstantOfShape", {b.ints({1 << 20, 1 << 20})}),
                         b.add("Expand", {b.number(1), b.ints({1 << 10, 1 << 10})})});
-  optimize(huge, OptimizationLevel::kBasic);
+  optimize(huge, {OptimizationLevel::kBasic});
   EXPECT_EQ(outline(huge), "ConstantOfShape Expand");
 
   // No one of these nodes writes more than it reads, but together they would fill any memory.
@@ -116,7 +129,7 @@ TEST(FoldConstants, BoundsGrowth) {
     doubled = b.add("Concat", {doubled, b.add("Not", {doubled})}, {{"axis", int64_t{0}}});
   }
   Graph growing = b.build({doubled});
-  optimize(growing, OptimizationLevel::kBasic);
+  optimize(growing, {OptimizationLevel::kBasic});
   for (const Initializer& constant : growing.initializers) {
     EXPECT_LE(constant.value.size(), 1 << 25);
   }
@@ -126,7 +139,7 @@ TEST(FoldConstants, LeavesAFailingNodeToTheRun) {
   Builder b;
   const std::string data = b.weights({2, 50'000});
   Graph graph = b.build({b.add("Gather", {data, b.add("Neg", {b.ints({-5})})})});
-  optimize(graph, OptimizationLevel::kBasic);
+  optimize(graph, {OptimizationLevel::kBasic});
   EXPECT_EQ(outline(graph), "Gather");
   EXPECT_THROW(evaluate_graph(graph, {}), Error);
 }
@@ -210,9 +223,10 @@ TEST(FoldBatchNorms, SharedWeightsGetNewNames) {
   const std::string shared = b.weights({3}, 0.1F);
   const std::string x = b.input(w + "_1", {-1, 2, 4, 4});  // The first name that a pass would try.
   const std::string y = b.add("Conv", {x, w, shared});
-  expect_robust_rewrite(b.build({b.add("BatchNormalization", {y, shared, shared, shared, shared}),
-                                 batch_norm(b, b.add("Conv", {x, w})), b.add("Conv", {x, w})}),
-                        "Conv Conv Conv");
+  expect_robust_rewrite(
+      b.build({b.add("BatchNormalization", {y, shared, shared, shared, shared}),
+               batch_norm(b, b.add("Conv", {x, w})), b.add("Conv", {b.add("Abs", {x}), w})}),
+      "Conv Conv Abs Conv");
 }
 
 TEST(FoldBatchNorms, KeepsWhatItCannotFold) {
