@@ -25,7 +25,7 @@ struct Item {
 using Items = std::span<const Item>;
 
 /// The longest run of `matches`, which rise in `first`, that rises in `second` too.
-std::vector<Match> longest_rising(const std::vector<Match>& matches) {
+std::vector<MatchedPair> longest_rising(const std::vector<MatchedPair>& matches) {
   std::vector<size_t> ends;  // Of the best run of each length.
   std::vector<size_t> previous(matches.size());
   for (size_t index = 0; index < matches.size(); ++index) {
@@ -38,7 +38,7 @@ std::vector<Match> longest_rising(const std::vector<Match>& matches) {
       *place = index;
     }
   }
-  std::vector<Match> run(ends.size());
+  std::vector<MatchedPair> run(ends.size());
   size_t index = ends.empty() ? 0 : ends.back();
   for (size_t length = run.size(); length-- > 0; index = previous[index]) {
     run[length] = matches[index];
@@ -52,7 +52,7 @@ class EditSearch {
   EditSearch(Items first, Items second) : first_(first), second_(second) {}
 
   /// Adds the matches on the way to the furthest point within kMostEditsAhead, and returns it.
-  Match advance(std::vector<Match>& matches) {
+  MatchedPair advance(std::vector<MatchedPair>& matches) {
     int64_t best = 0;
     for (int64_t edits = 0; edits <= kMostEditsAhead; ++edits) {
       for (int64_t diagonal = -edits; diagonal <= edits; diagonal += 2) {
@@ -112,21 +112,21 @@ class EditSearch {
   std::vector<Path> paths_;
 };
 
-void match_stretch(Items first, Items second, std::vector<Match>& matches) {
+void match_stretch(Items first, Items second, std::vector<MatchedPair>& matches) {
   while (!first.empty() && !second.empty()) {
-    const Match reached = EditSearch(first, second).advance(matches);
+    const MatchedPair reached = EditSearch(first, second).advance(matches);
     first = first.subspan(reached.first);
     second = second.subspan(reached.second);
   }
 }
 
 /// The equal items at equal distances from `begin`, where both stretches have one length.
-std::vector<Match> match_in_place(std::span<const std::string_view> first,
-                                  std::span<const std::string_view> second, Match begin,
-                                  Match end) {
-  std::vector<Match> matches;
+std::vector<MatchedPair> match_in_place(std::span<const std::string_view> first,
+                                        std::span<const std::string_view> second, MatchedPair begin,
+                                        MatchedPair end) {
+  std::vector<MatchedPair> matches;
   if (end.first - begin.first != end.second - begin.second) return matches;
-  for (Match at = begin; at.first < end.first; ++at.first, ++at.second) {
+  for (MatchedPair at = begin; at.first < end.first; ++at.first, ++at.second) {
     if (first[at.first] == second[at.second]) matches.push_back(at);
   }
   return matches;
@@ -134,8 +134,8 @@ std::vector<Match> match_in_place(std::span<const std::string_view> first,
 
 }  // namespace
 
-std::vector<Match> common_subsequence(std::span<const std::string_view> first,
-                                      std::span<const std::string_view> second) {
+std::vector<MatchedPair> common_subsequence(std::span<const std::string_view> first,
+                                            std::span<const std::string_view> second) {
   std::unordered_map<std::string_view, Occurrences> kinds;
   for (const std::string_view item : first) ++kinds[item].in_first;
 
@@ -149,7 +149,7 @@ std::vector<Match> common_subsequence(std::span<const std::string_view> first,
     right.push_back({&found->second, position});
   }
   std::vector<Item> left;
-  std::vector<Match> unique;
+  std::vector<MatchedPair> unique;
   for (size_t position = 0; position < first.size(); ++position) {
     const Occurrences& kind = kinds.at(first[position]);
     if (kind.in_second == 0) continue;
@@ -159,22 +159,23 @@ std::vector<Match> common_subsequence(std::span<const std::string_view> first,
     left.push_back({&kind, position});
   }
 
-  std::vector<Match> matches;
-  Match next_item;
-  Match next_position;
-  const auto match_up_to = [&](Match item, Match position) {
-    std::vector<Match> found;
+  std::vector<MatchedPair> matches;
+  MatchedPair next_item;
+  MatchedPair next_position;
+  const auto match_up_to = [&](MatchedPair item, MatchedPair position) {
+    std::vector<MatchedPair> found;
     match_stretch(Items(left).first(item.first).subspan(next_item.first),
                   Items(right).first(item.second).subspan(next_item.second), found);
     // Among repeats, an item replaced in place is likelier than one added here and one lost there.
-    const std::vector<Match> in_place = match_in_place(first, second, next_position, position);
-    const std::vector<Match>& best = in_place.size() >= found.size() ? in_place : found;
+    const std::vector<MatchedPair> in_place =
+        match_in_place(first, second, next_position, position);
+    const std::vector<MatchedPair>& best = in_place.size() >= found.size() ? in_place : found;
     matches.insert(matches.end(), best.begin(), best.end());
     next_item = {item.first + 1, item.second + 1};
     next_position = {position.first + 1, position.second + 1};
   };
-  for (const Match anchor : longest_rising(unique)) {
-    const Match position{left[anchor.first].position, right[anchor.second].position};
+  for (const MatchedPair anchor : longest_rising(unique)) {
+    const MatchedPair position{left[anchor.first].position, right[anchor.second].position};
     match_up_to(anchor, position);
     matches.push_back(position);
   }

@@ -8,7 +8,7 @@
 namespace pellucid {
 
 /// The positions of an item in two sequences.
-struct Match {
+struct MatchedPair {
   size_t first = 0;
   size_t second = 0;
 };
@@ -16,7 +16,7 @@ struct Match {
 /// Equal items of the two sequences, rising in both. It gives up finding the most for time that is
 /// near linear on any input: items that occur once on each side are matched first, and the search
 /// between those looks a bounded number of edits ahead.
-std::vector<Match> common_subsequence(std::span<const std::string_view> first,
-                                      std::span<const std::string_view> second);
+std::vector<MatchedPair> common_subsequence(std::span<const std::string_view> first,
+                                            std::span<const std::string_view> second);
 
 }  // namespace pellucid

@@ -143,7 +143,7 @@ void align(const Graph& first, Graph& second, Interface interface, ModelComparis
   result.renamed_values += std::ssize(correspondence.names);
   compare_weights(first, second, result.changed_weights);
 
-  for (const Match match : correspondence.nodes) {
+  for (const MatchedPair match : correspondence.nodes) {
     std::vector<const Graph*> partners;
     for_each_subgraph(first.nodes[match.first],
                       [&](const Graph& graph) { partners.push_back(&graph); });

@@ -112,8 +112,8 @@ Names names_of(const std::vector<Declaration>& declarations) {
 }
 
 /// The items that occur once on each side, wherever they stand.
-std::vector<Match> unique_matches(std::span<const std::string_view> first,
-                                  std::span<const std::string_view> second) {
+std::vector<MatchedPair> unique_matches(std::span<const std::string_view> first,
+                                        std::span<const std::string_view> second) {
   constexpr size_t kRepeated = SIZE_MAX;
   const auto positions_in = [&](std::span<const std::string_view> items) {
     std::unordered_map<std::string_view, size_t> positions;
@@ -124,7 +124,7 @@ std::vector<Match> unique_matches(std::span<const std::string_view> first,
   };
   const auto left = positions_in(first);
   const auto right = positions_in(second);
-  std::vector<Match> matches;
+  std::vector<MatchedPair> matches;
   for (const std::string_view item : first) {
     if (left.at(item) != kRepeated && right.contains(item) && right.at(item) != kRepeated) {
       matches.push_back({left.at(item), right.at(item)});
@@ -135,13 +135,13 @@ std::vector<Match> unique_matches(std::span<const std::string_view> first,
 
 /// Follows paired values back through the nodes that `nodes` lacks, as a branch that moved is.
 void match_moved_nodes(const Graph& first, const Graph& second, Pairing& pairing,
-                       std::vector<Match>& nodes) {
+                       std::vector<MatchedPair>& nodes) {
   std::unordered_map<std::string_view, size_t> producers;
   for (size_t index = 0; index < first.nodes.size(); ++index) {
     for (const std::string& name : first.nodes[index].outputs) producers.emplace(name, index);
   }
   std::vector<bool> matched(second.nodes.size());
-  for (const Match match : nodes) matched[match.second] = true;
+  for (const MatchedPair match : nodes) matched[match.second] = true;
   for (size_t index = second.nodes.size(); index-- > 0;) {
     const Node& node = second.nodes[index];
     if (matched[index] || !node.has_output(0)) continue;
@@ -187,19 +187,19 @@ size_t count_agreeing(const Graph& first, const Graph& second, const Renaming& n
 Correspondence match_values(const Graph& first, const Graph& second, Interface interface) {
   const Signatures left(first);
   const Signatures right(second);
-  const std::vector<Match> identical = common_subsequence(left.whole(), right.whole());
+  const std::vector<MatchedPair> identical = common_subsequence(left.whole(), right.whole());
 
   // Between identical nodes, those of one operator are taken to be edits of each other.
-  std::vector<Match> nodes;
-  Match start;
-  const auto match_up_to = [&](Match end) {
-    for (const Match match : common_subsequence(left.operators(start.first, end.first),
-                                                right.operators(start.second, end.second))) {
+  std::vector<MatchedPair> nodes;
+  MatchedPair start;
+  const auto match_up_to = [&](MatchedPair end) {
+    for (const MatchedPair match : common_subsequence(left.operators(start.first, end.first),
+                                                      right.operators(start.second, end.second))) {
       nodes.push_back({start.first + match.first, start.second + match.second});
     }
     start = {end.first + 1, end.second + 1};
   };
-  for (const Match match : identical) {
+  for (const MatchedPair match : identical) {
     match_up_to(match);
     nodes.push_back(match);
   }
@@ -214,12 +214,12 @@ Correspondence match_values(const Graph& first, const Graph& second, Interface i
     for (const Declaration& value : first.*side) pairing.keep(value.name);
     for (const Declaration& value : second.*side) pairing.keep(value.name);
   }
-  const auto pair_all = [&](const std::vector<Match>& matches, Names Node::* side) {
-    for (const Match match : matches) {
+  const auto pair_all = [&](const std::vector<MatchedPair>& matches, Names Node::* side) {
+    for (const MatchedPair match : matches) {
       pairing.pair(first.nodes[match.first].*side, second.nodes[match.second].*side);
     }
   };
-  const std::vector<Match> unique = unique_matches(left.whole(), right.whole());
+  const std::vector<MatchedPair> unique = unique_matches(left.whole(), right.whole());
   pair_all(unique, &Node::outputs);
   pair_all(identical, &Node::outputs);
   pair_all(unique, &Node::inputs);
@@ -227,7 +227,7 @@ Correspondence match_values(const Graph& first, const Graph& second, Interface i
   pair_all(nodes, &Node::inputs);
   pair_all(nodes, &Node::outputs);
   match_moved_nodes(first, second, pairing, nodes);
-  for (const Match match : nodes) {
+  for (const MatchedPair match : nodes) {
     pairing.pair(captured_names(first.nodes[match.first]),
                  captured_names(second.nodes[match.second]));
   }

@@ -14,7 +14,7 @@ enum class Interface { kNamed, kPositional };
 
 struct Correspondence {
   /// Nodes of the same operator that stand in the same place.
-  std::vector<Match> nodes;
+  std::vector<MatchedPair> nodes;
   /// For values of the second graph: the name that the first has for the same thing, or a new one
   /// where the old is needed for another. No two values get one name, so a wrong guess can add to a
   /// diff but never hide a change.

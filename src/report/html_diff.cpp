@@ -25,7 +25,8 @@ Words split_words(std::string_view line) {
 }
 
 /// Marks the words that are not on `side` of a match.
-std::string marked(const Words& words, const std::vector<Match>& matches, size_t Match::* side) {
+std::string marked(const Words& words, const std::vector<MatchedPair>& matches,
+                   size_t MatchedPair::* side) {
   std::string html;
   size_t next = 0;
   const auto mark_up_to = [&](size_t end) {
@@ -34,7 +35,7 @@ std::string marked(const Words& words, const std::vector<Match>& matches, size_t
     while (next < end) html += html_escaped(words[next++]);
     html += "</mark>";
   };
-  for (const Match& match : matches) {
+  for (const MatchedPair& match : matches) {
     mark_up_to(match.*side);
     html += html_escaped(words[next++]);
   }
@@ -78,15 +79,16 @@ std::string changed_rows(const DiffBlock& block) {
   const Lines& first = block.first;
   const Lines& second = block.second;
   std::string html;
-  Match next;
+  MatchedPair next;
   const auto write_pair = [&] {
     const Words left = split_words(first.text[next.first]);
     const Words right = split_words(second.text[next.second]);
-    const std::vector<Match> shared = common_subsequence(left, right);
-    html += row(cell("removed", first.start + next.first++, marked(left, shared, &Match::first)),
-                cell("added", second.start + next.second++, marked(right, shared, &Match::second)));
+    const std::vector<MatchedPair> shared = common_subsequence(left, right);
+    html += row(
+        cell("removed", first.start + next.first++, marked(left, shared, &MatchedPair::first)),
+        cell("added", second.start + next.second++, marked(right, shared, &MatchedPair::second)));
   };
-  const auto write_up_to = [&](Match end) {
+  const auto write_up_to = [&](MatchedPair end) {
     if (end.first - next.first == 1 && end.second - next.second == 1) write_pair();
     while (next.first < end.first || next.second < end.second) {
       const auto take = [&](std::string_view kind, const Lines& lines, size_t& at, size_t stop) {
@@ -98,7 +100,7 @@ std::string changed_rows(const DiffBlock& block) {
                   take("added", second, next.second, end.second));
     }
   };
-  for (const Match match : common_subsequence(subjects_of(first), subjects_of(second))) {
+  for (const MatchedPair match : common_subsequence(subjects_of(first), subjects_of(second))) {
     write_up_to(match);
     write_pair();
   }

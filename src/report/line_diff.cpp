@@ -45,16 +45,16 @@ std::vector<DiffBlock> diff_lines(std::string_view first, std::string_view secon
   using enum DiffBlock::Kind;
   const std::vector<std::string_view> left = split_lines(first);
   const std::vector<std::string_view> right = split_lines(second);
-  const std::vector<Match> matches = common_subsequence(left, right);
+  const std::vector<MatchedPair> matches = common_subsequence(left, right);
 
   std::vector<DiffBlock> blocks;
-  Match next;
+  MatchedPair next;
   const auto add = [&](DiffBlock::Kind kind, size_t from_left, size_t from_right) {
     if (from_left + from_right == 0) return;
     blocks.push_back({kind, take_lines(left, next.first, from_left),
                       take_lines(right, next.second, from_right)});
   };
-  for (std::span<const Match> rest = matches; !rest.empty();) {
+  for (std::span<const MatchedPair> rest = matches; !rest.empty();) {
     add(kChanged, rest[0].first - next.first, rest[0].second - next.second);
     size_t same = 0;
     while (same < rest.size() && rest[same].first == next.first + same &&

@@ -32,9 +32,9 @@ size_t longest_common_length(const Items& first, const Items& second) {
 }
 
 size_t count_checked_matches(const Items& first, const Items& second) {
-  const std::vector<Match> matches = common_subsequence(first, second);
-  Match least;
-  for (const Match match : matches) {
+  const std::vector<MatchedPair> matches = common_subsequence(first, second);
+  MatchedPair least;
+  for (const MatchedPair match : matches) {
     EXPECT_TRUE(match.first >= least.first && match.second >= least.second);
     EXPECT_EQ(first.at(match.first), second.at(match.second));
     least = {match.first + 1, match.second + 1};
