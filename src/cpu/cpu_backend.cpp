@@ -2,8 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <atomic>
-#include <cstdlib>
 
 #include "cpu/copy.h"
 #include "cpu/instruction_sets.h"
@@ -72,11 +70,6 @@ class CpuBackend final : public Backend {
   const kernels::Kernels& kernels_;
 };
 
-const InstructionSet& instruction_set_in_use() {
-  const char* named = std::getenv("PELLUCID_ISA");
-  return choose_instruction_set(instruction_sets(), named == nullptr ? "" : named);
-}
-
 }  // namespace
 
 std::string_view cpu_instruction_set() { return instruction_set_in_use().name; }
@@ -87,20 +80,6 @@ std::shared_ptr<const Backend> make_cpu_backend() {
 
 std::shared_ptr<const Backend> make_cpu_backend(const kernels::Kernels& kernels) {
   return std::make_shared<CpuBackend>(kernels);
-}
-
-double measure_peak_gflops(int threads) {
-  const kernels::Kernels& kernels = *instruction_set_in_use().kernels;
-  const Threads team(threads);
-  // The best of many short trials: other work on the machine can only lower the figure.
-  double best = 0;
-  for (const Tick deadline = now() + 100'000'000; now() < deadline;) {
-    std::atomic<int64_t> flops = 0;
-    const Tick start = now();
-    team.for_each(8 * team.count(), [&](int64_t, int) { flops += kernels.saturate(100'000); });
-    best = std::max(best, static_cast<double>(flops) / static_cast<double>(now() - start));
-  }
-  return best;
 }
 
 }  // namespace pellucid

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <memory>
 #include <string_view>
 
@@ -21,5 +22,9 @@ std::shared_ptr<const Backend> make_cpu_backend(const kernels::Kernels& kernels)
 /// The float32 arithmetic that `threads` threads reach on registers alone. Takes a tenth of a
 /// second.
 double measure_peak_gflops(int threads);
+
+/// The GB/s at which `threads` threads together read `bytes` again and again, each its own part.
+/// The size decides which cache, if any, is measured. Takes at least a twentieth of a second.
+double measure_read_bandwidth(int threads, size_t bytes);
 
 }  // namespace pellucid

@@ -44,6 +44,7 @@ constexpr auto kFunctions = std::to_array<Named<Function>>({
 constexpr auto kFusedFunctions = std::to_array<Named<Function>>({
     {fused::kGelu, {Unary::kGelu}},
     {fused::kGeluTanh, {Unary::kGeluTanh}},
+    {fused::kHardSwish, {Unary::kHardSwish}},
     {fused::kSilu, {Unary::kSilu}},
 });
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 #include <string>
 
 #include "core/fail.h"
@@ -51,6 +52,11 @@ const InstructionSet& choose_instruction_set(std::span<const InstructionSet> set
   const bool known = std::ranges::find(sets, name, &InstructionSet::name) != sets.end();
   fail(ErrorKind::kInvalidArgument, "PELLUCID_ISA is '{}', which {}; this processor has: {}", name,
        known ? "cannot run here" : "is not an instruction set of this build", available);
+}
+
+const InstructionSet& instruction_set_in_use() {
+  const char* named = std::getenv("PELLUCID_ISA");
+  return choose_instruction_set(instruction_sets(), named == nullptr ? "" : named);
 }
 
 }  // namespace pellucid::cpu

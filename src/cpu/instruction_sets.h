@@ -25,4 +25,7 @@ std::span<const InstructionSet> instruction_sets();
 const InstructionSet& choose_instruction_set(std::span<const InstructionSet> sets,
                                              std::string_view name);
 
+/// That choice for this processor and the value of PELLUCID_ISA.
+const InstructionSet& instruction_set_in_use();
+
 }  // namespace pellucid::cpu
