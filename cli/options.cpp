@@ -35,22 +35,39 @@ Option choice_option(std::string name, std::span<const std::string_view> choices
   return {std::move(name), std::move(listed), std::move(help), choose};
 }
 
+Option level_option(SessionOptions& target) {
+  return choice_option(
+      "--level", kLevelNames, "How far to optimize the model (default: all)",
+      [&target](size_t level) { target.optimization = static_cast<OptimizationLevel>(level); });
+}
+
+Option disable_pass_option(SessionOptions& target) {
+  return {"--disable-pass", "NAME", "A pass of the optimizer to leave out",
+          [&target](const std::string& name) { target.disabled_passes.push_back(name); }, true};
+}
+
+Option ModelArguments::model_option() {
+  return {"MODEL", "", "The ONNX file", [this](const std::string& path) { request.path = path; }};
+}
+
+Option ModelArguments::json_option() {
+  return {"--json", "", "Print JSON instead of text", [this](const std::string&) { json = true; }};
+}
+
 std::vector<Option> ModelArguments::options(std::vector<Option> own) {
   own.insert(
       own.end(),
       {
-          {"MODEL", "", "The ONNX file", [this](const std::string& path) { request.path = path; }},
+          model_option(),
           {"--input", "NAME=FILE.npy", "An input's values; those not given are generated",
            [this](const std::string& file) { request.inputs.files.push_back(file); }, true},
           {"--shape", "NAME=1x3x224x224", "The shape of an input to generate",
            [this](const std::string& shape) { request.inputs.shapes.push_back(shape); }, true},
           count_option("--threads", "Threads for one run (default: see --version)", Threads::kMost,
                        request.options.threads),
-          choice_option("--level", kLevelNames, "How far to optimize the model (default: all)",
-                        [this](size_t level) {
-                          request.options.optimization = static_cast<OptimizationLevel>(level);
-                        }),
-          {"--json", "", "Print JSON instead of text", [this](const std::string&) { json = true; }},
+          level_option(request.options),
+          disable_pass_option(request.options),
+          json_option(),
       });
   return own;
 }

@@ -19,6 +19,10 @@ Option count_option(std::string name, std::string help, int most, int& target);
 Option choice_option(std::string name, std::span<const std::string_view> choices, std::string help,
                      std::function<void(size_t)> set);
 
+/// `--level` and `--disable-pass`.
+Option level_option(SessionOptions& target);
+Option disable_pass_option(SessionOptions& target);
+
 /// The arguments of every command that runs a model.
 struct ModelArguments {
   ModelRequest request;
@@ -26,6 +30,9 @@ struct ModelArguments {
 
   /// The options that set them, with the command's `own` among them.
   std::vector<Option> options(std::vector<Option> own);
+  /// Two of those, for a command that takes fewer.
+  Option model_option();
+  Option json_option();
 };
 
 }  // namespace pellucid::cli

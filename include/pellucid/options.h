@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 namespace pellucid {
 
@@ -13,6 +14,10 @@ enum class OptimizationLevel {
 
 struct SessionOptions {
   OptimizationLevel optimization = OptimizationLevel::kAll;
+  /// Passes of the optimizer to leave out, by name. An unknown name is an error.
+  std::vector<std::string> disabled_passes;
+  /// Where to save the optimized model, as plain ONNX; "" saves nothing.
+  std::string optimized_model_path;
   /// Threads that work on one run, the caller's included. 0 means as many as the process may use.
   int threads = 0;
   /// Records every run until Session::end_profiling().

@@ -32,7 +32,8 @@ class Session {
   const std::vector<ValueInfo>& inputs() const;
   const std::vector<ValueInfo>& outputs() const;
 
-  /// Computes the named outputs, or all of them. The results belong to the caller.
+  /// Computes the named values, or all outputs. A name may be that of any value of the model's
+  /// graph, also one that the optimizer removed. The results belong to the caller.
   std::vector<Tensor> run(const Feeds& feeds, const std::vector<std::string>& outputs = {}) const;
 
   /// Stops profiling, writes the trace and returns its path; "" when profiling is off.

@@ -14,9 +14,11 @@
 
 #include "bindings/arrays.h"
 #include "bindings/errors.h"
+#include "bindings/optimizer.h"
 #include "core/element_types.h"
 #include "core/fail.h"
 #include "cpu/cpu_backend.h"
+#include "formats/onnx_reader.h"
 #include "ops/registry.h"
 #include "profile/profiler.h"
 #include "session/engine.h"
@@ -86,6 +88,7 @@ BorrowedFeeds borrow_feeds(const Engine& engine, nb::handle mapping) {
   return feeds;
 }
 
+template <auto kRun>
 nb::list run(const Engine& engine, nb::handle output_names, nb::handle mapping) {
   std::vector<std::string> names;
   if (!output_names.is_none() && !nb::try_cast(output_names, names)) {
@@ -95,7 +98,7 @@ nb::list run(const Engine& engine, nb::handle output_names, nb::handle mapping) 
   std::vector<Tensor> results;
   try {
     const nb::gil_scoped_release unlocked;
-    results = engine.run(feeds.tensors, names);
+    results = (engine.*kRun)(feeds.tensors, names);
   } catch (const Error& error) {
     // onnxruntime sets a missing input apart from other wrong arguments.
     const auto is_fed = [&](const ValueInfo& input) { return feeds.tensors.contains(input.name); };
@@ -119,11 +122,29 @@ std::unique_ptr<Engine> from_bytes(const nb::bytes& model, const SessionOptions&
   return std::make_unique<Engine>(bytes, options);
 }
 
+nb::tuple optimize_from_file(const nb::bytes& path, const SessionOptions& options) {
+  const std::string name = to_path(path);
+  return to_tuple([&] {
+    const nb::gil_scoped_release unlocked;
+    return optimize_file(name, options);
+  }());
+}
+
+nb::tuple optimize_from_bytes(const nb::bytes& content, const SessionOptions& options) {
+  const std::span bytes(static_cast<const std::byte*>(content.data()), content.size());
+  return to_tuple([&] {
+    const nb::gil_scoped_release unlocked;
+    Model model = read_onnx(bytes, options.external_data_folder);
+    flatten(model);
+    return optimize_model(model, options);
+  }());
+}
+
 /// The arithmetic of one run by the direct method. Unoptimized, every step is one operator.
 nb::dict flops_by_operator(const nb::bytes& path, nb::handle mapping) {
   Engine engine(to_path(path), {.optimization = OptimizationLevel::kNone});
   const std::shared_ptr<Profiler> profiler = engine.start_profiling();
-  run(engine, nb::none(), mapping);
+  run<&Engine::run>(engine, nb::none(), mapping);
   std::map<std::string, int64_t> flops;
   for (const auto& [step, timing] : profiler->totals().nodes) {
     flops[step.op_type] += step.flops * timing.calls;
@@ -142,13 +163,16 @@ void bind_options(nb::module_& module) {
   nb::class_<SessionOptions>(module, "Options")
       .def(
           "__init__",
-          [](SessionOptions* self, OptimizationLevel optimization, int threads, bool profiling,
+          [](SessionOptions* self, OptimizationLevel optimization,
+             std::vector<std::string> disabled, const nb::bytes& saved, int threads, bool profiling,
              const nb::bytes& prefix, const nb::bytes& folder) {
-            std::construct_at(self, SessionOptions{optimization, threads, profiling,
-                                                   to_path(prefix), to_path(folder)});
+            std::construct_at(
+                self, SessionOptions{optimization, std::move(disabled), to_path(saved), threads,
+                                     profiling, to_path(prefix), to_path(folder)});
           },
-          nb::arg("optimization"), nb::arg("threads"), nb::arg("enable_profiling"),
-          nb::arg("profile_file_prefix"), nb::arg("external_data_folder"));
+          nb::arg("optimization"), nb::arg("disabled_passes"), nb::arg("optimized_model_path"),
+          nb::arg("threads"), nb::arg("enable_profiling"), nb::arg("profile_file_prefix"),
+          nb::arg("external_data_folder"));
 }
 
 void bind_engine(nb::module_& module) {
@@ -159,7 +183,9 @@ void bind_engine(nb::module_& module) {
       .def("optional_inputs",
            [](const Engine& engine) { return describe(engine.optional_inputs()); })
       .def("outputs", [](const Engine& engine) { return describe(engine.outputs()); })
-      .def("run", &run, nb::arg("output_names").none(), nb::arg("feeds"))
+      .def("run", &run<&Engine::run>, nb::arg("output_names").none(), nb::arg("feeds"))
+      .def("run_reference", &run<&Engine::run_reference>, nb::arg("output_names").none(),
+           nb::arg("feeds"))
       .def("end_profiling", [](Engine& engine) {
         const std::string path = engine.end_profiling();
         return nb::bytes(path.data(), path.size());
@@ -174,6 +200,9 @@ void bind_functions(nb::module_& module) {
     for (const Operator& op : all_operators()) names.append(to_text(op.name));
     return names;
   });
+  module.def("pass_names", &pass_names);
+  module.def("optimize_file", &optimize_from_file);
+  module.def("optimize_bytes", &optimize_from_bytes);
   module.def("measure_peak_gflops", &measure_peak_gflops, nb::call_guard<nb::gil_scoped_release>());
   module.def("flops_by_operator", &flops_by_operator);
 }

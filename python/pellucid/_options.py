@@ -2,7 +2,7 @@
 
 import enum
 import os
-import warnings
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import SupportsIndex
 
@@ -37,6 +37,13 @@ _NATIVE_LEVELS = {
 }
 
 
+def _names(names: Iterable[str], setting: str) -> list[str]:
+    listed = list(names)
+    if isinstance(names, str) or not all(isinstance(name, str) for name in listed):
+        raise TypeError(f"{setting} is a list of str, not {names!r}")
+    return listed
+
+
 # With slots, a misspelt setting is an error instead of being ignored.
 @dataclass(slots=True, kw_only=True)
 class SessionOptions:
@@ -46,6 +53,9 @@ class SessionOptions:
     intra_op_num_threads: int = 0
     enable_profiling: bool = False
     profile_file_prefix: str = "onnxruntime_profile_"
+    optimized_model_filepath: str | os.PathLike[str] = ""
+    # Pellucid's own. An unknown name is an error.
+    disabled_passes: Iterable[str] = ()
 
     # These have no effect.
     execution_mode: ExecutionMode = ExecutionMode.ORT_SEQUENTIAL
@@ -54,7 +64,6 @@ class SessionOptions:
     enable_cpu_mem_arena: bool = True
     enable_mem_pattern: bool = True
     enable_mem_reuse: bool = True
-    optimized_model_filepath: str = ""
     logid: str = ""
     log_severity_level: int = -1
     log_verbosity_level: int = 0
@@ -65,13 +74,15 @@ class SessionOptions:
         """Accepts any key. Only the folder of a model's external data has an effect."""
         self._entries[key] = value
 
-    def _to_native(self) -> _native.Options:
-        if self.optimized_model_filepath:
-            warnings.warn("Pellucid does not save optimized models", stacklevel=3)
+    def _to_native(self, disabled_optimizers: Iterable[str] = ()) -> _native.Options:
+        # Code written for onnxruntime names that engine's passes, so here any name is welcome.
+        ours = set(_names(disabled_optimizers, "disabled_optimizers")) & set(_native.pass_names())
         if not isinstance(self.intra_op_num_threads, SupportsIndex):
             raise TypeError(f"intra_op_num_threads is an int, not {self.intra_op_num_threads!r}")
         return _native.Options(
             optimization=_NATIVE_LEVELS[GraphOptimizationLevel(self.graph_optimization_level)],
+            disabled_passes=[*_names(self.disabled_passes, "disabled_passes"), *ours],
+            optimized_model_path=os.fsencode(self.optimized_model_filepath),
             threads=self.intra_op_num_threads,
             enable_profiling=bool(self.enable_profiling),
             profile_file_prefix=os.fsencode(self.profile_file_prefix),

@@ -1,22 +1,15 @@
 """Loading and running a model."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, runtime_checkable
+from typing import Any
 
 from numpy.typing import ArrayLike, NDArray
 
-from pellucid import _native
+from pellucid._models import Model, load_engine
 from pellucid._options import SessionOptions
 from pellucid._providers import Provider, get_available_providers, warn_of_unavailable
-
-
-@runtime_checkable
-class _ModelProto(Protocol):
-    """Stands for onnx.ModelProto, so that the onnx package is not needed."""
-
-    def SerializeToString(self) -> bytes: ...  # noqa: N802
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,25 +30,21 @@ class InferenceSession:
 
     def __init__(
         self,
-        path_or_bytes: str | os.PathLike[str] | bytes | _ModelProto,
+        path_or_bytes: Model,
         sess_options: SessionOptions | None = None,
         providers: Sequence[Provider] | None = None,
         provider_options: Sequence[Mapping[str, object]] | None = None,
+        *,
+        disabled_optimizers: Iterable[str] | None = None,
         **kwargs: object,
     ) -> None:
-        """Loads a model. `provider_options` and further keywords have no effect."""
+        """Loads a model. `provider_options` and further keywords have no effect.
+
+        `disabled_optimizers` names passes to leave out; a name that is no pass here is ignored.
+        """
         warn_of_unavailable(providers or ())
-        options = (sess_options or SessionOptions())._to_native()
-        if isinstance(path_or_bytes, str | os.PathLike):
-            self._engine = _native.Engine.from_file(os.fsencode(path_or_bytes), options)
-        elif isinstance(path_or_bytes, bytes):
-            self._engine = _native.Engine.from_bytes(path_or_bytes, options)
-        elif isinstance(path_or_bytes, _ModelProto):
-            self._engine = _native.Engine.from_bytes(path_or_bytes.SerializeToString(), options)
-        else:
-            raise TypeError(
-                f"a model is a path, bytes or a ModelProto, not {type(path_or_bytes).__name__}"
-            )
+        options = (sess_options or SessionOptions())._to_native(disabled_optimizers or ())
+        self._engine = load_engine(path_or_bytes, options)
 
     def run(
         self,
@@ -63,8 +52,9 @@ class InferenceSession:
         input_feed: Mapping[str, ArrayLike],
         run_options: object = None,
     ) -> list[NDArray[Any]]:
-        """Computes the named outputs, or all of them, into arrays that belong to the caller.
+        """Computes the named values, or all outputs, into arrays that belong to the caller.
 
+        A name may be that of any value of the graph, also one that the optimizer removed.
         Contiguous arrays are read in place and without the GIL, so leave them unchanged meanwhile.
         Lists take the input's element type; arrays must have it.
         """

@@ -18,16 +18,25 @@ void create_folder(const std::string& path) {
 
 }  // namespace
 
-RunResult run_model(const ModelRequest& request, const std::optional<std::string>& folder) {
-  auto [engine, setup] = load_model(request);
+RunResult run_model(ModelRequest model, const RunRequest& request) {
+  if (request.reference) model.options.optimization = OptimizationLevel::kNone;
+  auto [engine, setup] = load_model(model);
+  if (request.reference) {
+    setup.instruction_set = "reference";
+    setup.threads = 1;
+  }
+  std::vector<std::string> names = request.values;
   const Feeds feeds = feeds_of(setup.inputs);
   const Tick start = now();
-  const std::vector<Tensor> tensors = engine->run(feeds);
-  RunResult result{.setup = std::move(setup), .run_time = now() - start};
+  const std::vector<Tensor> tensors =
+      request.reference ? engine->run_reference(feeds, names) : engine->run(feeds, names);
+  RunResult result{
+      .setup = std::move(setup), .reference = request.reference, .run_time = now() - start};
 
-  std::vector<std::string> names;
-  names.reserve(tensors.size());
-  for (const ValueInfo& output : engine->outputs()) names.push_back(output.name);
+  if (names.empty()) {
+    for (const ValueInfo& output : engine->outputs()) names.push_back(output.name);
+  }
+  const std::optional<std::string>& folder = request.folder;
   const std::vector<std::string> file_names = output_file_names(names);
   if (folder) create_folder(*folder);
   for (size_t index = 0; index < tensors.size(); ++index) {

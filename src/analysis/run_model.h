@@ -9,6 +9,15 @@
 
 namespace pellucid {
 
+struct RunRequest {
+  /// The values to compute; none means the model's outputs.
+  std::vector<std::string> values;
+  /// Use the reference evaluator, whatever the level.
+  bool reference = false;
+  /// Where to save the values. It is created if need be.
+  std::optional<std::string> folder;
+};
+
 struct OutputResult {
   std::string name;
   TensorSummary summary;
@@ -18,11 +27,12 @@ struct OutputResult {
 
 struct RunResult {
   Setup setup;
+  bool reference = false;
   Tick run_time = 0;
   std::vector<OutputResult> outputs;
 };
 
-/// Runs the model once, and saves its outputs in `folder`, if given, which it creates if need be.
-RunResult run_model(const ModelRequest& request, const std::optional<std::string>& folder);
+/// Runs the model once.
+RunResult run_model(ModelRequest model, const RunRequest& request);
 
 }  // namespace pellucid

@@ -3,6 +3,7 @@
 // The field numbers of onnx.proto: an enum for each message, with the fields that Pellucid uses.
 
 #include <cstdint>
+#include <string_view>
 
 namespace pellucid::onnx {
 
@@ -58,7 +59,13 @@ enum class NodeField : uint32_t {
   kDocString = 6,
   kDomain = 7,
   kOverload = 8,
+  kMetadataProps = 9,
 };
+
+/// With a number after it, the key in a node's metadata of one of the nodes that it stands for.
+inline constexpr std::string_view kSourceNodeKey = "pellucid.source_node.";
+/// The key of the operator that a node had before a rewrite gave it another.
+inline constexpr std::string_view kSourceOperatorKey = "pellucid.source_operator";
 
 enum class AttributeField : uint32_t {
   kName = 1,

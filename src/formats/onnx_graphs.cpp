@@ -133,6 +133,8 @@ Graph GraphReader::read_graph(std::string_view bytes) {
 void GraphReader::add_node(std::string_view bytes, Graph& graph) {
   Node node;
   std::vector<std::string_view> attributes;
+  std::vector<std::string> sources;
+  std::string source_operator;
   for (Message<NodeField> message(bytes); message.next();) {
     switch (message.field()) {
       using enum NodeField;
@@ -160,6 +162,12 @@ void GraphReader::add_node(std::string_view bytes, Graph& graph) {
       case kAttribute:
         attributes.push_back(message.bytes());
         break;
+      case kMetadataProps: {
+        const auto [key, value] = read_entry(message.bytes());
+        if (key.starts_with(kSourceNodeKey)) sources.emplace_back(value);
+        if (key == kSourceOperatorKey) source_operator = value;
+        break;
+      }
       default:
         break;
     }
@@ -168,7 +176,9 @@ void GraphReader::add_node(std::string_view bytes, Graph& graph) {
   if (node.op_type.empty()) fail(ErrorKind::kInvalidGraph, "node {} has no operator type", index);
   const std::string name =
       node.name.empty() ? fmt::format("{}_{}", node.op_type, index) : node.name;
-  node.origin = {name, node.op_type, node.domain, index, {name}};
+  if (sources.empty()) sources = {name};
+  if (source_operator.empty()) source_operator = node.op_type;
+  node.origin = {name, std::move(source_operator), node.domain, index, std::move(sources)};
   try {
     node.opset = opsets_.of(node.domain);
     for (const std::string_view attribute : attributes) add_attribute(attribute, node.attributes);

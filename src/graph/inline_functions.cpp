@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <tuple>
+#include <unordered_set>
 
 #include "core/fail.h"
 #include "graph/rename.h"
@@ -32,7 +33,7 @@ size_t footprint(const T& value) {
   } else if constexpr (std::is_same_v<T, Node>) {
     bytes += value.op_type.size() + value.name.size() + value.origin.name.size() +
              value.doc.size() + footprint(value.inputs) + footprint(value.outputs) +
-             footprint(value.attributes);
+             footprint(value.attributes) + footprint(value.origin.source_nodes);
   } else if constexpr (requires { value.begin(); }) {
     for (const auto& item : value) bytes += footprint(item);
   }
@@ -55,6 +56,9 @@ void check_arity(const Node& call, const Function& function) {
   }
 }
 
+/// The nodes and values in a saved fused node have the names that they had in the user's graph.
+bool keeps_names(const Node& call) { return call.domain == kFusedDomain; }
+
 class Inliner {
  public:
   explicit Inliner(const Model& model) : model_(model) {
@@ -66,6 +70,14 @@ class Inliner {
   }
 
   void expand(Graph& graph, int depth) {
+    scopes_.emplace_back();
+    for_each_definition(graph, [&](const std::string& name) { scopes_.back().insert(name); });
+    expand_nodes(graph, depth);
+    scopes_.pop_back();
+  }
+
+ private:
+  void expand_nodes(Graph& graph, int depth) {
     if (depth > kDeepest) {
       fail(ErrorKind::kInvalidGraph, "function calls and subgraphs nest more than {} deep",
            kDeepest);
@@ -87,7 +99,6 @@ class Inliner {
     graph.nodes = std::move(expanded);
   }
 
- private:
   std::vector<Node> expand_call(const Node& call, const Function& function, int depth) {
     if (std::ranges::find(active_, &function) != active_.end()) {
       fail(ErrorKind::kInvalidGraph, "function '{}' is recursive: {} calls it from within itself",
@@ -100,7 +111,7 @@ class Inliner {
     for (Node& node : body.nodes) node.origin.index = call.origin.index;
 
     active_.push_back(&function);
-    expand(body, depth + 1);
+    expand_nodes(body, depth + 1);
     active_.pop_back();
     return std::move(body.nodes);
   }
@@ -130,7 +141,7 @@ class Inliner {
   /// Gives a fresh name to each value of `graph` that `renaming` has none for.
   void rename_locals(Graph& graph, const Node& call, Renaming renaming = {}) {
     for_each_definition(graph, [&](const std::string& name) {
-      if (!renaming.contains(name)) renaming[name] = names_.make(call.origin.name + "/" + name);
+      if (!renaming.contains(name)) renaming[name] = local_name(call, name);
       charge(name.size() + footprint(renaming[name]));
     });
     const NewName new_name = names_from(renaming);
@@ -141,12 +152,20 @@ class Inliner {
     });
   }
 
+  std::string local_name(const Node& call, const std::string& name) {
+    const auto has_name = [&](const auto& scope) { return scope.contains(name); };
+    const bool keep = keeps_names(call) && std::ranges::none_of(scopes_, has_name);
+    return *scopes_.back().insert(keep ? name : names_.make(call.origin.name + "/" + name)).first;
+  }
+
   /// Sets origins and resolves attribute references, in subgraphs too.
   void specialize(Graph& graph, const Node& call, const Function& function) {
     for (Node& node : graph.nodes) {
-      charge(call.origin.name.size());
-      node.origin.name = call.origin.name + "/" + node.origin.name;
-      node.origin.source_nodes = {node.origin.name};
+      if (!keeps_names(call)) {
+        charge(call.origin.name.size());
+        node.origin.name = call.origin.name + "/" + node.origin.name;
+        node.origin.source_nodes = {node.origin.name};
+      }
       edit_subgraphs(node, [&](Graph& inner) {
         // Otherwise they could hide a value that a graph passed in by the caller reads.
         rename_locals(inner, call);
@@ -204,6 +223,8 @@ class Inliner {
       functions_;
   std::vector<const Function*> active_;
   FreshNames names_;
+  /// The names defined so far in the graph being expanded and in those around it.
+  std::vector<std::unordered_set<std::string>> scopes_;
   size_t spent_ = 0;
 };
 

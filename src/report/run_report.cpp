@@ -81,7 +81,8 @@ void write_output(JsonWriter& json, const OutputResult& output) {
 
 std::string run_text(const RunResult& result, Palette palette) {
   Table heading = setup_table(result.setup);
-  heading.add_row({"run", duration_text(result.run_time) + ", planning included"});
+  const char* remark = result.reference ? "" : ", planning included";
+  heading.add_row({"run", duration_text(result.run_time) + remark});
   std::string text = heading.render(palette);
   for (const OutputResult& output : result.outputs) text += '\n' + output_text(output, palette);
   return text;

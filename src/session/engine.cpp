@@ -1,5 +1,6 @@
 #include "session/engine.h"
 
+#include <algorithm>
 #include <type_traits>
 #include <utility>
 
@@ -7,10 +8,13 @@
 #include "core/system.h"
 #include "cpu/cpu_backend.h"
 #include "formats/onnx_reader.h"
-#include "graph/inline_functions.h"
+#include "graph/select_outputs.h"
+#include "ops/reference_evaluator.h"
 #include "ops/registry.h"
 #include "passes/optimizer.h"
 #include "runtime/program.h"
+#include "session/optimized_model.h"
+#include "session/probes.h"
 #include "session/recorder.h"
 #include "session/signature.h"
 
@@ -25,38 +29,82 @@ Threads threads_of(const SessionOptions& options) {
   return Threads(options.threads == 0 ? system::usable_cores() : options.threads);
 }
 
-/// Empties `model`, so that the graph alone holds the weights and each rewrite frees what it drops.
-Graph take_graph(Model& model) { return inline_functions(std::exchange(model, {})); }
+std::vector<std::string> sorted_set(std::vector<std::string> names) {
+  std::ranges::sort(names);
+  names.erase(std::ranges::unique(names).begin(), names.end());
+  return names;
+}
 
 }  // namespace
 
 struct Engine::State {
-  State(std::string model_path, const SessionOptions& options)
-      : path(std::move(model_path)), threads(threads_of(options)) {
+  State(std::string model_path, SessionOptions session_options)
+      : path(std::move(model_path)),
+        options(std::move(session_options)),
+        threads(threads_of(options)) {
     if (options.enable_profiling) recorder.reserve_trace(options.profile_file_prefix);
   }
 
-  void prepare(Model model, const SessionOptions& options) {
+  void prepare(Model model) {
     recorder.end_phase(path.empty() ? "model_loading_array" : "model_loading_uri");
-    const std::shared_ptr<const Backend> backend = make_cpu_backend();
+    backend = make_cpu_backend();
     in_model([&] {
-      Graph graph = take_graph(model);
-      require_supported(graph);
-      optimize(graph, options.optimization);
-      signature = Signature(graph);
-      const bool tune = options.optimization == OptimizationLevel::kAll;
-      program = std::make_unique<Program>(std::move(graph), backend, ProgramOptions{threads, tune});
+      flatten(model);
+      require_supported(model.graph);
+      source = model.graph;
+      optimize_model(model, options);
+      signature = Signature(model.graph);
+      program = std::make_unique<Program>(program_of(std::move(model.graph)));
     });
     recorder.end_phase("session_initialization");
     if (options.enable_profiling) recorder.start();
   }
 
-  std::vector<Tensor> run(const Feeds& feeds, const std::vector<std::string>& outputs,
+  Program program_of(Graph graph) const {
+    return {std::move(graph), backend, {threads, options.optimization == OptimizationLevel::kAll}};
+  }
+
+  std::vector<Tensor> run(const Feeds& feeds, const std::vector<std::string>& names,
                           RunRecord* record) const {
     return in_model([&] {
       const std::vector<const Tensor*> inputs = signature.bind(feeds);
-      if (outputs.empty()) return program->run(inputs, signature.all_output_positions(), record);
-      return program->run(inputs, signature.output_positions(outputs), record);
+      if (names.empty()) return program->run(inputs, signature.all_output_positions(), record);
+      if (const auto positions = signature.output_positions(names)) {
+        return program->run(inputs, *positions, record);
+      }
+      return probe(inputs, names, record);
+    });
+  }
+
+  /// Starts from the source: after a rewrite, a name that is still there may hold another value.
+  std::vector<Tensor> probe(std::span<const Tensor* const> inputs,
+                            const std::vector<std::string>& names, RunRecord* record) const {
+    const std::vector<std::string> outputs = sorted_set(names);
+    const std::shared_ptr<const Program> found = probes.find(outputs, [&] {
+      signature.require_values(source, names);
+      Graph graph = select_outputs(source, outputs);
+      optimize(graph, OptimizerOptions{options.optimization, options.disabled_passes});
+      return program_of(std::move(graph));
+    });
+    std::vector<int> positions;
+    positions.reserve(names.size());
+    for (const std::string& name : names) {
+      positions.push_back(
+          static_cast<int>(std::ranges::lower_bound(outputs, name) - outputs.begin()));
+    }
+    return found->run(inputs, positions, record);
+  }
+
+  std::vector<Tensor> run_reference(const Feeds& feeds,
+                                    const std::vector<std::string>& names) const {
+    return in_model([&] {
+      signature.bind(feeds);
+      signature.require_values(source, names);
+      std::vector<Tensor> results = names.empty()
+                                        ? evaluate_graph(source, feeds)
+                                        : evaluate_graph(select_outputs(source, names), feeds);
+      for (Tensor& result : results) result = result.clone();
+      return results;
     });
   }
 
@@ -73,21 +121,26 @@ struct Engine::State {
 
   /// "" for a model given as bytes.
   std::string path;
+  SessionOptions options;
   Threads threads;
   Recorder recorder;
+  std::shared_ptr<const Backend> backend;
+  /// Shares with the program every weight that no pass has changed.
+  Graph source;
   Signature signature;
   std::unique_ptr<Program> program;
+  mutable Probes probes;
 };
 
 Engine::Engine(const std::string& path, const SessionOptions& options)
     : state_(std::make_unique<State>(path, options)) {
-  state_->prepare(read_onnx_file(path), options);
+  state_->prepare(read_onnx_file(path));
 }
 
 Engine::Engine(std::span<const std::byte> model, const SessionOptions& options)
     : state_(std::make_unique<State>("", options)) {
   if (model.empty()) fail(ErrorKind::kInvalidArgument, "the model is empty: no bytes were given");
-  state_->prepare(read_onnx(model, options.external_data_folder), options);
+  state_->prepare(read_onnx(model, options.external_data_folder));
 }
 
 Engine::~Engine() = default;
@@ -104,6 +157,10 @@ int Engine::threads() const { return state_->threads.count(); }
 
 const Graph& Engine::graph() const { return state_->program->graph(); }
 
+const Program& Engine::program() const { return *state_->program; }
+
+const Graph& Engine::source_graph() const { return state_->source; }
+
 std::vector<Tensor> Engine::run(const Feeds& feeds, const std::vector<std::string>& outputs) const {
   const std::shared_ptr<Profiler> profiler = state_->recorder.profiler();
   if (!profiler) return state_->run(feeds, outputs, nullptr);
@@ -115,6 +172,11 @@ std::vector<Tensor> Engine::run(const Feeds& feeds, const std::vector<std::strin
   record.end = now();
   profiler->add_run(std::move(record));
   return results;
+}
+
+std::vector<Tensor> Engine::run_reference(const Feeds& feeds,
+                                          const std::vector<std::string>& outputs) const {
+  return state_->run_reference(feeds, outputs);
 }
 
 std::shared_ptr<Profiler> Engine::start_profiling() { return state_->recorder.start(); }

@@ -12,6 +12,7 @@
 namespace pellucid {
 
 class Profiler;
+class Program;
 struct Graph;
 
 /// "0.1.0".
@@ -33,8 +34,15 @@ class Engine {
   int threads() const;
   /// The graph that runs: the model's, optimized.
   const Graph& graph() const;
+  const Program& program() const;
+  /// The model's graph with its functions inlined, and otherwise untouched.
+  const Graph& source_graph() const;
 
+  /// See Session::run().
   std::vector<Tensor> run(const Feeds& feeds, const std::vector<std::string>& outputs = {}) const;
+  /// The same from the source graph on the reference kernels.
+  std::vector<Tensor> run_reference(const Feeds& feeds,
+                                    const std::vector<std::string>& outputs = {}) const;
 
   /// Records the runs from now on into the returned profiler, which also holds the loading phases.
   /// No file is involved.

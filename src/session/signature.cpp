@@ -6,6 +6,7 @@
 
 #include "core/fail.h"
 #include "core/shape.h"
+#include "graph/subgraphs.h"
 #include "ops/inference.h"
 
 namespace pellucid {
@@ -125,15 +126,31 @@ void Signature::fail_on_names(const Feeds& feeds) const {
        list_text(required_), optional_.empty() ? "" : ", and optionally " + list_text(optional_));
 }
 
-std::vector<int> Signature::output_positions(const std::vector<std::string>& names) const {
+void Signature::require_values(const Graph& source, const std::vector<std::string>& names) const {
+  std::unordered_set<std::string> defined;
+  for_each_definition(source, [&](const std::string& name) { defined.insert(name); });
+  for (const std::string& name : names) {
+    if (!name.empty() && defined.contains(name)) continue;
+    const auto node = std::ranges::find_if(source.nodes, [&](const Node& each) {
+      return each.origin.name == name && each.has_output(0);
+    });
+    if (node != source.nodes.end()) {
+      fail(ErrorKind::kInvalidArgument, "'{}' is a node, not a value; its result is named '{}'",
+           name, node->outputs[0]);
+    }
+    fail(ErrorKind::kInvalidArgument,
+         "there is no output '{}' and no such value outside subgraphs; the model's outputs are {}",
+         name, list_text(outputs_));
+  }
+}
+
+std::optional<std::vector<int>> Signature::output_positions(
+    const std::vector<std::string>& names) const {
   std::vector<int> positions;
   positions.reserve(names.size());
   for (const std::string& name : names) {
     const auto output = std::ranges::find(outputs_, name, &ValueInfo::name);
-    if (output == outputs_.end()) {
-      fail(ErrorKind::kInvalidArgument, "there is no output '{}'; the model's outputs are {}", name,
-           list_text(outputs_));
-    }
+    if (output == outputs_.end()) return std::nullopt;
     positions.push_back(static_cast<int>(output - outputs_.begin()));
   }
   return positions;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -24,7 +25,11 @@ class Signature {
   /// An entry for each of the graph's inputs, which is null where its default applies.
   std::vector<const Tensor*> bind(const Feeds& feeds) const;
 
-  std::vector<int> output_positions(const std::vector<std::string>& names) const;
+  /// Throws unless `source` defines every one of `names`.
+  void require_values(const Graph& source, const std::vector<std::string>& names) const;
+
+  /// Nothing if one of `names` is not an output.
+  std::optional<std::vector<int>> output_positions(const std::vector<std::string>& names) const;
   std::span<const int> all_output_positions() const { return all_outputs_; }
 
  private:

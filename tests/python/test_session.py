@@ -55,6 +55,8 @@ def test_values_are_described_as_onnxruntime_does(session, getter):
 def test_options_have_onnxruntimes_names_and_defaults():
     ours, theirs = ort.SessionOptions(), onnxruntime.SessionOptions()
     for name in (name for name in ours.__slots__ if not name.startswith("_")):
+        if name == "disabled_passes":  # Pellucid's own.
+            continue
         value = getattr(theirs, name)
         assert getattr(ours, name) == getattr(value, "value", value), name
     for level in ort.GraphOptimizationLevel:
@@ -165,8 +167,3 @@ def test_an_unavailable_provider_falls_back_with_a_warning():
         session = ort.InferenceSession(SUM, providers=providers)
     assert [warning.filename for warning in caught] == [__file__]
     assert session.get_providers() == ["CPUExecutionProvider"]
-
-
-def test_asking_for_the_optimized_model_warns():
-    with pytest.warns(UserWarning, match="does not save"):
-        ort.InferenceSession(SUM, ort.SessionOptions(optimized_model_filepath="saved.onnx"))
