@@ -167,9 +167,10 @@ class GraphInference {
         infer_branches(node, *inputs[0], outputs);
       }
     } catch (const Error& error) {
-      if (outer_ == nullptr) {
-        if (error.kind() == ErrorKind::kUnsupported) throw;
-        throw Error(ErrorKind::kInvalidGraph, error.what());
+      // The optimizer, which names sizes, leaves alone what cannot run.
+      const bool unsupported = error.kind() == ErrorKind::kUnsupported;
+      if (outer_ == nullptr && !(unsupported && names_sizes_)) {
+        throw Error(unsupported ? error.kind() : ErrorKind::kInvalidGraph, error.what());
       }
     }
     for (size_t i = 0; i < outputs.size(); ++i) {

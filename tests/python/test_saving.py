@@ -215,6 +215,13 @@ def test_a_node_keeps_the_opset_of_the_function_that_it_came_from():
     assert_same([y.sum(axis=(1, 2, 3))], [floats(1, 1)])
 
 
+def test_an_operator_on_a_type_that_cannot_run_is_saved_as_it_was():
+    join = helper.make_node("Concat", ["a", "a"], ["b"], "join", axis=0)
+    a, b = (helper.make_tensor_value_info(name, TensorProto.STRING, [None]) for name in "ab")
+    model = helper.make_model(helper.make_graph([join], "strings", [a], [b]))
+    assert list(optimized(model).graph.node) == [join]
+
+
 def test_what_cannot_run_is_saved_as_it_was():
     text = helper.make_tensor("text", TensorProto.STRING, [2], [b"a", b""])
     nibbles = helper.make_tensor("nibbles", TensorProto.INT4, [3], [-8, 7, 1])
