@@ -28,7 +28,8 @@ class Threads {
     });
   }
 
-  /// Calls `body(begin, end, seat)` on ranges that cover [0, size), none but the last below `grain`.
+  /// Calls `body(begin, end, seat)` on ranges that cover [0, size), none but the last below
+  /// `grain`.
   template <typename Body>
   void for_ranges(int64_t size, int64_t grain, const Body& body) const {
     // A few ranges a thread let a fast thread take over from a slow one.
