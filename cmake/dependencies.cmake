@@ -25,5 +25,8 @@ pellucid_header_library(protozero HEADER protozero/pbf_reader.hpp PACKAGE libpro
 pellucid_header_library(cli11 HEADER CLI/CLI.hpp PACKAGE libcli11-dev
   URL https://github.com/CLIUtils/CLI11/archive/refs/tags/v2.1.2.tar.gz
   SHA256 26291377e892ba0e5b4972cdfd4a2ab3bf53af8dac1f4ea8fe0d1376b625c8cb)
+pellucid_header_library(rapidjson HEADER rapidjson/reader.h PACKAGE rapidjson-dev
+  URL https://github.com/Tencent/rapidjson/archive/refs/tags/v1.1.0.tar.gz
+  SHA256 bf7ced29704a1e696fbccf2a2b4ea068e7774fa37f6d7dd4039d0787f8bed98e)
 
 find_package(Threads REQUIRED)

@@ -45,6 +45,7 @@ find_missing() {
       need libhwy-dev has_header hwy/highway.h
       need libprotozero-dev has_header protozero/pbf_reader.hpp
       need libcli11-dev has_header CLI/CLI.hpp
+      need rapidjson-dev has_header rapidjson/reader.h
       ;;
     extension) need python3-dev has_python_headers ;;
     googletest) need libgtest-dev has_header gtest/gtest.h ;;
@@ -53,6 +54,7 @@ find_missing() {
       need qemu-user has_program "qemu-$other_architecture"
       need googletest test -e /usr/src/googletest/googletest/src/gtest-all.cc
       ;;
+    browser) need chromium has_program chromium ;;
     lint) need clang-format-19 has_program clang-format-19 ;;
     tidy) need clang-tidy-19 has_program clang-tidy-19 ;;
     models | test | bench | export) ;;
