@@ -55,14 +55,8 @@ StepInfo describe_step(const TraceEvent& event) {
   step.provider = event.argument("provider");
   step.inputs = parse_tensor_list(event.argument("input_type_shape"));
   step.outputs = parse_tensor_list(event.argument("output_type_shape"));
-  step.flops = event.count("flops");
-  step.executed_flops = event.count("executed_flops");
-  if (step.executed_flops == 0) step.executed_flops = step.flops;
   step.weight_bytes = event.count("parameter_size");
-  step.bytes = event.count("bytes");
-  if (step.bytes == 0) {
-    step.bytes = step.weight_bytes + event.count("activation_size") + event.count("output_size");
-  }
+  step.bytes = step.weight_bytes + event.count("activation_size") + event.count("output_size");
   return step;
 }
 
