@@ -38,7 +38,7 @@ demo: $(DEMO_MODEL) ## Build the program and profile a MobileNetV1
 	$(BUILD)/pellucid profile $(DEMO_MODEL)
 
 test: ## Run the C++ and Python tests
-	$(SETUP) engine extension googletest models test
+	$(SETUP) engine extension googletest models test browser
 	@$(call configure,release,$(TESTS) $(EXTENSION))
 	$(call build_and_test,release)
 	$(WITH_PELLUCID) $(PYTHON) -m pytest -q
@@ -80,7 +80,7 @@ test-install: $(DEMO_MODEL) ## Install with pip into a clean environment, and us
 	scripts/check_install.sh $(DEMO_MODEL)
 
 test-models: benchmark-models ## Compare the nine benchmark models with onnxruntime
-	$(SETUP) test
+	$(SETUP) test browser
 	$(WITH_PELLUCID) $(PYTHON) -m pytest -q -m benchmark_models
 
 $(DEMO_MODEL): bench/demo_model.py bench/builder.py

@@ -17,7 +17,7 @@ const bytesText = optional((bytes) => inUnits(bytes, ["B", "kB", "MB", "GB", "TB
 const flopsText = optional((flops) => inUnits(flops, ["FLOP", "kFLOP", "MFLOP", "GFLOP", "TFLOP"]));
 const rateText = optional(threeDigits);
 const shareText = optional((share) => `${(100 * share).toFixed(1)}%`);
-const spreadText = optional((share) => `±${shareText(share)}`);
+const spreadText = optional((share) => `±${(100 * share).toFixed(share < 0.1 ? 1 : 0)}%`);
 const countText = optional(new Intl.NumberFormat("en-US").format);
 const counted = (count, noun) => `${countText(count)} ${noun}${count === 1 ? "" : "s"}`;
 

@@ -38,15 +38,10 @@ function rooflineCard({ limits, nodes, groups }) {
     plot.line("text", roof, { width: 1.5 });
     plot.text(`compute ${rateText(limits.gflops)} GFLOP/s`, area.right - 4, roof.at(-1)[1] - 10, "right", "text");
 
-    for (const level of levels) {
-      const [[footX, footY], [ridgeX, ridgeY]] = slopeOf(level);
-      if (level !== levels[0]) plot.line("faint", slopeOf(level), { dashes: [3, 4] });
-      plot.context.save();
-      plot.context.translate(footX, footY);
-      plot.context.rotate(Math.atan2(ridgeY - footY, ridgeX - footX));
-      plot.text(`${level.name} ${rateText(level.gbps)} GB/s`, 16, -7, "left");
-      plot.context.restore();
-    }
+    // Slopes can lie too close together to be labelled in place.
+    for (const level of levels.slice(1)) plot.line("faint", slopeOf(level), { dashes: [3, 4] });
+    const key = ["Slopes, from the left", ...levels.map(({ name, gbps }) => `${name} ${rateText(gbps)} GB/s`)];
+    key.forEach((line, row) => plot.text(line, area.right - 6, area.bottom + 3 - 14 * (key.length - row), "right"));
   }
 
   function paint(plot) {
