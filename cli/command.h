@@ -52,5 +52,6 @@ Command show_command();
 Command diff_command();
 Command verify_command();
 Command bench_command();
+Command doctor_command();
 
 }  // namespace pellucid::cli

@@ -63,9 +63,9 @@ int report_failure(std::string_view message, int exit_code) {
 }
 
 Outcome execute(int argc, const char* const* argv) {
-  const std::array commands = {run_command(),  profile_command(), optimize_command(),
-                               show_command(), diff_command(),    verify_command(),
-                               bench_command()};
+  const std::array commands = {run_command(),   profile_command(), optimize_command(),
+                               show_command(),  diff_command(),    verify_command(),
+                               bench_command(), doctor_command()};
   const Invocation invocation = parse(argc, argv, commands);
   if (invocation.version) return version_text(this_installation());
   if (invocation.command != nullptr) return invocation.command->execute(output_palette());

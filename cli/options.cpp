@@ -67,6 +67,8 @@ std::vector<Option> ModelArguments::options(std::vector<Option> own) {
                        request.options.threads),
           level_option(request.options),
           disable_pass_option(request.options),
+          {"--flush-subnormals", "", "Treat subnormal floats as zero while running",
+           [this](const std::string&) { request.options.flush_subnormals = true; }},
           json_option(),
       });
   return own;

@@ -26,6 +26,9 @@ struct SessionOptions {
   std::string profile_file_prefix = "pellucid_profile";
   /// Where a model given as bytes keeps its external data.
   std::string external_data_folder;
+  /// Has runs treat subnormal floats as zero, which some processors do far faster. Either way,
+  /// each thread's own floating-point mode is set aside for the run and restored after it.
+  bool flush_subnormals = false;
 };
 
 }  // namespace pellucid

@@ -36,6 +36,9 @@ class Session {
   /// graph, also one that the optimizer removed. The results belong to the caller.
   std::vector<Tensor> run(const Feeds& feeds, const std::vector<std::string>& outputs = {}) const;
 
+  /// Records the runs from now on, as SessionOptions::enable_profiling does from the start. Does
+  /// nothing while profiling is on.
+  void start_profiling();
   /// Stops profiling, writes the trace and returns its path; "" when profiling is off.
   std::string end_profiling();
 

@@ -165,14 +165,14 @@ void bind_options(nb::module_& module) {
           "__init__",
           [](SessionOptions* self, OptimizationLevel optimization,
              std::vector<std::string> disabled, const nb::bytes& saved, int threads, bool profiling,
-             const nb::bytes& prefix, const nb::bytes& folder) {
+             const nb::bytes& prefix, const nb::bytes& folder, bool flush) {
             std::construct_at(
                 self, SessionOptions{optimization, std::move(disabled), to_path(saved), threads,
-                                     profiling, to_path(prefix), to_path(folder)});
+                                     profiling, to_path(prefix), to_path(folder), flush});
           },
           nb::arg("optimization"), nb::arg("disabled_passes"), nb::arg("optimized_model_path"),
           nb::arg("threads"), nb::arg("enable_profiling"), nb::arg("profile_file_prefix"),
-          nb::arg("external_data_folder"));
+          nb::arg("external_data_folder"), nb::arg("flush_subnormals"));
 }
 
 void bind_engine(nb::module_& module) {
@@ -186,6 +186,7 @@ void bind_engine(nb::module_& module) {
       .def("run", &run<&Engine::run>, nb::arg("output_names").none(), nb::arg("feeds"))
       .def("run_reference", &run<&Engine::run_reference>, nb::arg("output_names").none(),
            nb::arg("feeds"))
+      .def("start_profiling", &Engine::start_trace)
       .def("end_profiling", [](Engine& engine) {
         const std::string path = engine.end_profiling();
         return nb::bytes(path.data(), path.size());

@@ -21,7 +21,7 @@ nb::tuple describe(const PassReport& pass) {
 }  // namespace
 
 nb::tuple to_tuple(const Optimization& optimization) {
-  const auto& [before, after, passes, data_path] = optimization;
+  const auto& [before, after, passes, data_path, flushed] = optimization;
   nb::list reports;
   for (const PassReport& pass : passes) reports.append(describe(pass));
   return nb::make_tuple(before.nodes, after.nodes, reports,

@@ -9,6 +9,7 @@ from typing import SupportsIndex
 from pellucid import _native
 
 _EXTERNAL_DATA_FOLDER = "session.model_external_initializers_file_folder_path"
+_FLUSH_SUBNORMALS = "session.set_denormal_as_zero"
 
 
 class GraphOptimizationLevel(enum.IntEnum):
@@ -71,7 +72,7 @@ class SessionOptions:
     _entries: dict[str, str] = field(default_factory=dict, init=False, repr=False)
 
     def add_session_config_entry(self, key: str, value: str) -> None:
-        """Accepts any key. Only the folder of a model's external data has an effect."""
+        """Accepts any key. Those for external data and for subnormals have an effect."""
         self._entries[key] = value
 
     def _to_native(self, disabled_optimizers: Iterable[str] = ()) -> _native.Options:
@@ -79,6 +80,9 @@ class SessionOptions:
         ours = set(_names(disabled_optimizers, "disabled_optimizers")) & set(_native.pass_names())
         if not isinstance(self.intra_op_num_threads, SupportsIndex):
             raise TypeError(f"intra_op_num_threads is an int, not {self.intra_op_num_threads!r}")
+        flush = self._entries.get(_FLUSH_SUBNORMALS, "0")
+        if flush not in ("0", "1"):
+            raise ValueError(f'{_FLUSH_SUBNORMALS} is "0" or "1", not {flush!r}')
         return _native.Options(
             optimization=_NATIVE_LEVELS[GraphOptimizationLevel(self.graph_optimization_level)],
             disabled_passes=[*_names(self.disabled_passes, "disabled_passes"), *ours],
@@ -87,4 +91,5 @@ class SessionOptions:
             enable_profiling=bool(self.enable_profiling),
             profile_file_prefix=os.fsencode(self.profile_file_prefix),
             external_data_folder=os.fsencode(self._entries.get(_EXTERNAL_DATA_FOLDER, "")),
+            flush_subnormals=flush == "1",
         )

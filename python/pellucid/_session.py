@@ -76,6 +76,10 @@ class InferenceSession:
         """The providers that this session runs on."""
         return get_available_providers()
 
+    def start_profiling(self) -> None:
+        """Records the runs from now on, until end_profiling(). Does nothing while it is on."""
+        self._engine.start_profiling()
+
     def end_profiling(self) -> str:
         """Stops profiling, writes the trace and returns its path; "" when profiling is off."""
         return os.fsdecode(self._engine.end_profiling())

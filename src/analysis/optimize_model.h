@@ -16,6 +16,6 @@ struct OptimizeResult {
 };
 
 /// Optimizes the model, and saves it if the request's options have a path for that.
-OptimizeResult optimize_request(const ModelRequest& request);
+OptimizeResult optimize_request(const ModelRequest& request, SubnormalWeights subnormals);
 
 }  // namespace pellucid

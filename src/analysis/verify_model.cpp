@@ -6,6 +6,7 @@
 
 #include "analysis/graph_values.h"
 #include "core/fail.h"
+#include "core/float_mode.h"
 #include "ops/reference_evaluator.h"
 #include "passes/passes.h"
 #include "runtime/program.h"
@@ -89,6 +90,7 @@ VerifyResult verify_model(const ModelRequest& request, Tolerance tolerance) {
   const Recipe recipe{engine->source_graph(),
                       {request.options.optimization, request.options.disabled_passes},
                       all_passes()};
+  const FloatModeScope scope(float_mode_of(request.options));
   try {
     Verdict verdict = verify_program(recipe, engine->program(), feeds_of(setup.inputs), tolerance);
     return {std::move(setup), std::nullopt, std::move(verdict)};

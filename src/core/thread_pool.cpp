@@ -10,6 +10,7 @@
 #include <system_error>
 #include <thread>
 
+#include "core/float_mode.h"
 #include "core/memory.h"
 #include "core/system.h"
 
@@ -51,6 +52,8 @@ struct alignas(kAlignment) Range {
 struct Job {
   const void* body;
   Threads::Call call;
+  /// The caller's, since workers serve every session.
+  FloatMode mode = FloatMode::current();
   int seats;
   std::array<Range*, Threads::kMost> ranges;
 
@@ -112,9 +115,14 @@ class Worker {
       if (!spin_until([this] { return state_ == State::kOffered; })) sleep();
       State offered = State::kOffered;
       if (!state_.compare_exchange_strong(offered, State::kWorking)) continue;
-      job_->work(seat_);
+      work();
       state_ = State::kClaimed;
     }
+  }
+
+  void work() const {
+    const FloatModeScope scope(job_->mode);
+    job_->work(seat_);
   }
 
   /// Goes back to spinning on any wake-up: if that offer is gone, the next one is near.

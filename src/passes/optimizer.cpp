@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <chrono>
 
 #include "core/fail.h"
 #include "graph/subgraphs.h"
@@ -81,9 +82,12 @@ class Phase {
   bool run_on(GraphEditor& editor) {
     int rewrites = 0;
     for (size_t i = 0; i < passes_.size(); ++i) {
+      const auto start = std::chrono::steady_clock::now();
       const int count = passes_[i].run(editor);
       reports_[i].rewrites += count;
       editor.report_to(reports_[i]);
+      const std::chrono::nanoseconds time = std::chrono::steady_clock::now() - start;
+      reports_[i].nanoseconds += time.count();
       rewrites += count;
     }
     // Afterwards, so that subgraphs gain from the constants folded around them.

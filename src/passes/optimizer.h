@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <map>
 #include <span>
 #include <string>
@@ -34,6 +35,7 @@ struct PassReport {
   std::map<std::string, int> node_changes;
   /// Those that stand in the final graph.
   std::vector<NearMiss> near_misses;
+  int64_t nanoseconds = 0;
 };
 
 /// Applies the passes of a level to a graph without function calls, and to its subgraphs, until

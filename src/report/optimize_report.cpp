@@ -14,12 +14,13 @@ namespace {
 std::string bytes_text(size_t bytes) { return scaled_text(static_cast<double>(bytes), "B"); }
 
 std::string heading_text(const OptimizeResult& result, Palette palette) {
-  const auto& [before, after, passes, data_path] = result.optimization;
+  const auto& [before, after, passes, data_path, flushed] = result.optimization;
   Table table({{.emphasis = Emphasis::kFaint}, {}});
   table.add_row({"model", fmt::format("{}, optimization level {}", result.model, result.level)});
   table.add_row({"nodes", fmt::format("{} → {}", before.nodes, after.nodes)});
   table.add_row({"weights", fmt::format("{} → {}", bytes_text(before.initializer_bytes),
                                         bytes_text(after.initializer_bytes))});
+  if (flushed) table.add_row({"flushed", counted(*flushed, "subnormal weight")});
   table.add_row({"saved", result.file.empty() ? "nowhere (name a file with -o)" : result.file});
   if (!data_path.empty()) table.add_row({"data", data_path});
   return table.render(palette);
@@ -107,6 +108,9 @@ std::string optimize_json(const OptimizeResult& result) {
     json.key("level").value(result.level);
     if (!result.file.empty()) json.key("file").value(result.file);
     if (!optimization.data_path.empty()) json.key("data_file").value(optimization.data_path);
+    if (optimization.flushed_weights) {
+      json.key("flushed_weights").value(*optimization.flushed_weights);
+    }
     write_size(json.key("before"), optimization.before);
     write_size(json.key("after"), optimization.after);
     json.key("passes").array(optimization.passes,

@@ -46,6 +46,12 @@ void run_observed(const Plan& plan, const Frame& frame, const StepObserver& obse
     return given.fact.value ? *given.fact.value : gather(given.forms.front(), frame);
   };
 
+  std::unordered_map<int, std::vector<Tensor>> weights_by_moment;
+  for (const Buffer& buffer : plan.buffers) {
+    if (buffer.home != Buffer::Home::kConstant) continue;
+    weights_by_moment[buffer.first].push_back(buffer.constant);
+  }
+
   size_t action = 0;
   for (size_t i = 0; i < plan.steps.size(); ++i) {
     const Step& step = plan.steps[i];
@@ -59,6 +65,7 @@ void run_observed(const Plan& plan, const Frame& frame, const StepObserver& obse
       observed.outputs.push_back({name, form != nullptr ? gather(*form, frame) : value_of(name)});
       if (last_use[name] > i) computed.try_emplace(name, observed.outputs.back().tensor);
     }
+    if (!observed.is_layout_copy) observed.packed_weights = weights_by_moment[step.moment];
     observer(observed);
     for (const std::string_view name : values[i].inputs) {
       if (last_use[name] == i) computed.erase(name);

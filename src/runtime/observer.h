@@ -25,6 +25,8 @@ struct ObservedStep {
   /// Each as it was when it was computed.
   std::vector<ObservedValue> inputs;
   std::vector<ObservedValue> outputs;
+  /// The constants that it is the first of its plan to use: as given, or packed, or both.
+  std::vector<Tensor> packed_weights;
 };
 
 /// Called in the order of the steps' ends, so an If follows the steps of its branch.

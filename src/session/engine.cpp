@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/fail.h"
+#include "core/float_mode.h"
 #include "core/system.h"
 #include "cpu/cpu_backend.h"
 #include "formats/onnx_reader.h"
@@ -37,27 +38,50 @@ std::vector<std::string> sorted_set(std::vector<std::string> names) {
 
 }  // namespace
 
+FloatMode float_mode_of(const SessionOptions& options) {
+  return options.flush_subnormals ? FloatMode::flushing() : FloatMode::ieee();
+}
+
 struct Engine::State {
   State(std::string model_path, SessionOptions session_options)
       : path(std::move(model_path)),
         options(std::move(session_options)),
-        threads(threads_of(options)) {
+        threads(threads_of(options)),
+        float_mode(float_mode_of(options)) {
     if (options.enable_profiling) recorder.reserve_trace(options.profile_file_prefix);
+    stage_start = now();
   }
 
   void prepare(Model model) {
     recorder.end_phase(path.empty() ? "model_loading_array" : "model_loading_uri");
+    end_stage("read");
     backend = make_cpu_backend();
     in_model([&] {
       flatten(model);
       require_supported(model.graph);
       source = model.graph;
-      optimize_model(model, options);
+      end_stage("inline and check");
+      pass_reports = optimize_model(model, options).passes;
+      end_pass_stages();
       signature = Signature(model.graph);
       program = std::make_unique<Program>(program_of(std::move(model.graph)));
     });
+    end_stage("prepare");
     recorder.end_phase("session_initialization");
     if (options.enable_profiling) recorder.start();
+  }
+
+  void end_stage(std::string name) {
+    const Tick end = now();
+    load_stages.push_back({std::move(name), end - std::exchange(stage_start, end)});
+  }
+
+  void end_pass_stages() {
+    for (const PassReport& pass : pass_reports) {
+      load_stages.push_back({pass.name, pass.nanoseconds});
+      stage_start += pass.nanoseconds;
+    }
+    end_stage("other optimizing");
   }
 
   Program program_of(Graph graph) const {
@@ -66,6 +90,7 @@ struct Engine::State {
 
   std::vector<Tensor> run(const Feeds& feeds, const std::vector<std::string>& names,
                           RunRecord* record) const {
+    const FloatModeScope scope(float_mode);
     return in_model([&] {
       const std::vector<const Tensor*> inputs = signature.bind(feeds);
       if (names.empty()) return program->run(inputs, signature.all_output_positions(), record);
@@ -81,6 +106,7 @@ struct Engine::State {
                             const std::vector<std::string>& names, RunRecord* record) const {
     const std::vector<std::string> outputs = sorted_set(names);
     const std::shared_ptr<const Program> found = probes.find(outputs, [&] {
+      const FloatModeScope scope(FloatMode::ieee());
       signature.require_values(source, names);
       Graph graph = select_outputs(source, outputs);
       optimize(graph, OptimizerOptions{options.optimization, options.disabled_passes});
@@ -97,6 +123,7 @@ struct Engine::State {
 
   std::vector<Tensor> run_reference(const Feeds& feeds,
                                     const std::vector<std::string>& names) const {
+    const FloatModeScope scope(float_mode);
     return in_model([&] {
       signature.bind(feeds);
       signature.require_values(source, names);
@@ -123,7 +150,11 @@ struct Engine::State {
   std::string path;
   SessionOptions options;
   Threads threads;
+  FloatMode float_mode;
   Recorder recorder;
+  Tick stage_start = 0;
+  std::vector<LoadStage> load_stages;
+  std::vector<PassReport> pass_reports;
   std::shared_ptr<const Backend> backend;
   /// Shares with the program every weight that no pass has changed.
   Graph source;
@@ -161,6 +192,10 @@ const Program& Engine::program() const { return *state_->program; }
 
 const Graph& Engine::source_graph() const { return state_->source; }
 
+const std::vector<LoadStage>& Engine::load_stages() const { return state_->load_stages; }
+
+const std::vector<PassReport>& Engine::pass_reports() const { return state_->pass_reports; }
+
 std::vector<Tensor> Engine::run(const Feeds& feeds, const std::vector<std::string>& outputs) const {
   const std::shared_ptr<Profiler> profiler = state_->recorder.profiler();
   if (!profiler) return state_->run(feeds, outputs, nullptr);
@@ -180,6 +215,8 @@ std::vector<Tensor> Engine::run_reference(const Feeds& feeds,
 }
 
 std::shared_ptr<Profiler> Engine::start_profiling() { return state_->recorder.start(); }
+
+void Engine::start_trace() { state_->recorder.start_trace(state_->options.profile_file_prefix); }
 
 std::string Engine::end_profiling() { return state_->recorder.finish(); }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <span>
 #include <string>
@@ -11,12 +12,24 @@
 
 namespace pellucid {
 
+class FloatMode;
 class Profiler;
 class Program;
 struct Graph;
+struct PassReport;
 
 /// "0.1.0".
 std::string_view version();
+
+/// A part of loading a model: "read", "inline and check", a pass's name, "other optimizing" (shape
+/// inference between the passes, and saving) or "prepare".
+struct LoadStage {
+  std::string name;
+  int64_t nanoseconds = 0;
+};
+
+/// The mode in which a session with these options runs.
+FloatMode float_mode_of(const SessionOptions& options);
 
 /// What stands behind a public Session: reads, optimizes and runs a model, and checks the caller's
 /// arguments. The project's own tools use it directly, for what the public interface leaves out.
@@ -37,6 +50,9 @@ class Engine {
   const Program& program() const;
   /// The model's graph with its functions inlined, and otherwise untouched.
   const Graph& source_graph() const;
+  /// In order. They add up to the time of loading.
+  const std::vector<LoadStage>& load_stages() const;
+  const std::vector<PassReport>& pass_reports() const;
 
   /// See Session::run().
   std::vector<Tensor> run(const Feeds& feeds, const std::vector<std::string>& outputs = {}) const;
@@ -47,6 +63,8 @@ class Engine {
   /// Records the runs from now on into the returned profiler, which also holds the loading phases.
   /// No file is involved.
   std::shared_ptr<Profiler> start_profiling();
+  /// See Session::start_profiling().
+  void start_trace();
   /// See Session::end_profiling().
   std::string end_profiling();
 

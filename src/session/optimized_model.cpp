@@ -4,12 +4,14 @@
 #include <utility>
 
 #include "core/fail.h"
+#include "core/float_mode.h"
 #include "formats/onnx_reader.h"
 #include "formats/onnx_writer.h"
 #include "graph/inline_functions.h"
 #include "graph/outline_functions.h"
 #include "graph/subgraphs.h"
 #include "ops/registry.h"
+#include "passes/weights.h"
 
 namespace pellucid {
 namespace {
@@ -49,21 +51,28 @@ void flatten(Model& model) {
   model.functions.clear();
 }
 
-Optimization optimize_model(Model& model, const SessionOptions& options) {
+Optimization optimize_model(Model& model, const SessionOptions& options,
+                            SubnormalWeights subnormals) {
+  const FloatModeScope scope(FloatMode::ieee());
   Optimization result;
   add_size(model.graph, result.before);
   result.passes =
       optimize(model.graph, OptimizerOptions{options.optimization, options.disabled_passes});
+  // Afterwards, since folding can make weights subnormal, and subnormal ones normal.
+  if (subnormals == SubnormalWeights::kFlush) {
+    result.flushed_weights = flush_subnormal_weights(model.graph);
+  }
   add_size(model.graph, result.after);
   if (!options.optimized_model_path.empty()) result.data_path = save(model, options);
   return result;
 }
 
-Optimization optimize_file(const std::string& path, const SessionOptions& options) {
+Optimization optimize_file(const std::string& path, const SessionOptions& options,
+                           SubnormalWeights subnormals) {
   Model model = read_onnx_file(path);
   try {
     flatten(model);
-    return optimize_model(model, options);
+    return optimize_model(model, options, subnormals);
   } catch (const Error& error) {
     rethrow_in(path, error);
   }

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -23,16 +25,22 @@ struct Optimization {
   std::vector<PassReport> passes;
   /// The file that took the weights of a model too large for one, or "".
   std::string data_path;
+  /// The subnormal weights set to zero, if that was asked for.
+  std::optional<int64_t> flushed_weights;
 };
 
 /// Puts the nodes of the model's functions in the place of their calls, and drops the functions.
 void flatten(Model& model);
 
+enum class SubnormalWeights { kKeep, kFlush };
+
 /// Optimizes a flattened model, which may have operators that cannot run, and saves it as plain
 /// ONNX if `options` has a path for that.
-Optimization optimize_model(Model& model, const SessionOptions& options);
+Optimization optimize_model(Model& model, const SessionOptions& options,
+                            SubnormalWeights subnormals = SubnormalWeights::kKeep);
 
 /// The same for a file, whose name then starts every error.
-Optimization optimize_file(const std::string& path, const SessionOptions& options);
+Optimization optimize_file(const std::string& path, const SessionOptions& options,
+                           SubnormalWeights subnormals = SubnormalWeights::kKeep);
 
 }  // namespace pellucid

@@ -36,13 +36,26 @@ void Recorder::end_phase(std::string name) {
   phases_.push_back({std::move(name), phases_.empty() ? origin_ : phases_.back().end, now()});
 }
 
-std::shared_ptr<Profiler> Recorder::start() {
+std::shared_ptr<Profiler> Recorder::new_profiler() const {
   auto profiler = std::make_shared<Profiler>(origin_);
   for (const Phase& phase : phases_) profiler->add_phase(phase.name, phase.start, phase.end);
+  return profiler;
+}
+
+std::shared_ptr<Profiler> Recorder::start() {
+  auto profiler = new_profiler();
   const std::scoped_lock lock(mutex_);
   profiler_ = profiler;
   is_on_ = true;
   return profiler;
+}
+
+void Recorder::start_trace(const std::string& prefix) {
+  const std::scoped_lock lock(mutex_);
+  if (!trace_path_.empty()) return;
+  reserve_trace(prefix);
+  profiler_ = new_profiler();
+  is_on_ = true;
 }
 
 std::shared_ptr<Profiler> Recorder::profiler() const {

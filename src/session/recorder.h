@@ -27,12 +27,16 @@ class Recorder {
 
   /// Switches to a new profiler that holds the phases.
   std::shared_ptr<Profiler> start();
+  /// Reserves a file and starts, unless a trace is being recorded already.
+  void start_trace(const std::string& prefix);
   /// Null while profiling is off.
   std::shared_ptr<Profiler> profiler() const;
   /// Stops, writes the trace if a file is reserved, and returns its path or "".
   std::string finish();
 
  private:
+  std::shared_ptr<Profiler> new_profiler() const;
+
   Tick origin_ = now();
   std::vector<Phase> phases_;
 

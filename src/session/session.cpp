@@ -23,6 +23,8 @@ std::vector<Tensor> Session::run(const Feeds& feeds,
   return engine_->run(feeds, outputs);
 }
 
+void Session::start_profiling() { engine_->start_trace(); }
+
 std::string Session::end_profiling() { return engine_->end_profiling(); }
 
 }  // namespace pellucid

@@ -1,0 +1,165 @@
+"""`pellucid doctor` on models built with and without a fault, and the repair of weights.
+
+What depends on timing is tested on constructed records, in diagnosis_test.cpp. Here a fault that
+costs time is all that its model does, so that it is found on a machine of any speed.
+"""
+
+import json
+import subprocess
+
+import numpy as np
+import onnx
+import pytest
+from onnx.numpy_helper import from_array, to_array
+
+TINY = 1e-40
+PRODUCT = "(float[4, 16] x) => (float[4, 16] y) { [product] y = MatMul(x, w) }"
+CONV = """(float[1, 1, 256, 256] x) => (float[1, 16, 256, 256] y{})
+    {{ [conv] c = Conv(x, w)  y = Relu(c) }}"""
+
+
+@pytest.fixture(autouse=True)
+def in_own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def build(graph, **weights):
+    model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 17]> g {graph}')
+    model.graph.initializer.extend(from_array(np.float32(v), k) for k, v in weights.items())
+    onnx.save(model, "model.onnx")
+    return model
+
+
+@pytest.fixture
+def call(pellucid_program):
+    def call(line):
+        result = subprocess.run([pellucid_program, *line.split()], capture_output=True, text=True)
+        assert (result.returncode, result.stderr) == (0, "")
+        return json.loads(result.stdout) if "--json" in line else result.stdout
+
+    return call
+
+
+@pytest.fixture
+def doctor(call):
+    def doctor(options=""):
+        report = call(f"doctor model.onnx --threads 1 --json {options}")
+        return {finding["kind"]: finding for finding in report["findings"]}, report
+
+    return doctor
+
+
+def test_a_healthy_model_gets_a_short_all_clear(call):
+    build("(float[4] x) => (float[4] y) { y = Relu(x) }")
+    text = call("doctor model.onnx")
+    assert "All clear." in text
+    assert "There are no subnormals." in text
+    assert len(text.splitlines()) < 10
+
+
+def test_subnormal_weights_are_found_and_repaired(call, doctor):
+    weights = np.ones((16, 16))
+    weights[:, :4] = TINY
+    build(PRODUCT, w=weights)
+    findings, report = doctor()
+    assert findings["subnormals"]["nodes"] == ["product"]
+    assert "--flush-subnormal-weights" in findings["subnormals"]["remedy"]
+    (node,) = report["subnormals"]["nodes"]
+    assert report["subnormals"]["file_weights"] == node["weights"] == node["packed_weights"] == 64
+    assert node["outputs"] == 16
+    assert 0 < report["subnormals"]["output_change"] < 16 * TINY
+    assert "subnormals" not in doctor("--flush-subnormals")[0]
+
+    assert "flushed_weights" not in call("optimize model.onnx -o model.onnx --json")
+    repair = call("optimize model.onnx -o model.onnx --flush-subnormal-weights --json")
+    assert repair["flushed_weights"] == 64
+    (repaired,) = onnx.load("model.onnx").graph.initializer
+    assert np.array_equal(to_array(repaired), weights == 1)
+    findings, report = doctor()
+    assert "subnormals" not in findings
+    assert "subnormals" not in report
+
+
+def test_weights_that_folding_makes_subnormal(call, doctor):
+    graph = "(float[4, 16] x) => (float[4, 16] y) { w = Mul(a, a)  y = MatMul(x, w) }"
+    build(graph, a=np.full((16, 16), 1e-20))
+    subnormals = doctor()[1]["subnormals"]
+    assert (subnormals["file_weights"], subnormals["nodes"][0]["weights"]) == (0, 256)
+    assert "256 subnormal weights" in call("optimize model.onnx --flush-subnormal-weights")
+
+
+def test_the_repair_reaches_constant_nodes_in_subgraphs(call):
+    model = build("""(bool c) => (float[2] y) { y = If(c) <
+        then_branch = a () => (float[2] r) { r = Constant<value_floats = [1.0, 2.0]>() },
+        else_branch = b () => (float[2] r) { r = Constant<value = float[2] {3, 4}>() }> }""")
+    first, second = (branch.g.node[0].attribute[0] for branch in model.graph.node[0].attribute)
+    first.floats[0] = second.t.float_data[1] = TINY
+    onnx.save(model, "model.onnx")
+    line = "optimize model.onnx -o model.onnx --level none --flush-subnormal-weights --json"
+    assert [call(line)["flushed_weights"] for _ in range(2)] == [2, 0]
+
+
+def test_subnormal_activations_are_put_down_to_their_nodes(call, doctor):
+    graph = """(float[64] x) => (float[64] y)
+        { [small] s = Mul(x, a)  r = Abs(s)  [tiny] y = Mul(r, a) }"""
+    build(graph, a=1e-20)
+    finding = doctor()[0]["subnormals"]
+    assert finding["nodes"] == ["tiny"]
+    assert "--flush-subnormal-weights" not in finding["remedy"]
+    assert call("run model.onnx --json")["outputs"][0]["max"] > 0
+    assert call("run model.onnx --json --flush-subnormals")["outputs"][0]["max"] == 0
+    build(graph, a=1e-10)
+    assert "subnormals" not in doctor()[0]
+
+
+@pytest.mark.parametrize(
+    ("nodes", "produced"),
+    [
+        ("n = Neg(x)  [bad] s = Sqrt(n)  y = Log(s)", "NaN"),
+        ("z = Sub(x, x)  [bad] d = Div(x, z)  y = Tanh(d)", "infinity"),
+        ("[bad] y = Add(x, mask)", "infinity"),
+        ("masked = Add(x, mask)  y = Softmax(masked)", None),
+        ("a = Abs(x)  y = Sqrt(a)", None),
+    ],
+)
+def test_the_first_node_to_produce_nan_or_infinity(doctor, nodes, produced):
+    build(f"(float[64] x) => (float[64] y) {{ {nodes} }}", mask=[0, -np.inf] * 32)
+    findings, _ = doctor()
+    if produced is None:
+        assert "not_finite" not in findings
+    else:
+        assert findings["not_finite"]["title"].endswith(f"first node to produce {produced}")
+        assert findings["not_finite"]["nodes"] == ["bad"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "faulty", "sound"),
+    [
+        (
+            "reference_kernel",
+            "(double[500000] x) => (double[500000] y) { y = Exp(x) }",
+            "(float[500000] x) => (float[500000] y) { y = Exp(x) }",
+        ),
+        (
+            "layout_copies",
+            "(float[700, 700] x) => (float[700, 700] y) { y = Transpose(x) }",
+            "(float[700, 700] x) => (float[700, 700] y) { y = Neg(x) }",
+        ),
+        ("missed_fusion", CONV.format(", float[1, 16, 256, 256] c"), CONV.format("")),
+    ],
+)
+def test_faults_of_structure(doctor, kind, faulty, sound):
+    build(faulty, w=np.ones((16, 1, 1, 1)))
+    finding = doctor()[0][kind]
+    assert all(finding[key] for key in ("at_stake_us", "evidence", "remedy", "nodes"))
+    build(sound, w=np.ones((16, 1, 1, 1)))
+    assert kind not in doctor()[0]
+
+
+def test_names_stay_text(call):
+    model = build("(float[64] x) => (float[64] y) { y = Sqrt(x) }")
+    model.graph.node[0].name = "a\x1b[2Jb"
+    onnx.save(model, "model.onnx")
+    text = call("doctor model.onnx")
+    assert "\x1b" not in text
+    assert r"a\x1b[2Jb" in text
