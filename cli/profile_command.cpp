@@ -1,49 +1,153 @@
+#include <algorithm>
 #include <array>
+#include <cstdio>
 #include <memory>
+#include <optional>
 #include <string_view>
+#include <utility>
 
 #include <fmt/core.h>
 
+#include "analysis/findings.h"
+#include "analysis/profile_comparison.h"
 #include "analysis/profile_model.h"
+#include "analysis/saved_profile.h"
 #include "command.h"
+#include "core/fail.h"
 #include "options.h"
+#include "report/comparison_report.h"
+#include "report/html.h"
+#include "report/html_profile.h"
 #include "report/profile_report.h"
 
 namespace pellucid::cli {
 namespace {
 
 /// Indexed by Grouping.
-constexpr std::array<std::string_view, 2> kGroupingNames = {"op", "node"};
-constexpr int kMostRuns = 1'000'000'000;
+constexpr std::array<std::string_view, 3> kGroupingNames = {"op", "node", "module"};
+constexpr int kMostCount = 1'000'000'000;
+
+struct Arguments : ModelArguments {
+  std::vector<std::string> files;
+  std::optional<std::string> against;
+  std::optional<std::string> html;
+  bool csv = false;
+  ProfileOptions profile;
+  ProfileView view;
+  /// One of the options given that only mean something when a model runs.
+  std::string run_option;
+};
+
+void check(const Arguments& arguments) {
+  const auto refuse = [](std::string_view why) { fail(ErrorKind::kInvalidArgument, "{}", why); };
+  if (arguments.csv && arguments.json) refuse("give either --csv or --json");
+  if (arguments.csv && arguments.against) refuse("--against prints text or --json, not --csv");
+
+  const auto model = std::ranges::find_if_not(arguments.files, looks_like_trace);
+  if (model != arguments.files.end()) {
+    if (arguments.files.size() == 1) return;
+    refuse(fmt::format(
+        "several files must all be traces, and '{}' is not one; to compare, use --against",
+        *model));
+  }
+  if (arguments.profile.trace) refuse("--trace needs a model to run, and a trace was given");
+  if (!arguments.run_option.empty() &&
+      (!arguments.against || looks_like_trace(*arguments.against))) {
+    refuse(arguments.run_option + " needs a model to run, and a trace was given");
+  }
+}
+
+Profile profile_of(const std::vector<std::string>& files, ModelRequest request,
+                   const ProfileOptions& options) {
+  if (looks_like_trace(files.front())) return read_traces(files);
+  request.path = files.front();
+  return profile_model(request, options);
+}
+
+std::string execute(const Arguments& arguments, Palette palette) {
+  check(arguments);
+  const ProfileView& view = arguments.view;
+  const Profile profile = profile_of(arguments.files, arguments.request, arguments.profile);
+  std::optional<ProfileComparison> comparison;
+  if (arguments.against) {
+    const Profile baseline = profile_of({*arguments.against}, arguments.request,
+                                        {.runs = arguments.profile.runs, .limits = profile.limits});
+    comparison = compare_profiles(profile, baseline, view.module_depth);
+  }
+  if (arguments.html) {
+    write_html_file(*arguments.html, html_profile(profile, profile_findings(profile)));
+  }
+
+  if (arguments.json) {
+    return comparison ? comparison_json(*comparison) : profile_json(profile, view.module_depth);
+  }
+  if (arguments.csv) {
+    for (const std::string& warning : profile.warnings) {
+      std::fprintf(stderr, "pellucid: warning: %s\n", printable(warning).c_str());
+    }
+    return profile_csv(profile, view);
+  }
+  const std::string text =
+      comparison ? comparison_text(*comparison, view.grouping.value_or(Grouping::kOperator),
+                                   palette, view.most_rows)
+                 : profile_text(profile, view, palette);
+  return arguments.html ? text + "\nwrote " + printable(*arguments.html) + '\n' : text;
+}
+
+/// Those of a command that runs a model, but for its file.
+std::vector<Option> run_options(Arguments& arguments) {
+  std::vector<Option> options = arguments.options({
+      count_option("--runs",
+                   fmt::format("Runs, the first included (default: {})", ProfileOptions().runs),
+                   kMostCount, arguments.profile.runs),
+      {"--trace", "FILE", "Also write a Chrome trace to this new file",
+       [&arguments](const std::string& path) { arguments.profile.trace = path; }},
+  });
+  std::erase_if(options, [&](const Option& option) {
+    return option.name == arguments.model_option().name ||
+           option.name == arguments.json_option().name;
+  });
+  for (Option& option : options) {
+    option.set = [&arguments, name = option.name,
+                  set = std::move(option.set)](const std::string& value) {
+      arguments.run_option = name;
+      set(value);
+    };
+  }
+  return options;
+}
 
 }  // namespace
 
 Command profile_command() {
-  struct Arguments : ModelArguments {
-    ProfileOptions profile;
-    Grouping grouping = Grouping::kOperator;
-  };
   const auto arguments = std::make_shared<Arguments>();
-  return {
-      .name = "profile",
-      .help = "Run a model several times and show where the time goes",
-      .options = arguments->options({
-          choice_option(
-              "--by", kGroupingNames, "A row for each operator (default) or each node",
-              [arguments](size_t by) { arguments->grouping = static_cast<Grouping>(by); }),
-          count_option("--runs",
-                       fmt::format("Runs, the first included (default: {})", ProfileOptions().runs),
-                       kMostRuns, arguments->profile.runs),
-          {"--trace", "FILE", "Also write a Chrome trace to this new file",
-           [arguments](const std::string& path) { arguments->profile.trace = path; }},
-      }),
-      .execute =
-          [arguments](Palette palette) {
-            const ProfileResult result = profile_model(arguments->request, arguments->profile);
-            return arguments->json ? profile_json(result)
-                                   : profile_text(result, arguments->grouping, palette);
-          },
+  ProfileView& view = arguments->view;
+  std::vector<Option> options = {
+      {"MODEL", "", "The ONNX file to run, or one or more saved traces",
+       [arguments](const std::string& path) { arguments->files.push_back(path); }, true},
+      choice_option("--by", kGroupingNames, "Show only the table of operators, nodes or modules",
+                    [&view](size_t by) { view.grouping = static_cast<Grouping>(by); }),
+      count_option(
+          "--depth",
+          fmt::format("Parts of a name that make a module (default: {})", view.module_depth),
+          kMostCount, view.module_depth),
+      count_option(
+          "--top",
+          fmt::format("Rows of a table before one for the rest (default: {})", view.most_rows),
+          kMostCount, view.most_rows),
+      {"--against", "FILE", "Compare with this model or trace",
+       [arguments](const std::string& path) { arguments->against = path; }},
+      {"--html", "FILE", "Also write the profile as a page",
+       [arguments](const std::string& path) { arguments->html = path; }},
+      {"--csv", "", "Print every row as CSV instead of text",
+       [arguments](const std::string&) { arguments->csv = true; }},
+      arguments->json_option(),
   };
+  for (Option& option : run_options(*arguments)) options.push_back(std::move(option));
+  return {.name = "profile",
+          .help = "Show where the time goes, in a model or a saved trace",
+          .options = std::move(options),
+          .execute = [arguments](Palette palette) { return execute(*arguments, palette); }};
 }
 
 }  // namespace pellucid::cli

@@ -3,8 +3,8 @@
 #include <optional>
 #include <string>
 
+#include "analysis/profile.h"
 #include "analysis/setup.h"
-#include "profile/totals.h"
 
 namespace pellucid {
 
@@ -13,14 +13,16 @@ struct ProfileOptions {
   int runs = 20;
   /// Where to write the trace. The file must not exist.
   std::optional<std::string> trace;
+  /// Those to judge the nodes by. If absent, they are measured after the runs.
+  std::optional<MachineLimits> limits;
 };
 
-struct ProfileResult {
-  Setup setup;
-  Totals totals;
-  std::optional<std::string> trace;
-};
+Profile profile_model(const ModelRequest& request, const ProfileOptions& options);
 
-ProfileResult profile_model(const ModelRequest& request, const ProfileOptions& options);
+/// The same for a model that is loaded. If it has run before, no planning is seen.
+Profile profile_model(Engine& engine, const Setup& setup, const ProfileOptions& options);
+
+/// Sets the profile's limits, and the roofline of each node.
+void judge_against(MachineLimits limits, Profile& profile);
 
 }  // namespace pellucid

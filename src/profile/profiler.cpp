@@ -17,10 +17,17 @@ void Profiler::add_phase(std::string name, Tick start, Tick end) {
 }
 
 void Profiler::add_run(RunRecord record) {
-  const int64_t thread = system::thread_id();
+  // Asking the system each time would cost more than a small model's step.
+  thread_local const int64_t thread = system::thread_id();
   const std::lock_guard lock(mutex_);
   totals_.add(record);
+  if (listener_) listener_(record);
   keep_if_room(std::move(record), thread);
+}
+
+void Profiler::listen(std::function<void(const RunRecord&)> listener) {
+  const std::lock_guard lock(mutex_);
+  listener_ = std::move(listener);
 }
 
 std::vector<Phase> Profiler::phases() const {
@@ -36,6 +43,11 @@ Totals Profiler::totals() const {
 Timeline Profiler::timeline() const {
   const std::lock_guard lock(mutex_);
   return timeline_;
+}
+
+int64_t Profiler::dropped_events() const {
+  const std::lock_guard lock(mutex_);
+  return timeline_.dropped_events;
 }
 
 void Profiler::keep_if_room(RunRecord record, int64_t thread) {

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -56,11 +57,14 @@ class Profiler {
   void add_phase(std::string name, Tick start, Tick end);
   /// Call it on the thread that made the run.
   void add_run(RunRecord record);
+  /// Shows `listener` each run from now on, one at a time. It must not call the profiler.
+  void listen(std::function<void(const RunRecord&)> listener);
 
   std::vector<Phase> phases() const;
   /// Covers every run, also those that the timeline had no room for.
   Totals totals() const;
   Timeline timeline() const;
+  int64_t dropped_events() const;
 
  private:
   void keep_if_room(RunRecord record, int64_t thread);
@@ -68,6 +72,7 @@ class Profiler {
   mutable std::mutex mutex_;
   TimelineLimits limits_;
   TotalsCounter totals_;
+  std::function<void(const RunRecord&)> listener_;
   Timeline timeline_;
   size_t events_ = 0;
   size_t step_descriptions_ = 0;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -24,6 +25,25 @@ struct TensorInfo {
   bool constant = false;
 };
 
+/// Memory that a run holds: a value, a copy of it in another layout, or a step's scratch.
+struct LiveTensor {
+  std::string name;
+  /// Undefined for scratch.
+  ElementType type = ElementType::kUndefined;
+  Shape shape;
+  size_t bytes = 0;
+};
+
+/// What a plan holds while one of its steps runs.
+struct StepMemory {
+  /// Inputs, activations and scratch.
+  size_t live_bytes = 0;
+  /// What they are. Listed only for the step at which its plan holds most.
+  std::vector<LiveTensor> alive;
+  /// The constants that no earlier step of the plan reads.
+  size_t new_weight_bytes = 0;
+};
+
 /// Describes one step of a plan. The first five fields are those of its main source node.
 struct StepInfo {
   std::string name;
@@ -36,7 +56,14 @@ struct StepInfo {
   std::string provider;
   std::vector<TensorInfo> inputs;
   std::vector<TensorInfo> outputs;
+  /// Of the direct method.
   int64_t flops = 0;
+  /// Of the algorithm chosen.
+  int64_t executed_flops = 0;
+  /// The least that it must read and write, and how much of that is constants, as packed.
+  size_t bytes = 0;
+  size_t weight_bytes = 0;
+  StepMemory memory;
 };
 
 using StepTable = std::vector<StepInfo>;
@@ -55,6 +82,9 @@ struct Span {
 struct RunRecord {
   Tick start = 0;
   Tick end = 0;
+  /// What the run spent on making plans, and on packing weights for them.
+  Tick planning = 0;
+  Tick packing = 0;
   /// In order of their ends, so a step follows the spans of its subgraph.
   std::vector<Span> spans;
   /// Keeps alive what the spans point to.

@@ -1,6 +1,7 @@
 #include "profile/totals.h"
 
 #include <algorithm>
+#include <functional>
 #include <limits>
 #include <utility>
 
@@ -10,31 +11,7 @@ namespace {
 constexpr size_t kNoParent = std::numeric_limits<size_t>::max();
 constexpr size_t kMostRecentTables = 64;
 
-template <typename Row>
-void sort_slowest_first(std::vector<Row>& rows) {
-  std::stable_sort(rows.begin(), rows.end(), [](const Row& a, const Row& b) {
-    return std::pair(a.timing.later, a.timing.first) > std::pair(b.timing.later, b.timing.first);
-  });
-}
-
 }  // namespace
-
-Timing& Timing::operator+=(const Timing& other) {
-  first += other.first;
-  later += other.later;
-  calls += other.calls;
-  return *this;
-}
-
-std::vector<OperatorTotal> Totals::operators() const {
-  std::map<std::pair<std::string, std::string>, Timing> sums;
-  for (const NodeTotal& node : nodes) sums[{node.step.op_type, node.step.domain}] += node.timing;
-  std::vector<OperatorTotal> rows;
-  rows.reserve(sums.size());
-  for (const auto& [key, timing] : sums) rows.push_back({key.first, key.second, timing});
-  sort_slowest_first(rows);
-  return rows;
-}
 
 Timing Totals::outside_steps() const {
   Timing rest = runs;
@@ -45,25 +22,30 @@ Timing Totals::outside_steps() const {
   return rest;
 }
 
-void TotalsCounter::add(const RunRecord& record) {
+void TotalsCounter::add(const RunRecord& record, std::vector<size_t>* rows) {
   if (recent_tables_.size() > kMostRecentTables + record.tables.size()) {
     recent_rows_.clear();
     recent_tables_.clear();
   }
   recent_tables_.insert(record.tables.begin(), record.tables.end());
 
-  Tick Timing::* const column = totals_.runs.calls == 0 ? &Timing::first : &Timing::later;
+  Tick Timing::* const column = next_is_first_ ? &Timing::first : &Timing::later;
+  if (std::exchange(next_is_first_, false)) ++totals_.first_runs;
+  totals_.planning += record.planning;
+  totals_.packing += record.packing;
   totals_.runs.*column += record.end - record.start;
   ++totals_.runs.calls;
 
   // Read backwards, a step comes before the spans of its subgraph.
   parents_.clear();
+  if (rows != nullptr) rows->resize(record.spans.size());
   for (auto span = record.spans.rbegin(); span != record.spans.rend(); ++span) {
     if (span->step == nullptr) continue;
     parents_.resize(span->depth, kNoParent);
     const size_t parent = parents_.empty() ? kNoParent : parents_.back();
     const size_t row = row_of(*span->step, parent);
     parents_.push_back(row);
+    if (rows != nullptr) (*rows)[record.spans.rend() - span - 1] = row;
 
     const Tick duration = span->end - span->start;
     totals_.nodes[row].timing.*column += duration;
@@ -74,7 +56,9 @@ void TotalsCounter::add(const RunRecord& record) {
 
 Totals TotalsCounter::totals() const {
   Totals sorted = totals_;
-  sort_slowest_first(sorted.nodes);
+  std::ranges::stable_sort(sorted.nodes, std::greater(), [](const NodeTotal& node) {
+    return std::pair(node.timing.later, node.timing.first);
+  });
   return sorted;
 }
 

@@ -22,7 +22,6 @@ struct Timing {
   int64_t calls = 0;
 
   Tick total() const { return first + later; }
-  Timing& operator+=(const Timing& other);
 };
 
 struct NodeTotal {
@@ -32,20 +31,16 @@ struct NodeTotal {
   Timing timing;
 };
 
-struct OperatorTotal {
-  std::string op_type;
-  std::string domain;
-  Timing timing;
-};
-
 struct Totals {
   /// Of whole runs, so `calls` counts the runs.
   Timing runs;
+  int64_t first_runs = 0;
+  /// Summed over the runs.
+  Tick planning = 0;
+  Tick packing = 0;
   /// Slowest first.
   std::vector<NodeTotal> nodes;
 
-  /// Slowest first.
-  std::vector<OperatorTotal> operators() const;
   /// What the runs took beyond their steps: checking inputs, planning, allocating outputs.
   Timing outside_steps() const;
 };
@@ -53,8 +48,15 @@ struct Totals {
 /// Adds up runs in memory that grows with the model, not with the runs or their shapes.
 class TotalsCounter {
  public:
-  void add(const RunRecord& record);
+  /// Counts the next run as a first run, as the very first one is.
+  void expect_first_run() { next_is_first_ = true; }
+  bool expects_first_run() const { return next_is_first_; }
+
+  /// `rows`, if given, receives for each span with a step its position in unsorted().nodes.
+  void add(const RunRecord& record, std::vector<size_t>* rows = nullptr);
   Totals totals() const;
+  /// With the nodes in the order in which they were met.
+  const Totals& unsorted() const { return totals_; }
 
  private:
   /// What stays the same of a step from plan to plan: the row of the step whose subgraph holds it,
@@ -64,6 +66,7 @@ class TotalsCounter {
   size_t row_of(const StepInfo& step, size_t parent);
 
   Totals totals_;
+  bool next_is_first_ = true;
   std::map<Identity, size_t> rows_;
   /// Spares a warm run from comparing names. Holding the tables keeps the addresses from reuse.
   std::unordered_map<const StepInfo*, size_t> recent_rows_;

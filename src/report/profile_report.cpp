@@ -1,181 +1,140 @@
 #include "report/profile_report.h"
 
 #include <algorithm>
-#include <cmath>
-#include <numeric>
-#include <utility>
+#include <functional>
 #include <vector>
 
 #include <fmt/core.h>
 
+#include "core/element_types.h"
+#include "report/profile_tables.h"
+#include "report/quantities.h"
 #include "report/setup_report.h"
-#include "report/table.h"
 
 namespace pellucid {
 namespace {
 
-constexpr size_t kWidestName = 44;
+constexpr size_t kMostPhases = 5;
+constexpr size_t kMostTensors = 5;
+constexpr size_t kWidestName = 48;
+constexpr size_t kWidestDetail = 38;
+constexpr int kBarWidth = 20;
 
-struct Row {
-  std::vector<std::string> labels;
-  Timing timing;
-};
+std::string bytes_text(size_t bytes) { return scaled_text(static_cast<double>(bytes), "B"); }
 
-std::string operator_text(const std::string& op_type, const std::string& domain) {
-  return domain.empty() ? op_type : domain + '.' + op_type;
-}
-
-std::vector<Row> step_rows(const Totals& totals, Grouping grouping) {
-  std::vector<Row> rows;
-  if (grouping == Grouping::kOperator) {
-    for (const auto& [op_type, domain, timing] : totals.operators()) {
-      rows.push_back({{operator_text(op_type, domain)}, timing});
-    }
-  } else {
-    for (const auto& [step, timing] : totals.nodes) {
-      rows.push_back({{step.name, operator_text(step.op_type, step.domain), step.kernel}, timing});
-    }
+std::string limits_text(const MachineLimits& limits) {
+  std::string text = fmt::format("{:.0f} GFLOP/s", limits.gflops);
+  for (const MemoryLevel& level : limits.levels) {
+    text += fmt::format(", {} {:.0f} GB/s", level.name, level.gbps);
   }
-  return rows;
+  return text;
 }
 
-/// A cell for each part, then one for their sum.
-std::vector<std::string> summed_cells(std::vector<double> parts, int decimals) {
-  const double scale = std::pow(10, decimals);
-  for (double& part : parts) part *= scale;
-  std::vector<int64_t> rounded = round_keeping_sum(parts);
-  rounded.push_back(std::accumulate(rounded.begin(), rounded.end(), int64_t{0}));
-  std::vector<std::string> cells(rounded.size());
-  std::ranges::transform(rounded, cells.begin(), [&](int64_t units) {
-    return fmt::format("{:.{}f}", static_cast<double>(units) / scale, decimals);
-  });
-  return cells;
-}
-
-std::vector<double> quotients(const std::vector<Row>& rows, Tick Timing::* part, double divisor) {
-  std::vector<double> values(rows.size());
-  std::ranges::transform(rows, values.begin(), [&](const Row& row) {
-    return divisor > 0 ? static_cast<double>(row.timing.*part) / divisor : 0;
-  });
-  return values;
-}
-
-/// Microseconds at least, and finer where the whole run would have fewer than three digits.
-int millisecond_decimals(double run_nanoseconds) {
-  return std::clamp(8 - static_cast<int>(std::log10(std::max(run_nanoseconds, 1.0))), 3, 6);
-}
-
-/// Calls in one run: a mean, since branches and loops need not repeat themselves.
-std::string calls_text(int64_t calls, int64_t runs) {
-  if (calls % runs == 0) return std::to_string(calls / runs);
-  return fmt::format("{:.2f}", static_cast<double>(calls) / static_cast<double>(runs));
-}
-
-std::vector<Column> label_columns(Grouping grouping) {
-  const Column operator_column{.title = "operator", .most_width = kWidestName};
-  if (grouping == Grouping::kOperator) return {operator_column};
-  return {{.title = "node", .most_width = kWidestName},
-          operator_column,
-          {.title = "kernel", .emphasis = Emphasis::kFaint}};
-}
-
-Table profile_table(const Totals& totals, Grouping grouping) {
-  std::vector<Row> rows = step_rows(totals, grouping);
-  const size_t steps = rows.size();
-  int64_t calls = 0;
-  for (const Row& row : rows) calls += row.timing.calls;
-  rows.push_back({{"(outside steps)"}, totals.outside_steps()});
-
-  // Shares are of the later runs, where there are any.
-  const int64_t runs = totals.runs.calls;
-  const auto typical = runs > 1 ? &Timing::later : &Timing::first;
-  const auto typical_runs = static_cast<double>(std::max<int64_t>(runs - 1, 1));
-  const auto typical_time = static_cast<double>(totals.runs.*typical);
-  const int decimals = millisecond_decimals(typical_time / typical_runs);
-  const auto firsts = summed_cells(quotients(rows, &Timing::first, 1e6), decimals);
-  const auto means = summed_cells(quotients(rows, &Timing::later, 1e6 * typical_runs), decimals);
-  const auto percents = quotients(rows, typical, typical_time / 100);
-  const auto shares = summed_cells(percents, 1);
-  const double largest = std::max(*std::ranges::max_element(percents), 1e-9);
-  const int bar_width = grouping == Grouping::kOperator ? 24 : 10;
-
-  std::vector<Column> columns = label_columns(grouping);
-  const size_t labels = columns.size();
-  columns.insert(columns.end(), {{"calls", Align::kRight},
-                                 {"first ms", Align::kRight},
-                                 {runs > 1 ? "mean ms" : "", Align::kRight},
-                                 {"share", Align::kRight},
-                                 {"", Align::kLeft, Emphasis::kAccent}});
-  Table table(std::move(columns));
-  const auto cells = [&](std::vector<std::string> row, std::string calls_cell, size_t index) {
-    row.resize(labels);
-    row.insert(row.end(), {std::move(calls_cell), firsts[index], runs > 1 ? means[index] : "",
-                           shares[index] + '%',
-                           index < rows.size() ? bar(percents[index] / largest, bar_width) : ""});
-    return row;
-  };
-  for (size_t index = 0; index < steps; ++index) {
-    table.add_row(cells(rows[index].labels, calls_text(rows[index].timing.calls, runs), index));
+Table heading_table(const Profile& profile) {
+  Table table =
+      profile.setup ? setup_table(*profile.setup) : Table({{.emphasis = Emphasis::kFaint}, {}});
+  if (!profile.setup) {
+    for (const std::string& source : profile.sources) table.add_row({"trace", source});
   }
-  table.add_row(cells(rows[steps].labels, "", steps), Emphasis::kFaint);
-  table.add_rule();
-  table.add_row(cells({"total"}, calls_text(calls, runs), steps + 1), Emphasis::kStrong);
+  table.add_row(
+      {"runs",
+       fmt::format(
+           "{}{}{}", profile.runs.calls,
+           profile.has_later_runs() ? "; means, medians and shares leave out the first" : "",
+           profile.has_later_runs() && profile.first_runs > 1 ? " of each trace" : "")});
+  if (profile.limits) table.add_row({"limits", limits_text(*profile.limits)});
+  if (profile.trace) table.add_row({"trace", *profile.trace});
   return table;
 }
 
-void write_timing(JsonWriter& json, const Timing& timing, int64_t runs) {
-  json.key("total_us").thousandths(timing.total());
-  json.key("first_us").thousandths(timing.first);
-  if (runs > 1) {
-    json.key("mean_us").thousandths(timing.later / (runs - 1));
-  } else {
-    json.key("mean_us").null();
+/// The longest phases, in the order in which they happen.
+Table load_table(const std::vector<LoadTime>& phases) {
+  std::vector<Tick> longest_first(phases.size());
+  std::ranges::transform(phases, longest_first.begin(), &LoadTime::duration);
+  std::ranges::sort(longest_first, std::greater());
+  const Tick least = phases.size() > kMostPhases + 1 ? longest_first[kMostPhases - 1] : 0;
+
+  std::vector<LoadTime> rows;
+  LoadTime rest;
+  for (const LoadTime& phase : phases) {
+    if (phase.duration >= least) {
+      rows.push_back(phase);
+    } else {
+      rest.duration += phase.duration;
+    }
   }
+  const size_t shown = rows.size();
+  rest.name = fmt::format("({})", counted(std::ssize(phases) - std::ssize(rows), "more phase"));
+  if (shown < phases.size()) rows.push_back(rest);
+
+  const auto milliseconds = [](Tick time) {
+    return fmt::format("{:.3f}", static_cast<double>(time) / 1e6);
+  };
+  const auto longest = static_cast<double>(std::max<Tick>(longest_first.front(), 1));
+  Table table({{.title = "loading", .most_width = kWidestName},
+               {"ms", Align::kRight},
+               {"", Align::kLeft, Emphasis::kAccent}});
+  Tick total = 0;
+  for (size_t row = 0; row < rows.size(); ++row) {
+    const auto& [name, duration] = rows[row];
+    total += duration;
+    table.add_row(
+        {name, milliseconds(duration), bar(static_cast<double>(duration) / longest, kBarWidth)},
+        row < shown ? Emphasis::kPlain : Emphasis::kFaint);
+  }
+  table.add_rule();
+  table.add_row({"total", milliseconds(total)}, Emphasis::kStrong);
+  return table;
+}
+
+Table memory_table(const Profile& profile, const MemoryUse& memory) {
+  const std::vector<LiveTensor>& alive = memory.alive_at_peak;
+  const size_t shown = alive.size() > kMostTensors + 1 ? kMostTensors : alive.size();
+  Table table({{.title = "alive at the peak", .most_width = kWidestName},
+               {"size", Align::kRight},
+               {.emphasis = Emphasis::kFaint, .most_width = kWidestDetail}});
+  size_t rest = memory.peak_bytes;
+  for (size_t row = 0; row < shown; ++row) {
+    const auto& [name, type, shape, bytes] = alive[row];
+    rest -= bytes;
+    table.add_row({name, bytes_text(bytes),
+                   type == ElementType::kUndefined
+                       ? ""
+                       : fmt::format("{} {}", name_of(type), dimensions_text(shape))});
+  }
+  if (shown < alive.size()) {
+    table.add_row({fmt::format("({} more tensors)", alive.size() - shown), bytes_text(rest)},
+                  Emphasis::kFaint);
+  }
+  table.add_rule();
+  const StepInfo& step = profile.nodes[profile.typical_run.steps[memory.peak_step].node].step;
+  table.add_row({"peak", bytes_text(memory.peak_bytes),
+                 "in " + shortened(printable(step.name), kWidestDetail - 3)},
+                Emphasis::kStrong);
+  table.add_row({"weights, besides", bytes_text(memory.weight_bytes)});
+  return table;
 }
 
 }  // namespace
 
-std::string profile_text(const ProfileResult& result, Grouping grouping, Palette palette) {
-  const int64_t runs = result.totals.runs.calls;
-  Table heading = setup_table(result.setup);
-  heading.add_row(
-      {"runs", runs > 1 ? fmt::format("{}; mean and share leave out the first", runs) : "1"});
-  if (result.trace) heading.add_row({"trace", *result.trace});
-  return heading.render(palette) + '\n' + profile_table(result.totals, grouping).render(palette);
-}
+std::string profile_text(const Profile& profile, const ProfileView& view, Palette palette) {
+  std::string text = heading_table(profile).render(palette);
+  const auto add = [&](const Table& table) { text += '\n' + table.render(palette); };
+  const auto rows = static_cast<size_t>(view.most_rows);
+  if (view.grouping == Grouping::kModule) {
+    add(group_table(profile, profile.modules(view.module_depth), "module", rows));
+  }
+  if (!view.grouping || view.grouping == Grouping::kOperator) {
+    add(group_table(profile, profile.operators(), "operator", rows));
+  }
+  if (!view.grouping || view.grouping == Grouping::kNode) add(node_table(profile, rows));
+  if (!view.grouping && !profile.load.empty()) add(load_table(profile.load));
+  if (!view.grouping && profile.memory) add(memory_table(profile, *profile.memory));
 
-std::string profile_json(const ProfileResult& result) {
-  const Totals& totals = result.totals;
-  const int64_t runs = totals.runs.calls;
-  std::string text;
-  JsonWriter json(text, 2);
-  const auto write_row = [&](const std::string& op, const std::string& domain, Timing timing) {
-    json.key("op").value(op);
-    json.key("domain").value(domain);
-    json.key("calls").value(timing.calls);
-    write_timing(json, timing, runs);
-  };
-  json.object([&] {
-    write_setup(json, result.setup);
-    if (result.trace) json.key("trace").value(*result.trace);
-    json.key("runs").value(runs);
-    write_timing(json, totals.runs, runs);
-    json.key("outside_steps").object([&] { write_timing(json, totals.outside_steps(), runs); });
-    json.key("ops").array(totals.operators(), [&](const OperatorTotal& row) {
-      json.object([&] { write_row(row.op_type, row.domain, row.timing); });
-    });
-    json.key("nodes").array(totals.nodes, [&](const NodeTotal& row) {
-      json.object([&] {
-        json.key("name").value(row.step.name);
-        write_row(row.step.op_type, row.step.domain, row.timing);
-        json.key("node_index").value(row.step.node_index);
-        json.key("kernel").value(row.step.kernel);
-        json.key("flops").value(row.step.flops);
-        json.key("source_nodes").array(row.step.source_nodes);
-      });
-    });
-  });
-  return text + '\n';
+  if (!profile.warnings.empty()) text += '\n';
+  for (const std::string& warning : profile.warnings)
+    text += "warning: " + printable(warning) + '\n';
+  return text;
 }
 
 }  // namespace pellucid

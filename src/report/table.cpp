@@ -39,12 +39,21 @@ void Table::add_row(std::vector<std::string> cells, Emphasis emphasis) {
 
 void Table::add_rule() { rows_.emplace_back(); }
 
+void Table::add_note(std::string_view text) { rows_.push_back({.note = printable(text)}); }
+
 std::string Table::render(Palette palette) const {
   size_t width = 0;
   for (const size_t column : widths_) width += (width > 0 && column > 0 ? kGap : 0) + column;
   const std::string rule = palette.paint(repeated("─", width), Emphasis::kFaint);
   std::string text;
-  for (const Row& row : rows_) text += (row.cells.empty() ? rule : render_row(row, palette)) + '\n';
+  for (const Row& row : rows_) {
+    if (!row.cells.empty()) {
+      text += render_row(row, palette);
+    } else {
+      text += row.note.empty() ? rule : palette.paint(row.note, Emphasis::kFaint);
+    }
+    text += '\n';
+  }
   return text;
 }
 

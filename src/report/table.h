@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "report/terminal.h"
@@ -30,14 +31,17 @@ class Table {
   /// Cells left out at the end are empty.
   void add_row(std::vector<std::string> cells, Emphasis emphasis = Emphasis::kPlain);
   void add_rule();
+  /// A faint line across the columns, which does not widen them.
+  void add_note(std::string_view text);
 
   std::string render(Palette palette) const;
 
  private:
   struct Row {
-    /// None in a rule.
+    /// None in a rule or a note.
     std::vector<std::string> cells;
     Emphasis emphasis = Emphasis::kPlain;
+    std::string note;
   };
 
   std::string render_row(const Row& row, Palette palette) const;

@@ -7,6 +7,7 @@
 #include "core/fail.h"
 #include "ops/evaluate.h"
 #include "runtime/observed_run.h"
+#include "runtime/plan_memory.h"
 #include "runtime/step_descriptions.h"
 
 namespace pellucid {
@@ -66,7 +67,7 @@ std::vector<Tensor> Executor::run(std::span<const Tensor* const> arguments,
   std::vector<Tensor> results;
   std::vector<const Tensor*> carried;
   for (;;) {
-    cached = plan_for(cached.get(), arguments, outputs, workspace.key);
+    cached = plan_for(cached.get(), arguments, outputs, workspace.key, watch.record);
     const Plan& plan = cached->plan();
     run_steps(*cached, {workspace.bind(plan, arguments), options_.threads}, watch);
     results = workspace.take_results(plan, arguments, plan.resume.has_value());
@@ -86,7 +87,8 @@ std::vector<Tensor> Executor::run(std::span<const Tensor* const> arguments,
 PlanDescription Executor::describe(std::span<const Tensor* const> arguments,
                                    std::span<const int> outputs) {
   PlanCache::Key key;
-  const std::shared_ptr<const CachedPlan> cached = plan_for(nullptr, arguments, outputs, key);
+  const std::shared_ptr<const CachedPlan> cached =
+      plan_for(nullptr, arguments, outputs, key, nullptr);
   const Plan& plan = cached->plan();
   return {describe_placed_steps(plan, backend_.provider()), plan.arena_bytes,
           plan.resume ? &graph_.nodes[plan.resume->node - 1] : nullptr};
@@ -95,7 +97,7 @@ PlanDescription Executor::describe(std::span<const Tensor* const> arguments,
 std::shared_ptr<const CachedPlan> Executor::plan_for(const CachedPlan* previous,
                                                      std::span<const Tensor* const> arguments,
                                                      std::span<const int> outputs,
-                                                     PlanCache::Key& key) {
+                                                     PlanCache::Key& key, RunRecord* record) {
   key.assign({previous != nullptr ? previous->id() : 0, std::ssize(outputs)});
   key.insert(key.end(), outputs.begin(), outputs.end());
   for (const Tensor* argument : arguments) append_to_key(argument, key);
@@ -104,9 +106,14 @@ std::shared_ptr<const CachedPlan> Executor::plan_for(const CachedPlan* previous,
   // Runs whose plans exist go on meanwhile.
   const std::lock_guard lock(planning_);
   if (auto cached = plans_.find(key)) return cached;
-  return plans_.insert(key, previous != nullptr
-                                ? planner_.plan(previous->plan().resume.value(), arguments)
-                                : planner_.plan(first_start(arguments, outputs), arguments));
+  const Tick start = now();
+  Plan plan = previous != nullptr ? planner_.plan(previous->plan().resume.value(), arguments)
+                                  : planner_.plan(first_start(arguments, outputs), arguments);
+  if (record != nullptr) {
+    record->planning += now() - start - plan.packing_time;
+    record->packing += plan.packing_time;
+  }
+  return plans_.insert(key, std::move(plan));
 }
 
 PlanStart Executor::first_start(std::span<const Tensor* const> arguments,
@@ -129,7 +136,7 @@ void Executor::run_steps(const CachedPlan& cached, const Frame& frame, Watch wat
     return;
   }
   const StepTable& table =
-      *watch.record->tables.emplace_back(cached.step_table(backend_.provider()));
+      *watch.record->tables.emplace_back(cached.step_table(backend_.provider(), watch.depth > 0));
   // One clock reading a step: each starts where the one before ends.
   const size_t first = watch.record->spans.size();
   watch.record->spans.resize(first + plan.steps.size() + 1);
@@ -155,8 +162,11 @@ std::vector<Tensor> Executor::run_awaited(const PlanStart& resume, std::span<con
   std::vector<Tensor> outputs = run_node(node, scope, watch);
   if (watch.record != nullptr) {
     const Tick end = now();
-    const StepTable& table = *watch.record->tables.emplace_back(std::make_shared<const StepTable>(
-        1, describe_awaited(node, look_up(node.inputs, scope), outputs, backend_.provider())));
+    StepTable steps(1);
+    steps[0] = describe_awaited(node, look_up(node.inputs, scope), outputs, backend_.provider());
+    steps[0].memory = awaited_memory(resume, carried, outputs);
+    const StepTable& table =
+        *watch.record->tables.emplace_back(std::make_shared<const StepTable>(std::move(steps)));
     watch.record->spans.push_back({table.data(), start, end, watch.depth});
   }
   if (watch.observer != nullptr) {

@@ -44,7 +44,8 @@ class Executor {
   /// `previous` is the plan that paused, or null at the top of the graph.
   std::shared_ptr<const CachedPlan> plan_for(const CachedPlan* previous,
                                              std::span<const Tensor* const> arguments,
-                                             std::span<const int> outputs, PlanCache::Key& key);
+                                             std::span<const int> outputs, PlanCache::Key& key,
+                                             RunRecord* record);
   PlanStart first_start(std::span<const Tensor* const> arguments,
                         std::span<const int> outputs) const;
   void run_steps(const CachedPlan& cached, const Frame& frame, Watch watch) const;

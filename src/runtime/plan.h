@@ -26,6 +26,11 @@ struct Buffer {
   size_t bytes = 0;
   size_t position = 0;
   Tensor constant;
+  /// The first and the last moment at which it is used. See Step::moment.
+  int first = 0;
+  int last = 0;
+  /// Whether it is written over a buffer whose last moment is its first.
+  bool in_place = false;
 };
 
 struct PlannedValue {
@@ -44,6 +49,10 @@ struct Step {
   size_t actions_end = 0;
   /// For a layout copy, the value copied.
   std::string_view copied;
+  /// Counts the nodes planned. A layout copy has the moment of the node that it serves.
+  int moment = 0;
+  /// 0 unless its algorithm does other arithmetic than the direct method.
+  int64_t executed_flops = 0;
 };
 
 /// A row-major value that the plan hands on.
@@ -72,6 +81,8 @@ struct Plan {
   std::vector<Step> steps;
   std::vector<Buffer> buffers;
   size_t arena_bytes = 0;
+  /// The nanoseconds of its making that went into packing weights.
+  int64_t packing_time = 0;
   std::unordered_map<std::string_view, PlannedValue> values;
 
   /// The requested outputs or, before a pause, the values that the rest of the graph reads.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "core/fail.h"
 #include "runtime/arena.h"
@@ -51,7 +52,8 @@ Operand PlanBuilder::input(std::string_view name, const AxisOrder& order) {
   Operand copy = allocate(source.type, source.shape, order);
   emit_copy(source, copy);
   if (options().tune) {
-    plan_.steps.push_back({node_, "copy", plan_.actions.size(), plan_.values.find(name)->first});
+    plan_.steps.push_back(
+        {node_, "copy", plan_.actions.size(), plan_.values.find(name)->first, moment_});
     planned.forms.push_back(copy);
   }
   return copy;
@@ -89,13 +91,23 @@ Operand PlanBuilder::scratch(Shape shape, ElementType type) {
 }
 
 Address PlanBuilder::embed(const Tensor& tensor) {
-  return add_buffer({.home = Buffer::Home::kConstant, .constant = tensor});
+  return add_buffer({.home = Buffer::Home::kConstant,
+                     .bytes = byte_size_of(tensor.type(), tensor.size()),
+                     .constant = tensor});
 }
 
 Address PlanBuilder::packed(const Tensor& weight, std::string algorithm,
                             const std::function<Tensor()>& pack) {
+  const Tick start = now();
   const auto form =
       std::const_pointer_cast<Tensor>(context_.weights.get(weight, std::move(algorithm), pack));
+  plan_.packing_time += now() - start;
+  // The node may have looked at the weight as it lies, but its actions read only the packed form.
+  for (size_t i = uses_.size(); i-- > 0 && uses_[i].first == moment_;) {
+    Buffer& buffer = plan_.buffers[i];
+    if (buffer.home == Buffer::Home::kConstant && buffer.constant.data() == weight.data())
+      buffer.bytes = 0;
+  }
   return embed(Tensor::view(form->type(), form->shape(), form->data(), form));
 }
 
@@ -106,7 +118,9 @@ void PlanBuilder::define(std::string_view name, Fact fact) {
 void PlanBuilder::define_argument(std::string_view name, const Tensor& example, size_t position) {
   define(name, Fact::of(example.type(), example.shape()));
   alias(name, {Layout::dense(example.shape(), row_major(example.rank())), example.type(),
-               add_buffer({.home = Buffer::Home::kArgument, .position = position})});
+               add_buffer({.home = Buffer::Home::kArgument,
+                           .bytes = byte_size_of(example.type(), element_count(example.shape())),
+                           .position = position})});
 }
 
 void PlanBuilder::begin_step(const Node& node) {
@@ -121,7 +135,12 @@ void PlanBuilder::end_step() {
       alias(name, input(name, row_major(fact(name).rank())));
     }
   }
-  plan_.steps.push_back({node_, std::move(kernel_), plan_.actions.size()});
+  plan_.steps.push_back({node_,
+                         std::move(kernel_),
+                         plan_.actions.size(),
+                         {},
+                         moment_,
+                         std::exchange(executed_flops_, 0)});
   kernel_.clear();
 }
 
@@ -145,10 +164,13 @@ Plan PlanBuilder::finish() && {
   std::ranges::stable_partition(donors_first,
                                 [this](size_t i) { return uses_[i].donor == Address::kNowhere; });
   for (const size_t i : donors_first) {
-    if (plan_.buffers[i].home != Buffer::Home::kArena) continue;
     const Use& use = uses_[i];
+    plan_.buffers[i].first = use.first;
+    plan_.buffers[i].last = use.last;
+    if (plan_.buffers[i].home != Buffer::Home::kArena) continue;
     if (use.donor != Address::kNowhere && plan_.buffers[use.donor].home == Buffer::Home::kArena &&
         uses_[use.donor].last == use.first) {
+      plan_.buffers[i].in_place = true;
       block_of[i] = block_of[use.donor];
       blocks[block_of[i]].last = use.last;
     } else {

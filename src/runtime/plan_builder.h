@@ -66,6 +66,8 @@ class PlanBuilder {
   void emit_copy(const Operand& from, const Operand& to) { emit(context_.backend.copy(from, to)); }
   /// Names the algorithm of the node's step, for the profile.
   void name_kernel(std::string kernel) { kernel_ = std::move(kernel); }
+  /// For a step whose algorithm does other arithmetic than the direct method. Calls add up.
+  void count_executed_flops(int64_t flops) { executed_flops_ += flops; }
 
   // For the planner.
 
@@ -100,6 +102,7 @@ class PlanBuilder {
   int moment_ = 0;
   const Node* node_ = nullptr;
   std::string kernel_;
+  int64_t executed_flops_ = 0;
   std::vector<const Fact*> input_facts_;
 };
 

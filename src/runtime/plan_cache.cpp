@@ -9,9 +9,10 @@ size_t load_of(const CachedPlan& cached) { return cached.plan().steps.size() + 1
 
 }  // namespace
 
-const std::shared_ptr<const StepTable>& CachedPlan::step_table(std::string_view provider) const {
+const std::shared_ptr<const StepTable>& CachedPlan::step_table(std::string_view provider,
+                                                               bool in_subgraph) const {
   std::call_once(described_, [&] {
-    table_ = std::make_shared<const StepTable>(describe_steps(plan_, provider));
+    table_ = std::make_shared<const StepTable>(describe_steps(plan_, provider, in_subgraph));
   });
   return table_;
 }

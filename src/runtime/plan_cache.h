@@ -20,8 +20,9 @@ class CachedPlan {
   const Plan& plan() const { return plan_; }
   /// Unique within the cache. The plans that follow a pause have it in their keys.
   int64_t id() const { return id_; }
-  /// Made when a profiled run first needs it.
-  const std::shared_ptr<const StepTable>& step_table(std::string_view provider) const;
+  /// Made when a profiled run first needs it. See describe_steps().
+  const std::shared_ptr<const StepTable>& step_table(std::string_view provider,
+                                                     bool in_subgraph) const;
 
  private:
   Plan plan_;

@@ -1,6 +1,7 @@
 #include "runtime/step_descriptions.h"
 
 #include "ops/registry.h"
+#include "runtime/plan_memory.h"
 
 namespace pellucid {
 namespace {
@@ -61,6 +62,7 @@ StepInfo describe_step(const Plan& plan, const Step& step, std::string_view prov
     if (!name.empty()) info.outputs.push_back(describe_value(plan, name));
   }
   if (step.kernel != "planned") info.flops = count_flops(plan, node);
+  info.executed_flops = step.executed_flops > 0 ? step.executed_flops : info.flops;
   return info;
 }
 
@@ -89,10 +91,12 @@ std::vector<StepValues> values_by_step(const Plan& plan) {
   return steps;
 }
 
-StepTable describe_steps(const Plan& plan, std::string_view provider) {
+StepTable describe_steps(const Plan& plan, std::string_view provider, bool in_subgraph) {
   StepTable table;
   table.reserve(plan.steps.size());
   for (const Step& step : plan.steps) table.push_back(describe_step(plan, step, provider));
+  count_traffic(plan, table);
+  count_live_memory(plan, !in_subgraph, table);
   return table;
 }
 

@@ -20,8 +20,9 @@ struct StepValues {
 /// What each of the plan's steps reads and writes.
 std::vector<StepValues> values_by_step(const Plan& plan);
 
-/// What a profile says of each of the plan's steps.
-StepTable describe_steps(const Plan& plan, std::string_view provider);
+/// What a profile says of each of the plan's steps. A subgraph's arguments are left out of its
+/// memory, since the graph around it holds them.
+StepTable describe_steps(const Plan& plan, std::string_view provider, bool in_subgraph);
 
 /// The same for a node that ran between two plans.
 StepInfo describe_awaited(const Node& node, std::span<const Tensor* const> inputs,

@@ -78,7 +78,7 @@ def test_the_environment_names_the_instruction_set(call, output):
 def test_help(output):
     assert "profile" in output("") == output("--help")
     assert "--output DIR" in output("run --help")
-    assert "--by op|node" in output("profile --help")
+    assert "--by op|node|module" in output("profile --help")
 
 
 def test_run_saves_what_onnxruntime_computes(output):
@@ -143,13 +143,14 @@ def test_names_stay_text(output):
 
 
 @pytest.mark.parametrize("runs", [1, 3])
-@pytest.mark.parametrize("by", ["op", "node"])
+@pytest.mark.parametrize("by", ["op", "module"])
 @pytest.mark.parametrize("model", ["image", "branch"])
 def test_the_table_adds_up_to_the_time_in_the_trace(output, model, by, runs):
     text = output(f"profile {model}.onnx --by {by} --runs {runs} --trace trace.json")
-    numbers = [re.findall(r" (\d+\.\d+)", line) for line in text.splitlines() if "%" in line]
+    lines = [line.partition("%")[0] for line in text.splitlines() if "%" in line]
+    numbers = [re.findall(r" (\d+\.\d+)", line) for line in lines]
     *rows, total = [[Decimal(cell) for cell in row] for row in numbers]
-    assert len(rows) >= 3
+    assert len(rows) >= {"op": 3, "module": 2}[by]
     assert [sum(column) for column in zip(*rows, strict=True)] == total
 
     events = json.loads(Path("trace.json").read_text())

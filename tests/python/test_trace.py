@@ -129,6 +129,25 @@ def test_times_are_fractional_ordered_and_nested():
         assert all(end(a) <= b["ts"] for a, b in pairwise(own))
 
 
+def test_events_nest_when_a_viewer_reads_their_times_as_doubles():
+    session = profiling(small_network())
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(lambda _: session.run(None, FEEDS), range(300)))
+    spans = [
+        (event["tid"], round(event["ts"] * 1e3), round((event["ts"] + event["dur"]) * 1e3))
+        for event in json.loads(Path(session.end_profiling()).read_text(encoding="utf-8"))
+    ]
+    open_ends, depths = {}, []
+    for thread, start, stop in sorted(spans, key=lambda span: (span[1], -span[2])):
+        ends = open_ends.setdefault(thread, [])
+        while ends and ends[-1] <= start:
+            ends.pop()
+        assert not ends or stop <= ends[-1]
+        depths.append(len(ends))
+        ends.append(stop)
+    assert [depths.count(depth) for depth in range(3)] == [2 + 300, 300, 6 * 300]
+
+
 def test_runs_on_several_threads_stay_apart():
     session = profiling(small_network())
     with ThreadPoolExecutor(4) as pool:

@@ -53,11 +53,6 @@ TEST(Totals, CountSelfTimeAndKeepTheFirstRunApart) {
   EXPECT_EQ(summary_of(totals.nodes[1].timing), "150 30 x3");
   EXPECT_EQ(summary_of(totals.nodes[2].timing), "100 20 x3");
   EXPECT_EQ(summary_of(totals.outside_steps()), "300 60 x3");
-
-  const std::vector<OperatorTotal> operators = totals.operators();
-  ASSERT_EQ(operators.size(), 2);
-  EXPECT_EQ(operators[0].op_type, "Relu");
-  EXPECT_EQ(summary_of(operators[0].timing), "550 110 x6");
 }
 
 TEST(Totals, StayExactWhenTheTimelineIsFull) {

@@ -50,14 +50,20 @@ TEST(Report, DurationsHaveThreeDigits) {
 }
 
 TEST(Report, ProfileTable) {
-  const Totals totals{.runs = {9'000'000, 8'000'000, 3},
-                      .nodes = {{{.op_type = "Conv"}, {5'000'000, 6'000'000, 6}},
-                                {{.op_type = "Relu"}, {1'000'000, 1'500'000, 2}}}};
-  const std::string text = profile_text({.totals = totals}, Grouping::kOperator, {});
+  const auto times = [](int64_t calls, double first, double mean) {
+    return Times{.calls = calls, .first = first * 1e6, .mean = mean * 1e6};
+  };
+  const Profile profile{.runs = times(3, 9, 4),
+                        .first_runs = 1,
+                        .outside_steps = times(3, 3, 0.25),
+                        .nodes = {{{.op_type = "Conv"}, times(3, 2, 2)},
+                                  {{.op_type = "Conv"}, times(3, 3, 1)},
+                                  {{.op_type = "Conv", .domain = "x"}, times(2, 1, 0.75)}}};
+  const std::string text = profile_text(profile, {Grouping::kOperator}, {});
   for (const char* row : {"\noperator         calls  first ms  mean ms   share\n",
                           "\nConv                 2     5.000    3.000   75.0%  █",
-                          "\nRelu              0.67     1.000    0.750   18.8%  ██████\n",
-                          "\n(outside steps)            3.000    0.250    6.2%  ██\n",
+                          "\nx.Conv            0.67     1.000    0.750   18.8%  ██▌\n",
+                          "\n(outside steps)            3.000    0.250    6.2%  ▉\n",
                           "\ntotal             2.67     9.000    4.000  100.0%\n"}) {
     EXPECT_NE(text.find(row), std::string::npos) << row << text;
   }

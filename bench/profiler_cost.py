@@ -1,0 +1,93 @@
+"""Measures what profiling adds to a run: `python -m bench.profiler_cost`. Prints Markdown."""
+
+import argparse
+import json
+import math
+import statistics
+import tempfile
+import time
+from pathlib import Path
+
+import pellucid
+from bench import catalog
+
+TURN_SECONDS = 0.005
+
+
+def median_with_interval(values: list[float]) -> tuple[float, float, float]:
+    """The median, and the ends of its 95% interval by the sign test."""
+    ordered = sorted(values)
+    rank = max(int(len(ordered) / 2 - 0.98 * math.sqrt(len(ordered))), 0)
+    return statistics.median(ordered), ordered[rank], ordered[-1 - rank]
+
+
+def measure(model: catalog.Model, pairs: int, folder: Path) -> str:
+    """One session takes all the turns, so that both sides have the same memory."""
+    options = pellucid.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.profile_file_prefix = str(folder / "trace")
+    session = pellucid.InferenceSession(model.path(catalog.FOLDER), options)
+    feeds = model.feeds()
+
+    def seconds_a_run(runs: int) -> float:
+        session.run(None, feeds)  # Warms the caches after a trace has been written.
+        start = time.perf_counter()
+        for _ in range(runs):
+            session.run(None, feeds)
+        return (time.perf_counter() - start) / runs
+
+    session.start_profiling()
+    session.run(None, feeds)
+    events = json.loads(Path(session.end_profiling()).read_text(encoding="utf-8"))
+    steps = sum(event["cat"] == "Node" for event in events)
+    runs = math.ceil(TURN_SECONDS / seconds_a_run(10))
+
+    def turn(profiled: bool) -> float:
+        if profiled:
+            session.start_profiling()
+        seconds = seconds_a_run(runs)
+        if profiled:
+            Path(session.end_profiling()).unlink()
+        return seconds
+
+    plain, added = [], []
+    for pair in range(pairs):
+        times = {profiled: turn(profiled) for profiled in (pair % 2 == 0, pair % 2 == 1)}
+        plain.append(times[False] * 1e6)
+        added.append((times[True] - times[False]) * 1e6)
+
+    run = statistics.median(plain)
+    cost, low, high = median_with_interval(added)
+    return (
+        f"| {model.name} | {steps} | {run:,.1f} | {cost:.2f} ({low:.2f} to {high:.2f}) "
+        f"| {cost / run:.2%} | {cost / steps:.3f} |"
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m bench.profiler_cost", description=__doc__)
+    parser.add_argument(
+        "--models",
+        nargs="+",
+        choices=catalog.MODELS,
+        default=["mobilenet_v2", "five_ops"],
+        metavar="NAME",
+    )
+    parser.add_argument("--pairs", type=int, default=300, help="of turns (default: %(default)s)")
+    arguments = parser.parse_args()
+    models = [catalog.MODELS[name] for name in arguments.models]
+    if arguments.pairs < 1:
+        parser.error("--pairs takes a positive number")
+    paths = (model.path(catalog.FOLDER) for model in models)
+    if missing := ", ".join(path.name for path in paths if not path.is_file()):
+        parser.error(f"{catalog.FOLDER} lacks {missing}; `make benchmark-models` makes them")
+
+    print("| Model | Steps | Run, µs | Added, µs (95% interval) | Of the run | A step, µs |")
+    print("|---|--:|--:|--:|--:|--:|")
+    with tempfile.TemporaryDirectory() as folder:
+        for model in models:
+            print(measure(model, arguments.pairs, Path(folder)), flush=True)
+
+
+if __name__ == "__main__":
+    main()
