@@ -190,7 +190,7 @@ InputShapes choose_shapes(const Graph& graph, const std::vector<std::string>& as
   std::unordered_set<std::string_view> weights;
   for (const Initializer& weight : graph.initializers) weights.insert(weight.name);
   std::vector<ValueInfo> inputs;
-  for (const auto& [name, type, doc] : graph.inputs) {
+  for (const auto& [name, type, doc, metadata] : graph.inputs) {
     if (type.kind == ValueType::Kind::kTensor) inputs.push_back({name, type.element, type.shape});
   }
   InputShapes shapes = parse_input_shapes(assignments, inputs);

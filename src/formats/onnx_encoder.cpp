@@ -1,6 +1,7 @@
 #include "formats/onnx_encoder.h"
 
 #include <type_traits>
+#include <unordered_map>
 #include <utility>
 #include <variant>
 
@@ -27,6 +28,18 @@ MessageWriter<EntryField> encode_entry(std::string_view key, std::string_view va
   return entry;
 }
 
+template <typename Field>
+void add_entries(MessageWriter<Field>& message, Field field, const Metadata& entries) {
+  for (const auto& [key, value] : entries) message.add(field, encode_entry(key, value));
+}
+
+MessageWriter<AnnotationField> encode_annotation(const QuantizationAnnotation& annotation) {
+  MessageWriter<AnnotationField> message;
+  message.add(AnnotationField::kTensorName, annotation.name);
+  add_entries(message, AnnotationField::kParameters, annotation.parameters);
+  return message;
+}
+
 MessageWriter<OpsetField> encode_opset(const OpsetImport& opset) {
   MessageWriter<OpsetField> message;
   message.add(OpsetField::kDomain, opset.domain);
@@ -39,12 +52,16 @@ MessageWriter<TensorTypeField> encode_tensor_type(const ValueType& type) {
   message.add(TensorTypeField::kElemType, number_of(type.element));
   if (!type.shape) return message;
   MessageWriter<ShapeField> shape;
-  for (const auto& [size, name] : *type.shape) {
+  for (size_t axis = 0; axis < type.shape->size(); ++axis) {
+    const auto& [size, name] = (*type.shape)[axis];
     MessageWriter<DimensionField> dimension;
     if (size) {
       dimension.add(DimensionField::kValue, *size);
     } else {
       dimension.add_unless_empty(DimensionField::kParam, name);
+    }
+    if (axis < type.axis_denotations.size()) {
+      dimension.add_unless_empty(DimensionField::kDenotation, type.axis_denotations[axis]);
     }
     shape.add(ShapeField::kDim, dimension);
   }
@@ -79,19 +96,21 @@ MessageWriter<TypeField> encode_type(const ValueType& type) {
       break;
     }
   }
+  message.add_unless_empty(TypeField::kDenotation, type.denotation);
   return message;
 }
 
 template <typename Field>
 void add_declarations(MessageWriter<Field>& message, Field field,
                       const std::vector<Declaration>& declarations) {
-  for (const auto& [name, type, doc] : declarations) {
+  for (const auto& [name, type, doc, metadata] : declarations) {
     MessageWriter<ValueInfoField> value;
     value.add(ValueInfoField::kName, name);
     if (type.kind != ValueType::Kind::kUndeclared) {
       value.add(ValueInfoField::kType, encode_type(type));
     }
     value.add_unless_empty(ValueInfoField::kDocString, doc);
+    add_entries(value, ValueInfoField::kMetadataProps, metadata);
     message.add(field, value);
   }
 }
@@ -145,9 +164,7 @@ class Encoder {
     message.add_unless_empty(kDocString, model.doc);
     message.add(kGraph, encode_graph(model.graph));
     for (const OpsetImport& opset : model.opsets) message.add(kOpsetImport, encode_opset(opset));
-    for (const auto& [key, value] : model.metadata) {
-      message.add(kMetadataProps, encode_entry(key, value));
-    }
+    add_entries(message, kMetadataProps, model.metadata);
     for (const Function& each : model.functions) message.add(kFunctions, encode_function(each));
     EncodedModel encoded{.data = std::move(data_)};
     encoded.model.append(message);
@@ -182,13 +199,24 @@ class Encoder {
     MessageWriter<GraphField> message;
     for (const Node& node : graph.nodes) message.add(kNode, encode_node(node));
     message.add(kName, graph.name);
+    std::unordered_map<std::string_view, const Declaration*> info;
+    for (const Declaration& each : graph.initializer_info) info[each.name] = &each;
     for (const auto& [name, value] : graph.initializers) {
-      message.add(kInitializer, encode_tensor(value, name));
+      MessageWriter<TensorField> tensor = encode_tensor(value, name);
+      if (const auto found = info.find(name); found != info.end()) {
+        tensor.add_unless_empty(TensorField::kDocString, found->second->doc);
+        add_entries(tensor, TensorField::kMetadataProps, found->second->metadata);
+      }
+      message.add(kInitializer, tensor);
     }
     message.add_unless_empty(kDocString, graph.doc);
     add_declarations(message, kInput, graph.inputs);
     add_declarations(message, kOutput, graph.outputs);
     add_declarations(message, kValueInfo, graph.value_info);
+    for (const QuantizationAnnotation& annotation : graph.quantization) {
+      message.add(kQuantizationAnnotation, encode_annotation(annotation));
+    }
+    add_entries(message, kMetadataProps, graph.metadata);
     return message;
   }
 
@@ -203,6 +231,7 @@ class Encoder {
     message.add_unless_empty(kDocString, node.doc);
     message.add_unless_empty(kDomain, node.domain);
     message.add_unless_empty(kOverload, node.overload);
+    add_entries(message, kMetadataProps, node.metadata);
     if (!node.origin.op_type.empty() && node.origin.op_type != node.op_type) {
       message.add(kMetadataProps, encode_entry(kSourceOperatorKey, node.origin.op_type));
     }

@@ -47,8 +47,13 @@ enum class GraphField : uint32_t {
   kInput = 11,
   kOutput = 12,
   kValueInfo = 13,
+  kQuantizationAnnotation = 14,
   kSparseInitializer = 15,
+  kMetadataProps = 16,
 };
+
+/// TensorAnnotation.
+enum class AnnotationField : uint32_t { kTensorName = 1, kParameters = 2 };
 
 enum class NodeField : uint32_t {
   kInput = 1,
@@ -118,8 +123,10 @@ enum class TensorField : uint32_t {
   kRawData = 9,
   kDoubleData = 10,
   kUint64Data = 11,
+  kDocString = 12,
   kExternalData = 13,
   kDataLocation = 14,
+  kMetadataProps = 16,
 };
 
 /// The value of TensorField::kDataLocation for data in another file.
@@ -127,12 +134,13 @@ inline constexpr int kExternalLocation = 1;
 
 enum class SparseTensorField : uint32_t { kValues = 1, kIndices = 2, kDims = 3 };
 
-enum class ValueInfoField : uint32_t { kName = 1, kType = 2, kDocString = 3 };
+enum class ValueInfoField : uint32_t { kName = 1, kType = 2, kDocString = 3, kMetadataProps = 4 };
 
 enum class TypeField : uint32_t {
   kTensor = 1,
   kSequence = 4,
   kMap = 5,
+  kDenotation = 6,
   kSparseTensor = 8,
   kOptional = 9,
 };
@@ -147,6 +155,6 @@ enum class MapTypeField : uint32_t { kKeyType = 1, kValueType = 2 };
 
 enum class ShapeField : uint32_t { kDim = 1 };
 
-enum class DimensionField : uint32_t { kValue = 1, kParam = 2 };
+enum class DimensionField : uint32_t { kValue = 1, kParam = 2, kDenotation = 3 };
 
 }  // namespace pellucid::onnx

@@ -43,6 +43,38 @@ AttributeType type_held_by(AttributeField field) {
   return AttributeType::kUndefined;
 }
 
+void add_initializer_info(std::string_view tensor, Graph& graph) {
+  Declaration info;
+  for (Message<TensorField> message(tensor); message.next();) {
+    if (message.field() == TensorField::kName) info.name = message.bytes();
+    if (message.field() == TensorField::kDocString) info.doc = message.bytes();
+    if (message.field() == TensorField::kMetadataProps) {
+      info.metadata.emplace_back(read_entry(message.bytes()));
+    }
+  }
+  if (!info.doc.empty() || !info.metadata.empty())
+    graph.initializer_info.push_back(std::move(info));
+}
+
+std::string_view values_of(std::string_view sparse_tensor) {
+  std::string_view values;
+  for (Message<SparseTensorField> message(sparse_tensor); message.next();) {
+    if (message.field() == SparseTensorField::kValues) values = message.bytes();
+  }
+  return values;
+}
+
+QuantizationAnnotation read_annotation(std::string_view bytes) {
+  QuantizationAnnotation annotation;
+  for (Message<AnnotationField> message(bytes); message.next();) {
+    if (message.field() == AnnotationField::kTensorName) annotation.name = message.bytes();
+    if (message.field() == AnnotationField::kParameters) {
+      annotation.parameters.emplace_back(read_entry(message.bytes()));
+    }
+  }
+  return annotation;
+}
+
 /// Of two initializers with one name the later counts, as in onnxruntime.
 void drop_repeated_initializers(Graph& graph) {
   std::unordered_map<std::string, size_t> places;
@@ -115,9 +147,17 @@ Graph GraphReader::read_graph(std::string_view bytes) {
         break;
       case kInitializer:
         graph.initializers.push_back(tensors_.read(message.bytes()));
+        add_initializer_info(message.bytes(), graph);
         break;
       case kSparseInitializer:
         graph.initializers.push_back(tensors_.read_sparse(message.bytes()));
+        add_initializer_info(values_of(message.bytes()), graph);
+        break;
+      case kQuantizationAnnotation:
+        graph.quantization.push_back(read_annotation(message.bytes()));
+        break;
+      case kMetadataProps:
+        graph.metadata.emplace_back(read_entry(message.bytes()));
         break;
       default:
         break;
@@ -164,8 +204,13 @@ void GraphReader::add_node(std::string_view bytes, Graph& graph) {
         break;
       case kMetadataProps: {
         const auto [key, value] = read_entry(message.bytes());
-        if (key.starts_with(kSourceNodeKey)) sources.emplace_back(value);
-        if (key == kSourceOperatorKey) source_operator = value;
+        if (key.starts_with(kSourceNodeKey)) {
+          sources.emplace_back(value);
+        } else if (key == kSourceOperatorKey) {
+          source_operator = value;
+        } else {
+          node.metadata.emplace_back(key, value);
+        }
         break;
       }
       default:

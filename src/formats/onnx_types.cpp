@@ -3,6 +3,7 @@
 #include "core/element_types.h"
 #include "core/fail.h"
 #include "formats/onnx_fields.h"
+#include "formats/onnx_tensors.h"
 #include "formats/protobuf.h"
 
 namespace pellucid::onnx {
@@ -18,17 +19,19 @@ ElementType to_element_type(int64_t number) {
   return is_element_type(number) ? static_cast<ElementType>(number) : ElementType::kUndefined;
 }
 
-Dimension read_dimension(std::string_view bytes) {
-  Dimension dimension;
+void add_dimension(std::string_view bytes, ValueType& type, std::vector<Dimension>& shape) {
+  Dimension& dimension = shape.emplace_back();
   for (Message<DimensionField> message(bytes); message.next();) {
     if (message.field() == DimensionField::kValue) {
       // Some exporters write -1 for a free dimension.
       dimension = message.integer() < 0 ? Dimension{} : Dimension{.size = message.integer()};
     } else if (message.field() == DimensionField::kParam) {
       dimension = {.name = std::string(message.bytes())};
+    } else if (message.field() == DimensionField::kDenotation) {
+      type.axis_denotations.resize(shape.size());
+      type.axis_denotations.back() = message.bytes();
     }
   }
-  return dimension;
 }
 
 ValueType read_tensor_type(std::string_view bytes, Kind kind) {
@@ -39,7 +42,7 @@ ValueType read_tensor_type(std::string_view bytes, Kind kind) {
     } else if (message.field() == TensorTypeField::kShape) {
       std::vector<Dimension>& shape = type.shape.emplace();
       for (Message<ShapeField> axes(message.bytes()); axes.next();) {
-        if (axes.field() == ShapeField::kDim) shape.push_back(read_dimension(axes.bytes()));
+        if (axes.field() == ShapeField::kDim) add_dimension(axes.bytes(), type, shape);
       }
     }
   }
@@ -73,6 +76,7 @@ ValueType read_type(std::string_view bytes, int depth) {
     fail(ErrorKind::kInvalidFile, "types nest more than {} deep", kDeepestType);
   }
   ValueType type;
+  std::string_view denotation;
   for (Message<TypeField> message(bytes); message.next();) {
     switch (message.field()) {
       using enum TypeField;
@@ -91,10 +95,14 @@ ValueType read_type(std::string_view bytes, int depth) {
       case kMap:
         type = read_map_type(message.bytes(), depth);
         break;
+      case kDenotation:
+        denotation = message.bytes();
+        break;
       default:
         break;
     }
   }
+  type.denotation = denotation;
   return type;
 }
 
@@ -106,6 +114,9 @@ Declaration read_declaration(std::string_view message) {
     if (fields.field() == ValueInfoField::kName) declaration.name = fields.bytes();
     if (fields.field() == ValueInfoField::kType) declaration.type = read_type(fields.bytes(), 0);
     if (fields.field() == ValueInfoField::kDocString) declaration.doc = fields.bytes();
+    if (fields.field() == ValueInfoField::kMetadataProps) {
+      declaration.metadata.emplace_back(read_entry(fields.bytes()));
+    }
   }
   return declaration;
 }

@@ -20,17 +20,29 @@ struct ValueType {
   std::optional<std::vector<Dimension>> shape;
   /// One entry: what a sequence, optional or map holds.
   std::vector<ValueType> content;
+  /// What the value means, such as "IMAGE".
+  std::string denotation;
+  /// What each axis of `shape` means, such as "DATA_BATCH". Trailing ones may be left out.
+  std::vector<std::string> axis_denotations;
 };
 
 struct Declaration {
   std::string name;
   ValueType type;
   std::string doc;
+  Metadata metadata;
 };
 
 struct Initializer {
   std::string name;
   Tensor value;
+};
+
+/// Tells other tools how a value is quantized.
+struct QuantizationAnnotation {
+  std::string name;
+  /// Each role, such as "SCALE_TENSOR", with the name of the value that has it.
+  Metadata parameters;
 };
 
 /// Nodes in an order in which they can run. Each name is defined once, here or in an enclosing
@@ -45,6 +57,10 @@ struct Graph {
   /// What the file says of intermediate values. Never relied on: exporters leave stale entries.
   std::vector<Declaration> value_info;
   std::string doc;
+  Metadata metadata;
+  /// The doc strings and metadata of the initializers that have any, without types.
+  std::vector<Declaration> initializer_info;
+  std::vector<QuantizationAnnotation> quantization;
 };
 
 /// The names that `node`'s subgraphs read from the graphs around it, each once.

@@ -28,12 +28,15 @@ size_t footprint(const T& value) {
     bytes += value.name.size() + footprint(value.value);
   } else if constexpr (std::is_same_v<T, OpaqueAttribute>) {
     bytes += value.bytes.size();
+  } else if constexpr (std::is_same_v<T, Metadata::value_type>) {
+    bytes += value.first.size() + value.second.size();
   } else if constexpr (std::is_same_v<T, Tensor>) {
     bytes += footprint(value.shape());
   } else if constexpr (std::is_same_v<T, Node>) {
     bytes += value.op_type.size() + value.name.size() + value.origin.name.size() +
              value.doc.size() + footprint(value.inputs) + footprint(value.outputs) +
-             footprint(value.attributes) + footprint(value.origin.source_nodes);
+             footprint(value.attributes) + footprint(value.origin.source_nodes) +
+             footprint(value.metadata);
   } else if constexpr (requires { value.begin(); }) {
     for (const auto& item : value) bytes += footprint(item);
   }

@@ -3,7 +3,6 @@
 #include <cstdint>
 #include <optional>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "graph/graph.h"
@@ -37,7 +36,7 @@ struct Model {
   std::string domain;
   std::optional<int64_t> version;
   std::string doc;
-  std::vector<std::pair<std::string, std::string>> metadata;
+  Metadata metadata;
 };
 
 }  // namespace pellucid

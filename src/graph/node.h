@@ -2,6 +2,7 @@
 
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "graph/attributes.h"
@@ -10,6 +11,9 @@ namespace pellucid {
 
 /// The domain of the nodes that fusion makes.
 inline constexpr std::string_view kFusedDomain = "pellucid.fused";
+
+/// Keys and values that mean something to other tools. They are only kept, for saving.
+using Metadata = std::vector<std::pair<std::string, std::string>>;
 
 /// What a node stands for in the user's model. Rewrites carry it along, so that profiles and
 /// errors speak of the user's nodes.
@@ -40,6 +44,7 @@ struct Node {
   /// For a fused node, the nodes that it stands for, in order, under the enclosing graph's value
   /// names. They are its whole definition; `inputs` lists what they read from outside.
   std::vector<Node> body;
+  Metadata metadata;
 
   /// Whether this is the standard operator `type`.
   bool is(std::string_view type) const { return domain.empty() && op_type == type; }

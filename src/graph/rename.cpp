@@ -93,8 +93,13 @@ void rename_reads(Node& node, const NewName& new_name) {
 }
 
 void rename_values(Graph& graph, const NewName& new_name) {
-  for (auto* declarations : {&graph.inputs, &graph.outputs, &graph.value_info}) {
+  for (auto* declarations :
+       {&graph.inputs, &graph.outputs, &graph.value_info, &graph.initializer_info}) {
     for (Declaration& declaration : *declarations) update(new_name, declaration.name);
+  }
+  for (QuantizationAnnotation& annotation : graph.quantization) {
+    update(new_name, annotation.name);
+    for (auto& [role, name] : annotation.parameters) update(new_name, name);
   }
   for (Initializer& initializer : graph.initializers) update(new_name, initializer.name);
   for (Node& node : graph.nodes) {

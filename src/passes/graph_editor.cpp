@@ -35,6 +35,11 @@ void GraphEditor::index() {
   values_.reserve(facts_.size());
   for (const Declaration& input : graph_.inputs) values_[input.name].is_input = true;
   for (const Declaration& output : graph_.outputs) values_[output.name].is_output = true;
+  // An annotation is true only while the values that it names stay what they are.
+  for (const QuantizationAnnotation& annotation : graph_.quantization) {
+    values_[annotation.name].is_output = true;
+    for (const auto& [role, name] : annotation.parameters) values_[name].is_output = true;
+  }
   for (size_t i = 0; i < graph_.initializers.size(); ++i) {
     values_[graph_.initializers[i].name].initializer = i;
   }
@@ -46,6 +51,8 @@ void GraphEditor::finish() {
   std::erase_if(graph_.value_info, [&](const Declaration& declaration) {
     return !is_used(declaration.name) && producer(declaration.name) == nullptr;
   });
+  std::erase_if(graph_.initializer_info,
+                [&](const Declaration& info) { return value(info.name).initializer == kNowhere; });
   std::erase_if(graph_.initializers, [&](const Initializer& initializer) {
     return value(initializer.name).initializer == kNowhere;
   });
@@ -112,7 +119,11 @@ std::vector<const Node*> GraphEditor::readers(const std::string& name) const {
 std::string GraphEditor::other_use(const std::string& name,
                                    const std::vector<const Node*>& nodes) const {
   const Value& found = value(name);
-  if (found.is_output) return "is also an output of the graph";
+  if (found.is_output) {
+    const bool is_listed =
+        std::ranges::find(graph_.outputs, name, &Declaration::name) != graph_.outputs.end();
+    return is_listed ? "is also an output of the graph" : "is named by a quantization annotation";
+  }
   for (const Read& read : found.reads) {
     const Node& reader = graph_.nodes[read.first];
     if (std::ranges::find(nodes, &reader) == nodes.end())
@@ -137,6 +148,11 @@ int GraphEditor::rewrite_each(const Rule& rule, Order order) {
 void GraphEditor::replace(const Node& node, Node replacement) {
   const size_t at = position(node);
   unlink(at);
+  // A fused node has these in its body.
+  if (!replacement.is_fused() && replacement.origin.name == node.origin.name) {
+    replacement.doc = node.doc;
+    replacement.metadata = node.metadata;
+  }
   graph_.nodes[at] = std::move(replacement);
   link(at);
 }

@@ -94,12 +94,12 @@ class DotWriter {
       weights.emplace(name, &value);
       sources_[name] = {.type = type_text(value)};
     }
-    for (const auto& [name, type, doc] : graph.inputs) {
+    for (const auto& [name, type, doc, metadata] : graph.inputs) {
       if (!weights.contains(name)) sources_[name] = {add_box(name, {type_text(type)}, kInputStyle)};
     }
     for (const Node& node : graph.nodes) write_node(node);
     std::vector<int> outputs;
-    for (const auto& [name, type, doc] : graph.outputs) {
+    for (const auto& [name, type, doc, metadata] : graph.outputs) {
       add_edge(name, outputs.emplace_back(add_box(name, {type_text(type)}, kOutputStyle)));
     }
     return outputs;
