@@ -125,25 +125,39 @@ std::optional<Numbers> own_bias(const GraphEditor& graph, const Node& node,
   return bias;
 }
 
-/// `tensor` with each slice along `axis` scaled. Nothing when a result is not finite: an infinite
-/// weight would make NaN of a zero, where the two nodes give an infinity.
+/// Whether a weight keeps its range when scaled. An infinite weight would make NaN of a zero input,
+/// and a zero weight of an infinite one. A subnormal one has lost digits, and is slow.
+template <typename T>
+bool keeps_range(T weight, T scaled) {
+  return std::isnormal(scaled) ||
+         (std::isfinite(scaled) && std::fpclassify(scaled) == std::fpclassify(weight));
+}
+
+/// `tensor` with each slice along `axis` scaled. Nothing unless each weight keeps its range.
 std::optional<Tensor> scale_along(const Tensor& tensor, int axis, const Numbers& scale) {
   Tensor result(tensor.type(), tensor.shape());
   const int64_t run = element_count(std::span(tensor.shape()).subspan(axis + 1));
-  bool finite = true;
+  bool in_range = true;
   visit_type(kFloats, tensor.type(), [&]<typename T>(T) {
     const T* from = tensor.values<T>().data();
     T* to = result.values<T>().data();
     for (const T* end = from + tensor.size(); from != end;) {
       for (const double factor : scale) {
         for (int64_t i = 0; i < run; ++i) {
-          *to = static_cast<T>(*from++ * factor);
-          finite &= std::isfinite(*to++);
+          *to = static_cast<T>(*from * factor);
+          in_range &= keeps_range(*from++, *to++);
         }
       }
     }
   });
-  return finite ? std::optional(result) : std::nullopt;
+  return in_range ? std::optional(result) : std::nullopt;
+}
+
+/// Nothing when a number is not finite in `type`.
+std::optional<Tensor> bias_of(const Numbers& shift, ElementType type) {
+  Tensor bias = convert(Tensor::of({std::ssize(shift)}, shift), type);
+  const auto is_finite = [](double number) { return std::isfinite(number); };
+  return std::ranges::all_of(to_doubles(bias), is_finite) ? std::optional(bias) : std::nullopt;
 }
 
 bool all_are(const Numbers& numbers, double value) {
@@ -217,13 +231,13 @@ bool fold(GraphEditor& graph, const Node& node, MapReader read) {
   // Rounding new weights to a half type would cost too much accuracy.
   if (!kFloats.kSet.contains(type))
     return graph.decline(node, "the weights are not float32 or float64");
+  if (std::ranges::count(map.scale, 0) > 0) return graph.decline(node, "a scale is 0");
   for (int64_t c = 0; c < channels->count; ++c) map.shift[c] += (*bias)[c] * map.scale[c];
-  const Tensor ones = convert(Tensor::of({channels->count}, Numbers(channels->count, 1)), type);
-  std::optional<Tensor> new_bias = scale_along(ones, 0, map.shift);
+  std::optional<Tensor> new_bias = bias_of(map.shift, type);
   std::optional<Tensor> new_weights =
       scales ? scale_along(*weights, channels->weights_axis, map.scale) : Tensor();
   if (!new_weights || !new_bias)
-    return graph.decline(node, "the folded weights would not be finite");
+    return graph.decline(node, "the folded weights would not be finite, or would underflow");
 
   const Node& last = *followers.back();
   const bool needs_bias = node.has_input(2) || !all_are(map.shift, 0);

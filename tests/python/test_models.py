@@ -61,6 +61,15 @@ def test_freeing_the_sizes_does_not_change_a_model(model):
     assert relative_error(free, fixed) <= TOLERANCE
 
 
+@pytest.mark.benchmark_models
+@pytest.mark.parametrize("free", [False, True], ids=["fixed", "free"])
+@pytest.mark.parametrize(("name", "layers"), [("vit_small", 12), ("minilm_l6", 6)])
+def test_every_attention_is_fused(name, layers, free):
+    report = pellucid.optimize_model(catalog.MODELS[name].path(free=free))
+    (fusion,) = (each for each in report.passes if each.name == "fuse_attention")
+    assert (fusion.rewrites, fusion.node_changes["Softmax"]) == (layers, -layers)
+
+
 @pytest.mark.parametrize(("model", "shape"), cases(["attention_cnn", "subnormal_conv"]))
 def test_reference_model(model, shape, folder):
     check(model.path(folder, free=shape is not None), model.feeds(shape))

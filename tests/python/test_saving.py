@@ -195,6 +195,105 @@ def test_the_models_interface_and_metadata_survive():
     assert saved == model
 
 
+@LEVELS
+def test_what_remains_keeps_its_metadata(level):
+    model = parse(
+        """g (float[n, 2] x, seq(float[2]) q) => (float[1, 1, n, 2] y)
+        <float[2, 2] w = {1, 2, 3, 4}, int64[1] a = {0}, float[1] unused = {0}> {
+            [product] p = MatMul(x, w)  [relu] r = Relu(p)  [negate] m = Neg(r)
+            u = Unsqueeze(m, a)  [lift] y = Unsqueeze(u, a) }""",
+        ir=10,
+    )
+    graph = model.graph
+    for index, each in enumerate(
+        [graph, *graph.node, *graph.input, *graph.output, *graph.initializer]
+    ):
+        each.doc_string = f"doc {index}"
+        each.metadata_props.add(key="key", value=f"value {index}")
+    graph.input[0].type.denotation = "TENSOR"
+    graph.input[0].type.tensor_type.shape.dim[0].denotation = "DATA_BATCH"
+    graph.input[1].type.sequence_type.elem_type.denotation = "AUDIO"
+    graph.output[0].type.tensor_type.shape.dim[3].denotation = "DATA_FEATURE"
+
+    def notes(items, name):
+        (item,) = (each for each in items if each.name == name)
+        return item.doc_string, [e for e in item.metadata_props if "pellucid" not in e.key]
+
+    saved = optimized(model, level=level)
+    onnx.checker.check_model(saved, full_check=True)
+    assert (saved.graph.input, saved.graph.output) == (graph.input, graph.output)
+    assert notes([saved.graph], "g") == notes([graph], "g")
+    assert notes(saved.graph.initializer, "w") == notes(graph.initializer, "w")
+    nodes = [node for each in (saved.graph, *saved.functions) for node in each.node]
+    nodes = [node for node in nodes if not node.domain]
+    for name in ("product", "relu", "negate", "lift"):
+        assert notes(nodes, name) == notes(graph.node, name)
+    assert optimized(saved, level=level) == saved
+
+
+def test_a_quantization_annotation_stays_true():
+    model = parse("""g (float[1, 2] x) => (float[1, 2] y)
+        <float[2, 2] w = {1, 2, 3, 4}, float k = {3}, float step = {0.5}>
+        { p = MatMul(x, w)  q = Mul(p, k)  r = MatMul(q, w)  y = Relu(r) }""")
+    annotation = model.graph.quantization_annotation.add(tensor_name="p")
+    annotation.quant_parameter_tensor_names.add(key="SCALE_TENSOR", value="step")
+    saved = optimized(model)
+    assert saved.graph.quantization_annotation == model.graph.quantization_annotation
+    assert [node.op_type for node in saved.graph.node][:2] == ["MatMul", "Mul"]
+    assert saved.functions
+    values = pellucid.InferenceSession(saved).run(["p"], {"x": floats(1, 1).reshape(1, 2)})
+    assert values[0].tolist() == [[4, 6]]
+    assert "step" in [each.name for each in saved.graph.initializer]
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "(float[8] x, float p, bool t) => (float[8] y)",
+        "(float[8] x) => (float[8] y) <float p = {0.5}, bool t = {1}>",
+        "(float p, bool t) => (float[2] y) <float[2] x = {1, 2}>",
+    ],
+)
+def test_dropouts_that_may_be_random_stay_apart(header):
+    model = parse(f"g {header} {{ a = Dropout(x, p, t)  b = Dropout(x, p, t)  y = Sub(a, b) }}")
+    assert [node.op_type for node in optimized(model).graph.node] == ["Dropout", "Dropout", "Sub"]
+
+
+@pytest.mark.parametrize(
+    "graph",
+    [
+        '() => (string[2] y) { y = Constant<value_strings = ["a", "b"]>() }',
+        "(string[2] x) => (string[2] y) { y = Identity(x) }",
+        "(float[2] x) => (string[2] y) { y = Cast<to = 8>(x) }",
+    ],
+)
+def test_a_node_that_gives_strings_is_saved(graph):
+    model = parse(f"g {graph}")
+    model.graph.node[0].name = "node"
+    model.graph.node[0].ClearField("domain")  # The parser spells out the default.
+    assert optimized(model).graph.node == model.graph.node
+
+
+@pytest.mark.parametrize(
+    ("weight", "scale", "folds"),
+    [
+        (1e-30, 1e-20, False),
+        (1e-30, 1e-10, False),
+        (1e30, 1e10, False),
+        (1, 0, False),
+        (0, 0, False),
+        (1e-30, 1e-5, True),
+        (0, 1e-20, True),
+    ],
+)
+def test_a_scale_is_folded_only_if_the_weights_keep_their_range(weight, scale, folds):
+    model = parse(f"""g (float[1, 2] x) => (float[1, 2] y)
+        <float[2, 2] w = {{{weight}, 1, 0, 1}}, float[2] s = {{{scale}, 2}}>
+        {{ p = MatMul(x, w)  y = Mul(p, s) }}""")
+    saved = optimized(model, level=Level.ORT_ENABLE_BASIC)
+    assert [node.op_type for node in saved.graph.node] == ["MatMul"] + ["Mul"] * (not folds)
+
+
 def test_initializers_stay_constants_or_defaults():
     assert [value.name for value in optimized(ir3()).graph.input] == ["x"]
     model = ir3()
