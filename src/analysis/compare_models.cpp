@@ -10,9 +10,11 @@
 #include "analysis/value_matching.h"
 #include "core/convert.h"
 #include "core/element_types.h"
+#include "core/fail.h"
 #include "formats/onnx_reader.h"
+#include "graph/outline_functions.h"
 #include "graph/subgraphs.h"
-#include "session/engine.h"
+#include "session/optimized_model.h"
 
 namespace pellucid {
 namespace {
@@ -155,9 +157,47 @@ void align(const Graph& first, Graph& second, Interface interface, ModelComparis
   follow_order(first, second);
 }
 
+bool is_saved_fusion(const Function& function) { return function.domain == kFusedDomain; }
+
+/// "FusedConv" for a call of "FusedConv_3".
+std::string kind_of(const Node& node) {
+  return node.domain == kFusedDomain ? node.op_type.substr(0, node.op_type.rfind('_'))
+                                     : node.op_type;
+}
+
+using FunctionsByName = std::unordered_map<std::string_view, const Function*>;
+
+void summarize_calls(Graph& graph, const FunctionsByName& fusions) {
+  for (Node& node : graph.nodes) {
+    edit_subgraphs(node, [&](Graph& subgraph) { summarize_calls(subgraph, fusions); });
+    const auto found = fusions.find(node.op_type);
+    if (node.domain != kFusedDomain || found == fusions.end()) continue;
+    node.op_type = kind_of(node);
+    for (const Node& part : found->second->body.nodes) node.body.push_back({kind_of(part)});
+  }
+}
+
+/// Makes each saved fused node a node that lists its operators, and drops its function.
+void summarize_fusions(Model& model) {
+  FunctionsByName fusions;
+  for (const Function& function : model.functions) {
+    if (is_saved_fusion(function)) fusions[function.name] = &function;
+  }
+  if (fusions.empty()) return;
+  summarize_calls(model.graph, fusions);
+  std::erase_if(model.functions, is_saved_fusion);
+  std::erase_if(model.opsets, [](const OpsetImport& each) { return each.domain == kFusedDomain; });
+}
+
 }  // namespace
 
 ModelComparison compare_models(Model first, Model second) {
+  // Where both have such functions, a summary could hide a difference between their bodies.
+  if (std::ranges::none_of(first.functions, is_saved_fusion) ||
+      std::ranges::none_of(second.functions, is_saved_fusion)) {
+    summarize_fusions(first);
+    summarize_fusions(second);
+  }
   ModelComparison result{std::move(first), std::move(second)};
   arrange_model(result.first);
   arrange_model(result.second);
@@ -175,8 +215,16 @@ ModelComparison compare_models(Model first, Model second) {
 ModelComparison compare_with_optimized(const std::string& path, const SessionOptions& options) {
   Model source = read_onnx_file(path);
   Model optimized = source;
-  optimized.graph = Engine(path, options).graph();
-  optimized.functions.clear();
+  try {
+    flatten(optimized);
+    optimize_model(optimized, options);
+  } catch (const Error& error) {
+    rethrow_in(path, error);
+  }
+  // By way of the saved form, so that a fused node reads the same wherever it comes from.
+  optimized = outline_functions(std::move(optimized));
+  summarize_fusions(source);
+  summarize_fusions(optimized);
   return compare_models(std::move(source), std::move(optimized));
 }
 

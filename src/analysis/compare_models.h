@@ -30,9 +30,10 @@ struct ModelComparison {
   std::vector<ChangedWeight> changed_weights;
 };
 
+/// If only one has saved fused nodes, they are shown as nodes and not as calls of functions.
 ModelComparison compare_models(Model first, Model second);
 
-/// Compares a model with the graph that a session with `options` runs.
+/// Compares a model with what the optimizer makes of it. It need not be able to run.
 ModelComparison compare_with_optimized(const std::string& path, const SessionOptions& options);
 
 }  // namespace pellucid

@@ -196,6 +196,31 @@ def test_diff_with_the_optimized_form(call):
     assert call("diff --level none", IMAGE).endswith("no differences\n")
 
 
+GATED = """(float[1, 3, 8, 8] x, bool c) => (float[1, 2, 8, 8] y)
+    <float[2, 3, 1, 1] w = {1, 2, 3, -4, 5, -6}>
+    { p = Conv<strides = [1, 1]>(x, w)  s = Sigmoid(p)  e = Mul(s, p)
+      y = If(c) <then_branch = a () => (float[1, 2, 8, 8] t) { g = Sigmoid(e)  t = Mul(e, g) },
+                 else_branch = b () => (float[1, 2, 8, 8] u) { u = Neg(e) }> }"""
+CANNOT_RUN = IMAGE.replace("Sigmoid", "local.Twist")
+
+
+@pytest.mark.parametrize("graph", [IMAGE, NESTED, GATED, CANNOT_RUN], ids=range(4))
+def test_a_saved_model_reads_like_the_optimized_form(call, graph):
+    call("optimize -o saved.onnx", graph)
+    saved = onnx.load("saved.onnx")
+    assert call("diff", saved).endswith("no differences\n")
+    expected = changes(call("diff", graph))
+    assert expected
+    assert changes(call("diff", graph, saved)) == expected
+
+
+def test_a_change_inside_a_saved_fused_node_shows(call):
+    call("optimize -o a.onnx", GATED)
+    call("optimize -o b.onnx", GATED.replace("strides", "dilations"))
+    _, added = changes(call("diff", onnx.load("a.onnx"), onnx.load("b.onnx")))
+    assert added.startswith("+ Conv(x, w, dilations=")
+
+
 @pytest.mark.parametrize(
     ("graph", "old", "new", "expected"),
     [
