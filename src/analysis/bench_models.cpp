@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <memory>
 #include <utility>
 
@@ -16,6 +17,7 @@ constexpr size_t kLeastWarmUpRuns = 3;
 constexpr double kTurnTime = 50e6;
 /// Bounds the samples of a model that takes next to no time.
 constexpr size_t kMostRunsInTurn = 10'000;
+constexpr int kClockSteps = 16;
 
 /// Never 0, so that ratios exist however coarse the clock.
 double time_of(const TimedRun& run) { return static_cast<double>(std::max<Tick>(run(), 1)); }
@@ -46,6 +48,17 @@ std::optional<size_t> peak_memory_of(const ModelRequest& request) {
 
 }  // namespace
 
+Tick clock_resolution() {
+  Tick least = std::numeric_limits<Tick>::max();
+  for (int step = 0; step < kClockSteps; ++step) {
+    const Tick start = now();
+    Tick next = now();
+    while (next == start) next = now();
+    least = std::min(least, next - start);
+  }
+  return least;
+}
+
 std::vector<BenchTiming> time_in_rounds(std::span<const TimedRun> contenders,
                                         const BenchOptions& options) {
   if (options.rounds < 1 || options.runs < 0) {
@@ -75,7 +88,9 @@ std::vector<BenchTiming> time_in_rounds(std::span<const TimedRun> contenders,
 
   for (size_t i = 0; i < count; ++i) {
     timings[i].statistics = statistics_of(times[i]);
-    if (i > 0) timings[i].ratio = paired_ratio(round_medians[i], round_medians.front());
+    if (i == 0) continue;
+    timings[i].ratio = paired_ratio(round_medians[i], round_medians.front(),
+                                    static_cast<double>(options.resolution));
   }
   return timings;
 }

@@ -11,12 +11,17 @@
 
 namespace pellucid {
 
+/// The least time that two readings of the clock are seen to differ by.
+Tick clock_resolution();
+
 struct BenchOptions {
   int rounds = 20;
   /// Timed runs of each model in each round. 0 takes as many as fill about 50 ms.
   int runs = 0;
   /// Called between the timings with the share of the work that is done.
   std::function<void(double)> progress = [](double) {};
+  /// Of the clock that times the runs.
+  Tick resolution = clock_resolution();
 };
 
 /// Does one run, and returns how long that took.

@@ -49,10 +49,22 @@ std::optional<Interval> median_interval(std::vector<double> sample) {
   return Interval{sample[rank - 1], sample[sample.size() - rank]};
 }
 
-Ratio paired_ratio(std::span<const double> times, std::span<const double> baseline) {
-  std::vector<double> ratios(times.size());
-  for (size_t i = 0; i < times.size(); ++i) ratios[i] = times[i] / baseline[i];
-  return {quantile(ratios, 0.5), median_interval(ratios)};
+Ratio paired_ratio(std::span<const double> times, std::span<const double> baseline,
+                   double resolution) {
+  const auto ratios = [&](double error) {
+    std::vector<double> all(times.size());
+    for (size_t i = 0; i < times.size(); ++i) {
+      // A baseline below the resolution leaves no upper bound, but reports need a number.
+      const double least = std::min(baseline[i], 1.0);
+      all[i] = std::max(times[i] + error, 0.0) / std::max(baseline[i] - error, least);
+    }
+    return all;
+  };
+  Ratio ratio{.value = quantile(ratios(0), 0.5)};
+  const std::optional<Interval> lower = median_interval(ratios(-resolution));
+  const std::optional<Interval> upper = median_interval(ratios(resolution));
+  if (lower && upper) ratio.interval = Interval{lower->low, upper->high};
+  return ratio;
 }
 
 }  // namespace pellucid

@@ -38,7 +38,9 @@ struct Ratio {
   bool is_within_noise() const { return !interval || (interval->low <= 1 && 1 <= interval->high); }
 };
 
-/// The median of times[i] / baseline[i]. What slows both of a pair alike drops out.
-Ratio paired_ratio(std::span<const double> times, std::span<const double> baseline);
+/// The median of times[i] / baseline[i]. What slows both of a pair alike drops out. The interval
+/// allows for each time being off by `resolution`, an error that can be the same in every pair.
+Ratio paired_ratio(std::span<const double> times, std::span<const double> baseline,
+                   double resolution = 0);
 
 }  // namespace pellucid

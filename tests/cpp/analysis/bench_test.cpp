@@ -50,6 +50,21 @@ TEST(Statistics, RatioSeesThroughDriftAndAnOutlier) {
   EXPECT_TRUE(paired_ratio(times, baseline).is_within_noise());
 }
 
+TEST(Rounds, AStepOfTheClockIsNoDifference) {
+  const auto ratio_to = [](Tick baseline, Tick time) {
+    const std::vector<TimedRun> contenders = {[=] { return baseline; }, [=] { return time; }};
+    return time_in_rounds(contenders, {.runs = 1, .resolution = 10}).at(1).ratio.value();
+  };
+  for (const Tick time : {490, 500, 510}) EXPECT_TRUE(ratio_to(500, time).is_within_noise());
+  for (const Tick time : {470, 530}) EXPECT_FALSE(ratio_to(500, time).is_within_noise());
+  const Interval tied = ratio_to(500, 500).interval.value();
+  EXPECT_DOUBLE_EQ(tied.low, 490.0 / 510);
+  EXPECT_DOUBLE_EQ(tied.high, 510.0 / 490);
+  EXPECT_TRUE(ratio_to(0, 10).is_within_noise());
+  EXPECT_TRUE(std::isfinite(ratio_to(10, 0).interval.value().high));
+  EXPECT_GT(BenchOptions().resolution, 0);
+}
+
 TEST(Rounds, WarmUpAndThenTakeTurns) {
   std::string order;
   const auto contender = [&order](char name, Tick time) -> TimedRun {
