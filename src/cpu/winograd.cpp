@@ -221,6 +221,11 @@ void plan_winograd(const Convolution& convolution, const kernels::Winograd& wino
       .scratch =
           builder.scratch({together ? 1 : target.threads(), before.size + after.size}).address,
   });
+  // A product for each position, and the transforms, which take at most this for each value.
+  const int64_t transform_flops = winograd.tile == 4 ? 7 : 2;
+  builder.count_executed_flops(positions * tiles *
+                               (2 * channels * convolution.output_channels +
+                                transform_flops * (channels + convolution.output_channels)));
   builder.name_kernel(name);
 }
 
