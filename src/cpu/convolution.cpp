@@ -1,8 +1,10 @@
 #include "cpu/convolution.h"
 
+#include <algorithm>
+
 #include "cpu/copy.h"
+#include "cpu/depthwise.h"
 #include "cpu/packing.h"
-#include "cpu/product.h"
 
 namespace pellucid::cpu {
 namespace {
@@ -10,7 +12,8 @@ namespace {
 /// Up to this many channels, separate planes are read as fast as interleaved ones.
 constexpr int64_t kFewChannels = 4;
 
-/// The input with its padding as real zeros, so that the product needs no case for the borders.
+}  // namespace
+
 Operand with_padding(const Operand& input, const Convolution& convolution, const Target& target) {
   Shape shape = input.shape;
   Shape corner(shape.size());
@@ -25,12 +28,27 @@ Operand with_padding(const Operand& input, const Convolution& convolution, const
   return padded;
 }
 
-}  // namespace
+void append_window(const Convolution& convolution, const Layout& padded, Layout& places,
+                   Layout& patch) {
+  for (size_t i = 0; i < convolution.window.size(); ++i) {
+    const WindowAxis& axis = convolution.window[i];
+    places.shape.push_back(axis.output);
+    places.strides.push_back(padded.strides[i + 2] * axis.stride);
+    patch.shape.push_back(axis.kernel);
+    patch.strides.push_back(padded.strides[i + 2] * axis.dilation);
+  }
+}
 
-std::pair<Operand, PlannedEpilogue> Convolution::plan_output(const Target& target) const {
-  Operand output = target.builder.output(result, channels_last(rank()));
-  const PlannedEpilogue planned =
-      plan_epilogue(epilogue, output, std::span(node.inputs).first(2), target);
+bool Convolution::is_pointwise() const {
+  return groups == 1 && std::ranges::all_of(window, [](const WindowAxis& axis) {
+           return axis.kernel == 1 && axis.stride == 1 && axis.output == axis.input;
+         });
+}
+
+std::pair<Operand, PlannedEpilogue> Convolution::plan_output(const Target& target,
+                                                             const AxisOrder& order) const {
+  Operand output = target.builder.output(result, order);
+  const PlannedEpilogue planned = plan_epilogue(epilogue, output, {source, filters}, target);
   return {std::move(output), planned};
 }
 
@@ -45,7 +63,8 @@ std::optional<Convolution> match_convolution(const Node& node, const Target& tar
   const Shape input = target.shape(conv.inputs[0]);
   const Shape filters = target.shape(conv.inputs[1]);
   return Convolution{
-      .node = conv,
+      .source = conv.inputs[0],
+      .filters = conv.inputs[1],
       .result = node.outputs[0],
       .input = input,
       .output_channels = filters[0],
@@ -55,28 +74,24 @@ std::optional<Convolution> match_convolution(const Node& node, const Target& tar
   };
 }
 
-void plan_direct(const Convolution& convolution, const Target& target) {
-  PlanBuilder& builder = target.builder;
-  const std::vector<std::string>& inputs = convolution.node.inputs;
-  Operand x = builder.input(inputs[0]);
-  if (convolution.input_channels() > kFewChannels && x.strides[1] != 1) {
-    x = builder.input(inputs[0], channels_last(x.rank()));
-  }
-  const Operand filters = builder.input(inputs[1], row_major(x.rank()));
-  const auto [output, epilogue] = convolution.plan_output(target);
-  x = with_padding(x, convolution, target);
+Operand direct_input(const Convolution& convolution, const Target& target) {
+  Operand x = target.builder.input(convolution.source);
+  if (convolution.input_channels() <= kFewChannels || x.strides[1] == 1) return x;
+  return target.builder.input(convolution.source, channels_last(x.rank()));
+}
+
+Products direct_products(const Convolution& convolution, const Operand& input, Address output,
+                         const PlannedEpilogue& epilogue, const Target& target) {
+  const Operand filters = convolution.constant_filters(target) != nullptr
+                              ? packing_source(convolution.filters, target)
+                              : target.row_major_input(convolution.filters);
+  const Operand x = with_padding(input, convolution, target);
 
   // A row of the product is an output pixel. Its depth runs over the taps, then the channels.
   const int64_t channels = filters.shape[1];
   Layout pixels{{x.shape[0]}, {x.strides[0]}};
   Layout patch;
-  for (size_t i = 0; i < convolution.window.size(); ++i) {
-    const WindowAxis& axis = convolution.window[i];
-    pixels.shape.push_back(axis.output);
-    pixels.strides.push_back(x.strides[i + 2] * axis.stride);
-    patch.shape.push_back(axis.kernel);
-    patch.strides.push_back(x.strides[i + 2] * axis.dilation);
-  }
+  append_window(convolution, x, pixels, patch);
   const int64_t taps = patch.size();
   patch.shape.push_back(channels);
   patch.strides.push_back(x.strides[1]);
@@ -89,8 +104,8 @@ void plan_direct(const Convolution& convolution, const Target& target) {
   Products products{.columns = columns,
                     .a = x.address,
                     .depth_offsets = offsets_of(patch),
-                    .b = plan_packing(inputs[1], filters, weights, target),
-                    .c = output.address,
+                    .b = plan_packing(convolution.filters, filters, weights, target),
+                    .c = output,
                     .c_stride = convolution.output_channels,
                     .epilogue = epilogue};
   products.set_rows(pixels);
@@ -99,14 +114,26 @@ void plan_direct(const Convolution& convolution, const Target& target) {
     products.members.push_back(
         {g * channels * x.strides[1], g * packed_size, g * columns, g * columns});
   }
-  emit_products(std::move(products), target);
-  builder.name_kernel(groups > 1 ? "conv_grouped" : taps == 1 ? "conv_pointwise" : "conv_direct");
+  return products;
+}
+
+void plan_direct(const Convolution& convolution, const Target& target) {
+  const Operand input = direct_input(convolution, target);
+  const auto [output, epilogue] = convolution.plan_output(target);
+  emit_products(direct_products(convolution, input, output.address, epilogue, target), target);
+  const bool has_one_tap = std::ranges::all_of(
+      convolution.window, [](const WindowAxis& axis) { return axis.kernel == 1; });
+  target.builder.name_kernel(convolution.groups > 1 ? "conv_grouped"
+                             : has_one_tap          ? "conv_pointwise"
+                                                    : "conv_direct");
 }
 
 bool lower_convolution(const Node& node, const Target& target) {
   const auto convolution = match_convolution(node, target);
   if (!convolution) return false;
-  if (is_depthwise(*convolution, target)) {
+  if (suits_planes(*convolution, target)) {
+    plan_planar(*convolution, target);
+  } else if (is_depthwise(*convolution, target)) {
     plan_depthwise(*convolution, target);
   } else if (const kernels::Winograd* winograd = choose_winograd(*convolution, target)) {
     plan_winograd(*convolution, *winograd, target);

@@ -1,18 +1,19 @@
 #pragma once
 
-// The algorithms for Conv. Each writes its output with the channels innermost.
+// The algorithms for Conv. All but the planar one write their output with the channels innermost.
 
 #include <optional>
 #include <vector>
 
-#include "cpu/epilogue.h"
+#include "cpu/product.h"
 #include "ops/window.h"
 
 namespace pellucid::cpu {
 
 struct Convolution {
-  /// The Conv itself, and the name of the value after its epilogue.
-  const Node& node;
+  /// The names of the input, the filters, and the value after the epilogue.
+  std::string_view source;
+  std::string_view filters;
   std::string_view result;
   Shape input;
   int64_t output_channels = 0;
@@ -22,20 +23,43 @@ struct Convolution {
 
   int rank() const { return static_cast<int>(input.size()); }
   int64_t input_channels() const { return input[1]; }
+  /// Whether each output pixel is a product with the input pixel at the same place.
+  bool is_pointwise() const;
+  const Tensor* constant_filters(const Target& target) const {
+    return target.builder.constant(filters);
+  }
 
   /// Allocates the output and plans the epilogue, which may emit actions: call it after reading the
   /// inputs, and before emitting anything.
-  std::pair<Operand, PlannedEpilogue> plan_output(const Target& target) const;
+  std::pair<Operand, PlannedEpilogue> plan_output(const Target& target,
+                                                  const AxisOrder& order) const;
+  std::pair<Operand, PlannedEpilogue> plan_output(const Target& target) const {
+    return plan_output(target, channels_last(rank()));
+  }
 };
 
 /// Nothing when the kernels cannot run this Conv or FusedConv.
 std::optional<Convolution> match_convolution(const Node& node, const Target& target);
 
+/// The input with its padding as real zeros, so that no loop needs a case for the borders.
+Operand with_padding(const Operand& input, const Convolution& convolution, const Target& target);
+
+/// Adds an axis for each of the window's: to `places`, its steps over `padded`; to `patch`, its
+/// taps.
+void append_window(const Convolution& convolution, const Layout& padded, Layout& places,
+                   Layout& patch);
+
+bool suits_planes(const Convolution& convolution, const Target& target);
+void plan_planar(const Convolution& convolution, const Target& target);
+
 /// As a product whose left-hand side is the input, read in place. Suits every convolution.
 void plan_direct(const Convolution& convolution, const Target& target);
 
-bool is_depthwise(const Convolution& convolution, const Target& target);
-void plan_depthwise(const Convolution& convolution, const Target& target);
+/// Its two halves: the input in a layout that suits it, and the products, after emitting the
+/// padding.
+Operand direct_input(const Convolution& convolution, const Target& target);
+Products direct_products(const Convolution& convolution, const Operand& input, Address output,
+                         const PlannedEpilogue& epilogue, const Target& target);
 
 /// The transforms that make this convolution fastest; null when the direct method is.
 const kernels::Winograd* choose_winograd(const Convolution& convolution, const Target& target);

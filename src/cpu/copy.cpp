@@ -34,6 +34,10 @@ void copy_piece(const LoopNest& nest, const LoopNest::Piece& piece, const T* fro
   }
 }
 
+kernels::Block block_of(const LoopNest& nest, const LoopNest::Piece& piece, float* to) {
+  return {to + nest.offset(kTo, piece), nest.row_stride(kTo), piece.rows, piece.columns};
+}
+
 /// The part of `whole` that has the shape of `part` and starts at `corner`.
 Operand window_into(const Operand& whole, const Layout& part, std::span<const int64_t> corner) {
   return whole.viewed({part.shape, whole.strides}, offset_of(corner, whole.strides));
@@ -52,8 +56,17 @@ Action make_copy(const kernels::Kernels& kernels, const Operand& from, const Ope
     return [=, transpose = kernels.transpose](const Frame& frame) {
       nest.for_each_piece(frame.threads, [&](const LoopNest::Piece& piece, int) {
         transpose({frame.at(source) + nest.offset(kFrom, piece), nest.column_stride(kFrom)},
-                  {frame.at(target) + nest.offset(kTo, piece), nest.row_stride(kTo), piece.rows,
-                   piece.columns});
+                  block_of(nest, piece, frame.at(target)));
+      });
+    };
+  }
+  // Rows of a few vectors are too short to repay a call of memcpy.
+  if (bits_of(from.type) == 32 && nest.column_stride(kTo) == 1 && nest.column_stride(kFrom) == 1 &&
+      nest.columns() <= 256) {
+    return [=, unary = kernels.unary](const Frame& frame) {
+      nest.for_each_piece(frame.threads, [&](const LoopNest::Piece& piece, int) {
+        unary({}, {frame.at(source) + nest.offset(kFrom, piece), nest.row_stride(kFrom)},
+              block_of(nest, piece, frame.at(target)));
       });
     };
   }
@@ -70,8 +83,22 @@ Action make_copy(const kernels::Kernels& kernels, const Operand& from, const Ope
 
 void emit_padding(const Target& target, const Operand& source, Address filler,
                   std::span<const int64_t> corner, const Operand& padded) {
-  target.builder.emit_copy({Layout{}.broadcast(padded.shape), padded.type, filler}, padded);
-  target.builder.emit_copy(source, window_into(padded, source, corner));
+  // Peels off the borders axis by axis, outermost first, until the source's place is left.
+  Operand rest = padded;
+  for (const int axis : padded.order()) {
+    const auto slab = [&](int64_t begin, int64_t end) {
+      Layout part = rest;
+      part.shape[axis] = end - begin;
+      return rest.viewed(std::move(part), begin * rest.strides[axis]);
+    };
+    const int64_t end = corner[axis] + source.shape[axis];
+    for (const Operand& border : {slab(0, corner[axis]), slab(end, rest.shape[axis])}) {
+      if (border.size() == 0) continue;
+      target.builder.emit_copy({Layout{}.broadcast(border.shape), border.type, filler}, border);
+    }
+    rest = slab(corner[axis], end);
+  }
+  target.builder.emit_copy(source, rest);
 }
 
 Address zero_filler(PlanBuilder& builder) { return builder.embed(Tensor::of<float>({}, {0})); }

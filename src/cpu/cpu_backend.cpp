@@ -22,9 +22,10 @@ struct Lowering {
 constexpr auto kLowerings = std::to_array<Lowering>({
     {fused::kAttention, lower_attention},
     {"AveragePool", lower_pool},
-    {"BatchNormalization", lower_batch_norm},
     {"Conv", lower_convolution},
     {fused::kConv, lower_convolution},
+    {fused::kConvChain, lower_conv_chain},
+    {fused::kGatedConv, lower_gated_conv},
     {fused::kMatMul, lower_matmul},
     {"Gemm", lower_matmul},
     {"GlobalAveragePool", lower_reduction},
@@ -51,7 +52,7 @@ class CpuBackend final : public Backend {
   std::string_view provider() const override { return "CPUExecutionProvider"; }
 
   bool lower(const Node& node, PlanBuilder& builder) const override {
-    const Target target{builder, kernels_};
+    const Target target{builder, kernels_, memory_};
     if (node.is("Concat")) return lower_concat(node, target);
     if (node.is("Where")) return lower_where(node, target);
     if (!node.has_input(0) || !target.holds_floats(node.inputs[0]) || !node.has_output(0) ||
@@ -68,6 +69,7 @@ class CpuBackend final : public Backend {
 
  private:
   const kernels::Kernels& kernels_;
+  mutable WeightMemory memory_;
 };
 
 }  // namespace

@@ -53,7 +53,8 @@ std::optional<EpilogueTerms> match_epilogue(const Node& node, EpilogueTerms term
 }
 
 PlannedEpilogue plan_epilogue(const EpilogueTerms& terms, const Operand& output,
-                              std::span<const std::string> factors, const Target& target) {
+                              std::initializer_list<std::string_view> factors,
+                              const Target& target) {
   PlanBuilder& builder = target.builder;
   const auto per_channel = [&](std::string_view name) {
     return name.empty() ? Address{} : target.row_major_input(name).address;

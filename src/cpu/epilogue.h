@@ -1,7 +1,7 @@
 #pragma once
 
+#include <initializer_list>
 #include <optional>
-#include <span>
 #include <string_view>
 
 #include "cpu/lowering.h"
@@ -37,16 +37,14 @@ struct PlannedEpilogue {
 
   /// For the part of the output that starts `offset` elements in, at `channel`.
   kernels::Epilogue at(const Frame& frame, int64_t offset = 0, int64_t channel = 0) const {
-    const auto find = [&](Address address, int64_t skipped) -> const float* {
-      const float* data = frame.at(address);
-      return data == nullptr ? nullptr : data + skipped;
-    };
-    return {find(bias, channel), find(residual, offset), function, find(slopes, channel)};
+    return {floats_at(frame, bias, channel), floats_at(frame, residual, offset), function,
+            floats_at(frame, slopes, channel)};
   }
 };
 
 /// `output` is dense, and takes the residual's place unless the product reads that as a `factor`.
 PlannedEpilogue plan_epilogue(const EpilogueTerms& terms, const Operand& output,
-                              std::span<const std::string> factors, const Target& target);
+                              std::initializer_list<std::string_view> factors,
+                              const Target& target);
 
 }  // namespace pellucid::cpu

@@ -16,9 +16,8 @@ struct Place {
 };
 
 struct Instruction {
-  std::variant<kernels::Function, kernels::Binary> operation;
-  Place a;
-  Place b;
+  Formula::Operation operation;
+  std::array<Place, 3> arguments;
   Place result;
 };
 
@@ -44,11 +43,14 @@ struct FormulaAction {
         return {found.data, found.stride,
                 !place.in_scratch && nest.column_stride(place.index) == 0};
       };
-      for (const auto& [operation, a, b, result] : instructions) {
+      for (const auto& [operation, arguments, result] : instructions) {
+        const auto& [a, b, c] = arguments;
         if (const auto* function = std::get_if<kernels::Function>(&operation)) {
           kernels.unary(*function, source(a), block(result));
+        } else if (const auto* binary = std::get_if<kernels::Binary>(&operation)) {
+          kernels.binary(*binary, source(a), source(b), block(result));
         } else {
-          kernels.binary(std::get<kernels::Binary>(operation), source(a), source(b), block(result));
+          kernels.affine(source(a), source(b), source(c), block(result));
         }
       }
     });
@@ -59,10 +61,16 @@ struct FormulaAction {
 
 Formula::Term Formula::input(Operand operand) { return add({std::move(operand)}); }
 
-Formula::Term Formula::apply(kernels::Function function, Term x) { return add({function, x, x}); }
+Formula::Term Formula::apply(kernels::Function function, Term x) {
+  return add({{}, function, {x, x, x}});
+}
 
 Formula::Term Formula::apply(kernels::Binary operation, Term a, Term b) {
-  return add({operation, a, b});
+  return add({{}, operation, {a, b, b}});
+}
+
+Formula::Term Formula::affine(Term x, Term scale, Term shift) {
+  return add({{}, Affine{}, {x, scale, shift}});
 }
 
 Formula::Term Formula::add(Step step) {
@@ -74,10 +82,10 @@ void Formula::emit(const Target& target, const Operand& output) const {
   std::vector<size_t> last_use(steps_.size());
   std::vector<const Operand*> inputs;
   for (size_t i = 0; i < steps_.size(); ++i) {
-    if (const auto* operand = std::get_if<Operand>(&steps_[i].what)) {
-      inputs.push_back(operand);
+    if (steps_[i].operand) {
+      inputs.push_back(&*steps_[i].operand);
     } else {
-      last_use[steps_[i].a] = last_use[steps_[i].b] = i;
+      for (const Term argument : steps_[i].arguments) last_use[argument] = i;
     }
   }
 
@@ -87,8 +95,8 @@ void Formula::emit(const Target& target, const Operand& output) const {
   // By slot, the last step that reads what it holds.
   std::vector<size_t> taken_until;
   for (size_t i = 0; i < steps_.size(); ++i) {
-    const auto& [what, a, b] = steps_[i];
-    if (const auto* operand = std::get_if<Operand>(&what)) {
+    const auto& [operand, operation, arguments] = steps_[i];
+    if (operand) {
       places.push_back({static_cast<int>(layouts.size()), false, operand->address});
       layouts.push_back(operand->broadcast(output.shape));
       continue;
@@ -99,13 +107,8 @@ void Formula::emit(const Target& target, const Operand& output) const {
       result = {static_cast<int>(free - taken_until.begin()), true};
       (free == taken_until.end() ? taken_until.emplace_back() : *free) = last_use[i];
     }
-    Instruction& instruction =
-        instructions.emplace_back(Instruction{{}, places[a], places[b], result});
-    if (const auto* function = std::get_if<kernels::Function>(&what)) {
-      instruction.operation = *function;
-    } else {
-      instruction.operation = std::get<kernels::Binary>(what);
-    }
+    const auto& [a, b, c] = arguments;
+    instructions.push_back({operation, {places[a], places[b], places[c]}, result});
     places.push_back(result);
   }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+#include <optional>
 #include <variant>
 #include <vector>
 
@@ -13,21 +15,26 @@ class Formula {
  public:
   /// Names an input or a result.
   using Term = int;
+  struct Affine {};
+  using Operation = std::variant<kernels::Function, kernels::Binary, Affine>;
 
   /// `operand` must broadcast to the output, and along the output's innermost axis either be
   /// contiguous or repeat.
   Term input(Operand operand);
   Term apply(kernels::Function function, Term x);
   Term apply(kernels::Binary operation, Term a, Term b);
+  /// x * scale + shift, for two inputs that lie alike.
+  Term affine(Term x, Term scale, Term shift);
 
   /// Writes the last result to `output`, which is dense and may take an input's place.
   void emit(const Target& target, const Operand& output) const;
 
  private:
   struct Step {
-    std::variant<Operand, kernels::Function, kernels::Binary> what;
-    Term a = 0;
-    Term b = 0;
+    /// Set for an input, which has no operation.
+    std::optional<Operand> operand;
+    Operation operation;
+    std::array<Term, 3> arguments{};
   };
 
   Term add(Step step);

@@ -19,7 +19,11 @@ ImageWindow::ImageWindow(const Shape& input, std::span<const WindowAxis> axes)
     : batch(input[0]),
       channels(input[1]),
       y(axes.size() == 2 ? axes.front() : WindowAxis{}),
-      x(axes.back()) {}
+      x(axes.back()) {
+  for (int64_t k = 0; k < y.kernel && k * y.dilation < y.input; ++k) {
+    row_offsets.push_back(k * y.dilation * input_row_size());
+  }
+}
 
 kernels::RowWindow ImageWindow::row_window() const {
   return {channels, x.input, x.output, x.kernel, x.stride, x.dilation, x.pad_begin};
@@ -28,9 +32,8 @@ kernels::RowWindow ImageWindow::row_window() const {
 kernels::WindowRows ImageWindow::rows_under(const float* images, int64_t row,
                                             const TapRange& taps) const {
   if (taps.count() == 0) return {images};
-  const int64_t row_size = x.input * channels;
   const int64_t first = row % y.output * y.stride - y.pad_begin + taps.begin * y.dilation;
-  return {images + (row / y.output * y.input + first) * row_size, y.dilation * row_size,
+  return {images + (row / y.output * y.input + first) * input_row_size(), row_offsets.data(),
           taps.count()};
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <span>
+#include <vector>
 
 #include "cpu/kernels/kernels.h"
 #include "ops/window.h"
@@ -26,6 +27,7 @@ struct ImageWindow {
   ImageWindow(const Shape& input, std::span<const WindowAxis> axes);
 
   int64_t output_rows() const { return batch * y.output; }
+  int64_t input_row_size() const { return x.input * channels; }
   int64_t output_row_size() const { return x.output * channels; }
   kernels::RowWindow row_window() const;
   /// The rows of `images` under output row `row`, counted through the batch.
@@ -35,6 +37,8 @@ struct ImageWindow {
   int64_t channels;
   WindowAxis y;
   WindowAxis x;
+  /// From a window's first row inside the image to each of the others.
+  std::vector<int64_t> row_offsets;
 };
 
 }  // namespace pellucid::cpu

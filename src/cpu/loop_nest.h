@@ -33,6 +33,7 @@ class LoopNest {
   /// transposition. False if no axis but the columns is.
   bool turn_rows_along(size_t layout);
 
+  int64_t columns() const { return axes_[0].size; }
   int64_t row_stride(size_t layout) const { return axes_[1].strides[layout]; }
   int64_t column_stride(size_t layout) const { return axes_[0].strides[layout]; }
   /// Of the piece's first element.

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "cpu/kernels/kernels.h"
+#include "cpu/weight_memory.h"
 #include "runtime/plan_builder.h"
 
 namespace pellucid::cpu {
@@ -14,6 +15,7 @@ namespace pellucid::cpu {
 struct Target {
   PlanBuilder& builder;
   const kernels::Kernels& kernels;
+  WeightMemory& memory;
 
   Shape shape(std::string_view name) const { return builder.fact(name).shape(); }
   Operand row_major_input(std::string_view name) const {
@@ -29,6 +31,12 @@ struct Target {
 
 /// Less work than this, in elements streamed, is not worth handing to another thread.
 inline constexpr int64_t kGrain = 16384;
+
+/// Null for an address that is nowhere.
+inline float* floats_at(const Frame& frame, Address address, int64_t skipped) {
+  float* data = frame.at(address);
+  return data == nullptr ? nullptr : data + skipped;
+}
 
 inline bool has_only_first_output(const Node& node) {
   for (size_t i = 1; i < node.outputs.size(); ++i) {
@@ -48,9 +56,10 @@ bool lower_where(const Node& node, const Target& target);
 
 // The first input and the first output hold floats.
 bool lower_attention(const Node& node, const Target& target);
-bool lower_batch_norm(const Node& node, const Target& target);
+bool lower_conv_chain(const Node& node, const Target& target);
 bool lower_convolution(const Node& node, const Target& target);
 bool lower_elementwise(const Node& node, const Target& target);
+bool lower_gated_conv(const Node& node, const Target& target);
 bool lower_layer_norm(const Node& node, const Target& target);
 bool lower_matmul(const Node& node, const Target& target);
 bool lower_pad(const Node& node, const Target& target);

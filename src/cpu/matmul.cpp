@@ -8,8 +8,9 @@ namespace pellucid::cpu {
 namespace {
 
 /// A factor as a stack of matrices. A vector is a row on the left, and a column on the right.
-Operand as_matrices(const Node& node, int side, PlanBuilder& builder) {
-  Operand operand = builder.input(node.inputs[side]);
+Operand as_matrices(const Node& node, int side, const Target& target) {
+  Operand operand =
+      side == 0 ? target.builder.input(node.inputs[0]) : packing_source(node.inputs[1], target);
   if (operand.rank() == 1) {
     const int64_t size = operand.shape[0];
     return operand.viewed(operand.reshaped(side == 0 ? Shape{1, size} : Shape{size, 1}).value());
@@ -58,8 +59,8 @@ void plan_product(const Node& node, const Operand& output, const PlannedEpilogue
 /// alpha A B + beta C, as a product and then a formula.
 void plan_scaled_gemm(const Node& node, const Target& target) {
   PlanBuilder& builder = target.builder;
-  const Operand a = as_matrices(node, 0, builder);
-  const Operand b = as_matrices(node, 1, builder);
+  const Operand a = as_matrices(node, 0, target);
+  const Operand b = as_matrices(node, 1, target);
   std::optional<Operand> c;
   if (node.has_input(2) && node.attributes.real("beta", 1) != 0) {
     c = target.row_major_input(node.inputs[2]);
@@ -107,11 +108,11 @@ bool lower_matmul(const Node& node, const Target& target) {
   const auto terms = match_epilogue(node, own, channel_axis, target);
   if (!terms) return false;
 
-  const Operand a = as_matrices(product, 0, builder);
-  const Operand b = as_matrices(product, 1, builder);
+  const Operand a = as_matrices(product, 0, target);
+  const Operand b = as_matrices(product, 1, target);
   const Operand output = builder.output(node.outputs[0], row_major(rank));
   plan_product(product, output,
-               plan_epilogue(*terms, output, std::span(product.inputs).first(2), target), a, b,
+               plan_epilogue(*terms, output, {product.inputs[0], product.inputs[1]}, target), a, b,
                target);
   builder.name_kernel("gemm");
   return true;

@@ -51,6 +51,12 @@ void pack_matrix(const kernels::Kernels& kernels, const Matrices& matrices, cons
   }
 }
 
+Operand packing_source(std::string_view name, const Target& target) {
+  const Tensor* weight = target.builder.constant(name);
+  if (weight == nullptr) return target.builder.input(name);
+  return {Layout::dense(weight->shape(), row_major(weight->rank())), weight->type()};
+}
+
 Address plan_packing(std::string_view name, const Operand& operand, Matrices matrices,
                      const Target& target) {
   PlanBuilder& builder = target.builder;
@@ -61,7 +67,7 @@ Address plan_packing(std::string_view name, const Operand& operand, Matrices mat
     std::string form = fmt::format("panels {} {} {} {}", to_string(shape), matrices.column_stride,
                                    matrices.run_stride, matrices.taps);
     return builder.packed(*weight, std::move(form), [&] {
-      Tensor packed(ElementType::kFloat32, shape);
+      Tensor packed = target.memory.allocate(shape);
       pack_all(kernels, matrices, weight->values<float>().data(), packed.values<float>().data(),
                builder.options().threads);
       return packed;

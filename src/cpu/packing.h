@@ -50,6 +50,9 @@ void pack_panel(const kernels::Kernels& kernels, const Matrices& matrices, int64
 void pack_matrix(const kernels::Kernels& kernels, const Matrices& matrices, const float* from,
                  float* to);
 
+/// A value that is about to be packed. For a constant it is only a layout: no run reads that form.
+Operand packing_source(std::string_view name, const Target& target);
+
 /// Plans for the matrices within `operand`, the value `name`, to be packed one after the other: now
 /// if it is a constant, and otherwise in each run.
 Address plan_packing(std::string_view name, const Operand& operand, Matrices matrices,

@@ -62,28 +62,20 @@ struct ProductAction {
                  int64_t across) const {
     const int64_t row = first_row(down);
     const int64_t column = first_column(across);
-    const int64_t depth = std::ssize(products.depth_offsets);
-    const int64_t c_offset = member.c + row * products.c_stride + column;
-    kernels.multiply({
-        .a = frame.at(products.a) + member.a + row * products.a_stride,
-        .a_stride = products.a_stride,
-        .row_offsets = products.row_offsets.empty() ? nullptr : &products.row_offsets[row],
-        .depth_offsets = products.depth_offsets.data(),
-        .depth = depth,
-        .b = frame.at(products.b) + member.b + column * depth,
-        .c = {frame.at(products.c) + c_offset, products.c_stride, first_row(down + 1) - row,
-              first_column(across + 1) - column},
-        .epilogue = products.epilogue.at(frame, c_offset, member.channel + column),
-    });
+    kernels.multiply(products.block_of(frame, member, row, first_row(down + 1) - row, column,
+                                       first_column(across + 1) - column));
   }
 
   void operator()(const Frame& frame) const {
     const int64_t members = std::ssize(products.members);
-    // Neighbouring tasks go to the same thread, so they should share what is larger.
+    const int64_t count = blocks.down * blocks.across;
+    // Neighbouring tasks go to the same thread, so they should share what is larger. Groups of
+    // channels share their rows' cache lines.
     const bool by_rows = products.rows > products.columns;
-    frame.threads.for_each(members * blocks.down * blocks.across, [&](int64_t task, int) {
-      const int64_t block = task % (blocks.down * blocks.across);
-      run_block(frame, products.members[task / (blocks.down * blocks.across)],
+    const bool interleaved = products.c_stride > products.columns;
+    frame.threads.for_each(members * count, [&](int64_t task, int) {
+      const int64_t block = interleaved ? task / members : task % count;
+      run_block(frame, products.members[interleaved ? task % members : task / count],
                 by_rows ? block / blocks.across : block % blocks.down,
                 by_rows ? block % blocks.across : block / blocks.down);
     });
@@ -99,6 +91,20 @@ void Products::set_rows(const Layout& layout) {
   } else {
     row_offsets = offsets_of(layout);
   }
+}
+
+kernels::Product Products::block_of(const Frame& frame, const Member& member, int64_t row,
+                                    int64_t height, int64_t column, int64_t width) const {
+  const int64_t depth = std::ssize(depth_offsets);
+  const int64_t c_offset = member.c + row * c_stride + column;
+  return {.a = floats_at(frame, a, member.a + row * a_stride),
+          .a_stride = a_stride,
+          .row_offsets = row_offsets.empty() ? nullptr : &row_offsets[row],
+          .depth_offsets = depth_offsets.data(),
+          .depth = depth,
+          .b = frame.at(b) + member.b + column * depth,
+          .c = {floats_at(frame, c, c_offset), c_stride, height, width},
+          .epilogue = epilogue.at(frame, c_offset, member.channel + column)};
 }
 
 Layout leading(const Layout& layout, int count) {

@@ -33,6 +33,13 @@ struct Products {
 
   /// Takes the rows of A from the elements of `layout`, in row-major order.
   void set_rows(const Layout& layout);
+
+  /// The kernel's arguments for a block of one member. Its first column must start a panel.
+  kernels::Product block_of(const Frame& frame, const Member& member, int64_t row, int64_t height,
+                            int64_t column, int64_t width) const;
+  kernels::Product rows_of(const Frame& frame, int64_t row, int64_t height) const {
+    return block_of(frame, members.front(), row, height, 0, columns);
+  }
 };
 
 /// The rows of a product's usual tile.

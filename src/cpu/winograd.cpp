@@ -56,7 +56,8 @@ Tensor transform_filters(const Tensor& filters, const kernels::Winograd& winogra
   const int64_t channels = filters.shape()[1];
   const Matrices plain{{}, filters.shape()[0], channels * 9, channels, 9, 9, 1};
   const Panels panels(kernels, plain.columns);
-  Tensor result(ElementType::kFloat32, {positions_of(winograd), channels, panels.padded_columns()});
+  Tensor result =
+      target.memory.allocate({positions_of(winograd), channels, panels.padded_columns()});
   const Threads& threads = target.builder.options().threads;
   const int64_t room = plain.depth() * kernels.last_panel_columns;
   std::vector<float> scratch(threads.count() * room);
@@ -170,7 +171,7 @@ const kernels::Winograd* choose_winograd(const Convolution& convolution, const T
   };
   if (!target.builder.options().tune || convolution.groups != 1 || convolution.window.size() != 2 ||
       !std::ranges::all_of(convolution.window, suits) ||
-      target.builder.constant(convolution.node.inputs[1]) == nullptr) {
+      convolution.constant_filters(target) == nullptr) {
     return nullptr;
   }
   const int64_t lanes = target.kernels.lanes;
@@ -187,9 +188,9 @@ const kernels::Winograd* choose_winograd(const Convolution& convolution, const T
 void plan_winograd(const Convolution& convolution, const kernels::Winograd& winograd,
                    const Target& target) {
   PlanBuilder& builder = target.builder;
-  const Operand input = builder.input(convolution.node.inputs[0], channels_last(4));
+  const Operand input = builder.input(convolution.source, channels_last(4));
   const auto [output, epilogue] = convolution.plan_output(target);
-  const Tensor& filters = *builder.constant(convolution.node.inputs[1]);
+  const Tensor& filters = *convolution.constant_filters(target);
   const std::string name = fmt::format("conv_winograd_f{}", winograd.tile);
   const int64_t channels = convolution.input_channels();
   const WindowAxis& y = convolution.window[0];

@@ -26,6 +26,13 @@ inline constexpr std::string_view kHardSwish = "HardSwish";
 inline constexpr std::string_view kConv = "FusedConv";
 inline constexpr std::string_view kMatMul = "FusedMatMul";
 
+/// A depthwise Conv, with the dense Conv before it, the 1 x 1 Conv after it, or both. Each is alone
+/// or a kConv, and the only reader of the one before.
+inline constexpr std::string_view kConvChain = "ConvChain";
+
+/// Operators that each compute an element from those at the same place in their inputs.
+inline constexpr std::string_view kElementwise = "Elementwise";
+
 // The kinds below say in attributes what their inputs mean. An attribute that names an input holds
 // its position in `inputs`, and is absent where the body has no such term.
 
@@ -41,5 +48,8 @@ inline constexpr std::string_view kRmsNorm = "RmsNorm";
 /// `query`, `key`, `value` and `mask`; the number `scale`; and `zeroes_nan`, 1 when weights that
 /// are NaN, as those of a wholly masked row are, are replaced by zero.
 inline constexpr std::string_view kAttention = "Attention";
+
+/// A Mul of inputs[0] by the input `gate`, which has one pixel, then a 1 x 1 Conv or kConv of that.
+inline constexpr std::string_view kGatedConv = "GatedConv";
 
 }  // namespace pellucid::fused

@@ -29,6 +29,8 @@ constexpr std::array kPasses = {
     Pass{"fuse_norms", kExtended, fuse_norms},
     Pass{"fuse_attention", kExtended, fuse_attention},
     Pass{"fuse_epilogues", kExtended, fuse_epilogues},
+    Pass{"fuse_convolutions", kExtended, fuse_convolutions},
+    Pass{"fuse_elementwise", kExtended, fuse_elementwise},
 };
 
 /// Exported models need two to four. The bound keeps the time linear for any graph.

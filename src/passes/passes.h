@@ -48,5 +48,9 @@ int fuse_norms(GraphEditor& graph);
 int fuse_attention(GraphEditor& graph);
 /// A Conv, MatMul or Gemm with the bias, residual and activation after it.
 int fuse_epilogues(GraphEditor& graph);
+/// A depthwise Conv with its neighbours, and a 1 x 1 Conv with the scaling of its input's channels.
+int fuse_convolutions(GraphEditor& graph);
+/// The elementwise operators that remain, where they feed each other.
+int fuse_elementwise(GraphEditor& graph);
 
 }  // namespace pellucid

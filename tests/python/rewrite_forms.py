@@ -16,6 +16,7 @@ CONSTANTS |= {
     "factor": floats(0.7071068),
     "w1": normal(4, 4, 1, 1) / 2,
     "w3": normal(4, 4, 3, 3) / 6,
+    "filters": normal(4, 1, 3, 3) / 3,
     "matrix": normal(4, 4) / 2,
     "plane": normal(4, 4, seed=1),
     "gamma": normal(4, seed=1),
@@ -68,8 +69,19 @@ FORMS = {
         "Transpose",
     ),
     "duplicates": Form(
-        "a = Elu<alpha = 0.5>(x)  b = Elu<alpha = 0.5>(x)  c = Elu(x)  y = Sum(a, b, c)",
-        "Elu Elu Sum",
+        "a = Elu<alpha = 0.5>(x)  b = Elu<alpha = 0.5>(x)  c = Elu(x)  y = Mean(a, b, c)",
+        "Elu Elu Mean",
+    ),
+    "elementwise": Form(
+        "a = Abs(x)  b = Mul(a, channel)  c = Exp(b)  y = Sub(c, a)", "*Elementwise"
+    ),
+    "conv_chain": Form(
+        """a = Conv(x, w1)  b = Conv<group = 4, pads = [1, 1, 1, 1]>(a, filters)  c = Relu(b)
+        y = Conv(c, w1)""",
+        "*ConvChain",
+    ),
+    "gated_conv": Form(
+        "g = GlobalMaxPool(x)  a = Mul(x, g)  y = Conv(a, w1)", "GlobalMaxPool *GatedConv"
     ),
     "duplicate_splits": Form(
         """a, b = Split<axis = 1>(x)  c, d = Split<axis = 1>(x)  y = Concat<axis = 1>(d, a)""",

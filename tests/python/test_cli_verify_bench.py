@@ -20,7 +20,7 @@ MODELS = {
     "logarithm": "(float[n] x) => (float[n] y) { y = Log(x) }",
     "branch": """(float[n] x) => (int64[1, m] y)
         { s = ReduceSum(x)  c = Equal(s, s)
-          t = If(c) <then_branch = a () => (float[n] r) { e = Exp(x)  r = Sqrt(e) },
+          t = If(c) <then_branch = a () => (float[n] r) { e = Exp(x)  r = Softmax(e) },
                      else_branch = b () => (float[n] r) { r = Neg(x) }>
           y = NonZero(t) }""",
     "large": """(float[1] x) => (float[m] y) <int64[1] size = {8388608}>

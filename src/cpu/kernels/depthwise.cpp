@@ -6,13 +6,15 @@
 namespace pellucid::kernels::PELLUCID_ISA {
 namespace {
 
-/// Neighbouring outputs share their inputs. Eight sums, a row of up to seven weights and one input
-/// fill 16 registers.
-constexpr int kPixels = 8;
+/// Eight sums, a row of up to seven weights and one input fill 16 registers.
+constexpr int kSums = 8;
 
-/// Outputs [x, x + kPixels) for all whole vectors of channels. At a border some are not there.
-template <int kSize, int kStride, bool kAtBorder>
-HWY_FLATTEN HWY_NOINLINE void convolve_pixels(const DepthwiseRow& row, int64_t x) {
+/// Neighbouring outputs, which share their inputs, from `x` on, for kVectors vectors of channels at
+/// a time. At a border some of either are not there.
+template <int kSize, int kStride, int kVectors, bool kAtBorder>
+HWY_FLATTEN HWY_NOINLINE void convolve_pixels(const DepthwiseRow& row, int64_t x,
+                                              int64_t first_channel) {
+  constexpr int kPixels = kSums / kVectors;
   constexpr int kColumns = (kPixels - 1) * kStride + kSize;
   const int64_t channels = row.window.channels;
   const int64_t origin = x * kStride - row.window.pad;
@@ -20,61 +22,86 @@ HWY_FLATTEN HWY_NOINLINE void convolve_pixels(const DepthwiseRow& row, int64_t x
   const int64_t end_column = row.window.input_width - origin;
   const int64_t pixels = row.window.output_width - x;
   const WindowRows input = row.input;
+  const int64_t weights_stride = row.weights_stride;
   const float* residual = row.epilogue.residual;
   float* output = row.output;
   const Bounds bounds = bounds_of(row.epilogue);
 
-  const float* filter = row.weights;
-  for (int64_t c = 0; c + kLanes <= channels; c += kLanes, filter += row.weights_stride) {
-    Vector sums[kPixels];
-    const Vector bias = bias_at(row.epilogue, kWhole, c);
-    unroll<kPixels>([&](int p) { sums[p] = bias; });
+  const int64_t block =
+      first_channel % kLanes == 0 ? first_channel / kLanes : vectors_for(channels);
+  const float* filter = row.weights + block * weights_stride;
+  for (int64_t c = first_channel; c + kVectors * kLanes <= channels; c += kVectors * kLanes) {
+    Vector sums[kVectors][kPixels];
+    unroll<kVectors>([&](int v) {
+      const Vector bias = bias_at(row.epilogue, kWhole, c + v * kLanes);
+      unroll<kPixels>([&](int p) { sums[v][p] = bias; });
+    });
 
     for (int64_t y = 0; y < input.count; ++y) {
-      Vector weights[kSize];
-      unroll<kSize>([&](int k) { weights[k] = kWhole.load(filter + (y * kSize + k) * kLanes); });
-      const float* from = input.first + y * input.stride + greater(origin, 0) * channels + c;
+      Vector weights[kVectors][kSize];
+      unroll<kVectors * kSize>([&](int i) {
+        weights[i / kSize][i % kSize] =
+            kWhole.load(filter + i / kSize * weights_stride + (y * kSize + i % kSize) * kLanes);
+      });
+      const float* from = input.data + input.offsets[y] + greater(origin, 0) * channels + c;
       unroll<kColumns>([&](int column) {
         if (kAtBorder && (column < first_column || column >= end_column)) return;
-        const Vector value = kWhole.load(from);
+        unroll<kVectors>([&](int v) {
+          const Vector value = in_register(kWhole.load(from + v * kLanes));
+          unroll<kPixels>([&](int p) {
+            const int k = column - p * kStride;
+            if (k >= 0 && k < kSize) sums[v][p] = hn::MulAdd(value, weights[v][k], sums[v][p]);
+          });
+        });
         from += channels;
         asm("" : "+r"(from));  // One pointer that moves, not a spilled one for each column.
-        unroll<kSize>([&](int k) {
-          const int start = column - k;
-          if (start >= 0 && start % kStride == 0 && start / kStride < kPixels) {
-            sums[start / kStride] = hn::MulAdd(value, weights[k], sums[start / kStride]);
-          }
-        });
       });
     }
+    filter += kVectors * weights_stride;
 
-    const auto for_each_pixel = [&](const auto& body) {
+    const auto for_each_sum = [&](const auto& body) {
       unroll<kPixels>([&](int p) {
-        if (!kAtBorder || p < pixels) body(sums[p], (x + p) * channels + c);
+        if (kAtBorder && p >= pixels) return;
+        unroll<kVectors>([&](int v) { body(sums[v][p], (x + p) * channels + c + v * kLanes); });
       });
     };
     if (residual != nullptr) {
-      for_each_pixel([&](Vector& sum, int64_t at) { sum += kWhole.load(residual + at); });
+      for_each_sum([&](Vector& sum, int64_t at) { sum += kWhole.load(residual + at); });
     }
-    if (bounds.active) unroll<kPixels>([&](int p) { sums[p] = bounds(sums[p]); });
-    for_each_pixel([&](Vector sum, int64_t at) { kWhole.store(sum, output + at); });
+    if (bounds.active) {
+      for_each_sum([&](Vector sum, int64_t at) { kWhole.store(bounds(sum), output + at); });
+    } else {
+      for_each_sum([&](Vector sum, int64_t at) { kWhole.store(sum, output + at); });
+    }
   }
 }
 
-template <int kSize, int kStride>
-bool convolve_row(const DepthwiseRow& row) {
+/// Does the channels from `first` as far as they fill kVectors vectors, and returns where they end.
+template <int kSize, int kStride, int kVectors>
+int64_t convolve_row(const DepthwiseRow& row, int64_t first) {
+  constexpr int kPixels = kSums / kVectors;
   const RowWindow& window = row.window;
-  if (window.size != kSize || window.stride != kStride || window.dilation != 1) return false;
+  const int64_t last = window.channels - (window.channels - first) % (kVectors * kLanes);
+  if (window.size != kSize || window.stride != kStride || window.dilation != 1 || last == first)
+    return first;
   for (int64_t x = 0; x < window.output_width; x += kPixels) {
     const int64_t end = (x + kPixels - 1) * kStride + kSize - window.pad;
     if (x * kStride >= window.pad && end <= window.input_width &&
         x + kPixels <= window.output_width) {
-      convolve_pixels<kSize, kStride, false>(row, x);
+      convolve_pixels<kSize, kStride, kVectors, false>(row, x, first);
     } else {
-      convolve_pixels<kSize, kStride, true>(row, x);
+      convolve_pixels<kSize, kStride, kVectors, true>(row, x, first);
     }
   }
-  return true;
+  return last;
+}
+
+int64_t convolve_vectors(const DepthwiseRow& row, int64_t first) {
+  first = convolve_row<3, 1, 1>(row, first);
+  first = convolve_row<3, 2, 1>(row, first);
+  first = convolve_row<5, 1, 1>(row, first);
+  first = convolve_row<5, 2, 1>(row, first);
+  return convolve_row<7, 1, 1>(row, first);
 }
 
 /// Any window, for the channels from `first`.
@@ -88,7 +115,7 @@ HWY_FLATTEN void convolve_singly(const DepthwiseRow& row, int64_t first) {
       const float* filter = row.weights + c / kLanes * row.weights_stride;
       Vector sum = bias_at(row.epilogue, lanes, c);
       for (int64_t y = 0; y < row.input.count; ++y) {
-        const float* from = row.input.first + y * row.input.stride + c;
+        const float* from = row.input.data + row.input.offsets[y] + c;
         for (int64_t k = taps.begin; k < taps.end; ++k) {
           sum = hn::MulAdd(lanes.load(from + (taps.origin + k * window.dilation) * window.channels),
                            kWhole.load(filter + (y * window.size + k) * kLanes), sum);
@@ -105,10 +132,18 @@ HWY_FLATTEN void convolve_singly(const DepthwiseRow& row, int64_t first) {
 
 void depthwise(const DepthwiseRow& row) {
   const int64_t channels = row.window.channels;
-  const bool is_common = convolve_row<3, 1>(row) || convolve_row<3, 2>(row) ||
-                         convolve_row<5, 1>(row) || convolve_row<5, 2>(row) ||
-                         convolve_row<7, 1>(row);
-  const int64_t done = is_common ? channels / kLanes * kLanes : 0;
+  int64_t done = 0;
+  if constexpr (kLanes < 16) {
+    // Where pixels lie a multiple of 2 KiB apart they evict each other from the first-level cache,
+    // so it pays to use as much of a line at once as the registers allow.
+    done = convolve_row<3, 1, 2>(row, done);
+    done = convolve_row<3, 2, 2>(row, done);
+  }
+  done = convolve_vectors(row, done);
+  // The last channels overlap those before them, unless that would add a residual twice.
+  if (done > 0 && done < channels && row.epilogue.residual == nullptr) {
+    done = convolve_vectors(row, channels - kLanes);
+  }
   if (done < channels) convolve_singly(row, done);
   activate(row.epilogue, {row.output, channels, row.window.output_width, channels});
 }

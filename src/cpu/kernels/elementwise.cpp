@@ -8,17 +8,13 @@ template <typename Formula>
 HWY_FLATTEN HWY_NOINLINE void map(Source x, Block y, Formula formula) {
   if (x.stride == y.columns && y.stride == y.columns) y = {y.data, 0, 1, y.rows * y.columns};
   for (int64_t row = 0; row < y.rows; ++row, x.data += x.stride, y.data += y.stride) {
-    // Several at once, so that the processor can overlap their long chains of dependent steps.
-    constexpr int kAtOnce = 4;
-    int64_t done = 0;
-    for (; done + kAtOnce * kLanes <= y.columns; done += kAtOnce * kLanes) {
-      Vector values[kAtOnce];
-      unroll<kAtOnce>(
-          [&](auto i) { values[i] = formula(kWhole.load(x.data + done + i * kLanes)); });
-      unroll<kAtOnce>([&](int i) { kWhole.store(values[i], y.data + done + i * kLanes); });
-    }
-    for_each_vector(y.columns - done, [&](auto lanes, int64_t i) {
-      lanes.store(formula(lanes.load(x.data + done + i)), y.data + done + i);
+    for_each_batch(y.columns, [&](auto lanes, int64_t i) {
+      const auto values = lanes.load(x.data + i);
+      if constexpr (requires { formula(values); }) {
+        lanes.store(formula(values), y.data + i);
+      } else {
+        lanes.store(each(formula, values), y.data + i);
+      }
     });
   }
 }
@@ -29,7 +25,7 @@ HWY_INLINE Vector read(const float* row, Lanes lanes, int64_t column) {
 }
 
 template <bool kRepeatsA, bool kRepeatsB, typename Formula>
-HWY_FLATTEN void combine_rows(Source a, Source b, Block y, Formula formula) {
+HWY_FLATTEN void combine_blocks(Source a, Source b, Block y, Formula formula) {
   for (int64_t row = 0; row < y.rows; ++row) {
     const float* a_row = a.data + row * a.stride;
     const float* b_row = b.data + row * b.stride;
@@ -43,19 +39,23 @@ HWY_FLATTEN void combine_rows(Source a, Source b, Block y, Formula formula) {
 
 template <typename Formula>
 void combine(Source a, Source b, Block y, Formula formula) {
-  if (a.repeats && b.repeats) return combine_rows<true, true>(a, b, y, formula);
-  if (a.repeats) return combine_rows<true, false>(a, b, y, formula);
-  if (b.repeats) return combine_rows<false, true>(a, b, y, formula);
-  combine_rows<false, false>(a, b, y, formula);
+  if (a.repeats && b.repeats) return combine_blocks<true, true>(a, b, y, formula);
+  if (a.repeats) return combine_blocks<true, false>(a, b, y, formula);
+  if (b.repeats) return combine_blocks<false, true>(a, b, y, formula);
+  combine_blocks<false, false>(a, b, y, formula);
+}
+
+/// `x` with its repeated values written out, in `y`.
+Source spread(Source x, Block y) {
+  if (!x.repeats) return x;
+  combine_blocks<true, true>(x, x, y, [](Vector v, Vector /*same*/) { return v; });
+  return {y.data, y.stride};
 }
 
 }  // namespace
 
 void unary(Function function, Source x, Block y) {
-  if (x.repeats) {
-    combine_rows<true, true>(x, x, y, [](Vector v, Vector /*same*/) { return v; });
-    x = {y.data, y.stride};
-  }
+  x = spread(x, y);
   const float alpha = function.alpha;
   const float beta = function.beta;
   switch (function.kind) {
@@ -78,9 +78,9 @@ void unary(Function function, Source x, Block y) {
     case Unary::kFloor:
       return map(x, y, [](Vector v) { return hn::Floor(v); });
     case Unary::kGelu:
-      return map(x, y, [](Vector v) { return gelu(v); });
+      return map(x, y, [](const auto& v) { return gelu(v); });
     case Unary::kGeluTanh:
-      return map(x, y, [](Vector v) { return gelu_tanh(v); });
+      return map(x, y, [](const auto& v) { return gelu_tanh(v); });
     case Unary::kHardSigmoid:
       return map(x, y, [=](Vector v) { return hard_sigmoid(v, splat(alpha), splat(beta)); });
     case Unary::kHardSwish:
@@ -94,9 +94,9 @@ void unary(Function function, Source x, Block y) {
     case Unary::kReciprocal:
       return map(x, y, [](Vector v) { return splat(1) / v; });
     case Unary::kSigmoid:
-      return map(x, y, [](Vector v) { return times_sigmoid(splat(1), v); });
+      return map(x, y, [](const auto& v) { return times_sigmoid(polynomial(v, 1), v); });
     case Unary::kSilu:
-      return map(x, y, [](Vector v) { return times_sigmoid(v, v); });
+      return map(x, y, [](const auto& v) { return times_sigmoid(v, v); });
     case Unary::kSoftplus:
       return map(x, y, [](Vector v) { return softplus(v); });
     case Unary::kSqrt:
@@ -124,6 +124,21 @@ void binary(Binary operation, Source a, Source b, Block y) {
       return combine(a, b, y, [](Vector u, Vector v) { return maximum(u, v); });
     case Binary::kPRelu:
       return combine(a, b, y, [](Vector u, Vector v) { return leaky(u, v); });
+  }
+}
+
+HWY_FLATTEN void affine(Source x, Source scale, Source shift, Block y) {
+  x = spread(x, y);
+  for (int64_t row = 0; row < y.rows; ++row) {
+    const auto apply = [&]<bool kRepeats>() {
+      for_each_vector(y.columns, [&](auto lanes, int64_t i) {
+        lanes.store(hn::MulAdd(lanes.load(x.data + row * x.stride + i),
+                               read<kRepeats>(scale.data + row * scale.stride, lanes, i),
+                               read<kRepeats>(shift.data + row * shift.stride, lanes, i)),
+                    y.data + row * y.stride + i);
+      });
+    };
+    scale.repeats ? apply.operator()<true>() : apply.operator()<false>();
   }
 }
 

@@ -17,6 +17,8 @@ void pack_panel(const float* from, int64_t depth_stride, int64_t column_stride, 
                 int64_t columns, float* to);
 int64_t saturate(int64_t rounds);
 
+void combine_rows(WindowRows rows, const float* weights, float bias, const float* residual,
+                  float* y, int64_t length);
 void depthwise(const DepthwiseRow& row);
 void pool(const PoolRow& row);
 
@@ -30,6 +32,7 @@ struct WinogradTransforms {
 
 void unary(Function function, Source x, Block y);
 void binary(Binary operation, Source a, Source b, Block y);
+void affine(Source x, Source scale, Source shift, Block y);
 void select(Condition condition, Source yes, Source no, Block y);
 void transpose(Source x, Block y);
 

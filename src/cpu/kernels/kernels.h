@@ -105,8 +105,9 @@ struct RowWindow {
 
 /// The input rows under a window, without those in the padding.
 struct WindowRows {
-  const float* first = nullptr;
-  int64_t stride = 0;
+  /// Row i starts at data + offsets[i].
+  const float* data = nullptr;
+  const int64_t* offsets = nullptr;
   int64_t count = 0;
 };
 
@@ -115,6 +116,7 @@ struct DepthwiseRow {
   RowWindow window;
   WindowRows input;
   /// For each vector of channels, `weights_stride` apart, a vector for each tap of those rows.
+  /// Then the same for the last `lanes` channels, if there are that many.
   const float* weights = nullptr;
   int64_t weights_stride = 0;
   float* output = nullptr;
@@ -196,6 +198,9 @@ struct Kernels {
   /// Writes `depth` rows of `columns`, each filled up with zeros to whole vectors.
   void (*pack_panel)(const float* from, int64_t depth_stride, int64_t column_stride, int64_t depth,
                      int64_t columns, float* to);
+  /// y = bias + the sum of each row times its weight + residual, which may be null, or `y` itself.
+  void (*combine_rows)(WindowRows rows, const float* weights, float bias, const float* residual,
+                       float* y, int64_t length);
   void (*depthwise)(const DepthwiseRow& row);
   Winograd winograd_2;
   Winograd winograd_4;
@@ -203,6 +208,8 @@ struct Kernels {
 
   void (*unary)(Function function, Source x, Block y);
   void (*binary)(Binary operation, Source a, Source b, Block y);
+  /// x * scale + shift. Either both of those repeat, or neither.
+  void (*affine)(Source x, Source scale, Source shift, Block y);
   void (*select)(Condition condition, Source yes, Source no, Block y);
   /// y(r, c) = x(c, r), bit for bit, so it moves any type of four bytes.
   void (*transpose)(Source x, Block y);

@@ -14,22 +14,34 @@ struct QuickMaximum {
   static HWY_INLINE float finish(Vector x) { return hn::GetLane(hn::MaxOfLanes(kTag, x)); }
 };
 
+/// Writes e^(x - largest) to `y`, and returns the sum of that.
+HWY_INLINE float exponentiate(const float* x, int64_t length, float largest, float* y) {
+  const auto exponent = [=](Vector v) { return (v - splat(largest)) * splat(kLog2E); };
+  for_each_batch(length, [&](auto lanes, int64_t i) {
+    lanes.store(exp2(each(exponent, lanes.load(x + i))), y + i);
+  });
+  return fold_row<Sum>(y, length);
+}
+
+HWY_INLINE void log_softmax(const float* x, int64_t length, float largest, float* y) {
+  const auto shifted = [=](auto lanes, int64_t i) { return lanes.load(x + i) - splat(largest); };
+  const Vector log_total = log(splat(fold<Sum>(length, [&](auto lanes, int64_t i) {
+    return exp2(shifted(lanes, i) * splat(kLog2E));
+  })));
+  for_each_vector(length, [&](auto lanes, int64_t i) { lanes.store(shifted(lanes, i) - log_total, y + i); });
+}
+
 }  // namespace
 
 HWY_FLATTEN void softmax(bool logarithm, Source x, Block y) {
   for (int64_t row = 0; row < y.rows; ++row, x.data += x.stride, y.data += y.stride) {
-    const Vector largest = splat(fold_row<QuickMaximum>(x.data, y.columns));
-    const float total = fold<Sum>(y.columns, [&](auto lanes, int64_t i) {
-      const Vector shifted = lanes.load(x.data + i) - largest;
-      const Vector weight = exp2(shifted * splat(kLog2E));
-      lanes.store(logarithm ? shifted : weight, y.data + i);
-      return weight;
-    });
-    const Vector scale = splat(logarithm ? 1 : 1 / total);
-    const Vector shift = splat(logarithm ? -__builtin_logf(total) : 0);
-    for_each_vector(y.columns, [&](auto lanes, int64_t i) {
-      lanes.store(hn::MulAdd(lanes.load(y.data + i), scale, shift), y.data + i);
-    });
+    const float largest = fold_row<QuickMaximum>(x.data, y.columns);
+    if (logarithm) {
+      log_softmax(x.data, y.columns, largest, y.data);
+      continue;
+    }
+    const Vector scale = splat(1 / exponentiate(x.data, y.columns, largest, y.data));
+    for_each_vector(y.columns, [&](auto lanes, int64_t i) { lanes.store(lanes.load(y.data + i) * scale, y.data + i); });
   }
 }
 
@@ -42,7 +54,7 @@ HWY_FLATTEN void weigh(const Weighting& how, Block scores, float* factors) {
     const auto largest_with = [&](const auto& mask_at) {
       return fold<QuickMaximum>(length, [&](auto lanes, int64_t i) {
         const Vector score = hn::MulAdd(lanes.load(row + i), scale, mask_at(lanes, i));
-        kWhole.store(score, row + i);
+        kWhole.store(lanes.fill_rest(score, splat(-kInfinity)), row + i);
         return score;
       });
     };
@@ -53,12 +65,7 @@ HWY_FLATTEN void weigh(const Weighting& how, Block scores, float* factors) {
   }
   for (int64_t r = 0; r < scores.rows; ++r) {
     float* row = scores.data + r * scores.stride;
-    const Vector largest = splat(factors[r]);
-    factors[r] = 1 / fold<Sum>(length, [&](auto /*lanes*/, int64_t i) {
-                   const Vector weight = exp2((kWhole.load(row + i) - largest) * splat(kLog2E));
-                   kWhole.store(weight, row + i);
-                   return weight;
-                 });
+    factors[r] = 1 / exponentiate(row, vectors_for(length) * kLanes, factors[r], row);
     if (how.zeroes_nan && __builtin_isnan(factors[r]) != 0) {
       for (int64_t i = 0; i < length; i += kLanes) kWhole.store(zeros(), row + i);
       factors[r] = 1;

@@ -15,7 +15,7 @@ HWY_INLINE void pool_vectors(const PoolRow& row, int64_t x, const Taps& taps, in
   unroll<kVectors>([&](int v) { results[v] = splat(kAverage ? 0 : -kInfinity); });
   for (int64_t y = 0; y < row.input.count; ++y) {
     for (int64_t k = taps.begin; k < taps.end; ++k) {
-      const float* from = row.input.first + y * row.input.stride +
+      const float* from = row.input.data + row.input.offsets[y] +
                           (taps.origin + k * window.dilation) * window.channels + channel;
       unroll<kVectors>([&](int v) {
         const Vector value = lanes.load(from + v * kLanes);

@@ -30,7 +30,7 @@ struct Slice {
   /// Lanes of the last vector that are inside C.
   int64_t last_lanes;
   Bounds bounds;
-  /// The weights that follow this slice are fetched meanwhile, a step for every two of depth.
+  /// The weights that follow this slice are fetched meanwhile, a step for each one of depth.
   uintptr_t prefetch;
   int64_t prefetch_step;
   Vector bias[kLastPanelVectors];
@@ -77,7 +77,7 @@ HWY_FLATTEN void multiply_tiles(Slice& slice, int64_t row, int64_t tiles) {
     const float* b = slice.b;
     const auto accumulate = [&](int64_t offset) {
       Vector weights[kVectors];
-      unroll<kVectors>([&](int v) { weights[v] = kWhole.load(b + v * kLanes); });
+      unroll<kVectors>([&](int v) { weights[v] = in_register(kWhole.load(b + v * kLanes)); });
       unroll<kRows>([&](int r) {
         const Vector x = splat(a[r][offset]);
         unroll<kVectors>([&](int v) { sums[r][v] = hn::MulAdd(x, weights[v], sums[r][v]); });
@@ -87,12 +87,14 @@ HWY_FLATTEN void multiply_tiles(Slice& slice, int64_t row, int64_t tiles) {
     const int64_t* offset = slice.depth_offsets;
     const int64_t* const end = offset + slice.depth;
     uintptr_t prefetch = slice.prefetch;
-    if (slice.depth % 2 != 0) accumulate(*offset++);
-    for (; offset != end; offset += 2, prefetch += slice.prefetch_step) {
-      accumulate(offset[0]);
+    // Two steps at a time spare a narrow front end, but need one more register.
+    constexpr int kSteps = kRows * kVectors + kVectors + 2 <= kRegisters ? 2 : 1;
+    if (slice.depth % kSteps != 0) accumulate(*offset++);
+    const int64_t prefetch_step = lesser(kCacheLine, kSteps * slice.prefetch_step);
+    for (; offset != end; offset += kSteps, prefetch += prefetch_step) {
       // NOLINTNEXTLINE(*-no-int-to-ptr): it may run past the weights, which a pointer must not.
       __builtin_prefetch(reinterpret_cast<const void*>(prefetch), 0, 2);
-      accumulate(offset[1]);
+      unroll<kSteps>([&](int step) { accumulate(offset[step]); });
     }
     slice.prefetch = prefetch;
 
@@ -146,7 +148,7 @@ void multiply_panel(const Product& product, int64_t column, int64_t columns, con
       .c = product.c.data + column,
       .addend = epilogue.residual == nullptr ? nullptr : epilogue.residual + column,
       .last_lanes = columns - (vectors - 1) * kLanes,
-      .prefetch_step = lesser(kCacheLine, (vectors * kLanes * 8 + tiles.parts - 1) / tiles.parts),
+      .prefetch_step = (vectors * kLanes * 4 + tiles.parts - 1) / tiles.parts,
   };
   for_each_vector(columns, [&](auto lanes, int64_t i) {
     slice.bias[i / kLanes] = bias_at(epilogue, lanes, column + i);

@@ -49,6 +49,15 @@ HWY_INLINE Vector clamp(Vector x, Vector least, Vector most) {
   return at_most(at_least(x, least), most);
 }
 
+/// Keeps the compiler from loading `x` again for each use, which it prefers when registers are
+/// short.
+HWY_INLINE Vector in_register(Vector x) {
+#if HWY_ARCH_X86
+  asm("" : "+v"(x.raw));
+#endif
+  return x;
+}
+
 /// Access to a whole vector in memory.
 struct Whole {
   HWY_INLINE Vector load(const float* from) const { return hn::LoadU(kTag, from); }
@@ -56,7 +65,8 @@ struct Whole {
   HWY_INLINE Vector fill_rest(Vector x, Vector /*filler*/) const { return x; }
 };
 
-/// Access to the first `count` lanes, which touches no memory beyond them. The rest load as zero.
+/// Access to the first `count` lanes, fewer than all, which touches no memory beyond them. The rest
+/// load as zero.
 struct Part {
   int64_t count;
 
@@ -64,23 +74,31 @@ struct Part {
     if constexpr (kLanes > 4) {
       return hn::MaskedLoad(hn::FirstN(kTag, count), kTag, from);
     } else {
-      const float lanes[kLanes] = {from[0], count > 1 ? from[1] : 0, count > 2 ? from[2] : 0,
-                                   count > 3 ? from[3] : 0};
+      const float lanes[kLanes] = {from[0], count > 1 ? from[1] : 0, count > 2 ? from[2] : 0, 0};
       return hn::LoadU(kTag, lanes);
     }
   }
 
   HWY_INLINE void store(Vector x, float* to) const {
-    if constexpr (kLanes > 4) {
+    if constexpr (kLanes == 16) {
       hn::BlendedStore(x, hn::FirstN(kTag, count), kTag, to);
     } else {
-      float lanes[kLanes];
-      hn::StoreU(x, kTag, lanes);
-      to[0] = lanes[0];
-      if (count > 1) to[1] = lanes[1];
-      if (count > 2) to[2] = lanes[2];
-      if (count > 3) to[3] = lanes[3];
+      store_halves(kTag, x, to);  // AVX2's masked store is microcoded on AMD's processors.
     }
+  }
+
+  /// Stores a half, a quarter and so on of `x`, as the bits of `count` say.
+  template <typename D>
+  HWY_INLINE void store_halves(D /*whole*/, hn::Vec<D> x, float* to) const {
+    constexpr hn::Half<D> kHalf;
+    constexpr int64_t kSize = hn::MaxLanes(kHalf);
+    auto rest = hn::LowerHalf(kHalf, x);
+    if ((count & kSize) != 0) {
+      hn::StoreU(rest, kHalf, to);
+      rest = hn::UpperHalf(kHalf, x);
+      to += kSize;
+    }
+    if constexpr (kSize > 1) store_halves(kHalf, rest, to);
   }
 
   HWY_INLINE Vector fill_rest(Vector x, Vector filler) const {

@@ -1,20 +1,20 @@
 #pragma once
 
-// Elementary functions of vectors. Each passes NaN on. The polynomials are minimax fits.
+// Elementary functions of a Vector or, where they are templates, a Batch. Each passes NaN on. The polynomials are minimax fits.
 
-#include "cpu/kernels/simd.h"
+#include "cpu/kernels/batch.h"
 
 namespace pellucid::kernels::PELLUCID_ISA {
 
 inline constexpr float kLog2E = 1.44269504F;
 
 /// c0 + c1 x + c2 x^2 + ...
-template <typename... Higher>
-HWY_INLINE Vector polynomial(Vector x, float c0, Higher... higher) {
+template <typename V, typename... Higher>
+HWY_INLINE V polynomial(const V& x, float c0, Higher... higher) {
   if constexpr (sizeof...(higher) == 0) {
-    return splat(c0);
+    return each([=](Vector) { return splat(c0); }, x);
   } else {
-    return hn::MulAdd(polynomial(x, higher...), x, splat(c0));
+    return each([=](Vector rest, Vector v) { return hn::MulAdd(rest, v, splat(c0)); }, polynomial(x, higher...), x);
   }
 }
 
@@ -27,12 +27,13 @@ HWY_INLINE Vector power_of_two(Vector rounded) {
 }
 
 /// 2^x for x <= 128, to a relative 2e-7. Below -126.5 it is 0: subnormals can be slow to use.
-HWY_INLINE Vector exp2(Vector x) {
-  x = at_least(x, splat(-127));
-  const Vector rounded = x + splat(kRounder);
-  const Vector fraction = x - (rounded - splat(kRounder));
-  return power_of_two(rounded) * polynomial(fraction, 1, 0.693146978F, 0.240222421F, 0.0555073374F,
-                                            0.00967151281F, 0.00132647272F);
+template <typename V>
+HWY_INLINE V exp2(const V& exponent) {
+  const V x = each([](Vector v) { return at_least(v, splat(-127)); }, exponent);
+  const V rounded = each([](Vector v) { return v + splat(kRounder); }, x);
+  const V fraction = each([](Vector v, Vector r) { return v - (r - splat(kRounder)); }, x, rounded);
+  return each([](Vector r, Vector near_one) { return power_of_two(r) * near_one; }, rounded,
+              polynomial(fraction, 1, 0.693146978F, 0.240222421F, 0.0555073374F, 0.00967151281F, 0.00132647272F));
 }
 
 /// e^x over the whole range, subnormal results included, to a relative 3e-7.
@@ -83,8 +84,10 @@ HWY_INLINE Vector elu(Vector x, Vector alpha) {
 }
 
 /// numerator / (1 + e^-x)
-HWY_INLINE Vector times_sigmoid(Vector numerator, Vector x) {
-  return numerator / (splat(1) + exp2(at_most(x * splat(-kLog2E), splat(128))));
+template <typename V>
+HWY_INLINE V times_sigmoid(const V& numerator, const V& x) {
+  const V decay = exp2(each([](Vector v) { return at_most(v * splat(-kLog2E), splat(128)); }, x));
+  return each([](Vector top, Vector e) { return top / (splat(1) + e); }, numerator, decay);
 }
 
 HWY_INLINE Vector tanh(Vector x) {
@@ -99,7 +102,8 @@ HWY_INLINE Vector tanh(Vector x) {
 }
 
 /// The normal distribution's mass above t >= 0, to an absolute 2e-7, from a fit of its logarithm.
-HWY_INLINE Vector normal_tail(Vector t) {
+template <typename V>
+HWY_INLINE V normal_tail(const V& t) {
   return exp2(polynomial(t, -1, -1.15111134F, -0.459141918F, -0.0527246853F, 0.00741792316F,
                          -0.000417710188F, -6.90234593e-05F, 1.50195648e-05F, -8.58927219e-07F));
 }
@@ -112,15 +116,17 @@ HWY_INLINE Vector erf(Vector x) {
   return hn::CopySignToAbs(hn::IfThenElse(size < splat(0.6F), near_zero, far), x);
 }
 
-HWY_INLINE Vector gelu(Vector x) {
-  const Vector tail = normal_tail(hn::Abs(x));
-  return x * hn::IfThenElse(x < zeros(), tail, splat(1) - tail);
+template <typename V>
+HWY_INLINE V gelu(const V& x) {
+  return each([](Vector v, Vector tail) { return v * hn::IfThenElse(v < zeros(), tail, splat(1) - tail); },
+              x, normal_tail(each([](Vector v) { return hn::Abs(v); }, x)));
 }
 
 /// Since (1 + tanh u) / 2 is the sigmoid of 2u.
-HWY_INLINE Vector gelu_tanh(Vector x) {
+template <typename V>
+HWY_INLINE V gelu_tanh(const V& x) {
   constexpr float kSlope = 2 * 0.797884561F;  // 2 sqrt(2 / pi)
-  return times_sigmoid(x, x * polynomial(x * x, kSlope, kSlope * 0.044715F));
+  return times_sigmoid(x, each([](Vector v) { return v * polynomial(v * v, kSlope, kSlope * 0.044715F); }, x));
 }
 
 HWY_INLINE Vector leaky(Vector x, Vector slope) {

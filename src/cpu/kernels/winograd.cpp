@@ -85,18 +85,18 @@ struct Line<4> {
 template <int kIn, int kOut, typename Transform, typename Read, typename Write>
 HWY_INLINE void transform_square(const Transform& line, const Read& read, const Write& write) {
   Vector halfway[kOut][kIn];
-  for (int x = 0; x < kIn; ++x) {
+  unroll<kIn>([&](int x) {
     Vector column[kIn];
     Vector result[kOut];
     unroll<kIn>([&](int y) { column[y] = read(y, x); });
     line(column, result);
     unroll<kOut>([&](int y) { halfway[y][x] = result[y]; });
-  }
-  for (int y = 0; y < kOut; ++y) {
+  });
+  unroll<kOut>([&](int y) {
     Vector result[kOut];
     line(halfway[y], result);
     unroll<kOut>([&](int x) { write(y, x, result[x]); });
-  }
+  });
 }
 
 /// Calls `body(transforms, image, top, left)` for each tile.

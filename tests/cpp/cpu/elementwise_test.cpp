@@ -4,6 +4,7 @@
 #include "core/convert.h"
 #include "core/shape.h"
 #include "cpu/kernel_test.h"
+#include "ops/fused.h"
 #include "ops/reference_evaluator.h"
 
 namespace pellucid::test {
@@ -115,6 +116,28 @@ TEST_P(KernelTest, WhereOfEveryLengthAndBroadcast) {
           trial.graph.add("Where",
                           {condition, trial.shuffled_input(part()), trial.shuffled_input(part())}),
           "elementwise", 0);
+  }
+}
+
+TEST_P(KernelTest, AChainWithSharedAndBroadcastTermsIsOneStep) {
+  for (int i = 0; i < 12; ++i) {
+    const Shape shape = i == 0 ? Shape{3, 130, 170} : any_shape(random, 3);
+    const Shape channels{shape[1]};
+    Trial trial(random);
+    GraphBuilder& graph = trial.graph;
+    const auto x = graph.add("Neg", {trial.shuffled_input(shape)});
+    const auto first = graph.add("Mul", {x, trial.input({shape[2]})});
+    const auto left =
+        graph.add("BatchNormalization",
+                  {first, trial.constant(channels), trial.constant(channels),
+                   trial.constant(channels), graph.constant(random.tensor(channels, 0.1F, 2))});
+    const auto right = graph.add("Sub", {graph.add("Tanh", {first}), trial.shuffled_input(shape)});
+    trial.fuse_from(first, fused::kElementwise);
+    const auto sum = graph.add("Sum", {graph.add("Mul", {left, right}), first, x});
+    check(trial, sum, "elementwise");
+    RunRecord record;
+    run(trial, sum, 1, false, &record);
+    EXPECT_EQ(record.tables.front()->size(), 4U);  // Two Transposes, Neg and the chain.
   }
 }
 

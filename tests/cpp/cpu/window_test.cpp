@@ -3,7 +3,9 @@
 #include <cmath>
 
 #include "core/shape.h"
+#include "core/system.h"
 #include "cpu/kernel_test.h"
+#include "ops/fused.h"
 
 namespace pellucid::test {
 namespace {
@@ -122,8 +124,69 @@ TEST_P(KernelTest, DepthwiseConvOfEveryWidthAndChannelTail) {
       }
     }
   }
-  for (int i = 0; i < 40; ++i) convolve(Window::any(1 + i % 2, random), 2 + i);
+  for (int i = 0; i < 40; ++i) convolve(Window::any(1 + i % 2, random), lanes() / 2 + 1 + i);
   convolve(Window::square(40, 40, 3, 1, 1), 32);
+}
+
+TEST_P(KernelTest, AChainOfConvsRunsDepthFirst) {
+  // The maps between them must exceed this machine's cache.
+  const int64_t channels = 2 * lanes() + 3;
+  const auto pixels = static_cast<int64_t>(system::l2_cache_bytes() / sizeof(float)) / channels;
+  for (int i = 0; i < 6; ++i) {
+    const bool expands = i % 3 != 0;
+    const bool projects = i % 3 != 1;
+    const int64_t size = i % 2 == 0 ? 3 : 5;
+    const int64_t stride = expands && i < 3 ? 2 : 1;
+    const int64_t width = i == 4 ? 230 : 31;
+    const int64_t inputs = expands ? 3 : channels;
+    Trial trial(random);
+    GraphBuilder& graph = trial.graph;
+    auto value = trial.shuffled_input({i == 2 ? 2 : 1, inputs, pixels / width + 2, width});
+    std::vector<std::string> stages;
+    const auto convolve = [&](const Shape& filters, int64_t step, int64_t groups) {
+      Attributes attributes = Window::square(0, 0, filters[2], step, filters[2] / 2).attributes();
+      attributes.set("group", groups);
+      value = graph.add("Conv", {value, trial.constant(filters), trial.constant({filters[0]})},
+                        attributes);
+      stages.push_back(value);
+    };
+    if (expands) convolve({channels, inputs, i == 1 ? 3 : 1, i == 1 ? 3 : 1}, 1, 1);
+    convolve({channels, 1, size, size}, stride, channels);
+    if (projects) convolve({5, channels, 1, 1}, 1, 1);
+    trial.fuse_from(stages.front(), fused::kConvChain);
+    check(trial, value, "conv_depth_first");
+  }
+}
+
+TEST_P(KernelTest, AGateGoesIntoTheWeights) {
+  for (int64_t outputs = 1; outputs <= 6 * lanes(); outputs += 5) {
+    const int64_t batch = random.integer(1, 3);
+    Trial trial(random);
+    const auto gate = trial.input({batch, 11, 1, 1});
+    const auto scaled = trial.graph.add("Mul", {trial.shuffled_input({batch, 11, 9, 13}), gate});
+    trial.fuse_from(scaled, fused::kGatedConv, {}, {{"gate", gate}});
+    check(trial,
+          trial.graph.add("Conv",
+                          {scaled, trial.constant({outputs, 11, 1, 1}), trial.constant({outputs})}),
+          "conv_gated");
+  }
+}
+
+TEST_P(KernelTest, PlanarConvOfEveryWidth) {
+  for (int64_t width = 2 * lanes(); width <= 13 * lanes(); ++width) {
+    Window window = Window::any(1 + width % 2, random);
+    window.kernel.back() = random.integer(2, 4);
+    window.strides.back() = 1;
+    window.input.back() = width + window.reach(window.input.size() - 1);
+    SCOPED_TRACE(window.describe());
+    const int64_t groups = random.integer(1, 2);
+    Trial trial(random);
+    check(trial,
+          add_convolution(trial, random, window,
+                          {random.integer(1, 3), random.integer(1, lanes() / 2 / groups), groups},
+                          random.coin()),
+          "conv_planar");
+  }
 }
 
 TEST_P(KernelTest, WinogradConvOfEveryBorderAndChannelTail) {

@@ -94,7 +94,9 @@ Graph optimize_and_compare(const Graph& graph, OptimizationLevel level) {
     expected[feed] = evaluate_graph(graph, make_feeds(graph, feed));
   }
   Graph optimized = graph;
-  optimize(optimized, {level});
+  // Grouping whatever is left would hide what the other passes made of it.
+  const OptimizerOptions options{level, {"fuse_convolutions", "fuse_elementwise"}};
+  optimize(optimized, options);
   EXPECT_EQ(names_of(optimized.inputs), names_of(graph.inputs));
   EXPECT_EQ(names_of(optimized.outputs), names_of(graph.outputs));
   expect_consistent(optimized);
@@ -103,7 +105,7 @@ Graph optimize_and_compare(const Graph& graph, OptimizationLevel level) {
     for (size_t i = 0; i < wanted.size(); ++i) EXPECT_TRUE(is_close(got[i], wanted[i])) << i;
   }
   Graph again = optimized;
-  optimize(again, {level});
+  optimize(again, options);
   EXPECT_EQ(outline(again.nodes), outline(optimized.nodes));
   return optimized;
 }

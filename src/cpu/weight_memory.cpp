@@ -1,0 +1,31 @@
+#include "cpu/weight_memory.h"
+
+#include <algorithm>
+
+#include "core/element_types.h"
+#include "core/memory.h"
+#include "core/shape.h"
+
+namespace pellucid::cpu {
+
+Tensor WeightMemory::allocate(Shape shape) {
+  // Slabs grow with the model. What is never touched of one takes no memory.
+  constexpr size_t kSmallest = size_t{256} << 10;
+  constexpr size_t kLargest = size_t{64} << 20;
+  const size_t bytes = byte_size_of(ElementType::kFloat32,
+                                    round_up(element_count(shape), kAlignment / sizeof(float)));
+
+  const std::lock_guard lock(mutex_);
+  std::shared_ptr<std::byte> slab = slab_.lock();
+  if (slab == nullptr || used_ + bytes > slab_bytes_) {
+    const size_t size = std::max(bytes, std::clamp(16 * slab_bytes_, kSmallest, kLargest));
+    slab_ = slab = pellucid::allocate(size);
+    slab_bytes_ = size;
+    used_ = 0;
+  }
+  std::byte* data = slab.get() + used_;
+  used_ += bytes;
+  return Tensor::view(ElementType::kFloat32, std::move(shape), data, std::move(slab));
+}
+
+}  // namespace pellucid::cpu

@@ -1,0 +1,63 @@
+#include <algorithm>
+#include <array>
+
+#include "ops/arguments.h"
+#include "ops/fused.h"
+#include "passes/fusion.h"
+#include "passes/passes.h"
+
+namespace pellucid {
+namespace {
+
+/// Keeps the search short, and the values that are alive at once in the first-level cache.
+constexpr size_t kMostNodes = 16;
+
+bool is_elementwise(const GraphEditor& graph, const Node& node) {
+  static constexpr auto kStandard = std::to_array<std::string_view>(
+      {"Abs",  "Add",     "Ceil",     "Clip",        "Div",       "Elu",       "Erf",
+       "Exp",  "Floor",   "Gelu",     "HardSigmoid", "HardSwish", "LeakyRelu", "Log",
+       "Max",  "Min",     "Mul",      "Neg",         "Pow",       "PRelu",     "Reciprocal",
+       "Relu", "Sigmoid", "Softplus", "Sqrt",        "Sub",       "Sum",       "Tanh"});
+  static constexpr std::array kFused{fused::kGelu, fused::kGeluTanh, fused::kHardSwish,
+                                     fused::kSilu};
+  if (!graph.is_checked(node) || node.outputs.empty() || !gives_float32(graph, node)) return false;
+  if (node.is("BatchNormalization")) return is_plain_batch_norm(node);
+  return std::ranges::any_of(kStandard, [&](std::string_view type) { return node.is(type); }) ||
+         std::ranges::any_of(kFused, [&](std::string_view kind) { return node.is_fused(kind); });
+}
+
+/// Whether `part` is known to repeat in `whole`, so that fusing would compute it many times over.
+bool is_broadcast(const Fact& part, const Fact& whole) {
+  if (!part.dims || !whole.dims) return false;
+  return !std::ranges::equal(*part.dims, *whole.dims,
+                             [](Dim a, Dim b) { return !a.same_as(1) || b.same_as(1); });
+}
+
+bool fuse_chain(GraphEditor& graph, const Node& root) {
+  if (!is_elementwise(graph, root)) return false;
+  const Fact& result = graph.fact(root.outputs[0]);
+  std::vector<const Node*> nodes{&root};
+  for (size_t i = 0; i < nodes.size(); ++i) {
+    for (const std::string& name : nodes[i]->inputs) {
+      const Node* producer = name.empty() ? nullptr : graph.producer(name);
+      if (producer != nullptr && nodes.size() < kMostNodes &&
+          std::ranges::count(nodes, producer) == 0 && is_elementwise(graph, *producer) &&
+          !is_broadcast(graph.fact(name), result) && graph.is_used_only_by(name, nodes)) {
+        nodes.push_back(producer);
+      }
+    }
+  }
+  if (nodes.size() == 1) return false;
+  std::ranges::sort(nodes);  // They lie in one vector, in the graph's order.
+  fuse(graph, {fused::kElementwise, nodes, nodes.front(), nodes.front()->inputs[0]});
+  return true;
+}
+
+}  // namespace
+
+int fuse_elementwise(GraphEditor& graph) {
+  return graph.rewrite_each([&](const Node& node) { return fuse_chain(graph, node); },
+                            GraphEditor::Order::kBackward);
+}
+
+}  // namespace pellucid
