@@ -6,6 +6,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "analysis/bench_models.h"
 #include "analysis/comparison.h"
 #include "analysis/profile_collector.h"
 #include "analysis/profile_model.h"
@@ -48,7 +49,7 @@ Ratio time_in_turns(const Work& work, const Work& baseline) {
     baseline_times.push_back(static_cast<double>(time_of(baseline)));
     if (pair % 2 == 1) times.push_back(static_cast<double>(time_of(work)));
   }
-  return paired_ratio(times, baseline_times);
+  return paired_ratio(times, baseline_times, static_cast<double>(clock_resolution()));
 }
 
 /// One copy of the loop serves both modes, since its place in memory affects its speed.

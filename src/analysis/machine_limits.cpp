@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <fstream>
 #include <string>
 
 #include "core/system.h"
@@ -13,20 +12,6 @@ namespace {
 
 constexpr size_t kKibibyte = 1024;
 constexpr size_t kMebibyte = 1024 * kKibibyte;
-
-/// The size of the first core's data cache at `level`, or `usual` where the system does not tell.
-size_t cache_bytes(int level, size_t usual) {
-  for (int index = 0;; ++index) {
-    const std::string folder = "/sys/devices/system/cpu/cpu0/cache/index" + std::to_string(index);
-    int its_level = 0;
-    std::string type;
-    size_t kibibytes = 0;
-    if (!(std::ifstream(folder + "/level") >> its_level)) return usual;
-    std::ifstream(folder + "/type") >> type;
-    std::ifstream(folder + "/size") >> kibibytes;
-    if (its_level == level && type != "Instruction" && kibibytes > 0) return kibibytes * kKibibyte;
-  }
-}
 
 }  // namespace
 
@@ -41,9 +26,9 @@ MachineLimits measure_machine_limits(int threads) {
     limits.levels.push_back({std::move(name), capacity, measure_read_bandwidth(threads, bytes)});
     inner = capacity;
   };
-  add_cache("L1", cores * cache_bytes(1, 32 * kKibibyte));
+  add_cache("L1", cores * std::max(system::cache_bytes(1), 32 * kKibibyte));
   add_cache("L2", cores * system::l2_cache_bytes());
-  add_cache("L3", cache_bytes(3, 0));
+  add_cache("L3", system::cache_bytes(3));
   // The upper bound keeps the time to touch the memory within the budget.
   const size_t past_caches = std::clamp(4 * inner, 64 * kMebibyte, 384 * kMebibyte);
   limits.levels.push_back({"memory", SIZE_MAX, measure_read_bandwidth(threads, past_caches)});

@@ -136,12 +136,13 @@ std::optional<int> processor_quota(const std::string& root) {
   return tightest;
 }
 
-std::optional<size_t> l2_cache_bytes_of(const std::string& root, int cpu) {
+std::optional<size_t> cache_bytes_of(const std::string& root, int cpu, int wanted_level) {
   for (int index = 0;; ++index) {
     const std::string cache = cpu_folder(root, cpu) + "/cache/index" + std::to_string(index);
     const std::string level = first_line(cache + "/level");
     if (level.empty()) return std::nullopt;
-    if (level != "2" || first_line(cache + "/type") == "Instruction") continue;
+    if (leading_number(level) != wanted_level || first_line(cache + "/type") == "Instruction")
+      continue;
     const std::string size = first_line(cache + "/size");
     const int64_t kibibytes = leading_number(size);
     if (kibibytes > 0 && size.ends_with('K')) return static_cast<size_t>(kibibytes) << 10;

@@ -45,7 +45,7 @@ std::vector<int> allowed_cpus() {
 }
 
 size_t find_l2_cache_bytes() {
-  if (const auto bytes = l2_cache_bytes_of("", allowed_cpus().front())) return *bytes;
+  if (const size_t bytes = cache_bytes(2); bytes > 0) return bytes;
 #ifdef _SC_LEVEL2_CACHE_SIZE
   if (const auto bytes = sysconf(_SC_LEVEL2_CACHE_SIZE); bytes > 0) return bytes;
 #endif
@@ -58,6 +58,10 @@ size_t find_l2_cache_bytes() {
 int usable_cores() {
   const int cores = physical_cores("", allowed_cpus());
   return std::min(cores, processor_quota("").value_or(cores));
+}
+
+size_t cache_bytes(int level) {
+  return cache_bytes_of("", allowed_cpus().front(), level).value_or(0);
 }
 
 size_t l2_cache_bytes() {

@@ -42,7 +42,10 @@ bool create_new_file(const std::string& path);
 /// the cgroup's processor quota, and at least 1.
 int usable_cores();
 
-/// The size of a core's second-level data cache.
+/// The size of the data cache at `level`, 1 to 3, of the first core in use; 0 if it is not known.
+size_t cache_bytes(int level);
+
+/// The same for the second level, or a cautious guess.
 size_t l2_cache_bytes();
 
 /// Asks for huge pages under a long-lived, page-aligned region. Only a hint.

@@ -56,7 +56,7 @@ TEST(ProcessorQuota, ReadsVersion1AsAContainerMountsIt) {
 TEST(ProcessorLimits, MissingFilesSayNothing) {
   const TemporaryFolder root;
   EXPECT_FALSE(system::processor_quota(root.path()));
-  EXPECT_FALSE(system::l2_cache_bytes_of(root.path(), 0));
+  EXPECT_FALSE(system::cache_bytes_of(root.path(), 0, 2));
   EXPECT_EQ(system::physical_cores(root.path(), std::array{0, 1, 2}), 3);
 }
 
@@ -77,7 +77,7 @@ TEST(ProcessorLimits, FindsTheSecondLevelCache) {
   root.write(cache + "0/size", "48K\n");
   root.write(cache + "1/level", "2\n");
   root.write(cache + "1/size", "1280K\n");
-  EXPECT_EQ(system::l2_cache_bytes_of(root.path(), 3), size_t{1280} << 10);
+  EXPECT_EQ(system::cache_bytes_of(root.path(), 3, 2), size_t{1280} << 10);
 }
 
 TEST(Files, MapsAFileOrSaysWhyNot) {
