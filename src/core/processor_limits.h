@@ -17,7 +17,7 @@ int physical_cores(const std::string& root, std::span<const int> cpus);
 /// rounded up to whole processors.
 std::optional<int> processor_quota(const std::string& root);
 
-/// The size of the second-level data cache of the logical processor `cpu`.
+/// The size of a data cache of the logical processor `cpu`.
 std::optional<size_t> cache_bytes_of(const std::string& root, int cpu, int wanted_level);
 
 }  // namespace pellucid::system
