@@ -24,9 +24,14 @@ class MappedFile {
 
   std::span<const std::byte> bytes() const { return {data_.get(), size_}; }
 
+  /// Stops counting the whole pages of `part` as this process's memory. They stay readable. Does
+  /// nothing unless `part` is of this file, and the file is mapped.
+  void release(std::string_view part) const;
+
  private:
   std::shared_ptr<const std::byte> data_;
   size_t size_ = 0;
+  bool mapped_ = false;
 };
 
 /// Takes the pieces of a file in order.

@@ -8,6 +8,7 @@
 #ifdef __linux__
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <unistd.h>
 #endif
 
 #include "core/fail.h"
@@ -75,7 +76,8 @@ MappedFile::MappedFile(const std::string& path) {
   const File file = open_file(path, "rb");
   if (!file) fail_to_read(path);
   data_ = map(file.get(), size_);
-  if (data_) return;
+  mapped_ = data_ != nullptr;
+  if (mapped_) return;
 
   std::error_code ignored;
   if (fs::is_character_file(path, ignored)) {
@@ -90,6 +92,18 @@ MappedFile::MappedFile(const std::string& path) {
   }
   data_ = {content, reinterpret_cast<const std::byte*>(content->data())};
   size_ = content->size();
+}
+
+void MappedFile::release([[maybe_unused]] std::string_view part) const {
+#ifdef __linux__
+  const size_t begin =
+      reinterpret_cast<uintptr_t>(part.data()) - reinterpret_cast<uintptr_t>(data_.get());
+  if (!mapped_ || begin > size_ || part.size() > size_ - begin) return;
+  const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
+  const size_t first = (begin + page - 1) / page * page;
+  const size_t end = (begin + part.size()) / page * page;
+  if (first < end) madvise(const_cast<std::byte*>(data_.get()) + first, end - first, MADV_DONTNEED);
+#endif
 }
 
 void write_file(const std::string& path, const std::function<void(const Sink&)>& write) {

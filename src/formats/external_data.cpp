@@ -32,14 +32,15 @@ ExternalData ExternalData::beside(const std::string& model_path) {
   return data;
 }
 
-std::string_view ExternalData::file(std::string_view location) {
+const system::MappedFile& ExternalData::file(std::string_view location) {
   std::string key(location);
-  if (const auto known = bytes_by_location_.find(key); known != bytes_by_location_.end()) {
-    return known->second;
+  if (const auto known = files_by_location_.find(key); known != files_by_location_.end()) {
+    return *known->second;
   }
   const std::string path = resolve(location);
   const system::MappedFile& mapped = files_by_real_path_.try_emplace(path, path).first->second;
-  return bytes_by_location_[std::move(key)] = as_text(mapped.bytes());
+  files_by_location_[std::move(key)] = &mapped;
+  return mapped;
 }
 
 std::string ExternalData::resolve(std::string_view location) const {

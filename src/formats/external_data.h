@@ -18,7 +18,7 @@ class ExternalData {
   static ExternalData beside(const std::string& model_path);
 
   /// The whole file that a tensor's `location` names, valid for as long as this object.
-  std::string_view file(std::string_view location);
+  const system::MappedFile& file(std::string_view location);
 
  private:
   std::string resolve(std::string_view location) const;
@@ -28,7 +28,7 @@ class ExternalData {
   /// of blobs, and links to both from the folder that the user sees.
   std::string real_folder_;
   std::unordered_map<std::string, system::MappedFile> files_by_real_path_;
-  std::unordered_map<std::string, std::string_view> bytes_by_location_;
+  std::unordered_map<std::string, const system::MappedFile*> files_by_location_;
 };
 
 }  // namespace pellucid

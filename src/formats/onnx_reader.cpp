@@ -203,8 +203,7 @@ Model parse_model(std::string_view bytes, TensorReader& tensors) {
   return model;
 }
 
-Model read_model(std::span<const std::byte> bytes, ExternalData external) {
-  TensorReader tensors(std::move(external));
+Model read_model(std::span<const std::byte> bytes, TensorReader tensors) {
   try {
     return parse_model(as_text(bytes), tensors);
   } catch (const Error& error) {
@@ -223,14 +222,14 @@ Model read_onnx_file(const std::string& path) {
   }
   const system::MappedFile file(path);
   try {
-    return onnx::read_model(file.bytes(), ExternalData::beside(path));
+    return onnx::read_model(file.bytes(), {ExternalData::beside(path), &file});
   } catch (const Error& error) {
     rethrow_in(path, error);
   }
 }
 
 Model read_onnx(std::span<const std::byte> bytes, const std::string& data_folder) {
-  return onnx::read_model(bytes, ExternalData(data_folder));
+  return onnx::read_model(bytes, {ExternalData(data_folder), nullptr});
 }
 
 }  // namespace pellucid

@@ -93,7 +93,7 @@ std::string_view external_bytes(const Header& header, size_t size, ExternalData&
     fail(ErrorKind::kInvalidFile, "it takes {} bytes, but its external data has length {}", size,
          length);
   }
-  const std::string_view file = external.file(header.location);
+  const std::string_view file = as_text(external.file(header.location).bytes());
   if (offset > file.size() || size > file.size() - offset) {
     fail(ErrorKind::kInvalidFile, "it takes {} bytes at offset {} of '{}', which has only {}", size,
          offset, header.location, file.size());
@@ -241,7 +241,11 @@ Initializer TensorReader::read(std::string_view message) {
     const std::string_view bytes =
         header.is_external ? external_bytes(header, stored_size(type, header.shape), external_)
                            : header.raw_data;
-    return {name, tensor_from_bytes(type, header.shape, bytes)};
+    Tensor tensor = tensor_from_bytes(type, header.shape, bytes);
+    // Or else loading would hold every weight twice.
+    const system::MappedFile* file = header.is_external ? &external_.file(header.location) : file_;
+    if (file != nullptr) file->release(bytes);
+    return {name, std::move(tensor)};
   } catch (const Error& error) {
     rethrow_in(name.empty() ? "a tensor" : fmt::format("tensor '{}'", name), error);
   }

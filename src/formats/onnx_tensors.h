@@ -16,7 +16,9 @@ std::pair<std::string_view, std::string_view> read_entry(std::string_view messag
 /// Reads the tensors of one model into memory of their own.
 class TensorReader {
  public:
-  explicit TensorReader(ExternalData external) : external_(std::move(external)) {}
+  /// `file` is the model's own, if it comes from one.
+  TensorReader(ExternalData external, const system::MappedFile* file)
+      : external_(std::move(external)), file_(file) {}
 
   /// Reads a TensorProto.
   Initializer read(std::string_view message);
@@ -26,6 +28,7 @@ class TensorReader {
 
  private:
   ExternalData external_;
+  const system::MappedFile* file_;
   size_t densified_bytes_ = 0;
 };
 

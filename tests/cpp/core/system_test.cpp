@@ -122,5 +122,18 @@ TEST(Files, CreatesOnlyWhatIsNew) {
                          [&] { system::create_new_file(folder.path("absent/file")); }));
 }
 
+TEST(MappedFile, ReleasingChangesNeitherTheFileNorOtherMemory) {
+  const TemporaryFolder folder;
+  const std::string content(100'000, 'x');
+  folder.write("file", content);
+  const system::MappedFile file(folder.path() + "/file");
+  const std::string_view mapped(reinterpret_cast<const char*>(file.bytes().data()),
+                                file.bytes().size());
+  file.release(mapped.substr(5));
+  file.release(content);
+  EXPECT_EQ(mapped, content);
+  EXPECT_EQ(content.find('\0'), std::string::npos);
+}
+
 }  // namespace
 }  // namespace pellucid::test
