@@ -11,7 +11,7 @@ BUILD := build/release
 PYTHON := .venv/bin/python
 WITH_PELLUCID := PYTHONPATH=$(BUILD)/python
 SETUP := @scripts/setup.sh
-CPP_FILES = $(shell find include src cli python tests -name '*.cpp' -o -name '*.h')
+CPP_FILES = $(shell find include src cli python examples tests -name '*.cpp' -o -name '*.h')
 
 DEMO_MODEL := models/demo_mobilenet_v1.onnx
 
@@ -38,7 +38,7 @@ demo: $(DEMO_MODEL) ## Build the program and profile a MobileNetV1
 	$(BUILD)/pellucid profile $(DEMO_MODEL)
 
 test: ## Run the C++ and Python tests
-	$(SETUP) engine extension googletest models test browser
+	$(SETUP) engine extension googletest models tools test browser
 	@$(call configure,release,$(TESTS) $(EXTENSION))
 	$(call build_and_test,release)
 	$(WITH_PELLUCID) $(PYTHON) -m pytest -q
@@ -49,7 +49,7 @@ test-cross: ## Run the core and kernel tests for the other architecture, under q
 	$(call build_and_test,cross)
 
 lint: ## Check formatting, layering, types and clang-tidy's findings
-	$(SETUP) engine extension googletest models lint tidy
+	$(SETUP) engine extension googletest models tools lint tidy
 	@clang-format-19 --dry-run --Werror $(CPP_FILES)
 	$(PYTHON) -m scripts.check_layers
 	$(PYTHON) -m ruff check --quiet
@@ -80,7 +80,7 @@ test-install: $(DEMO_MODEL) ## Install with pip into a clean environment, and us
 	scripts/check_install.sh $(DEMO_MODEL)
 
 test-models: benchmark-models ## Compare the nine benchmark models with onnxruntime
-	$(SETUP) test browser
+	$(SETUP) tools test browser
 	$(WITH_PELLUCID) $(PYTHON) -m pytest -q -m benchmark_models
 
 $(DEMO_MODEL): bench/demo_model.py bench/builder.py
