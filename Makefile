@@ -64,9 +64,22 @@ format: ## Format the C++ and Python sources
 	$(PYTHON) -m ruff check --quiet --select I --fix
 	$(PYTHON) -m ruff format --quiet
 
-bench: benchmark-models ## Race Pellucid, onnxruntime and OpenVINO (BENCH_ARGS=--help)
+exporter = $(if $(EXPORT_PYTHON),,VENV=.venv-export scripts/setup.sh export &&) \
+           $(or $(EXPORT_PYTHON),.venv-export/bin/python)
+.PHONY: other-models test-trained
+
+bench: benchmark-models ## Race Pellucid, onnxruntime, OpenVINO and ncnn (BENCH_ARGS=--help)
 	$(SETUP) bench
+	@if ! $(PYTHON) -m bench.ncnn_models --check; then $(exporter) -m bench.ncnn_models; fi
 	$(WITH_PELLUCID) $(PYTHON) -m bench $(BENCH_ARGS)
+
+other-models: ## Write further architectures to models/others/, for BENCH_ARGS=--files
+	@$(exporter) -m bench.export_others
+
+test-trained: benchmark-models ## Download two trained models and compare with onnxruntime
+	$(SETUP) test browser
+	@$(exporter) -m bench.export_trained
+	$(WITH_PELLUCID) $(PYTHON) -m pytest -q -m trained_models
 
 test-all: test lint test-cross test-sanitize test-install test-models ## Run every check
 
@@ -75,9 +88,11 @@ test-sanitize: ## Run the C++ tests under the address and undefined-behaviour sa
 	@$(call configure,sanitize)
 	$(call build_and_test,sanitize)
 
-test-install: $(DEMO_MODEL) ## Install with pip into a clean environment, and use the result
-	$(SETUP) engine extension
-	scripts/check_install.sh $(DEMO_MODEL)
+test-install: $(DEMO_MODEL) ## Install with CMake, and with pip in three ways; use the results
+	$(SETUP) engine extension packaging
+	@$(call configure,release,$(EXTENSION))
+	cmake --build $(BUILD) -j $(JOBS) --target pellucid_library pellucid_cli pellucid_python
+	WERROR=$(WERROR) CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) scripts/check_install.sh $(BUILD) $(DEMO_MODEL)
 
 test-models: benchmark-models ## Compare the nine benchmark models with onnxruntime
 	$(SETUP) tools test browser

@@ -9,6 +9,4 @@ set_source_files_properties(parser.cpp PROPERTIES COMPILE_OPTIONS -O1)
 
 if(SKBUILD)
   install(TARGETS pellucid_cli RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR})
-else()
-  install(TARGETS pellucid_cli RUNTIME DESTINATION bin)
 endif()

@@ -17,6 +17,7 @@ def allowed_layers(root: Path) -> dict[str, set[str]]:
         if name == "cpu":
             allowed[name].add("cpu/kernels")
     library = set(allowed)
+    allowed["examples"] = {"examples", "include"}
     return allowed | {front_end: library | {front_end} for front_end in ("cli", "python")}
 
 

@@ -57,7 +57,7 @@ find_missing() {
     browser) need chromium has_program chromium ;;
     lint) need clang-format-19 has_program clang-format-19 ;;
     tidy) need clang-tidy-19 has_program clang-tidy-19 ;;
-    models | tools | test | bench | export) ;;
+    models | tools | test | packaging | bench | export) ;;
     *)
       echo "$0: there is no group '$1'" >&2
       exit 2

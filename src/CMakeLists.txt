@@ -31,9 +31,20 @@ add_subdirectory(cpu/kernels)
 set_source_files_properties(session/version.cpp PROPERTIES COMPILE_DEFINITIONS
                             PELLUCID_VERSION="${PROJECT_VERSION}")
 
-# What a program that embeds the engine links. It sees the public headers only.
-add_library(pellucid_library INTERFACE)
+# What a program that embeds the engine links: one archive of the layers up to the session. It sees
+# the public headers only.
+add_library(pellucid_library STATIC)
 add_library(pellucid::pellucid ALIAS pellucid_library)
-target_include_directories(pellucid_library INTERFACE ${PROJECT_SOURCE_DIR}/include)
+set_target_properties(pellucid_library PROPERTIES OUTPUT_NAME pellucid EXPORT_NAME pellucid
+                                                  LINKER_LANGUAGE CXX)
+set(parts core graph formats ops passes profile runtime cpu session)
+list(TRANSFORM parts PREPEND pellucid_)
+get_directory_property(kernels DIRECTORY cpu/kernels BUILDSYSTEM_TARGETS)
+foreach(part IN LISTS parts kernels)
+  target_sources(pellucid_library PRIVATE $<TARGET_OBJECTS:${part}>)
+  add_dependencies(pellucid_library ${part})
+endforeach()
+target_include_directories(pellucid_library INTERFACE
+                           $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_compile_features(pellucid_library INTERFACE cxx_std_20)
-target_link_libraries(pellucid_library INTERFACE $<LINK_ONLY:pellucid_session>)
+target_link_libraries(pellucid_library PRIVATE Threads::Threads)

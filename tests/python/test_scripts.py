@@ -31,6 +31,7 @@ class TestLayers:
             ("src/core/a.cpp", "../graph/b.h", False),
             ("src/cpu/kernels/a.cpp", "graph/b.h", False),
             ("include/pellucid/a.h", "core/b.h", False),
+            ("examples/cpp/a.cpp", "core/b.h", False),
         ],
     )
     def test_includes_point_one_way(self, source, header, is_allowed, tmp_path):
