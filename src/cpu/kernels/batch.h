@@ -1,8 +1,8 @@
 #pragma once
 
 // A polynomial is a long chain of steps that each wait for the one before, and a processor does not
-// look far enough ahead to overlap several such chains by itself. So they are computed for a batch of
-// vectors, step by step.
+// look far enough ahead to overlap several such chains by itself. So they are computed for a batch
+// of vectors, step by step.
 
 #include "cpu/kernels/simd.h"
 
@@ -18,7 +18,8 @@ struct Batch {
 template <typename Formula, typename... Others>
 HWY_INLINE Batch each(const Formula& formula, const Batch& first, const Others&... others) {
   Batch result;
-  unroll<Batch::kSize>([&](int i) { result.vectors[i] = formula(first.vectors[i], others.vectors[i]...); });
+  unroll<Batch::kSize>(
+      [&](int i) { result.vectors[i] = formula(first.vectors[i], others.vectors[i]...); });
   return result;
 }
 

@@ -25,10 +25,10 @@ HWY_INLINE float exponentiate(const float* x, int64_t length, float largest, flo
 
 HWY_INLINE void log_softmax(const float* x, int64_t length, float largest, float* y) {
   const auto shifted = [=](auto lanes, int64_t i) { return lanes.load(x + i) - splat(largest); };
-  const Vector log_total = log(splat(fold<Sum>(length, [&](auto lanes, int64_t i) {
-    return exp2(shifted(lanes, i) * splat(kLog2E));
-  })));
-  for_each_vector(length, [&](auto lanes, int64_t i) { lanes.store(shifted(lanes, i) - log_total, y + i); });
+  const Vector log_total = log(splat(fold<Sum>(
+      length, [&](auto lanes, int64_t i) { return exp2(shifted(lanes, i) * splat(kLog2E)); })));
+  for_each_vector(
+      length, [&](auto lanes, int64_t i) { lanes.store(shifted(lanes, i) - log_total, y + i); });
 }
 
 }  // namespace
@@ -41,7 +41,9 @@ HWY_FLATTEN void softmax(bool logarithm, Source x, Block y) {
       continue;
     }
     const Vector scale = splat(1 / exponentiate(x.data, y.columns, largest, y.data));
-    for_each_vector(y.columns, [&](auto lanes, int64_t i) { lanes.store(lanes.load(y.data + i) * scale, y.data + i); });
+    for_each_vector(y.columns, [&](auto lanes, int64_t i) {
+      lanes.store(lanes.load(y.data + i) * scale, y.data + i);
+    });
   }
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
-// Elementary functions of a Vector or, where they are templates, a Batch. Each passes NaN on. The polynomials are minimax fits.
+// Elementary functions of a Vector or, where they are templates, a Batch. Each passes NaN on. The
+// polynomials are minimax fits.
 
 #include "cpu/kernels/batch.h"
 
@@ -14,7 +15,8 @@ HWY_INLINE V polynomial(const V& x, float c0, Higher... higher) {
   if constexpr (sizeof...(higher) == 0) {
     return each([=](Vector) { return splat(c0); }, x);
   } else {
-    return each([=](Vector rest, Vector v) { return hn::MulAdd(rest, v, splat(c0)); }, polynomial(x, higher...), x);
+    return each([=](Vector rest, Vector v) { return hn::MulAdd(rest, v, splat(c0)); },
+                polynomial(x, higher...), x);
   }
 }
 
@@ -33,7 +35,8 @@ HWY_INLINE V exp2(const V& exponent) {
   const V rounded = each([](Vector v) { return v + splat(kRounder); }, x);
   const V fraction = each([](Vector v, Vector r) { return v - (r - splat(kRounder)); }, x, rounded);
   return each([](Vector r, Vector near_one) { return power_of_two(r) * near_one; }, rounded,
-              polynomial(fraction, 1, 0.693146978F, 0.240222421F, 0.0555073374F, 0.00967151281F, 0.00132647272F));
+              polynomial(fraction, 1, 0.693146978F, 0.240222421F, 0.0555073374F, 0.00967151281F,
+                         0.00132647272F));
 }
 
 /// e^x over the whole range, subnormal results included, to a relative 3e-7.
@@ -118,15 +121,17 @@ HWY_INLINE Vector erf(Vector x) {
 
 template <typename V>
 HWY_INLINE V gelu(const V& x) {
-  return each([](Vector v, Vector tail) { return v * hn::IfThenElse(v < zeros(), tail, splat(1) - tail); },
-              x, normal_tail(each([](Vector v) { return hn::Abs(v); }, x)));
+  return each(
+      [](Vector v, Vector tail) { return v * hn::IfThenElse(v < zeros(), tail, splat(1) - tail); },
+      x, normal_tail(each([](Vector v) { return hn::Abs(v); }, x)));
 }
 
 /// Since (1 + tanh u) / 2 is the sigmoid of 2u.
 template <typename V>
 HWY_INLINE V gelu_tanh(const V& x) {
   constexpr float kSlope = 2 * 0.797884561F;  // 2 sqrt(2 / pi)
-  return times_sigmoid(x, each([](Vector v) { return v * polynomial(v * v, kSlope, kSlope * 0.044715F); }, x));
+  return times_sigmoid(
+      x, each([](Vector v) { return v * polynomial(v * v, kSlope, kSlope * 0.044715F); }, x));
 }
 
 HWY_INLINE Vector leaky(Vector x, Vector slope) {
