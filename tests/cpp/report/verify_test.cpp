@@ -82,7 +82,7 @@ Trial network() {
       {make_node("Conv", {"x", "w"}, {"convolved"}),
        make_node("BatchNormalization", {"convolved", "p", "p", "p", "p"}, {"normal"}),
        make_node("Relu", {"normal"}, {"active"}), make_node("Tanh", {"active"}, {"bent"}),
-       make_node("Add", {"bent", "active"}, {"y"})},
+       make_node("Mean", {"bent", "active"}, {"y"})},
       {{"x", random.tensor({1, 16, 14, 14})}},
       {{"w", random.tensor({16, 16, 3, 3})}, {"p", random.tensor({16}, 1, 2)}});
 }
@@ -184,6 +184,7 @@ TEST(Verify, NamesAFaultyLayoutCopy) {
 TEST(Verify, FindsAFaultThatTheOutputsHide) {
   Trial trial = trial_of({make_node("Exp", {"x"}, {"large"}), make_node("Tanh", {"large"}, {"y"})},
                          {{"x", floats({2}, {4, 5})}});
+  trial.options.disabled_passes = {"fuse_elementwise"};
   trial.backend = std::make_shared<FaultyBackend>("Exp", 1);
   const Verdict verdict = trial.verify();
   EXPECT_TRUE(verdict.outputs_agree());
@@ -195,6 +196,7 @@ TEST(Verify, BlamesNoKernelForMagnifiedRounding) {
       trial_of({make_node("Abs", {"x"}, {"size"}), make_node("Floor", {"size"}, {"whole"}),
                 make_node("Neg", {"whole"}, {"y"})},
                {{"x", floats({2}, {4, 5})}});
+  trial.options.disabled_passes = {"fuse_elementwise"};
   trial.backend = std::make_shared<FaultyBackend>("Abs", -1e-6F);
   expect_fault(trial.verify(), kRounding, "", "whole");
 }
