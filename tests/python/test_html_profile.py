@@ -14,8 +14,9 @@ HOSTILE = [
     '"><img src=missing.png onerror="window.injected = 1">',
     "&amp; ' \\ ${x} {} __proto__",
 ]
-# Name, operator and microseconds. The first run takes three times as long.
+# Name, operator, microseconds and any further args. The first run takes three times as long.
 NODES = [("n10", "Conv", 100), ("n9", "Relu", 600), ("head", "Conv", 300)]
+REFERENCE = {"kernel": "reference"}
 MODEL = """<ir_version: 10, opset_import: ["": 17]>
     g (float[1, 16, 32, 32] x) => (float[1, 16, 32, 32] y)
     { p = MatMul(x, x)  s = Softmax(p)  y = Add(s, x) }"""
@@ -30,9 +31,10 @@ def trace_of(nodes, slowdowns=(3, 1, 1)):
 
     for slowdown in slowdowns:
         run_start = clock
-        for index, (name, op, duration) in enumerate(nodes):
+        for index, (name, op, duration, *more) in enumerate(nodes):
             start, clock = clock, clock + duration * slowdown
-            add("Node", f"{name}_kernel_time", start, op_name=op, node_index=str(index))
+            args = dict(*more, op_name=op, node_index=str(index))
+            add("Node", f"{name}_kernel_time", start, **args)
         add("Session", "SequentialExecutor::Execute", run_start)
         add("Session", "model_run", run_start)
         clock += 50
@@ -147,6 +149,38 @@ def test_names_stay_text(show_trace):
         painted(page)
         row.hover()
         expect(page.locator(".tooltip strong")).to_have_text(name)
+    assert page.evaluate("[window.injected, document.images.length]") == [None, 0]
+
+
+def test_findings_are_ranked_and_lead_to_their_nodes(show_trace):
+    page = show_trace(
+        [
+            ("fast", "Conv", 380),
+            ("too_short_to_matter", "Mod", 20, REFERENCE),
+            ("copy", "LayoutCopy", 150, {"domain": "pellucid"}),
+            *[(f"sum{i}", "CumSum", 50 + 10 * i, REFERENCE) for i in range(6)],
+        ]
+    )
+    assert page.locator(".finding .stake").all_text_contents() == ["450 µs", "150 µs"]
+    reference, copies = page.locator(".finding").all()
+    expect(copies.locator("h3")).to_contain_text("layout")
+    expect(reference.locator("h3")).to_contain_text("CumSum runs on a reference kernel")
+    expect(reference).to_contain_text("'sum5' (CumSum) takes 10.0% of the run.")
+    expect(reference).to_contain_text("Export the model in float32")
+    assert reference.get_by_role("button").all_text_contents() == ["sum5", "sum4", "sum3", "sum2"]
+    expect(reference).to_contain_text("and 2 more")
+
+    reference.get_by_role("button", name="sum3").click()
+    expect(page.locator("#nodes tr.selected")).to_contain_text("sum3")
+    expect(page.locator("#nodes tr.selected")).to_be_in_viewport()
+
+
+def test_names_in_findings_stay_text(show_trace):
+    page = show_trace([(name, name, 100 - rank, REFERENCE) for rank, name in enumerate(HOSTILE)])
+    for finding, name in zip(page.locator(".finding").all(), HOSTILE, strict=True):
+        expect(finding.locator("h3")).to_contain_text(f"{name} runs on")
+        expect(finding).to_contain_text(f"'{name}' ({name}) takes")
+        expect(finding.get_by_role("button")).to_have_attribute("title", name)
     assert page.evaluate("[window.injected, document.images.length]") == [None, 0]
 
 
