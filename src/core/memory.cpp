@@ -1,6 +1,6 @@
 #include "core/memory.h"
 
-#include <new>
+#include <cstdlib>
 
 #include "core/fail.h"
 #include "core/system.h"
@@ -8,15 +8,18 @@
 namespace pellucid {
 
 std::shared_ptr<std::byte> allocate(size_t bytes) {
-  // Huge pages are filled several times faster than small ones, and seldom miss the TLB.
   constexpr size_t kHugePage = size_t{2} << 20;
-  const std::align_val_t alignment{bytes < kHugePage ? kAlignment : kHugePage};
-  auto* memory = static_cast<std::byte*>(::operator new(bytes, alignment, std::nothrow));
-  if (memory == nullptr) {
-    fail(ErrorKind::kRuntime, "out of memory: cannot allocate {} bytes", bytes);
-  }
+  const size_t alignment = bytes < kHugePage ? kAlignment : kHugePage;
+  // Aligned here, because glibc's own aligned blocks can fail to be reused: a heap then grows by
+  // one output with every run.
+  size_t room = bytes + alignment;
+  void* const block = room < bytes ? nullptr : std::malloc(room);
+  if (block == nullptr) fail(ErrorKind::kRuntime, "out of memory: cannot allocate {} bytes", bytes);
+  void* memory = block;
+  std::align(alignment, bytes, memory, room);
+  // Huge pages are filled faster than small ones, and seldom miss the TLB.
   if (bytes >= kHugePage) system::prefer_huge_pages(memory, bytes);
-  return {memory, [alignment](std::byte* owned) { ::operator delete(owned, alignment); }};
+  return {static_cast<std::byte*>(memory), [block](std::byte* /*aligned*/) { std::free(block); }};
 }
 
 }  // namespace pellucid

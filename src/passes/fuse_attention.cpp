@@ -100,7 +100,7 @@ bool fuse_at(GraphEditor& graph, const Node& root) {
   const bool zeroes_nan = root.inputs[0] != softmax.outputs[0];
   fuse(graph, {.kind = fused::kAttention,
                .nodes = found->nodes,
-               .main = &softmax,
+               .main = &root,  // The products take most of its time.
                .first_input = names[kQuery],
                .attributes = {{"scale", scale}, {"zeroes_nan", int64_t{zeroes_nan}}},
                .roles = {{"query", names[kQuery]},
