@@ -1,82 +1,109 @@
-"""Races Pellucid, onnxruntime and OpenVINO. Prints Markdown; progress goes to standard error."""
+"""Races Pellucid against other engines. Prints Markdown; progress goes to standard error."""
 
 import argparse
-import functools
 import math
 import sys
+import zipfile
 from pathlib import Path
 
-from bench import catalog, machine, report
-from bench.engines import ENGINES, Engine, RaceError
-from bench.race import race
+from bench import cases, catalog, machine, speed, startup
+from bench.engines import ENGINES, RaceError
 
 
-def parse_arguments() -> argparse.Namespace:
+def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
     add = parser.add_argument
     add(
+        "--suite",
+        choices=["speed", "shapes", "startup"],
+        default="speed",
+        help="a run; a run at other shapes; or loading, memory and idling (default: %(default)s)",
+    )
+    subjects = parser.add_mutually_exclusive_group()
+    subjects.add_argument(
         "--models",
         nargs="+",
         choices=catalog.MODELS,
-        default=[model.name for model in catalog.NINE],
+        default=list(catalog.MODELS),
         metavar="NAME",
-        help="any of %(choices)s (default: all but the last)",
+        help="any of %(choices)s (default: all)",
+    )
+    subjects.add_argument(
+        "--files",
+        nargs="+",
+        type=Path,
+        metavar="ONNX",
+        help="other models: NAME.onnx, with its inputs in NAME.npz",
     )
     add(
         "--engines",
         nargs="+",
         choices=ENGINES,
-        default=list(ENGINES),
         metavar="NAME",
-        help="any of %(choices)s; the first is compared with the others (default: all)",
+        help="any of %(choices)s; the first is compared with the others (default: by suite)",
     )
     add("--threads", nargs="+", type=int, default=[1, 2], help="a table for each (default: 1 2)")
-    add("--rounds", type=int, default=7, help="turns for each engine (default: %(default)s)")
+    add("--rounds", type=int, default=9, help="turns for each engine (default: %(default)s)")
     add("--seconds", type=float, default=0.3, help="the length of a turn (default: %(default)s)")
     add("--folder", type=Path, default=catalog.FOLDER, help="the models' folder (default: models)")
-    arguments = parser.parse_args()
-
-    if min(*arguments.threads, arguments.rounds) < 1 or not 0 < arguments.seconds < math.inf:
-        parser.error("--threads, --rounds and --seconds take positive numbers")
-    paths = (catalog.MODELS[name].path(arguments.folder) for name in arguments.models)
-    if missing := ", ".join(path.name for path in paths if not path.is_file()):
-        parser.error(f"{arguments.folder} lacks {missing}; `make benchmark-models` makes them")
-    return arguments
+    return parser
 
 
-@functools.cache
-def gflop_of(model: catalog.Model, folder: Path) -> float:
-    return machine.gflop_of(model.path(folder), model.feeds())
+def choose_engines(arguments: argparse.Namespace) -> list[str]:
+    converted = arguments.suite == "speed" and not arguments.files
+    if arguments.engines is None:
+        if arguments.suite == "startup":
+            return ["pellucid", "onnxruntime"]
+        return [name for name in ENGINES if converted or name != "ncnn"]
+    if "ncnn" in arguments.engines and (not converted or arguments.engines[0] == "ncnn"):
+        raise ValueError("ncnn races only as a peer, in the suite `speed`, without --files")
+    return list(dict.fromkeys(arguments.engines))
 
 
-def race_model(
-    model: catalog.Model, engines: list[Engine], threads: int, arguments: argparse.Namespace
-) -> report.Result:
-    path, feeds = model.path(arguments.folder), model.feeds()
-    expected = ENGINES["onnxruntime"].load(path, feeds, 1)()
-    try:
-        runs = {engine.title: engine.load(path, feeds, threads) for engine in engines}
-        timings = race(runs, expected, arguments.rounds, arguments.seconds)
-    except RaceError as error:
-        raise RaceError(f"{model.name}: {error}") from error
-    times = ", ".join(f"{name} {timing.median * 1e3:.4g} ms" for name, timing in timings.items())
-    print(f"{model.name}: {times}", file=sys.stderr)
-    return report.Result(model.name, gflop_of(model, arguments.folder), timings)
+def read_case(path: Path) -> cases.Case:
+    inputs = path.with_suffix(".npz")
+    for file in (path, inputs):
+        if not file.is_file():
+            raise ValueError(f"there is no file {file}")
+    if not zipfile.is_zipfile(inputs):
+        raise ValueError(f"{inputs} is not an archive that numpy.savez wrote")
+    return cases.of_file(path)
+
+
+def choose_cases(arguments: argparse.Namespace) -> list[cases.Case]:
+    if arguments.files:
+        if arguments.suite == "shapes":
+            raise ValueError("the suite `shapes` takes --models, not --files")
+        return [read_case(path) for path in arguments.files]
+    models = [catalog.MODELS[name] for name in arguments.models]
+    if arguments.suite == "shapes":
+        chosen = [case for each in models for case in cases.at_other_shapes(each, arguments.folder)]
+    else:
+        chosen = [cases.usual(model, arguments.folder) for model in models]
+    if not chosen:
+        raise ValueError(f"the suite `shapes` has no case of {', '.join(arguments.models)}")
+    if missing := ", ".join(sorted({case.path.name for case in chosen if not case.path.is_file()})):
+        raise ValueError(f"{arguments.folder} lacks {missing}; `make benchmark-models` makes them")
+    return chosen
 
 
 def main() -> None:
-    arguments = parse_arguments()
-    engines = [ENGINES[name] for name in arguments.engines]
+    parser = make_parser()
+    arguments = parser.parse_args()
+    if min(*arguments.threads, arguments.rounds) < 1 or not 0 < arguments.seconds < math.inf:
+        parser.error("--threads, --rounds and --seconds take positive numbers")
+    try:
+        names, chosen = choose_engines(arguments), choose_cases(arguments)
+    except ValueError as error:
+        parser.error(str(error))
+
+    engines = [ENGINES[name] for name in names]
     print(f"{machine.describe()}.")
     print(f"{', '.join(f'{engine.title} {engine.version()}' for engine in engines)}.\n")
-    print(report.legend(engines[0].title, arguments.rounds, arguments.seconds), flush=True)
-    for threads in arguments.threads:
-        peak = machine.peak_gflops(threads)
-        models = (catalog.MODELS[name] for name in arguments.models)
-        results = [race_model(model, engines, threads, arguments) for model in models]
-        peak = max(peak, machine.peak_gflops(threads))
-        print(f"\n{threads} thread{'s' if threads > 1 else ''}, peak {peak:.0f} GFLOP/s:\n")
-        print(report.table(results, peak), flush=True)
+    if arguments.suite == "startup":
+        startup.print_races(chosen, names, arguments.threads, arguments.rounds, arguments.seconds)
+    else:
+        speed.print_races(chosen, engines, arguments.threads, arguments.rounds, arguments.seconds)
 
 
 if __name__ == "__main__":

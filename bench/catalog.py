@@ -13,6 +13,7 @@ Feeds: TypeAlias = dict[str, NDArray[Any]]
 Shape: TypeAlias = tuple[int, ...]
 
 FOLDER = Path(__file__).resolve().parent.parent / "models"
+TRAINED_FOLDER = FOLDER / "trained"
 
 
 @dataclass(frozen=True)

@@ -33,8 +33,8 @@ class LastHiddenState(torch.nn.Module):  # type: ignore[misc]
         super().__init__()
         self.inner = inner
 
-    def forward(self, *inputs: Any) -> Any:
-        return self.inner(*inputs)[0]
+    def forward(self, input_ids: Any, attention_mask: Any) -> Any:
+        return self.inner(input_ids=input_ids, attention_mask=attention_mask)[0]
 
 
 class ResizableVit(torch.nn.Module):  # type: ignore[misc]
@@ -57,14 +57,17 @@ class ResizableVit(torch.nn.Module):  # type: ignore[misc]
         return vit.forward_head(vit.norm(vit.blocks(tokens)))
 
 
-def image_network(name: str) -> Any:
-    network = timm.create_model(_TIMM_NAMES[name])
-    images = torch.randn(4, *catalog.MODELS[name].shape[1:])
+def image_network(timm_name: str, shape: catalog.Shape) -> Any:
+    network = timm.create_model(timm_name)
+    images = torch.randn(4, *shape[1:])
     for layer in network.modules():
         if isinstance(layer, torch.nn.BatchNorm2d):
             layer.momentum = 1.0
             torch.nn.init.uniform_(layer.weight, 0.5, 1.0)
             torch.nn.init.normal_(layer.bias, 0.3, 0.2)
+        elif isinstance(layer, torch.nn.Linear) and not layer.weight.any():
+            # Some heads begin at zero, which would hide every error before them.
+            layer.reset_parameters()
     # Real batch statistics keep the activations in a normal range.
     with torch.no_grad():
         network.train()(images)
@@ -80,6 +83,17 @@ def minilm_network() -> Any:
         attn_implementation="eager",
     )
     return LastHiddenState(transformers.BertModel(configuration))
+
+
+def text_axes(feeds: catalog.Feeds) -> Axes:
+    return {name: {0: "batch", 1: "tokens"} for name in feeds}
+
+
+def prepare_torch() -> None:
+    # The rounding of the batch statistics would otherwise depend on the number of cores.
+    torch.set_num_threads(1)
+    # The tracer warns of every shape that a model inspects.
+    warnings.filterwarnings("ignore")
 
 
 def write(network: Any, feeds: catalog.Feeds, free_axes: Axes | None, path: Path) -> None:
@@ -104,10 +118,9 @@ def export(model: catalog.Model, folder: Path) -> None:
     torch.manual_seed(0)
     feeds = model.feeds()
     if isinstance(model, catalog.TextModel):
-        axes = {name: {0: "batch", 1: "tokens"} for name in feeds}
-        write(minilm_network(), feeds, axes, model.path(folder))
+        write(minilm_network(), feeds, text_axes(feeds), model.path(folder))
         return
-    network = image_network(model.name)
+    network = image_network(_TIMM_NAMES[model.name], model.shape)
     write(network, feeds, None, model.path(folder))
     if isinstance(network, timm.models.VisionTransformer):
         network = ResizableVit(network)
@@ -120,10 +133,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path, nargs="?", default=catalog.FOLDER)
     folder = parser.parse_args().folder
     folder.mkdir(parents=True, exist_ok=True)
-    # The rounding of the batch statistics would otherwise depend on the number of cores.
-    torch.set_num_threads(1)
-    # The tracer warns of every shape that a model inspects.
-    warnings.filterwarnings("ignore")
+    prepare_torch()
     for name in (*_TIMM_NAMES, "minilm_l6"):
         if catalog.missing_files([catalog.MODELS[name]], folder):
             export(catalog.MODELS[name], folder)

@@ -10,15 +10,9 @@ from pathlib import Path
 
 import pellucid
 from bench import catalog
+from bench.intervals import estimate
 
 TURN_SECONDS = 0.005
-
-
-def median_with_interval(values: list[float]) -> tuple[float, float, float]:
-    """The median, and the ends of its 95% interval by the sign test."""
-    ordered = sorted(values)
-    rank = max(int(len(ordered) / 2 - 0.98 * math.sqrt(len(ordered))), 0)
-    return statistics.median(ordered), ordered[rank], ordered[-1 - rank]
 
 
 def measure(model: catalog.Model, pairs: int, folder: Path) -> str:
@@ -57,10 +51,10 @@ def measure(model: catalog.Model, pairs: int, folder: Path) -> str:
         added.append((times[True] - times[False]) * 1e6)
 
     run = statistics.median(plain)
-    cost, low, high = median_with_interval(added)
+    cost = estimate(added)
     return (
-        f"| {model.name} | {steps} | {run:,.1f} | {cost:.2f} ({low:.2f} to {high:.2f}) "
-        f"| {cost / run:.2%} | {cost / steps:.3f} |"
+        f"| {model.name} | {steps} | {run:,.1f} | {cost} "
+        f"| {cost.median / run:.2%} | {cost.median / steps:.3f} |"
     )
 
 

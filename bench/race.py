@@ -2,11 +2,12 @@
 
 import statistics
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from bench.accuracy import TOLERANCE, Outputs, relative_error
 from bench.engines import RaceError, Run
+from bench.intervals import Estimate, estimate
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,11 @@ class Timing:
             return 0
         low, _, high = statistics.quantiles(self.rounds, method="inclusive")
         return (high - low) / 2 / self.median
+
+    def speedup_over(self, peer: "Timing") -> Estimate:
+        """Compares round with round, so that what slows both for a while cancels."""
+        pairs = zip(self.rounds, peer.rounds, strict=True)
+        return estimate(theirs / ours for ours, theirs in pairs)
 
 
 def wait_until_idle(patience: float = 10) -> None:
@@ -48,21 +54,24 @@ def take_turn(run: Run, seconds: float) -> float:
     return statistics.median(_time_runs(run, seconds, at_least=3))
 
 
-def race(
-    runs: Mapping[str, Run], expected: Outputs, rounds: int, turn_seconds: float
-) -> dict[str, Timing]:
-    """Checks every engine's outputs, then gives each a turn a round. They take turns to begin."""
-    for name, run in runs.items():
-        if (error := relative_error(run(), expected)) > TOLERANCE:
-            raise RaceError(
-                f"{name} is off by {error:.2g} of the largest output; {TOLERANCE:g} is allowed"
-            )
-    names = list(runs)
-    times: dict[str, list[float]] = {name: [] for name in names}
+def turns(names: Sequence[str], rounds: int) -> Iterator[str]:
+    """Each has a turn a round, and they take turns to begin."""
     for number in range(rounds):
         first = number % len(names)
-        for name in names[first:] + names[:first]:
-            times[name].append(take_turn(runs[name], turn_seconds))
+        yield from (*names[first:], *names[:first])
+
+
+def check(name: str, actual: Outputs, expected: Outputs) -> None:
+    if (error := relative_error(actual, expected)) > TOLERANCE:
+        raise RaceError(
+            f"{name} is off by {error:.2g} of the largest output; {TOLERANCE:g} is allowed"
+        )
+
+
+def race(runs: Mapping[str, Run], rounds: int, turn_seconds: float) -> dict[str, Timing]:
+    times: dict[str, list[float]] = {name: [] for name in runs}
+    for name in turns(list(runs), rounds):
+        times[name].append(take_turn(runs[name], turn_seconds))
     return {name: Timing(each) for name, each in times.items()}
 
 

@@ -4,10 +4,16 @@ import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from bench.intervals import Estimate
 from bench.race import Timing
 
 # Some processors are many times slower on subnormal numbers, so this model can swamp a mean.
 _OUTLIER = "subnormal_conv"
+# This one measures the cost of a call, not of arithmetic, so it is in no mean.
+_CALL_COST = "five_ops"
+
+_RIVALS = ("onnxruntime", "OpenVINO")
+_FASTER = "the faster"
 
 
 @dataclass(frozen=True)
@@ -15,64 +21,86 @@ class Result:
     """One model's timings by engine. The first engine is compared with the others."""
 
     model: str
-    gflop: float
+    gflop: float | None
     timings: Mapping[str, Timing]
+    notes: Sequence[str] = ()
 
-    @property
-    def seconds(self) -> float:
-        return next(iter(self.timings.values())).median
-
-    def speedup_over(self, peer: str) -> float:
-        return self.timings[peer].median / self.seconds
+    def speedup_over(self, peer: str) -> Estimate | None:
+        (_, ours), *others = self.timings.items()
+        names = _RIVALS if peer == _FASTER else (peer,)
+        # The faster over the whole race: the faster of each round would be favoured by noise.
+        timings = [timing for name, timing in others if name in names]
+        return ours.speedup_over(min(timings, key=lambda each: each.median)) if timings else None
 
 
 def legend(first: str, rounds: int, turn_seconds: float) -> str:
     return (
         f"Float32. A time is the median of {rounds} interleaved rounds of {turn_seconds:g} s, "
         "± half their interquartile range.\n"
-        f"\"vs\" is the peer's time over {first}'s: above 1, {first} is faster.\n"
+        f"\"vs\" is the median over the rounds of the peer's time over {first}'s: "
+        f"above 1, {first} is faster.\n"
+        f'"The faster" is of {" and ".join(_RIVALS)}; six rounds or more give its 95% interval.\n'
+        f"A mean is over the models that the peer ran, but for {_CALL_COST}, the cost of a call.\n"
         f'"Of peak" is {first}\'s rate in convolutions and matrix products, counted by the direct '
         "method,\nover the rate measured on registers alone. Winograd's method can pass 100%."
     )
 
 
+def threads_title(threads: int) -> str:
+    return f"{threads} thread{'s' if threads > 1 else ''}"
+
+
 def table(results: Sequence[Result], peak_gflops: float) -> str:
-    engines = list(results[0].timings)
+    engines = list(dict.fromkeys(engine for result in results for engine in result.timings))
     peers = engines[1:]
+    if any(rival in peers for rival in _RIVALS):
+        peers.append(_FASTER)
     times = [f"{engine} ms" for engine in engines]
     rows = [["Model", "GFLOP", *times, *(f"vs {peer}" for peer in peers), "Of peak"]]
-    rows += [
-        [
-            result.model,
-            f"{result.gflop:.2f}",
-            *map(_milliseconds, result.timings.values()),
-            *(f"{result.speedup_over(peer):.2f}" for peer in peers),
-            f"{result.gflop / result.seconds / peak_gflops:.0%}",
-        ]
-        for result in results
-    ]
-    means = {"Geometric mean": results}
-    if len(usual := [result for result in results if result.model != _OUTLIER]) < len(results):
+    rows += [_row(result, engines, peers, peak_gflops) for result in results]
+
+    counted = [result for result in results if result.model != _CALL_COST]
+    means = {"Geometric mean": counted}
+    if len(usual := [result for result in counted if result.model != _OUTLIER]) < len(counted):
         means[f"Without {_OUTLIER}"] = usual
-    if peers and len(results) > 1:
+    if peers and len(counted) > 1:
         for title, group in means.items():
-            ratios = [f"**{_mean_speedup(group, peer):.2f}**" for peer in peers]
+            ratios = [_mean_speedup(group, peer) for peer in peers]
             rows.append([f"**{title}**", "", *[""] * len(engines), *ratios, ""])
-    return _markdown(rows)
+    notes = [f"{result.model}: {note}." for result in results for note in result.notes]
+    return "\n\n".join([markdown(rows), *notes])
 
 
-def _mean_speedup(results: Sequence[Result], peer: str) -> float:
-    return statistics.geometric_mean(result.speedup_over(peer) for result in results)
+def _row(result: Result, engines: Sequence[str], peers: Sequence[str], peak: float) -> list[str]:
+    def speedup(peer: str) -> str:
+        if (ratio := result.speedup_over(peer)) is None:
+            return ""
+        return str(ratio) if peer == _FASTER else f"{ratio.median:.2f}"
+
+    timings, gflop = result.timings, result.gflop
+    return [
+        result.model,
+        f"{gflop:.2f}" if gflop else "",
+        *(milliseconds(timings[engine]) if engine in timings else "" for engine in engines),
+        *map(speedup, peers),
+        f"{gflop / timings[engines[0]].median / peak:.0%}" if gflop else "",
+    ]
 
 
-def _milliseconds(timing: Timing) -> str:
-    milliseconds = timing.median * 1e3
-    digits = f"{milliseconds:.0f}" if milliseconds >= 99.95 else f"{milliseconds:#.3g}"
+def _mean_speedup(results: Sequence[Result], peer: str) -> str:
+    ratios = [ratio.median for result in results if (ratio := result.speedup_over(peer))]
+    return f"**{statistics.geometric_mean(ratios):.2f}**" if ratios else ""
+
+
+def milliseconds(timing: Timing) -> str:
+    value = timing.median * 1e3
+    digits = f"{value:.0f}" if value >= 99.95 else f"{value:#.3g}"
     return f"{digits} ± {timing.spread:.0%}"
 
 
-def _markdown(rows: Sequence[Sequence[str]]) -> str:
+def markdown(rows: Sequence[Sequence[str]]) -> str:
     """The first row is the heading. The first column is set to the left, the rest to the right."""
+    rows = [[cell.replace("|", r"\|") for cell in row] for row in rows]
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
     padded = [[row[0].ljust(first), *map(str.rjust, row[1:], widths)] for row in rows]
     padded.insert(1, ["-" * first, *(":".rjust(width, "-") for width in widths)])

@@ -3,15 +3,28 @@
 import math
 import subprocess
 import sys
+import threading
 import types
 
 import numpy as np
 import pytest
 
-from bench import catalog, machine, race, reference_models, report
+from bench import (
+    cases,
+    catalog,
+    first_run,
+    machine,
+    ncnn_models,
+    race,
+    report,
+    speed,
+    startup,
+)
 from bench.accuracy import relative_error
-from bench.engines import ENGINES, RaceError
+from bench.engines import ENGINES, Engine, RaceError, common_shapes
+from bench.intervals import Estimate, estimate
 from model_checks import floats
+from pellucid.tools import example_models
 from scripts.sources import ROOT
 
 OUTPUTS = [floats(1, -4)]
@@ -45,7 +58,8 @@ def clock(monkeypatch):
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("models")
-    reference_models.write_all(folder)
+    for name in example_models.MODELS.keys() - {"demo_mobilenet_v1"}:
+        example_models.write(folder, name)
     return folder
 
 
@@ -83,7 +97,7 @@ def test_spinning_workers_do_not_slow_the_next_engine(clock):
         clock.sleep(0.04 if clock.now < clock.busy_until else 0.02)
         return OUTPUTS
 
-    timings = race.race({"spinner": spinner, "neighbour": neighbour}, OUTPUTS, 3, 0.1)
+    timings = race.race({"spinner": spinner, "neighbour": neighbour}, 3, 0.1)
     assert timings["spinner"].rounds == pytest.approx([0.01] * 3)
     assert timings["neighbour"].rounds == pytest.approx([0.02] * 3)
 
@@ -98,13 +112,16 @@ def test_engines_take_turns_to_begin(monkeypatch):
     turns = []
     monkeypatch.setattr(race, "take_turn", lambda run, seconds: turns.append(run) or 1)
     a, b, c = (lambda: OUTPUTS for _ in range(3))
-    race.race({"a": a, "b": b, "c": c}, OUTPUTS, 3, 1)
+    race.race({"a": a, "b": b, "c": c}, 3, 1)
     assert turns == [a, b, c, b, c, a, c, a, b]
 
 
-def test_a_wrong_engine_is_not_timed(clock):
-    with pytest.raises(RaceError, match=r"wrong is off by 0\.00025"):
-        race.race({"right": lambda: OUTPUTS, "wrong": lambda: [floats(1.001, -4)]}, OUTPUTS, 1, 1)
+def test_a_wrong_engine_is_not_timed(clock, folder):
+    case = cases.usual(catalog.MODELS["five_ops"], folder)
+    right = ENGINES["pellucid"].load(case.path, *case.calls, 1)()
+    wrong = Engine("Wrong", lambda: None, lambda *_: lambda feeds: [right[0] * 1.00025])
+    with pytest.raises(RaceError, match=r"Wrong is off by 0\.00025"):
+        speed.measure(case, [ENGINES["pellucid"], wrong], 1, 1, 1)
     assert clock.now == 0
 
 
@@ -113,7 +130,7 @@ def test_the_table():
         return report.Result(model, 1, {"A": race.Timing(ours), "B": race.Timing(theirs)})
 
     results = [
-        result("first", [0.008, 0.010, 0.012], [0.020]),
+        result("first", [0.008, 0.010, 0.012], [0.020] * 3),
         result("second", [0.25], [0.125]),
         result("subnormal_conv", [0.005], [0.135]),
     ]
@@ -126,6 +143,125 @@ def test_the_table():
         "| **Geometric mean**         |       |            |           | **3.00** |         |",
         "| **Without subnormal_conv** |       |            |           | **1.00** |         |",
     ]
+
+
+@pytest.mark.parametrize(
+    ("count", "interval"), [(1, None), (5, None), (6, (1, 6)), (9, (2, 8)), (100, (40, 61))]
+)
+def test_the_interval_is_the_sign_tests(count, interval):
+    assert estimate(range(count, 0, -1)) == Estimate((count + 1) / 2, interval)
+
+
+def test_what_slows_a_whole_round_cancels():
+    ours = [1, 5, 2, 9, 3, 4]
+    assert race.Timing(ours).speedup_over(race.Timing([2 * each for each in ours])) == Estimate(
+        2, (2, 2)
+    )
+
+
+def cells(table):
+    """By the row's first cell, and then by the column's heading."""
+    heading, _, *rows = (
+        [cell.strip(" *") for cell in line.split("|")[1:-1]]
+        for line in table.splitlines()
+        if line.startswith("|")
+    )
+    return {row[0]: dict(zip(heading, row, strict=True)) for row in rows}
+
+
+def test_the_ratio_to_the_faster_rival():
+    def result(model, **peers):
+        timings = {name: race.Timing(each) for name, each in {"Pellucid": [1] * 6, **peers}.items()}
+        return report.Result(model, 1, timings)
+
+    results = [
+        result("first", onnxruntime=[9] * 6, OpenVINO=[8] * 6),
+        result("second", onnxruntime=[2] * 5 + [5], OpenVINO=[1] + [3] * 5, ncnn=[0.5] * 6),
+        result("five_ops", onnxruntime=[50] * 6, OpenVINO=[60] * 6),
+    ]
+    rows = cells(report.table(results, 100))
+    assert {name: (row["vs the faster"], row["vs ncnn"]) for name, row in rows.items()} == {
+        "first": ("8.00 (8.00 to 8.00)", ""),
+        "second": ("2.00 (2.00 to 5.00)", "0.50"),
+        "five_ops": ("50.00 (50.00 to 50.00)", ""),
+        "Geometric mean": ("4.00", "0.50"),
+    }
+
+
+def test_only_the_changing_size_is_left_free():
+    *_, case = cases.at_other_shapes(catalog.MODELS["minilm_l6"], catalog.FOLDER)
+    assert len({feeds["input_ids"].shape for feeds in case.calls}) == len(case.calls) > 1
+    assert common_shapes(case.calls) == {"input_ids": [1, -1], "attention_mask": [1, -1]}
+    assert common_shapes([{"X": np.zeros((2, 3))}]) == {"X": [2, 3]}
+
+
+def test_every_call_of_a_case_is_checked_and_the_time_is_of_one(clock, folder):
+    model = catalog.MODELS["five_ops"]
+    calls = [model.feeds((size,)) for size in (3, 4, 5)]
+    case, sizes = cases.Case("three", model.path(folder), calls, calls_a_run=2), []
+
+    def engine(wrong_size):
+        def infer(feeds):
+            clock.sleep(0.01)
+            x = feeds["X"]
+            sizes.append(x.size)
+            return [abs(x) - (x + 1) * (x + 3) + (x.size == wrong_size)]
+
+        return Engine("Fake", lambda: None, lambda *_: infer)
+
+    result = speed.measure(case, [engine(None)], 1, 1, 0.1)
+    assert result.timings["Fake"].rounds == pytest.approx([0.01])
+    assert sizes[:12] == [3, 4, 5] * 4
+    with pytest.raises(RaceError, match="three: Fake is off by"):
+        speed.measure(case, [engine(4)], 1, 1, 0.1)
+
+
+def test_a_model_that_pnnx_cannot_convert_is_reported(clock, tmp_path, monkeypatch):
+    for name in example_models.MODELS.keys() - {"demo_mobilenet_v1"}:
+        example_models.write(tmp_path, name)
+    monkeypatch.setitem(sys.modules, "ncnn", types.ModuleType("ncnn"))
+    monkeypatch.setattr(race, "take_turn", lambda run, seconds: 1)
+    model = catalog.MODELS["subnormal_conv"]
+    case, engines = cases.usual(model, tmp_path), [ENGINES["pellucid"], ENGINES["ncnn"]]
+    with pytest.raises(RaceError, match="not yet converted"):
+        speed.measure(case, engines, 1, 1, 1)
+
+    pnnx = tmp_path / "pnnx"
+    pnnx.write_text("#!/bin/sh\necho unknown operator >&2\nexit 1\n")
+    pnnx.chmod(0o755)
+    assert not ncnn_models.convert(pnnx, case.path, model.shape)
+    assert ncnn_models.failure_log(case.path).read_text() == "unknown operator\n"
+    table = report.table([speed.measure(case, engines, 1, 1, 1)], 100)
+    assert "subnormal_conv: pnnx cannot convert it" in table
+
+
+def test_memory_is_the_fresh_processs_own(folder):
+    ballast = np.ones(300_000_000, np.uint8)
+    model = catalog.MODELS["five_ops"]
+    case = cases.Case("long", model.path(folder), [model.feeds((5_000_000,))])
+    costs = startup.in_fresh_process("pellucid", case, 1)
+    # The output alone has 20 MB.
+    assert 19 < costs["added"] < costs["peak"] < ballast.nbytes / 1e6
+
+
+def test_a_spinning_worker_counts_against_an_idle_session(monkeypatch):
+    def spin():
+        start = first_run.time.thread_time()
+        while first_run.time.thread_time() < start + 0.02:
+            pass
+
+    worker = threading.Thread(target=spin)
+    monkeypatch.setattr(first_run.time, "sleep", lambda _: (worker.start(), worker.join()))
+    assert first_run.processor_seconds_asleep(1) >= 0.02
+
+
+def test_the_startup_table():
+    def rounds(*seconds):
+        return [{"seconds": each, "peak": 1000 * each, "added": 100 * each} for each in seconds]
+
+    table = startup.table([("net", {"A": rounds(0.1, 0.2, 0.9), "B": rounds(0.3, 0.6, 0.3)})])
+    row = cells(table)["net"]
+    assert (row["vs B"], row["A MB"], row["B MB"]) == ("3.00", "200 (+20)", "300 (+30)")
 
 
 def test_arithmetic_is_counted_by_the_direct_method(folder):
@@ -150,9 +286,37 @@ def test_a_short_race(folder):
         assert part in result.stdout
 
 
+BRIEFLY = "--engines pellucid onnxruntime --threads 1 --rounds 1 --seconds 0.01"
+
+
+def test_a_race_at_other_shapes(folder):
+    choices = f"--suite shapes --models attention_cnn {BRIEFLY}"
+    result = run_bench("--folder", folder, *choices.split())
+    assert result.returncode == 0, result.stderr
+    assert list(cells(result.stdout)) == ["attention_cnn 1x3x75x101"]
+
+
+@pytest.mark.parametrize(("suite", "part"), [("speed", "vs the faster"), ("startup", "idle")])
+def test_a_race_of_any_file(suite, part, folder, tmp_path):
+    path = tmp_path / "mine.v2.onnx"
+    path.write_bytes((folder / "five_ops.onnx").read_bytes())
+    arguments = ["--files", path, "--suite", suite, *BRIEFLY.split()]
+    assert "mine.v2.npz" in run_bench(*arguments).stderr
+    np.savez(tmp_path / "mine.v2.npz", X=floats(1, 2, 3))
+    result = run_bench(*arguments)
+    assert result.returncode == 0, result.stderr
+    assert "| mine.v2 |" in result.stdout
+    assert part in result.stdout
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
-    [("--models resnet18", "lacks resnet18.onnx"), ("--threads 0", "positive")],
+    [
+        ("--models resnet18", "lacks resnet18.onnx"),
+        ("--threads 0", "positive"),
+        ("--suite shapes --models five_ops", "no case of five_ops"),
+        ("--suite shapes --engines pellucid ncnn", "ncnn races only"),
+    ],
 )
 def test_wrong_arguments(arguments, message, folder):
     result = run_bench("--folder", folder, *arguments.split())

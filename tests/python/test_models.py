@@ -1,13 +1,17 @@
 """Whole models against onnxruntime."""
 
+import json
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 import pellucid
-from bench import catalog, demo_model, reference_models
+from bench import catalog
 from bench.accuracy import TOLERANCE, relative_error
-from bench.builder import save
+from bench.cases import of_file
 from bench.engines import ENGINES
+from pellucid.tools import example_models
 
 # Batch 3, and sizes that are unequal and no multiple of a tile.
 OTHER_SHAPES = {
@@ -40,8 +44,8 @@ def cases(names):
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("models")
-    reference_models.write_all(folder)
-    save(demo_model.mobilenet_v1(), folder / "demo.onnx")
+    for name in example_models.MODELS:
+        example_models.write(folder, name)
     return folder
 
 
@@ -70,6 +74,48 @@ def test_every_attention_is_fused(name, layers, free):
     assert (fusion.rewrites, fusion.node_changes["Softmax"]) == (layers, -layers)
 
 
+@pytest.mark.benchmark_models
+@pytest.mark.parametrize("model", catalog.NINE, ids=lambda model: model.name)
+def test_the_thread_count_changes_no_bit(model):
+    def bits(threads):
+        outputs = ENGINES["pellucid"].load(model.path(), model.feeds(), threads)()
+        return np.concatenate([output.ravel().view(np.uint32) for output in outputs])
+
+    alone = bits(1)
+    for threads in (2, 3):
+        np.testing.assert_array_equal(bits(threads), alone, f"{threads} threads")
+
+
+def values_copied_to_another_layout(session, feeds):
+    session.run(None, feeds)
+    events = json.loads(Path(session.end_profiling()).read_text(encoding="utf-8"))
+    steps = [event for event in events if event["cat"] == "Node"]
+    assert steps
+    return {
+        step["name"].removesuffix("_layout_kernel_time")
+        for step in steps
+        if step["args"]["op_name"] == "LayoutCopy"
+    }
+
+
+@pytest.mark.benchmark_models
+@pytest.mark.parametrize("model", catalog.NINE, ids=lambda model: model.name)
+def test_only_inputs_and_outputs_are_copied_to_another_layout(model, tmp_path):
+    options = pellucid.SessionOptions()
+    options.enable_profiling = True
+    options.profile_file_prefix = str(tmp_path / "trace")
+    session = pellucid.InferenceSession(model.path(), options)
+    edges = {value.name for value in (*session.get_inputs(), *session.get_outputs())}
+    assert values_copied_to_another_layout(session, model.feeds()) - edges == set()
+
+
+@pytest.mark.trained_models
+@pytest.mark.parametrize("name", ["resnet50", "minilm_l6"])
+def test_trained_model(name):
+    case = of_file(catalog.TRAINED_FOLDER / f"{name}.onnx")
+    check(case.path, *case.calls)
+
+
 @pytest.mark.parametrize(("model", "shape"), cases(["attention_cnn", "subnormal_conv"]))
 def test_reference_model(model, shape, folder):
     check(model.path(folder, free=shape is not None), model.feeds(shape))
@@ -84,13 +130,13 @@ def test_five_ops(length, folder):
 
 
 def test_demo_model(folder):
-    check(folder / "demo.onnx", catalog.MODELS["mobilenet_v1"].feeds())
+    check(folder / "demo_mobilenet_v1.onnx", catalog.MODELS["mobilenet_v1"].feeds())
 
 
 def test_the_demo_models_output_depends_on_its_input(folder):
     images = np.random.default_rng(1).standard_normal((2, 1, 3, 224, 224), dtype=np.float32)
     first, second = (
-        ENGINES["onnxruntime"].load(folder / "demo.onnx", {"input": image}, 1)()[0]
+        ENGINES["onnxruntime"].load(folder / "demo_mobilenet_v1.onnx", {"input": image}, 1)()[0]
         for image in images
     )
     assert 0.1 < first.std() < 10
@@ -98,4 +144,7 @@ def test_the_demo_models_output_depends_on_its_input(folder):
 
 
 def test_the_demo_model_is_the_same_every_time(folder):
-    assert demo_model.mobilenet_v1().SerializeToString() == (folder / "demo.onnx").read_bytes()
+    assert (
+        example_models.mobilenet_v1().SerializeToString()
+        == (folder / "demo_mobilenet_v1.onnx").read_bytes()
+    )

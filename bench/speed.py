@@ -1,0 +1,70 @@
+"""The time of a run, once a model is loaded."""
+
+import functools
+import itertools
+import sys
+from collections.abc import Sequence
+
+import numpy as np
+
+from bench import machine, report
+from bench.cases import Case
+from bench.engines import ENGINES, AbsentError, Engine, Infer, RaceError, Run
+from bench.race import Timing, check, race
+
+
+def _run_of(infer: Infer, case: Case) -> Run:
+    if len(case.calls) == 1:
+        return functools.partial(infer, case.calls[0])
+    calls = itertools.cycle(case.calls)
+    return lambda: [infer(feeds) for feeds in itertools.islice(calls, case.calls_a_run)][-1]
+
+
+def measure(
+    case: Case, engines: Sequence[Engine], threads: int, rounds: int, turn_seconds: float
+) -> report.Result:
+    try:
+        return _measure(case, engines, threads, rounds, turn_seconds)
+    except RaceError as error:
+        raise RaceError(f"{case.name}: {error}") from error
+
+
+def _measure(
+    case: Case, engines: Sequence[Engine], threads: int, rounds: int, turn_seconds: float
+) -> report.Result:
+    expected = list(map(ENGINES["onnxruntime"].open(case.path, case.calls, 1), case.calls))
+    notes = [] if any(map(np.any, expected[0])) else ["its outputs are zero and prove little"]
+    runs = {}
+    for engine in engines:
+        try:
+            infer = engine.open(case.path, case.calls, threads)
+        except AbsentError as reason:
+            notes += reason.args
+            continue
+        for feeds, outputs in zip(case.calls, expected, strict=True):
+            check(engine.title, infer(feeds), outputs)
+        runs[engine.title] = _run_of(infer, case)
+    timings = {
+        name: Timing([seconds / case.calls_a_run for seconds in timing.rounds])
+        for name, timing in race(runs, rounds, turn_seconds).items()
+    }
+    times = ", ".join(f"{name} {timing.median * 1e3:.4g} ms" for name, timing in timings.items())
+    print(f"{case.name}: {times}", file=sys.stderr)
+    gflop = machine.gflop_of(case.path, case.calls[0]) if len(case.calls) == 1 else None
+    return report.Result(case.name, gflop, timings, notes)
+
+
+def print_races(
+    cases: Sequence[Case],
+    engines: Sequence[Engine],
+    thread_counts: Sequence[int],
+    rounds: int,
+    turn_seconds: float,
+) -> None:
+    print(report.legend(engines[0].title, rounds, turn_seconds), flush=True)
+    for threads in thread_counts:
+        peak = machine.peak_gflops(threads)
+        results = [measure(case, engines, threads, rounds, turn_seconds) for case in cases]
+        peak = max(peak, machine.peak_gflops(threads))
+        print(f"\n{report.threads_title(threads)}, peak {peak:.0f} GFLOP/s:\n")
+        print(report.table(results, peak), flush=True)
