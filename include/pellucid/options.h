@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -29,6 +31,10 @@ struct SessionOptions {
   /// Has runs treat subnormal floats as zero, which some processors do far faster. Either way,
   /// each thread's own floating-point mode is set aside for the run and restored after it.
   bool flush_subnormals = false;
+  /// Sizes for the inputs' free dimensions, by name ("batch") and by denotation ("DATA_BATCH").
+  /// An entry that matches no dimension is ignored.
+  std::map<std::string, int64_t> dimensions_by_name;
+  std::map<std::string, int64_t> dimensions_by_denotation;
 };
 
 }  // namespace pellucid

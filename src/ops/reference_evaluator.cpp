@@ -3,6 +3,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "core/checkpoint.h"
 #include "core/fail.h"
 #include "core/shape.h"
 #include "ops/evaluate.h"
@@ -44,6 +45,7 @@ class Scope {
     }
     const std::vector<std::vector<std::string>> finished = last_uses(graph);
     for (size_t i = 0; i < graph.nodes.size(); ++i) {
+      Checkpoint().pass();
       run(graph.nodes[i]);
       for (const std::string& name : finished[i]) values_.erase(name);
     }

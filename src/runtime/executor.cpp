@@ -4,6 +4,7 @@
 #include <deque>
 #include <numeric>
 
+#include "core/checkpoint.h"
 #include "core/fail.h"
 #include "ops/evaluate.h"
 #include "runtime/observed_run.h"
@@ -131,8 +132,13 @@ PlanStart Executor::first_start(std::span<const Tensor* const> arguments,
 void Executor::run_steps(const CachedPlan& cached, const Frame& frame, Watch watch) const {
   const Plan& plan = cached.plan();
   if (watch.observer != nullptr) return run_observed(plan, frame, *watch.observer);
+  const Checkpoint checkpoint;
+  const auto perform = [&](const Action& action) {
+    checkpoint.pass();
+    action(frame);
+  };
   if (watch.record == nullptr) {
-    for (const Action& action : plan.actions) action(frame);
+    for (const Action& action : plan.actions) perform(action);
     return;
   }
   const StepTable& table =
@@ -144,7 +150,7 @@ void Executor::run_steps(const CachedPlan& cached, const Frame& frame, Watch wat
   size_t action = 0;
   Tick start = now();
   for (size_t i = 0; i < plan.steps.size(); ++i) {
-    while (action < plan.steps[i].actions_end) plan.actions[action++](frame);
+    while (action < plan.steps[i].actions_end) perform(plan.actions[action++]);
     const Tick end = now();
     watch.record->spans[first + i] = {&table[i], start, end, watch.depth};
     start = end;
@@ -176,6 +182,7 @@ std::vector<Tensor> Executor::run_awaited(const PlanStart& resume, std::span<con
 }
 
 std::vector<Tensor> Executor::run_node(const Node& node, Scope& scope, Watch watch) {
+  Checkpoint().pass();
   if (node.is("If")) return run_if(node, scope, watch);
   if (!node.is_fused()) return evaluate_node(node, Inputs<Tensor>(look_up(node.inputs, scope)));
 

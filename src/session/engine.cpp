@@ -9,6 +9,7 @@
 #include "core/system.h"
 #include "cpu/cpu_backend.h"
 #include "formats/onnx_reader.h"
+#include "graph/fix_dimensions.h"
 #include "graph/select_outputs.h"
 #include "ops/reference_evaluator.h"
 #include "ops/registry.h"
@@ -58,8 +59,9 @@ struct Engine::State {
     backend = make_cpu_backend();
     in_model([&] {
       flatten(model);
+      fix_dimensions(model.graph, options.dimensions_by_name, options.dimensions_by_denotation);
       require_supported(model.graph);
-      source = model.graph;
+      source = model;
       end_stage("inline and check");
       pass_reports = optimize_model(model, options).passes;
       end_pass_stages();
@@ -107,8 +109,8 @@ struct Engine::State {
     const std::vector<std::string> outputs = sorted_set(names);
     const std::shared_ptr<const Program> found = probes.find(outputs, [&] {
       const FloatModeScope scope(FloatMode::ieee());
-      signature.require_values(source, names);
-      Graph graph = select_outputs(source, outputs);
+      signature.require_values(source.graph, names);
+      Graph graph = select_outputs(source.graph, outputs);
       optimize(graph, OptimizerOptions{options.optimization, options.disabled_passes});
       return program_of(std::move(graph));
     });
@@ -126,10 +128,10 @@ struct Engine::State {
     const FloatModeScope scope(float_mode);
     return in_model([&] {
       signature.bind(feeds);
-      signature.require_values(source, names);
-      std::vector<Tensor> results = names.empty()
-                                        ? evaluate_graph(source, feeds)
-                                        : evaluate_graph(select_outputs(source, names), feeds);
+      signature.require_values(source.graph, names);
+      std::vector<Tensor> results =
+          names.empty() ? evaluate_graph(source.graph, feeds)
+                        : evaluate_graph(select_outputs(source.graph, names), feeds);
       for (Tensor& result : results) result = result.clone();
       return results;
     });
@@ -157,7 +159,7 @@ struct Engine::State {
   std::vector<PassReport> pass_reports;
   std::shared_ptr<const Backend> backend;
   /// Shares with the program every weight that no pass has changed.
-  Graph source;
+  Model source;
   Signature signature;
   std::unique_ptr<Program> program;
   mutable Probes probes;
@@ -190,7 +192,9 @@ const Graph& Engine::graph() const { return state_->program->graph(); }
 
 const Program& Engine::program() const { return *state_->program; }
 
-const Graph& Engine::source_graph() const { return state_->source; }
+const Model& Engine::source_model() const { return state_->source; }
+
+const Graph& Engine::source_graph() const { return state_->source.graph; }
 
 const std::vector<LoadStage>& Engine::load_stages() const { return state_->load_stages; }
 
@@ -219,5 +223,7 @@ std::shared_ptr<Profiler> Engine::start_profiling() { return state_->recorder.st
 void Engine::start_trace() { state_->recorder.start_trace(state_->options.profile_file_prefix); }
 
 std::string Engine::end_profiling() { return state_->recorder.finish(); }
+
+int64_t Engine::profiling_start_time() const { return state_->recorder.start_time(); }
 
 }  // namespace pellucid

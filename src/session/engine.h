@@ -16,6 +16,7 @@ class FloatMode;
 class Profiler;
 class Program;
 struct Graph;
+struct Model;
 struct PassReport;
 
 /// "0.1.0".
@@ -48,7 +49,8 @@ class Engine {
   /// The graph that runs: the model's, optimized.
   const Graph& graph() const;
   const Program& program() const;
-  /// The model's graph with its functions inlined, and otherwise untouched.
+  /// The model with its functions inlined and the options' dimensions fixed, otherwise untouched.
+  const Model& source_model() const;
   const Graph& source_graph() const;
   /// In order. They add up to the time of loading.
   const std::vector<LoadStage>& load_stages() const;
@@ -67,6 +69,8 @@ class Engine {
   void start_trace();
   /// See Session::end_profiling().
   std::string end_profiling();
+  /// The moment from which the trace counts, in nanoseconds since 1970; 0 while profiling is off.
+  int64_t profiling_start_time() const;
 
  private:
   struct State;

@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <utility>
 
+#include "core/system.h"
 #include "profile/trace_file.h"
 
 namespace pellucid {
@@ -30,6 +31,12 @@ Recorder::~Recorder() {
 void Recorder::reserve_trace(const std::string& prefix) {
   trace_name_ = reserve_trace_file(prefix);
   trace_path_ = absolute_path(trace_name_);
+  prefix_ = prefix;
+  owner_ = system::process_id();
+}
+
+bool Recorder::has_parents_trace() const {
+  return !trace_path_.empty() && owner_ != system::process_id();
 }
 
 void Recorder::end_phase(std::string name) {
@@ -58,15 +65,24 @@ void Recorder::start_trace(const std::string& prefix) {
   is_on_ = true;
 }
 
-std::shared_ptr<Profiler> Recorder::profiler() const {
+std::shared_ptr<Profiler> Recorder::profiler() {
   if (!is_on_) return nullptr;
   const std::scoped_lock lock(mutex_);
+  if (has_parents_trace()) {
+    reserve_trace(prefix_);
+    profiler_ = new_profiler();
+  }
   return profiler_;
+}
+
+int64_t Recorder::start_time() const {
+  return is_on_ ? origin_date_.time_since_epoch() / std::chrono::nanoseconds(1) : 0;
 }
 
 std::string Recorder::finish() {
   std::unique_lock lock(mutex_);
   is_on_ = false;
+  if (has_parents_trace()) trace_path_.clear();
   const std::shared_ptr<Profiler> profiler = std::exchange(profiler_, nullptr);
   const std::string name = std::exchange(trace_name_, "");
   const std::string path = std::exchange(trace_path_, "");

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
+#include <cstdint>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -11,7 +13,8 @@
 namespace pellucid {
 
 /// A session's profiling: whether it is on, and the file that it ends in. Once the session is
-/// loaded, any thread may call it.
+/// loaded, any thread may call it. A forked child that runs leaves its parent's trace alone and
+/// begins one of its own.
 class Recorder {
  public:
   Recorder() = default;
@@ -30,20 +33,27 @@ class Recorder {
   /// Reserves a file and starts, unless a trace is being recorded already.
   void start_trace(const std::string& prefix);
   /// Null while profiling is off.
-  std::shared_ptr<Profiler> profiler() const;
+  std::shared_ptr<Profiler> profiler();
+  /// See Engine::profiling_start_time().
+  int64_t start_time() const;
   /// Stops, writes the trace if a file is reserved, and returns its path or "".
   std::string finish();
 
  private:
   std::shared_ptr<Profiler> new_profiler() const;
+  bool has_parents_trace() const;
 
   Tick origin_ = now();
+  std::chrono::system_clock::time_point origin_date_ = std::chrono::system_clock::now();
   std::vector<Phase> phases_;
 
   /// Spares unprofiled runs the lock.
   std::atomic<bool> is_on_ = false;
-  mutable std::mutex mutex_;
+  std::mutex mutex_;
   std::shared_ptr<Profiler> profiler_;
+  std::string prefix_;
+  /// The process that reserved the file.
+  int64_t owner_ = 0;
   std::string trace_name_;
   /// Absolute, since the working directory may change before the trace is written.
   std::string trace_path_;
