@@ -80,6 +80,13 @@ nb::object dense_array(nb::handle value, PyArray_Descr* dtype) {
   return owned(PyArray_CheckFromAny(value.ptr(), dtype, 0, 0, kDense, nullptr));
 }
 
+/// NumPy by itself would take an object that offers only DLPack for a scalar.
+nb::object unwrap_dlpack(nb::handle value) {
+  if (nb::hasattr(value, "__array__") || !nb::hasattr(value, "__dlpack__"))
+    return nb::borrow(value);
+  return nb::module_::import_("numpy").attr("from_dlpack")(value);
+}
+
 }  // namespace
 
 void import_numpy() {
@@ -96,7 +103,7 @@ nb::object to_dense_array(nb::handle value, ElementType type) {
   // This test includes the byte order.
   if (PyArray_Check(value.ptr()) && PyArray_ISCARRAY_RO(as_array(value))) return nb::borrow(value);
   try {
-    nb::object array = dense_array(value, nullptr);
+    nb::object array = dense_array(unwrap_dlpack(value), nullptr);
     if (type == ElementType::kUndefined) return array;
     const bool has_fractions =
         PyArray_ISFLOAT(as_array(array)) && PyArray_SIZE(as_array(array)) > 0;

@@ -20,13 +20,18 @@ const char* class_name(ErrorKind kind) {
     case ErrorKind::kInvalidGraph:
       return "InvalidGraph";
     case ErrorKind::kUnsupported:
-      return "NotImplemented";
+      return "Unsupported";
     case ErrorKind::kRuntime:
       return "RuntimeException";
     case ErrorKind::kIo:
       break;
   }
   return "Fail";
+}
+
+void set_error(const char* name, const std::exception& error) {
+  const nb::object type = nb::module_::import_("pellucid.errors").attr(name);
+  PyErr_SetObject(type.ptr(), to_text(error.what()).ptr());
 }
 
 }  // namespace
@@ -42,9 +47,9 @@ void translate_errors() {
     try {
       std::rethrow_exception(thrown);
     } catch (const Error& error) {
-      const nb::object type =
-          nb::module_::import_("pellucid.errors").attr(class_name(error.kind()));
-      PyErr_SetObject(type.ptr(), to_text(error.what()).ptr());
+      set_error(class_name(error.kind()), error);
+    } catch (const Terminated& error) {
+      set_error("Fail", error);
     }
   });
 }

@@ -1,6 +1,7 @@
 // pellucid._native, whose signatures are in _native.pyi.
 
 #include <algorithm>
+#include <limits>
 #include <map>
 #include <memory>
 #include <string>
@@ -8,17 +9,23 @@
 #include <vector>
 
 #include <nanobind/nanobind.h>
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/unique_ptr.h>
 #include <nanobind/stl/vector.h>
 
 #include "bindings/arrays.h"
+#include "bindings/engine_call.h"
 #include "bindings/errors.h"
 #include "bindings/optimizer.h"
+#include "bindings/tools.h"
 #include "core/element_types.h"
 #include "core/fail.h"
 #include "cpu/cpu_backend.h"
+#include "formats/onnx_encoder.h"
 #include "formats/onnx_reader.h"
+#include "graph/fix_dimensions.h"
+#include "graph/outline_functions.h"
 #include "ops/registry.h"
 #include "profile/profiler.h"
 #include "session/engine.h"
@@ -89,7 +96,8 @@ BorrowedFeeds borrow_feeds(const Engine& engine, nb::handle mapping) {
 }
 
 template <auto kRun>
-nb::list run(const Engine& engine, nb::handle output_names, nb::handle mapping) {
+nb::list run(const Engine& engine, nb::handle output_names, nb::handle mapping,
+             const StopFlag* stop = nullptr) {
   std::vector<std::string> names;
   if (!output_names.is_none() && !nb::try_cast(output_names, names)) {
     throw nb::type_error("output_names must be None or a list of str");
@@ -97,7 +105,7 @@ nb::list run(const Engine& engine, nb::handle output_names, nb::handle mapping) 
   const BorrowedFeeds feeds = borrow_feeds(engine, mapping);
   std::vector<Tensor> results;
   try {
-    const nb::gil_scoped_release unlocked;
+    const EngineCall call(stop);
     results = (engine.*kRun)(feeds.tensors, names);
   } catch (const Error& error) {
     // onnxruntime sets a missing input apart from other wrong arguments.
@@ -112,20 +120,41 @@ nb::list run(const Engine& engine, nb::handle output_names, nb::handle mapping) 
 
 std::unique_ptr<Engine> from_file(const nb::bytes& path, const SessionOptions& options) {
   const std::string name = to_path(path);
-  const nb::gil_scoped_release unlocked;
+  const EngineCall call;
   return std::make_unique<Engine>(name, options);
 }
 
 std::unique_ptr<Engine> from_bytes(const nb::bytes& model, const SessionOptions& options) {
   const std::span bytes(static_cast<const std::byte*>(model.data()), model.size());
-  const nb::gil_scoped_release unlocked;
+  const EngineCall call;
   return std::make_unique<Engine>(bytes, options);
+}
+
+/// One message that holds all weights, external ones too.
+nb::bytes serialize_source(const Engine& engine) {
+  const Model plain = outline_functions(engine.source_model());
+  const Rope model = onnx::encode_model(plain).model;
+  PyObject* bytes = PyBytes_FromStringAndSize(nullptr, static_cast<Py_ssize_t>(model.size()));
+  if (bytes == nullptr) throw nb::python_error();
+  auto result = nb::steal<nb::bytes>(bytes);
+  char* end = PyBytes_AsString(bytes);
+  model.write([&](std::string_view piece) { end = std::ranges::copy(piece, end).out; });
+  return result;
+}
+
+nb::tuple describe_model(const Engine& engine) {
+  const Model& model = engine.source_model();
+  const nb::dict entries;
+  for (const auto& [key, value] : model.metadata) entries[to_text(key)] = to_text(value);
+  return nb::make_tuple(to_text(model.producer_name), to_text(model.graph.name),
+                        to_text(model.graph.doc), to_text(model.domain), to_text(model.doc),
+                        model.version.value_or(std::numeric_limits<int64_t>::max()), entries);
 }
 
 nb::tuple optimize_from_file(const nb::bytes& path, const SessionOptions& options) {
   const std::string name = to_path(path);
   return to_tuple([&] {
-    const nb::gil_scoped_release unlocked;
+    const EngineCall call;
     return optimize_file(name, options);
   }());
 }
@@ -133,7 +162,7 @@ nb::tuple optimize_from_file(const nb::bytes& path, const SessionOptions& option
 nb::tuple optimize_from_bytes(const nb::bytes& content, const SessionOptions& options) {
   const std::span bytes(static_cast<const std::byte*>(content.data()), content.size());
   return to_tuple([&] {
-    const nb::gil_scoped_release unlocked;
+    const EngineCall call;
     Model model = read_onnx(bytes, options.external_data_folder);
     flatten(model);
     return optimize_model(model, options);
@@ -165,14 +194,22 @@ void bind_options(nb::module_& module) {
           "__init__",
           [](SessionOptions* self, OptimizationLevel optimization,
              std::vector<std::string> disabled, const nb::bytes& saved, int threads, bool profiling,
-             const nb::bytes& prefix, const nb::bytes& folder, bool flush) {
+             const nb::bytes& prefix, const nb::bytes& folder, bool flush, DimensionSizes by_name,
+             DimensionSizes by_denotation) {
             std::construct_at(
                 self, SessionOptions{optimization, std::move(disabled), to_path(saved), threads,
-                                     profiling, to_path(prefix), to_path(folder), flush});
+                                     profiling, to_path(prefix), to_path(folder), flush,
+                                     std::move(by_name), std::move(by_denotation)});
           },
           nb::arg("optimization"), nb::arg("disabled_passes"), nb::arg("optimized_model_path"),
           nb::arg("threads"), nb::arg("enable_profiling"), nb::arg("profile_file_prefix"),
-          nb::arg("external_data_folder"), nb::arg("flush_subnormals"));
+          nb::arg("external_data_folder"), nb::arg("flush_subnormals"),
+          nb::arg("dimensions_by_name"), nb::arg("dimensions_by_denotation"));
+  nb::class_<StopFlag>(module, "StopFlag")
+      .def(nb::init<>())
+      .def_prop_rw(
+          "is_set", [](const StopFlag& flag) { return flag.is_set.load(); },
+          [](StopFlag& flag, bool value) { flag.is_set = value; });
 }
 
 void bind_engine(nb::module_& module) {
@@ -183,9 +220,13 @@ void bind_engine(nb::module_& module) {
       .def("optional_inputs",
            [](const Engine& engine) { return describe(engine.optional_inputs()); })
       .def("outputs", [](const Engine& engine) { return describe(engine.outputs()); })
-      .def("run", &run<&Engine::run>, nb::arg("output_names").none(), nb::arg("feeds"))
+      .def("run", &run<&Engine::run>, nb::arg("output_names").none(), nb::arg("feeds"),
+           nb::arg("stop") = nb::none())
       .def("run_reference", &run<&Engine::run_reference>, nb::arg("output_names").none(),
-           nb::arg("feeds"))
+           nb::arg("feeds"), nb::arg("stop") = nb::none())
+      .def("metadata", &describe_model)
+      .def("serialize_source", &serialize_source)
+      .def("profiling_start_time", &Engine::profiling_start_time)
       .def("start_profiling", &Engine::start_trace)
       .def("end_profiling", [](Engine& engine) {
         const std::string path = engine.end_profiling();
@@ -216,7 +257,9 @@ NB_MODULE(_native, module) {
   nanobind::set_leak_warnings(false);
   pellucid::python::import_numpy();
   pellucid::python::translate_errors();
+  pellucid::python::EngineCall::guard_forks();
   pellucid::python::bind_options(module);
   pellucid::python::bind_engine(module);
   pellucid::python::bind_functions(module);
+  pellucid::python::bind_tools(module);
 }

@@ -1,25 +1,61 @@
 """Runs ONNX models, with the interface of onnxruntime: `import pellucid as ort`."""
 
-from pellucid import _native, errors
+from pellucid import _native, capi, datasets, errors
+from pellucid._analysis import doctor, profile
+from pellucid._ignored import (
+    disable_telemetry_events,
+    enable_telemetry_events,
+    preload_dlls,
+    set_default_logger_severity,
+    set_default_logger_verbosity,
+    set_seed,
+)
+from pellucid._io_binding import IOBinding
 from pellucid._optimizer import NearMiss, OptimizationReport, PassReport, optimize_model
-from pellucid._options import ExecutionMode, GraphOptimizationLevel, SessionOptions
-from pellucid._providers import get_available_providers
+from pellucid._options import (
+    ExecutionMode,
+    ExecutionOrder,
+    GraphOptimizationLevel,
+    RunOptions,
+    SessionOptions,
+)
+from pellucid._providers import get_all_providers, get_available_providers, get_device
 from pellucid._reference import ReferenceEvaluator
-from pellucid._session import InferenceSession, NodeArg
+from pellucid._replace import replace_onnxruntime
+from pellucid._session import InferenceSession, ModelMetadata, NodeArg
+from pellucid._values import OrtValue
 
 __version__: str = _native.version()
 
 __all__ = [
     "ExecutionMode",
+    "ExecutionOrder",
     "GraphOptimizationLevel",
+    "IOBinding",
     "InferenceSession",
+    "ModelMetadata",
     "NearMiss",
     "NodeArg",
     "OptimizationReport",
+    "OrtValue",
     "PassReport",
     "ReferenceEvaluator",
+    "RunOptions",
     "SessionOptions",
+    "capi",
+    "datasets",
+    "disable_telemetry_events",
+    "doctor",
+    "enable_telemetry_events",
     "errors",
+    "get_all_providers",
     "get_available_providers",
+    "get_device",
     "optimize_model",
+    "preload_dlls",
+    "profile",
+    "replace_onnxruntime",
+    "set_default_logger_severity",
+    "set_default_logger_verbosity",
+    "set_seed",
 ]

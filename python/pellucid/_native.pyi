@@ -25,7 +25,12 @@ class Options:
         profile_file_prefix: bytes,
         external_data_folder: bytes,
         flush_subnormals: bool,
+        dimensions_by_name: Mapping[str, int],
+        dimensions_by_denotation: Mapping[str, int],
     ) -> None: ...
+
+class StopFlag:
+    is_set: bool
 
 class Engine:
     @staticmethod
@@ -36,11 +41,20 @@ class Engine:
     def optional_inputs(self) -> list[_ValueInfo]: ...
     def outputs(self) -> list[_ValueInfo]: ...
     def run(
-        self, output_names: Sequence[str] | None, feeds: Mapping[str, ArrayLike]
+        self,
+        output_names: Sequence[str] | None,
+        feeds: Mapping[str, object],
+        stop: StopFlag | None = None,
     ) -> list[NDArray[Any]]: ...
     def run_reference(
-        self, output_names: Sequence[str] | None, feeds: Mapping[str, ArrayLike]
+        self,
+        output_names: Sequence[str] | None,
+        feeds: Mapping[str, object],
+        stop: StopFlag | None = None,
     ) -> list[NDArray[Any]]: ...
+    def metadata(self) -> tuple[str, str, str, str, str, int, dict[str, str]]: ...
+    def serialize_source(self) -> bytes: ...
+    def profiling_start_time(self) -> int: ...
     def start_profiling(self) -> None: ...
     def end_profiling(self) -> bytes: ...
 

@@ -1,6 +1,8 @@
-"""The settings of a session."""
+"""The settings of a session and of a run."""
 
+import copy
 import enum
+import operator
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -29,6 +31,14 @@ class ExecutionMode(enum.IntEnum):
     ORT_PARALLEL = 1
 
 
+class ExecutionOrder(enum.IntEnum):
+    """Accepted for compatibility: the planner orders the steps."""
+
+    DEFAULT = 0
+    PRIORITY_BASED = 1
+    MEMORY_EFFICIENT = 2
+
+
 _NATIVE_LEVELS = {
     GraphOptimizationLevel.ORT_DISABLE_ALL: _native.OptimizationLevel.NONE,
     GraphOptimizationLevel.ORT_ENABLE_BASIC: _native.OptimizationLevel.BASIC,
@@ -43,6 +53,18 @@ def _names(names: Iterable[str], setting: str) -> list[str]:
     if isinstance(names, str) or not all(isinstance(name, str) for name in listed):
         raise TypeError(f"{setting} is a list of str, not {names!r}")
     return listed
+
+
+def _put_entry(entries: dict[str, str], key: str, value: str) -> None:
+    if not isinstance(key, str) or not isinstance(value, str):
+        raise TypeError(f"the key and the value of an entry are str, not {key!r} and {value!r}")
+    entries[key] = value
+
+
+def _get_entry(entries: dict[str, str], key: str) -> str:
+    if key not in entries:
+        raise RuntimeError(f"there is no entry {key!r}")
+    return entries[key]
 
 
 # With slots, a misspelt setting is an error instead of being ignored.
@@ -60,7 +82,9 @@ class SessionOptions:
 
     # These have no effect.
     execution_mode: ExecutionMode = ExecutionMode.ORT_SEQUENTIAL
+    execution_order: ExecutionOrder = ExecutionOrder.DEFAULT
     inter_op_num_threads: int = 0
+    use_per_session_threads: bool = True
     use_deterministic_compute: bool = False
     enable_cpu_mem_arena: bool = True
     enable_mem_pattern: bool = True
@@ -70,14 +94,36 @@ class SessionOptions:
     log_verbosity_level: int = 0
 
     _entries: dict[str, str] = field(default_factory=dict, init=False, repr=False)
+    _dimensions_by_name: dict[str, int] = field(default_factory=dict, init=False, repr=False)
+    _dimensions_by_denotation: dict[str, int] = field(default_factory=dict, init=False, repr=False)
 
     def add_session_config_entry(self, key: str, value: str) -> None:
         """Accepts any key. Those for external data and for subnormals have an effect."""
-        self._entries[key] = value
+        _put_entry(self._entries, key, value)
 
-    def _to_native(self, disabled_optimizers: Iterable[str] = ()) -> _native.Options:
+    def get_session_config_entry(self, key: str) -> str:
+        return _get_entry(self._entries, key)
+
+    def add_free_dimension_override_by_name(self, name: str, size: int, /) -> None:
+        """Fixes the inputs' dimensions of this name, such as "batch"."""
+        self._dimensions_by_name[name] = operator.index(size)
+
+    def add_free_dimension_override_by_denotation(self, denotation: str, size: int, /) -> None:
+        """Fixes the inputs' dimensions of this denotation, such as "DATA_BATCH"."""
+        self._dimensions_by_denotation[denotation] = operator.index(size)
+
+    def register_custom_ops_library(self, path: str, /) -> None:
+        """Loads nothing: a model that needs one of the library's operators is refused."""
+
+    def _settled(self, disabled_optimizers: Iterable[str] = ()) -> "SessionOptions":
+        """A copy that later changes do not reach, with all the passes to leave out in a list."""
         # Code written for onnxruntime names that engine's passes, so here any name is welcome.
         ours = set(_names(disabled_optimizers, "disabled_optimizers")) & set(_native.pass_names())
+        settled = copy.copy(self)
+        settled.disabled_passes = [*_names(self.disabled_passes, "disabled_passes"), *sorted(ours)]
+        return copy.deepcopy(settled)
+
+    def _to_native(self) -> _native.Options:
         if not isinstance(self.intra_op_num_threads, SupportsIndex):
             raise TypeError(f"intra_op_num_threads is an int, not {self.intra_op_num_threads!r}")
         flush = self._entries.get(_FLUSH_SUBNORMALS, "0")
@@ -85,11 +131,42 @@ class SessionOptions:
             raise ValueError(f'{_FLUSH_SUBNORMALS} is "0" or "1", not {flush!r}')
         return _native.Options(
             optimization=_NATIVE_LEVELS[GraphOptimizationLevel(self.graph_optimization_level)],
-            disabled_passes=[*_names(self.disabled_passes, "disabled_passes"), *ours],
+            disabled_passes=_names(self.disabled_passes, "disabled_passes"),
             optimized_model_path=os.fsencode(self.optimized_model_filepath),
             threads=self.intra_op_num_threads,
             enable_profiling=bool(self.enable_profiling),
             profile_file_prefix=os.fsencode(self.profile_file_prefix),
             external_data_folder=os.fsencode(self._entries.get(_EXTERNAL_DATA_FOLDER, "")),
             flush_subnormals=flush == "1",
+            dimensions_by_name=self._dimensions_by_name,
+            dimensions_by_denotation=self._dimensions_by_denotation,
         )
+
+
+@dataclass(slots=True, kw_only=True, eq=False)
+class RunOptions:
+    """Settings for the runs that it is given to. Only `terminate` has an effect."""
+
+    # A run always computes only what the outputs asked for need.
+    only_execute_path_to_fetches: bool = False
+    logid: str = ""
+    log_severity_level: int = -1
+    log_verbosity_level: int = 0
+
+    _entries: dict[str, str] = field(default_factory=dict, init=False, repr=False)
+    _stop: _native.StopFlag = field(default_factory=_native.StopFlag, init=False, repr=False)
+
+    @property
+    def terminate(self) -> bool:
+        """While it is set, runs raise `Fail` before their next step. Any thread may set it."""
+        return self._stop.is_set
+
+    @terminate.setter
+    def terminate(self, value: bool) -> None:
+        self._stop.is_set = bool(value)
+
+    def add_run_config_entry(self, key: str, value: str) -> None:
+        _put_entry(self._entries, key, value)
+
+    def get_run_config_entry(self, key: str) -> str:
+        return _get_entry(self._entries, key)

@@ -12,8 +12,18 @@ def get_available_providers() -> list[str]:
     return ["CPUExecutionProvider"]
 
 
+def get_all_providers() -> list[str]:
+    """The providers that Pellucid has, available or not."""
+    return get_available_providers()
+
+
+def get_device() -> str:
+    """The kind of device that this build runs on."""
+    return "CPU"
+
+
 def warn_of_unavailable(providers: Sequence[Provider]) -> None:
-    """Tells the caller of a session's constructor about each provider that it will not get."""
+    """Tells the caller of a session's method about each provider that it will not get."""
     available = get_available_providers()
     for provider in [providers] if isinstance(providers, str) else providers:
         name = provider if isinstance(provider, str) else provider[0]

@@ -1,15 +1,28 @@
 """Loading and running a model."""
 
+import copy
 import os
-from collections.abc import Iterable, Mapping, Sequence
+import threading
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol, TypeAlias, TypeVar
 
 from numpy.typing import ArrayLike, NDArray
 
+from pellucid._io_binding import IOBinding
 from pellucid._models import Model, load_engine
-from pellucid._options import SessionOptions
+from pellucid._options import RunOptions, SessionOptions
 from pellucid._providers import Provider, get_available_providers, warn_of_unavailable
+from pellucid._values import OrtValue
+
+_UserData = TypeVar("_UserData")
+
+
+class _SupportsDLPack(Protocol):
+    def __dlpack__(self) -> object: ...
+
+
+Feeds: TypeAlias = Mapping[str, ArrayLike | OrtValue | _SupportsDLPack]
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,8 +38,24 @@ class NodeArg:
     shape: list[int | str | None]
 
 
+@dataclass(frozen=True, slots=True)
+class ModelMetadata:
+    """What a model says of itself. `version` is 2**63 - 1 where it has none."""
+
+    producer_name: str
+    graph_name: str
+    graph_description: str
+    domain: str
+    description: str
+    version: int
+    custom_metadata_map: dict[str, str]
+
+
 class InferenceSession:
-    """A loaded and optimized model. Several threads may run one session at once."""
+    """A loaded and optimized model.
+
+    Several threads may run one session at once. It can be pickled, and works in a forked child.
+    """
 
     def __init__(
         self,
@@ -43,14 +72,26 @@ class InferenceSession:
         `disabled_optimizers` names passes to leave out; a name that is no pass here is ignored.
         """
         warn_of_unavailable(providers or ())
-        options = (sess_options or SessionOptions())._to_native(disabled_optimizers or ())
-        self._engine = load_engine(path_or_bytes, options)
+        if not isinstance(sess_options, SessionOptions | None):
+            raise TypeError(f"sess_options is a pellucid.SessionOptions, not {type(sess_options)}")
+        self._options = (sess_options or SessionOptions())._settled(disabled_optimizers or ())
+        self._engine = load_engine(path_or_bytes, self._options._to_native())
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Holds the model itself, since its files may be gone or out of the receiver's reach."""
+        options = self.get_session_options()
+        options.optimized_model_filepath = ""
+        return vars(self) | {"_options": options, "_engine": self._engine.serialize_source()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._engine = load_engine(state["_engine"], self._options._to_native())
 
     def run(
         self,
         output_names: Sequence[str] | None,
-        input_feed: Mapping[str, ArrayLike],
-        run_options: object = None,
+        input_feed: Feeds,
+        run_options: RunOptions | None = None,
     ) -> list[NDArray[Any]]:
         """Computes the named values, or all outputs, into arrays that belong to the caller.
 
@@ -58,7 +99,54 @@ class InferenceSession:
         Contiguous arrays are read in place and without the GIL, so leave them unchanged meanwhile.
         Lists take the input's element type; arrays must have it.
         """
-        return self._engine.run(output_names, input_feed)
+        if run_options is None:
+            return self._engine.run(output_names, input_feed)
+        if not isinstance(run_options, RunOptions):
+            raise TypeError(f"run_options is a pellucid.RunOptions, not {type(run_options)}")
+        return self._engine.run(output_names, input_feed, run_options._stop)
+
+    # The other ways to run do not go through a subclass's run(), which may call them.
+    _run = run
+
+    def run_with_ort_values(
+        self,
+        output_names: Sequence[str] | None,
+        input_dict_ort_values: Mapping[str, OrtValue],
+        run_options: RunOptions | None = None,
+    ) -> list[OrtValue]:
+        """The same as run(), with results that are `OrtValue`s."""
+        return list(map(OrtValue, self._run(output_names, input_dict_ort_values, run_options)))
+
+    def run_async(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Feeds,
+        callback: Callable[[list[NDArray[Any]], _UserData, str], object],
+        user_data: _UserData,
+        run_options: RunOptions | None = None,
+    ) -> None:
+        """Runs on a new thread, which calls `callback(outputs, user_data, error message or "")`."""
+        names, feeds = copy.copy(output_names), dict(input_feed)
+
+        def work() -> None:
+            try:
+                outputs = self._run(names, feeds, run_options)
+            except Exception as error:
+                callback([], user_data, str(error))
+            else:
+                callback(outputs, user_data, "")
+
+        threading.Thread(target=work).start()
+
+    def io_binding(self) -> IOBinding:
+        """An empty binding for run_with_iobinding()."""
+        return IOBinding(self)
+
+    def run_with_iobinding(
+        self, iobinding: IOBinding, run_options: RunOptions | None = None
+    ) -> None:
+        """Computes the bound outputs from the bound inputs."""
+        iobinding._run(self, run_options)
 
     def get_inputs(self) -> list[NodeArg]:
         """The inputs that every run needs."""
@@ -72,9 +160,37 @@ class InferenceSession:
         """The outputs, with what can be inferred of their shapes."""
         return [NodeArg(*value) for value in self._engine.outputs()]
 
+    def get_modelmeta(self) -> ModelMetadata:
+        return ModelMetadata(*self._engine.metadata())
+
+    def get_session_options(self) -> SessionOptions:
+        """A copy of the options that the session was made with."""
+        return copy.deepcopy(self._options)
+
     def get_providers(self) -> list[str]:
         """The providers that this session runs on."""
         return get_available_providers()
+
+    def get_provider_options(self) -> dict[str, dict[str, str]]:
+        return {name: {} for name in self.get_providers()}
+
+    def set_providers(
+        self,
+        providers: Sequence[Provider] | None = None,
+        provider_options: Sequence[Mapping[str, object]] | None = None,
+    ) -> None:
+        """Warns of each provider that is not available. The session stays as it is."""
+        warn_of_unavailable(providers or ())
+
+    def disable_fallback(self) -> None:
+        """Has no effect: a failed run is never repeated on another provider."""
+
+    def enable_fallback(self) -> None:
+        """Has no effect: a failed run is never repeated on another provider."""
+
+    def get_profiling_start_time_ns(self) -> int:
+        """The `time.time_ns()` from which the trace counts; 0 when profiling is off."""
+        return self._engine.profiling_start_time()
 
     def start_profiling(self) -> None:
         """Records the runs from now on, until end_profiling(). Does nothing while it is on."""

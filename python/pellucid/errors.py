@@ -8,11 +8,12 @@ __all__ = [
     "NoSuchFile",
     "NotImplemented",
     "RuntimeException",
+    "Unsupported",
 ]
 
 
 class Fail(Exception):
-    """The system refused to read or write."""
+    """The system refused to read or write, or `RunOptions.terminate` stopped a run."""
 
 
 class InvalidArgument(Exception):
@@ -37,3 +38,10 @@ class NotImplemented(Exception):
 
 class InvalidGraph(Exception):
     """The model parses, but breaks the rules of ONNX."""
+
+
+class Unsupported(NotImplemented, InvalidGraph, Fail):
+    """What is raised for `NotImplemented`.
+
+    onnxruntime has three classes for a model that it cannot run; a handler for any catches this.
+    """

@@ -296,4 +296,4 @@ def test_a_damaged_model_runs_or_raises():
             outcomes.add(None)
         except expected as error:
             outcomes.add(type(error))
-    assert outcomes >= {None, errors.InvalidProtobuf, errors.InvalidGraph, errors.NotImplemented}
+    assert outcomes >= {None, errors.InvalidProtobuf, errors.InvalidGraph, errors.Unsupported}

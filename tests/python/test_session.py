@@ -167,3 +167,61 @@ def test_an_unavailable_provider_falls_back_with_a_warning():
         session = ort.InferenceSession(SUM, providers=providers)
     assert [warning.filename for warning in caught] == [__file__]
     assert session.get_providers() == ["CPUExecutionProvider"]
+
+
+class OnlyDLPack:
+    def __init__(self, array):
+        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+
+
+@pytest.mark.parametrize("array", [X, np.asfortranarray(X)], ids=["dense", "strided"])
+def test_a_feed_may_be_a_dlpack_tensor(session, array):
+    assert_array_equal(session.run(None, {"x": OnlyDLPack(array)}), EXPECTED, strict=True)
+
+
+def test_a_later_run_leaves_the_outputs_of_a_binding_alone(session):
+    binding = session.io_binding()
+    binding.bind_output("sum")
+    outputs = []
+    for x in (X, X[:1] * 0):
+        binding.bind_cpu_input("x", x)
+        session.run_with_iobinding(binding)
+        outputs += binding.get_outputs()
+    assert [each.numpy().tolist() for each in outputs] == [EXPECTED[0].tolist(), [[10, 20]]]
+
+
+def test_an_output_may_be_bound_to_the_memory_of_an_input(session):
+    value = ort.OrtValue.ortvalue_from_numpy(X.copy())
+    binding = session.io_binding()
+    binding.bind_ortvalue_input("x", value)
+    binding.bind_ortvalue_output("negated", value)
+    binding.bind_output("sum")
+    session.run_with_iobinding(binding)
+    assert_array_equal(binding.copy_outputs_to_cpu(), EXPECTED[::-1])
+
+
+@pytest.mark.parametrize(
+    ("by_name", "by_denotation", "message"),
+    [
+        (-1, 2, "'rows' cannot have the size -1"),
+        (2, 3, "size 3: axis 0 of input 'x' has the size 2"),
+    ],
+)
+def test_a_dimension_has_one_size(by_name, by_denotation, message):
+    model = onnx.ModelProto.FromString(SUM.SerializeToString())
+    model.graph.input[0].type.tensor_type.shape.dim[0].denotation = "DATA_BATCH"
+    options = ort.SessionOptions()
+    options.add_free_dimension_override_by_name("rows", by_name)
+    options.add_free_dimension_override_by_denotation("DATA_BATCH", by_denotation)
+    with pytest.raises(ort.errors.InvalidArgument, match=message):
+        ort.InferenceSession(model, options)
+
+
+@pytest.mark.parametrize("name", ["mul_1.onnx", "sigmoid.onnx"])
+def test_an_example_model_is_valid(name):
+    onnx.checker.check_model(ort.datasets.get_example(name), full_check=True)
+
+
+def test_an_ortvalue_is_not_updated_from_another_type():
+    with pytest.raises(RuntimeError, match=r"float32 \[2, 2\] cannot be updated from float64"):
+        ort.OrtValue.ortvalue_from_numpy(X.copy()).update_inplace(X.astype(np.float64))

@@ -1,0 +1,27 @@
+"""Functions that programs written for onnxruntime call, and that have nothing to do here."""
+
+
+def set_default_logger_severity(severity: int, /) -> None:
+    """Pellucid keeps no log."""
+
+
+def set_default_logger_verbosity(verbosity: int, /) -> None:
+    """Pellucid keeps no log."""
+
+
+def disable_telemetry_events() -> None:
+    """Pellucid has no telemetry."""
+
+
+def enable_telemetry_events() -> None:
+    """Pellucid has no telemetry."""
+
+
+def set_seed(seed: int, /) -> None:
+    """No operator draws random numbers."""
+
+
+def preload_dlls(
+    cuda: bool = True, cudnn: bool = True, msvc: bool = True, directory: str | None = None
+) -> None:
+    """Pellucid loads no further library."""

@@ -1,0 +1,98 @@
+"""Programs that import onnxruntime, run unedited on Pellucid."""
+
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+import pellucid
+
+
+@pytest.fixture
+def python(tmp_path):
+    def run(*arguments, **scripts):
+        for name, text in scripts.items():
+            (tmp_path / f"{name}.py").write_text(textwrap.dedent(text))
+        environment = os.environ | {
+            "PYTHONPATH": str(Path(pellucid.__file__).absolute().parents[1])
+        }
+        command = [sys.executable, *arguments]
+        return subprocess.run(
+            command, cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=120
+        )
+
+    return run
+
+
+def test_every_way_to_import(python):
+    script = """
+        import pellucid
+        pellucid.replace_onnxruntime()
+        pellucid.replace_onnxruntime()
+
+        import importlib.metadata, importlib.util
+        import onnxruntime.capi.onnxruntime_pybind11_state
+        from onnxruntime import *
+        from onnxruntime.capi._pybind_state import GraphOptimizationLevel
+        from onnxruntime.capi.onnxruntime_inference_collection import OrtValue
+        from onnxruntime.datasets import get_example
+
+        assert InferenceSession is pellucid.InferenceSession and OrtValue is pellucid.OrtValue
+        assert GraphOptimizationLevel is pellucid.GraphOptimizationLevel
+        assert onnxruntime.capi.onnxruntime_pybind11_state.Fail is pellucid.errors.Fail
+        assert importlib.util.find_spec("onnxruntime")
+        assert importlib.util.find_spec("onnxruntime.quantization") is None
+        print(onnxruntime.__version__, importlib.metadata.version("onnxruntime"))
+        print(InferenceSession(get_example("mul_1.onnx")).get_inputs()[0].shape)"""
+    ended = python("-W", "error", "main.py", main=script)
+    assert (ended.stdout, ended.stderr) == ("1.26.0 1.26.0\n[3, 2]\n", "")
+
+
+def test_replacing_too_late_warns(python):
+    script = """
+        import onnxruntime, pellucid
+        pellucid.replace_onnxruntime()
+        from onnxruntime.capi.onnxruntime_pybind11_state import Fail
+        assert Fail is pellucid.errors.Fail"""
+    ended = python("main.py", main=script)
+    assert ended.returncode == 0
+    assert "main.py:3: UserWarning: onnxruntime is imported already" in ended.stderr
+
+
+@pytest.mark.parametrize("target", [["main.py"], ["-m", "main"]])
+def test_a_program_gets_its_arguments_neighbours_and_exit_status(python, target):
+    script = """
+        import os, sys, neighbour
+        print(__name__, os.path.basename(sys.argv[0]), sys.argv[1:], neighbour.Session.__module__)
+        sys.exit(7)"""
+    neighbour = "from onnxruntime import InferenceSession as Session"
+    ended = python("-m", "pellucid", *target, "--help", "a b", main=script, neighbour=neighbour)
+    assert ended.stdout == "__main__ main.py ['--help', 'a b'] pellucid._session\n"
+    assert ended.returncode == 7
+
+
+def test_a_spawned_worker_gets_pellucid_and_a_pickled_session(python):
+    script = """
+        import multiprocessing
+        import onnxruntime.datasets
+
+        def work(session):
+            (y,) = session.run(None, {"X": [[1, 1]] * 3})
+            return onnxruntime.InferenceSession.__module__, float(y.sum())
+
+        if __name__ == "__main__":
+            session = onnxruntime.InferenceSession(onnxruntime.datasets.get_example("mul_1.onnx"))
+            with multiprocessing.get_context("spawn").Pool(1) as pool:
+                print(*pool.apply(work, [session]))"""
+    ended = python("-m", "pellucid", "main.py", main=script)
+    assert (ended.stdout, ended.stderr) == ("pellucid._session 21.0\n", "")
+
+
+@pytest.mark.parametrize("arguments", [[], ["absent.py"], ["-m"], ["--what"]])
+def test_wrong_usage(python, arguments):
+    ended = python("-m", "pellucid", *arguments)
+    assert ended.returncode == 2
+    assert "usage: python -m pellucid SCRIPT" in ended.stderr
