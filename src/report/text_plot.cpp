@@ -8,6 +8,7 @@
 #include <fmt/core.h>
 
 #include "analysis/node_order.h"
+#include "report/link_lines.h"
 #include "report/quantities.h"
 #include "report/table.h"
 #include "report/value_text.h"
@@ -72,11 +73,14 @@ class Plotter {
   std::string plot(const Model& model) {
     write_opsets(model.opsets);
     write_doc("doc_string:", model.doc);
-    write_graph(model.graph, 1);
+    write_graph(model.graph, options_.level);
     if (options_.functions) {
       for (const Function& function : model.functions) write_function(function);
     }
-    return std::move(text_);
+    if (!options_.links) return std::move(text_);
+    std::erase_if(links_,
+                  [](const Link& link) { return link.readers == std::vector{link.source + 1}; });
+    return with_links(text_, std::move(links_));
   }
 
  private:
@@ -91,12 +95,30 @@ class Plotter {
     return options_.palette.paint(text, emphasis);
   }
 
+  void end_line() {
+    text_ += '\n';
+    ++line_;
+  }
+
+  // These two are about the line that is written next.
+  void note_made(std::string_view name) {
+    if (!options_.links || name.empty()) return;
+    link_of_[name] = links_.size();
+    links_.push_back({.source = line_});
+  }
+  void note_read(std::string_view name) {
+    const auto found = link_of_.find(name);
+    if (found != link_of_.end()) links_[found->second].readers.push_back(line_);
+  }
+
   void write_line(std::string_view label, std::string_view rest) {
-    text_ += fmt::format("{} {}\n", paint(label, Emphasis::kFaint), rest);
+    text_ += fmt::format("{} {}", paint(label, Emphasis::kFaint), rest);
+    end_line();
   }
 
   void write_heading(const std::string& heading) {
-    text_ += paint("----- " + printable(heading), Emphasis::kStrong) + '\n';
+    text_ += paint("----- " + printable(heading), Emphasis::kStrong);
+    end_line();
   }
 
   void write_doc(std::string_view label, const std::string& doc) {
@@ -111,21 +133,34 @@ class Plotter {
     }
   }
 
-  void write_declarations(std::string_view label, const std::vector<Declaration>& values) {
-    for (const Declaration& value : values) {
-      write_line(label, "name=" + python_string(value.name) + ' ' +
-                            declared_type_text(value.type, options_.exact));
-    }
+  void write_declaration(std::string_view label, const Declaration& value) {
+    write_line(label, "name=" + python_string(value.name) + ' ' +
+                          declared_type_text(value.type, options_.exact));
   }
 
   void write_graph(const Graph& graph, int level) {
-    write_declarations("input:", graph.inputs);
+    const auto begin_section = [&](const std::string& name) {
+      if (level == 0) write_heading(name + " ----");
+    };
+    link_of_.clear();
+    begin_section("input");
+    for (const Declaration& input : graph.inputs) {
+      note_made(input.name);
+      write_declaration("input:", input);
+    }
+    if (!graph.initializers.empty()) begin_section("initializer");
     for (const auto& [name, value] : graph.initializers) {
+      note_made(name);
       write_line("init:",
                  "name=" + python_string(name) + ' ' + initializer_text(value, options_.exact));
     }
+    begin_section("main graph");
     write_nodes(graph);
-    write_declarations("output:", graph.outputs);
+    begin_section("output");
+    for (const Declaration& output : graph.outputs) {
+      note_read(output.name);
+      write_declaration("output:", output);
+    }
     write_subgraphs(level);
   }
 
@@ -134,7 +169,9 @@ class Plotter {
                               function.overload.empty() ? "" : " overload=", function.overload));
     write_doc("----- doc_string:", function.body.doc);
     write_opsets(function.opsets);
+    link_of_.clear();
     for (const Declaration& input : function.body.inputs) {
+      note_made(input.name);
       write_line("input:", python_string(input.name));
     }
     for (const std::string& name : function.required_attributes) {
@@ -147,6 +184,7 @@ class Plotter {
     }
     write_nodes(function.body);
     for (const Declaration& output : function.body.outputs) {
+      note_read(output.name);
       write_line("output:", "name=" + python_string(output.name) + " type=? shape=?");
     }
     write_subgraphs(1);
@@ -172,8 +210,16 @@ class Plotter {
     std::iota(order.begin(), order.end(), 0);
     if (!options_.exact) order = reading_order(graph);
     Indentation indentation;
+    const Node* previous = nullptr;
     for (const size_t index : order) {
       const Node& node = graph.nodes[index];
+      if (options_.note_chain && previous != nullptr &&
+          std::ranges::find_first_of(node.inputs, previous->outputs) == node.inputs.end()) {
+        options_.note_chain(node);
+      }
+      previous = &node;
+      for (const std::string& name : node.inputs) note_read(name);
+      for (const std::string& name : node.outputs) note_made(name);
       if (options_.indent) text_.append(2 * indentation.next(node), ' ');
       write_node(node);
     }
@@ -197,12 +243,17 @@ class Plotter {
       const std::string shapes = joined(options_.shapes->outputs.at(&node), ", ", shape_text);
       text_ += " -- " + paint(shapes, Emphasis::kAccent);
     }
-    text_ += '\n';
+    end_line();
+  }
+
+  std::string next_label() {
+    return options_.name_subgraph ? printable(options_.name_subgraph())
+                                  : fmt::format("G{}", ++subgraphs_);
   }
 
   std::string value_of(const Node& node, const Attribute& attribute) {
     const auto mention = [&](const Subgraph& graph) {
-      mentions_.push_back({&node, attribute.name, graph.get(), fmt::format("G{}", ++subgraphs_)});
+      mentions_.push_back({&node, attribute.name, graph.get(), next_label()});
       return mentions_.back().label;
     };
     if (const auto* graph = std::get_if<Subgraph>(&attribute.value)) return mention(*graph);
@@ -224,6 +275,10 @@ class Plotter {
   std::string text_;
   std::vector<Mention> mentions_;
   int subgraphs_ = 0;
+  size_t line_ = 0;
+  std::vector<Link> links_;
+  /// Positions in `links_`, for the values of the graph that is being written.
+  std::unordered_map<std::string_view, size_t> link_of_;
 };
 
 }  // namespace
