@@ -22,19 +22,23 @@ std::string_view trimmed(std::string_view text) {
   return text;
 }
 
-[[noreturn]] void fail_no_such_input(std::string_view option, const std::string& assignment,
-                                     const std::vector<ValueInfo>& inputs) {
+std::string names_of(const std::vector<ValueInfo>& inputs) {
   std::string names;
   for (const ValueInfo& input : inputs) {
     names += fmt::format("{}'{}'", names.empty() ? "" : ", ", input.name);
   }
+  return names.empty() ? "none" : names;
+}
+
+[[noreturn]] void fail_no_such_input(std::string_view option, const std::string& assignment,
+                                     const std::vector<ValueInfo>& inputs) {
   const size_t equals = assignment.find('=');
   const std::string cause =
       equals == std::string::npos
           ? "it must start with an input's name and '='"
           : fmt::format("the model has no input '{}'", assignment.substr(0, equals));
   fail(ErrorKind::kInvalidArgument, "{} {}: {} (inputs: {})", option, assignment, cause,
-       names.empty() ? "none" : names);
+       names_of(inputs));
 }
 
 /// Splits each "NAME=VALUE" after the longest name that is an input's.
@@ -56,8 +60,8 @@ std::map<std::string, std::string> by_input(std::string_view option,
   return values;
 }
 
-PreparedInput read_input(const ValueInfo& input, const std::string& file) {
-  PreparedInput prepared{.name = input.name, .tensor = read_npy(file), .file = file};
+PreparedInput given_input(const ValueInfo& input, Tensor tensor, const std::string& file = "") {
+  PreparedInput prepared{.name = input.name, .tensor = std::move(tensor), .file = file};
   // NumPy makes float64 unless told otherwise. Any other mismatch is more likely the wrong file.
   if (prepared.tensor.type() == ElementType::kFloat64 && input.type == ElementType::kFloat32) {
     prepared.converted_from = ElementType::kFloat64;
@@ -74,7 +78,7 @@ PreparedInput generated_input(const Engine& engine, const ValueInfo& input, Chos
           .defaulted = std::move(chosen.defaulted)};
 }
 
-/// What the user gave for one input: a file, a shape, both or neither.
+/// What the user gave for one input: values, a shape, both or neither.
 struct Given {
   std::optional<PreparedInput> read;
   std::optional<Shape> shape;
@@ -91,11 +95,14 @@ auto for_input(const ValueInfo& input, const Action& action) {
 }
 
 Given given_for(const ValueInfo& input, const std::map<std::string, std::string>& files,
-                const std::map<std::string, std::string>& shapes) {
+                const std::map<std::string, std::string>& shapes, const Feeds& tensors) {
+  if (const auto fed = tensors.find(input.name); fed != tensors.end()) {
+    return {given_input(input, fed->second), fed->second.shape()};
+  }
   Given given;
   if (shapes.contains(input.name)) given.shape = parse_shape(shapes.at(input.name));
   if (files.contains(input.name)) {
-    given.read = read_input(input, files.at(input.name));
+    given.read = given_input(input, read_npy(files.at(input.name)), files.at(input.name));
     const Shape& stored = given.read->tensor.shape();
     if (given.shape && *given.shape != stored) {
       fail(ErrorKind::kInvalidArgument, "--shape says {}, but '{}' holds {}",
@@ -113,12 +120,19 @@ std::vector<PreparedInput> prepare_inputs(const Engine& engine, const InputReque
   inputs.insert(inputs.end(), engine.optional_inputs().begin(), engine.optional_inputs().end());
   const auto files = by_input("--input", request.files, inputs);
   const auto shapes = by_input("--shape", request.shapes, inputs);
+  for (const auto& [name, tensor] : request.tensors) {
+    if (std::ranges::find(inputs, name, &ValueInfo::name) == inputs.end()) {
+      fail(ErrorKind::kInvalidArgument, "the model has no input '{}' (inputs: {})", name,
+           names_of(inputs));
+    }
+  }
 
   FreeDimensions free_dimensions;
   std::vector<Given> all_given;
   all_given.reserve(inputs.size());
   for (const ValueInfo& input : inputs) {
-    Given given = for_input(input, [&] { return given_for(input, files, shapes); });
+    Given given =
+        for_input(input, [&] { return given_for(input, files, shapes, request.tensors); });
     if (given.shape) free_dimensions.learn(input, *given.shape);
     all_given.push_back(std::move(given));
   }

@@ -17,17 +17,19 @@ struct InputRequest {
   std::vector<std::string> files;
   /// Each "NAME=1x3x224x224".
   std::vector<std::string> shapes;
+  /// Values that are in memory already.
+  Feeds tensors;
 };
 
 /// An input's values, and where they came from.
 struct PreparedInput {
   std::string name;
   Tensor tensor;
-  /// "" when generated.
+  /// "" unless read from one.
   std::string file;
-  /// The file's type, where that had to be converted.
+  /// The type given, where that had to be converted.
   ElementType converted_from = ElementType::kUndefined;
-  /// The kind of values generated; "" when read.
+  /// The kind of values generated; "" when given.
   std::string generated;
   std::vector<DefaultedDimension> defaulted;
 };

@@ -8,9 +8,14 @@
 
 namespace pellucid {
 
+std::unique_ptr<Engine> load_engine(const ModelRequest& request) {
+  if (request.content) return std::make_unique<Engine>(*request.content, request.options);
+  return std::make_unique<Engine>(request.path, request.options);
+}
+
 LoadedModel load_model(const ModelRequest& request) {
   const Tick start = now();
-  auto engine = std::make_unique<Engine>(request.path, request.options);
+  auto engine = load_engine(request);
   const Tick load_time = now() - start;
   Setup setup{
       .model = request.path,

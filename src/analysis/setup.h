@@ -1,7 +1,10 @@
 #pragma once
 
 #include <array>
+#include <cstddef>
 #include <memory>
+#include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -21,6 +24,8 @@ struct ModelRequest {
   std::string path;
   SessionOptions options;
   InputRequest inputs;
+  /// The model itself, if it is in memory. `path` is then only what reports call it.
+  std::optional<std::span<const std::byte>> content;
 };
 
 /// The conditions under which a result was obtained.
@@ -38,6 +43,8 @@ struct LoadedModel {
   std::unique_ptr<Engine> engine;
   Setup setup;
 };
+
+std::unique_ptr<Engine> load_engine(const ModelRequest& request);
 
 /// Loads the model and prepares its inputs.
 LoadedModel load_model(const ModelRequest& request);

@@ -11,9 +11,10 @@ namespace pellucid {
 namespace {
 
 std::string source_text(const PreparedInput& input) {
-  if (input.file.empty()) return "generated: " + input.generated;
-  if (input.converted_from == ElementType::kUndefined) return "from " + input.file;
-  return fmt::format("from {}, converted from {}", input.file, name_of(input.converted_from));
+  if (!input.generated.empty()) return "generated: " + input.generated;
+  std::string source = input.file.empty() ? "given" : "from " + input.file;
+  if (input.converted_from == ElementType::kUndefined) return source;
+  return fmt::format("{}, converted from {}", source, name_of(input.converted_from));
 }
 
 /// "batch = 1, axis 2 of x = 224".
@@ -50,11 +51,8 @@ void write_input(JsonWriter& json, const PreparedInput& input) {
     json.key("name").value(input.name);
     json.key("type").value(name_of(input.tensor.type()));
     json.key("shape").array(input.tensor.shape());
-    if (input.file.empty()) {
-      json.key("generated").value(input.generated);
-    } else {
-      json.key("file").value(input.file);
-    }
+    if (!input.generated.empty()) json.key("generated").value(input.generated);
+    if (!input.file.empty()) json.key("file").value(input.file);
     if (input.converted_from != ElementType::kUndefined) {
       json.key("converted_from").value(name_of(input.converted_from));
     }
