@@ -13,6 +13,7 @@ WITH_PELLUCID := PYTHONPATH=$(BUILD)/python
 SETUP := @scripts/setup.sh
 CPP_FILES = $(shell find include src cli python examples tests -name '*.cpp' -o -name '*.h')
 
+EXAMPLE_MODELS := python/pellucid/tools/example_models.py
 DEMO_MODEL := models/demo_mobilenet_v1.onnx
 
 TESTS := -DPELLUCID_BUILD_TESTS=ON
@@ -98,16 +99,16 @@ test-models: benchmark-models ## Compare the nine benchmark models with onnxrunt
 	$(SETUP) tools test browser
 	$(WITH_PELLUCID) $(PYTHON) -m pytest -q -m benchmark_models
 
-$(DEMO_MODEL): bench/demo_model.py bench/builder.py
+$(DEMO_MODEL): $(EXAMPLE_MODELS)
 	$(SETUP) models
-	$(PYTHON) -m bench.demo_model $@
+	$(PYTHON) $(EXAMPLE_MODELS) $(@D) --only $(basename $(@F))
 
 # The exporter's large environment is made only when needed.
 benchmark-models: ## Build the extension and write the nine benchmark models to models/
 	$(SETUP) engine extension models
 	@$(call configure,release,$(EXTENSION))
 	cmake --build $(BUILD) -j $(JOBS) --target pellucid_python
-	$(PYTHON) -m bench.reference_models
+	$(PYTHON) $(EXAMPLE_MODELS) models
 	@if ! $(PYTHON) -m bench.catalog; then \
 	  $(if $(EXPORT_PYTHON),,VENV=.venv-export scripts/setup.sh export &&) \
 	  $(or $(EXPORT_PYTHON),.venv-export/bin/python) -m bench.export_models; \
