@@ -37,6 +37,7 @@ void set_error(const char* name, const std::exception& error) {
 }  // namespace
 
 nb::str to_text(std::string_view text) {
+  // NOLINTNEXTLINE(*-stringview-data-usage): the size is given.
   PyObject* decoded = PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace");
   if (decoded == nullptr) throw nb::python_error();
   return nb::steal<nb::str>(decoded);

@@ -38,9 +38,10 @@ std::optional<EpilogueTerms> match_epilogue(const Node& node, EpilogueTerms term
     if (inner.is("Add") && inner.opset >= kNumpyBroadcastSince) {
       const std::string& other = inner.inputs[inner.inputs[0] == previous ? 1 : 0];
       if (!terms.add(other, shape, channel_axis, target)) return std::nullopt;
-    } else if (i + 1 != node.body.size() || inner.inputs[0] != previous) {
-      return std::nullopt;
-    } else if (const auto function = function_of(inner, target.builder)) {
+      continue;
+    }
+    if (i + 1 != node.body.size() || inner.inputs[0] != previous) return std::nullopt;
+    if (const auto function = function_of(inner, target.builder)) {
       terms.function = *function;
     } else if (inner.is("PRelu") && inner.opset >= kNumpyBroadcastSince &&
                is_per_channel(target.shape(inner.inputs[1]), shape, channel_axis)) {

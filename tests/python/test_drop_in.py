@@ -152,6 +152,15 @@ def test_the_exception_of_a_load(ort, state, name, model):
         ort.InferenceSession(model.SerializeToString() if hasattr(model, "graph") else model)
 
 
+def test_a_message_begins_with_its_status(ort, state, session):
+    with pytest.raises(state.NoSuchFile, match=r"^\[ONNXRuntimeError] : 3 : NO_SUCHFILE : "):
+        ort.InferenceSession("absent.onnx")
+    with pytest.raises(state.InvalidProtobuf, match=r"^\S+ : 7 : INVALID_PROTOBUF : "):
+        ort.InferenceSession(b"not a model")
+    with pytest.raises(state.InvalidArgument, match=r"^\S+ : 2 : INVALID_ARGUMENT : "):
+        session.run(None, {"x": X.astype(np.int8)})
+
+
 @pytest.mark.parametrize("dtype", [*"?bBhHiIlLefd"])
 def test_an_ortvalue_describes_and_shares_its_array(ort, dtype):
     array = np.ones((2, 3), dtype)
