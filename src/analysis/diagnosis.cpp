@@ -30,18 +30,27 @@ bool spoils(const ExaminedStep& step) {
          (step.outputs.infinite > 0 && step.inputs.infinite + step.weights.infinite == 0);
 }
 
+/// The first node that is at fault. Failing that, the first step: a rewrite can overflow too.
+template <typename Predicate>
+const ExaminedStep* first_at_fault(const Examination& examination, const Predicate& is_at_fault) {
+  for (const auto* run : {&examination.nodes, &examination.steps}) {
+    const auto found = std::ranges::find_if(*run, is_at_fault);
+    if (found != run->end()) return &*found;
+  }
+  return nullptr;
+}
+
 std::optional<Finding> not_finite_finding(const Examination& examination) {
-  const std::vector<ExaminedStep>& steps = examination.steps;
-  auto step = std::ranges::find_if(steps, spoils);
-  if (step == steps.end()) {
+  const ExaminedStep* step = first_at_fault(examination, spoils);
+  if (step == nullptr) {
     if (is_finite(examination.outputs)) return std::nullopt;
-    step = std::ranges::find_if_not(steps, is_finite, &ExaminedStep::outputs);
+    step = first_at_fault(examination, [](const auto& each) { return !is_finite(each.outputs); });
   }
 
   Finding finding{.kind = Finding::Kind::kNotFinite,
                   .title = "The outputs hold NaN or infinity that no node computed",
                   .remedy = "Check the model's inputs and weights."};
-  if (step != steps.end()) {
+  if (step != nullptr) {
     finding.title = fmt::format("'{}' ({}) is the first node to produce {}", step->name,
                                 step->op_type, step->outputs.nan > 0 ? "NaN" : "infinity");
     finding.nodes = {step->name};
@@ -54,8 +63,9 @@ std::optional<Finding> not_finite_finding(const Examination& examination) {
                             : fmt::format("Its {} have {}.", place, not_finite_text(counts)));
     }
     if (step->source_nodes.size() > 1) {
-      finding.evidence.push_back(fmt::format(
-          "Its step covers {} nodes; --level none tells them apart.", step->source_nodes.size()));
+      finding.evidence.push_back(
+          fmt::format("Its step covers {} nodes. See whether --level none avoids the fault.",
+                      step->source_nodes.size()));
     }
     finding.remedy =
         "If the inputs were generated, try real ones with --input. Then look at what reaches the "

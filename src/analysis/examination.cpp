@@ -12,6 +12,7 @@
 #include "analysis/profile_model.h"
 #include "core/float_mode.h"
 #include "passes/weights.h"
+#include "pellucid/error.h"
 #include "runtime/observer.h"
 #include "runtime/program.h"
 #include "session/signature.h"
@@ -104,9 +105,17 @@ std::vector<ExaminedStep> examine_steps(const Engine& engine, const Feeds& feeds
   return steps;
 }
 
+std::vector<ExaminedStep> examine_unfused(ModelRequest request, const Feeds& feeds) {
+  request.options.optimization = OptimizationLevel::kNone;
+  request.options.optimized_model_path.clear();
+  request.options.enable_profiling = false;
+  return examine_steps(*load_engine(request), feeds, float_mode_of(request.options));
+}
+
 bool has_subnormals(const Examination& examination) {
   return examination.file_weights.subnormal > 0 ||
-         std::ranges::any_of(examination.steps, &ExaminedStep::has_subnormals);
+         std::ranges::any_of(examination.steps, &ExaminedStep::has_subnormals) ||
+         std::ranges::any_of(examination.nodes, &ExaminedStep::has_subnormals);
 }
 
 /// Times one program in both modes, since another's memory would lie differently.
@@ -131,8 +140,11 @@ FlushTrial try_flushing(ModelRequest request, const Engine& engine, const Feeds&
   FlushTrial trial = time_flushing(engine, feeds);
   request.options.flush_subnormals = true;
   const std::vector<Tensor> kept = engine.run(feeds);
-  const std::vector<Tensor> flushed = Engine(request.path, request.options).run(feeds);
+  const std::vector<Tensor> flushed = load_engine(request)->run(feeds);
+  const std::vector<Tensor> again = engine.run(feeds);
   for (size_t i = 0; i < kept.size(); ++i) {
+    const Comparison repeat = compare(kept[i], again[i], std::nullopt);
+    trial.outputs_vary |= !repeat.is_comparable() || repeat.largest_distance > 0;
     Comparison change = compare(kept[i], flushed[i], std::nullopt);
     if (!change.is_comparable()) {
       change.largest_distance = change.largest_error = std::numeric_limits<double>::infinity();
@@ -145,8 +157,8 @@ FlushTrial try_flushing(ModelRequest request, const Engine& engine, const Feeds&
 
 ThreadTrial try_one_thread(ModelRequest request, const Engine& engine, const Feeds& feeds) {
   request.options.threads = 1;
-  const Engine alone(request.path, request.options);
-  return {engine.threads(), time_in_turns([&] { engine.run(feeds); }, [&] { alone.run(feeds); })};
+  const std::unique_ptr<Engine> alone = load_engine(request);
+  return {engine.threads(), time_in_turns([&] { engine.run(feeds); }, [&] { alone->run(feeds); })};
 }
 
 }  // namespace
@@ -161,6 +173,14 @@ Examination examine_model(const ModelRequest& request) {
                           .passes = engine.pass_reports()};
   for (const Tensor& output : engine.run(feeds)) examination.outputs += count_floats(output);
   examination.steps = examine_steps(engine, feeds, float_mode_of(request.options));
+  try {
+    examination.nodes = request.options.optimization == OptimizationLevel::kNone
+                            ? examination.steps
+                            : examine_unfused(request, feeds);
+  } catch (const Error& error) {
+    // The optimizer may have removed a node that cannot run.
+    examination.unfused_error = error.what();
+  }
 
   const int runs = runs_in_budget(time_of([&] { engine.run(feeds); }));
   examination.profile = profile_model(engine, model.setup, {.runs = runs});

@@ -43,6 +43,8 @@ struct FlushTrial {
   /// The largest difference in any output, and the largest error as compare() defines it.
   double output_distance = 0;
   double output_error = 0;
+  /// Whether two runs differ even without flushing, as those of a random operator do.
+  bool outputs_vary = false;
 };
 
 /// Runs on several threads against runs on one, made in turns.
@@ -59,6 +61,10 @@ struct Examination {
   FloatCounts file_weights;
   /// In the order in which they ran. Layout copies are left out.
   std::vector<ExaminedStep> steps;
+  /// The same from a run without optimization, which shows the values inside fused steps.
+  std::vector<ExaminedStep> nodes;
+  /// Why that run failed, if it did. `nodes` is then empty.
+  std::optional<std::string> unfused_error;
   FloatCounts outputs;
   std::vector<PassReport> passes;
   /// Absent if there are no subnormals, or they are flushed already.

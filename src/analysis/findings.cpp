@@ -54,12 +54,23 @@ void add(std::vector<Finding>& findings, Finding finding, Nodes nodes, double ru
   findings.push_back(std::move(finding));
 }
 
-Finding reference_kernel(const std::string& op_type) {
+bool has_other_floats(const NodeProfile* node) {
+  const auto is_other_float = [](const TensorInfo& tensor) {
+    return tensor.type == ElementType::kFloat64 || tensor.type == ElementType::kFloat16 ||
+           tensor.type == ElementType::kBfloat16;
+  };
+  return std::ranges::any_of(node->step.inputs, is_other_float) ||
+         std::ranges::any_of(node->step.outputs, is_other_float);
+}
+
+Finding reference_kernel(const std::string& op_type, const Nodes& nodes) {
   return {.kind = Finding::Kind::kReferenceKernel,
           .title = op_type + " runs on a reference kernel, a plain loop on one thread",
-          .remedy =
-              "Fast kernels are for float32 and an operator's common forms. Export the model in "
-              "float32, or express these nodes by other operators."};
+          .remedy = std::ranges::any_of(nodes, has_other_floats)
+                        ? "Fast kernels are for float32 and an operator's common forms. Export the "
+                          "model in float32, or express these nodes by other operators."
+                        : "No fast kernel covers this operator with these operands and attributes. "
+                          "Express these nodes by other operators, or move them out of the model."};
 }
 
 Finding layout_copies() {
@@ -122,7 +133,7 @@ std::vector<Finding> profile_findings(const Profile& profile) {
   const double run = profile.runs.median;
   std::vector<Finding> findings;
   for (const auto& [op_type, nodes] : reference_by_operator) {
-    add(findings, reference_kernel(op_type), nodes, run);
+    add(findings, reference_kernel(op_type, nodes), nodes, run);
   }
   add(findings, layout_copies(), copies, run);
   for (const auto& [kernel, nodes] : slow_by_kernel) {

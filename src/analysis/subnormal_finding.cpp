@@ -1,6 +1,7 @@
 #include "analysis/subnormal_finding.h"
 
 #include <algorithm>
+#include <cmath>
 #include <functional>
 #include <map>
 #include <utility>
@@ -14,8 +15,11 @@ namespace {
 constexpr double kManySubnormals = 0.01;
 /// A penalty proper is a factor of ten or more.
 constexpr double kLeastPenalty = 1.5;
+/// Ratios of times below this say that there is none.
+constexpr double kNoPenalty = 1.1;
+/// A larger relative error is more than rounding would explain.
+constexpr double kHarmlessError = 1e-4;
 
-using Steps = std::vector<const ExaminedStep*>;
 using TimesByName = std::map<std::string, double>;
 
 double subnormal_share(const FloatCounts& counts) {
@@ -23,9 +27,25 @@ double subnormal_share(const FloatCounts& counts) {
          static_cast<double>(std::max<int64_t>(counts.elements, 1));
 }
 
-double largest_share(const ExaminedStep* step) {
-  return std::max({subnormal_share(step->weights), subnormal_share(step->packed_weights),
-                   subnormal_share(step->inputs), subnormal_share(step->outputs)});
+double largest_share(const ExaminedStep& step) {
+  return std::max({subnormal_share(step.weights), subnormal_share(step.packed_weights),
+                   subnormal_share(step.inputs), subnormal_share(step.outputs)});
+}
+
+/// Weights that folding or packing made belong to no node as written, so the main node gets them.
+void add_derived_weights(std::vector<ExaminedStep>& nodes, const ExaminedStep& step) {
+  const auto has_weights = [](const ExaminedStep& node) { return node.weights.subnormal > 0; };
+  const bool are_folded = has_weights(step) && std::ranges::none_of(nodes, has_weights);
+  if (!are_folded && step.packed_weights.subnormal == 0) return;
+  auto main = std::ranges::find(nodes, step.name, &ExaminedStep::name);
+  if (main == nodes.end())
+    main = nodes.insert(nodes.begin(), {step.name, step.op_type, step.kernel});
+  if (are_folded) main->weights = step.weights;
+  main->packed_weights = step.packed_weights;
+}
+
+bool is_measurably_slower(const FlushTrial& trial) {
+  return !trial.slowdown.is_within_noise() && trial.slowdown.value > 1;
 }
 
 std::string count_text(const FloatCounts& counts) {
@@ -50,34 +70,67 @@ std::string weights_text(const Examination& examination) {
                      count_text(examination.file_weights), count_text(folded), count_text(packed));
 }
 
-std::string step_text(const ExaminedStep& step, double kept, double flushed) {
+/// Without a `flushed` time, it says nothing of time.
+std::string site_text(const SubnormalSite& site, double kept, double flushed) {
+  const ExaminedStep& node = site.node;
   std::string places;
   for (const auto& [place, counts] :
-       {std::pair("weights", step.weights), std::pair("packed weights", step.packed_weights),
-        std::pair("inputs", step.inputs), std::pair("outputs", step.outputs)}) {
+       {std::pair("weights", node.weights), std::pair("packed weights", node.packed_weights),
+        std::pair("inputs", node.inputs), std::pair("outputs", node.outputs)}) {
     if (counts.subnormal == 0) continue;
     places += fmt::format("{}{} of its {}", places.empty() ? "" : ", ", count_text(counts), place);
   }
+  const std::string step =
+      site.step->name == node.name ? "" : fmt::format(", in the step '{}'", site.step->name);
   const std::string time =
-      flushed > 0 ? fmt::format("; {:.2f} times as long as flushed", kept / flushed) : "";
-  return fmt::format("'{}' ({}): {}{}.", step.name, step.op_type, places, time);
+      flushed > 0 ? fmt::format("; its step takes {:.2f} times as long as flushed", kept / flushed)
+                  : "";
+  return fmt::format("'{}' ({}{}): {}{}.", node.name, node.op_type, step, places, time);
 }
 
-std::string penalty_text(double penalty) {
-  return fmt::format(
-      "This processor has {} penalty for subnormals: a loop of nothing else takes {:.2f} times as "
-      "long as flushed.",
-      penalty < kLeastPenalty ? "no" : "a", penalty);
+/// The loop tries two operations only, so it clears the processor only if the run agrees.
+std::string penalty_text(const FlushTrial& trial) {
+  const std::string loop =
+      fmt::format("loop that multiplies and adds them takes {:.2f} times as long as flushed",
+                  trial.processor_penalty);
+  if (trial.processor_penalty >= kLeastPenalty) {
+    return fmt::format("This processor showed a penalty for subnormals: a {}.", loop);
+  }
+  if (is_measurably_slower(trial) ||
+      std::max(trial.processor_penalty, trial.slowdown.value) >= kNoPenalty) {
+    return fmt::format("What subnormals cost depends on the operation: a {}.", loop);
+  }
+  return fmt::format("This processor showed no penalty for subnormals: a {}.", loop);
+}
+
+std::string title_text(const FlushTrial& trial, bool is_slow) {
+  if (is_slow) {
+    return fmt::format("Subnormal floats make the run {:.2f} times as long", trial.slowdown.value);
+  }
+  return fmt::format("Subnormal floats cost {} time here, but may cost more on other processors",
+                     is_measurably_slower(trial) ? "little" : "no measurable");
 }
 
 std::string change_text(const FlushTrial& trial) {
+  if (trial.outputs_vary)
+    return "The outputs vary between runs, which hides what flushing changes.";
   if (trial.output_distance == 0) return "Flushing does not change the outputs.";
+  if (std::isinf(trial.output_distance))
+    return "Flushing changes which outputs are finite, or their shapes.";
   return fmt::format("Flushing changes the outputs by at most {:.2g}, a relative error of {:.2g}.",
                      trial.output_distance, trial.output_error);
 }
 
-std::string remedy_text(const Examination& examination) {
-  std::string text = "Run with --flush-subnormals, or set session.set_denormal_as_zero to \"1\".";
+std::string remedy_text(const Examination& examination, const FlushTrial& trial, bool is_slow) {
+  if (!trial.outputs_vary && trial.output_error > kHarmlessError) {
+    return fmt::format(
+        "Do not flush them unless that change is acceptable: the results depend on them{}. Rescale "
+        "the model so that these values stay in the normal range.",
+        is_slow ? "" : ", and flushing saves next to nothing here");
+  }
+  std::string text =
+      fmt::format("{} with --flush-subnormals, or set session.set_denormal_as_zero to \"1\".",
+                  is_slow ? "Run" : "None is needed here. Where they do cost time, run");
   const auto has_weights = [](const ExaminedStep& step) { return step.weights.subnormal > 0; };
   if (examination.file_weights.subnormal > 0 ||
       std::ranges::any_of(examination.steps, has_weights)) {
@@ -90,43 +143,69 @@ std::string remedy_text(const Examination& examination) {
 
 }  // namespace
 
+std::vector<SubnormalSite> subnormal_sites(const Examination& examination) {
+  std::multimap<std::string_view, const ExaminedStep*> unplaced;
+  for (const ExaminedStep& node : examination.nodes) {
+    if (node.has_subnormals()) unplaced.emplace(node.name, &node);
+  }
+  std::vector<SubnormalSite> sites;
+  for (const ExaminedStep& step : examination.steps) {
+    std::vector<ExaminedStep> nodes;
+    for (const std::string& name : step.source_nodes) {
+      // Names can repeat, so each is taken once, in order.
+      const auto found = unplaced.lower_bound(name);
+      if (found == unplaced.end() || found->first != name) continue;
+      nodes.push_back(*found->second);
+      nodes.back().packed_weights = {};
+      unplaced.erase(found);
+    }
+    if (nodes.empty() || step.source_nodes.size() == 1) {
+      nodes = {step};
+    } else {
+      add_derived_weights(nodes, step);
+    }
+    for (ExaminedStep& node : nodes) {
+      if (node.has_subnormals()) sites.push_back({std::move(node), &step});
+    }
+  }
+  return sites;
+}
+
 std::optional<Finding> subnormal_finding(const Examination& examination) {
   if (!examination.flush_trial) return std::nullopt;
   const FlushTrial& trial = *examination.flush_trial;
   TimesByName kept = times_of(trial.kept);
   TimesByName flushed = times_of(trial.flushed);
 
-  Steps steps;
+  std::vector<SubnormalSite> sites = subnormal_sites(examination);
+  std::erase_if(sites, [](const SubnormalSite& site) {
+    return site.node.kernel == "view" || site.node.kernel == "subgraph";
+  });
   bool are_many = subnormal_share(examination.file_weights) >= kManySubnormals;
-  for (const ExaminedStep& step : examination.steps) {
-    if (step.kernel == "view" || step.kernel == "subgraph" || !step.has_subnormals()) continue;
-    steps.push_back(&step);
-    are_many |= largest_share(&step) >= kManySubnormals;
-  }
+  for (const SubnormalSite& site : sites) are_many |= largest_share(site.node) >= kManySubnormals;
   const double run = examination.profile.runs.median;
   const double saving = run * (1 - 1 / trial.slowdown.value);
-  const bool is_slow = !trial.slowdown.is_within_noise() && is_worth_saving(saving, run);
+  const bool is_slow = is_measurably_slower(trial) && is_worth_saving(saving, run);
   if (!is_slow && !are_many) return std::nullopt;
 
-  std::ranges::stable_sort(steps, std::greater(), [&](const ExaminedStep* step) {
-    return is_slow ? kept[step->name] - flushed[step->name] : largest_share(step);
+  std::ranges::stable_sort(sites, std::greater(), [&](const SubnormalSite& site) {
+    return is_slow ? kept[site.step->name] - flushed[site.step->name] : largest_share(site.node);
   });
   Finding finding{.kind = Finding::Kind::kSubnormals,
-                  .title = is_slow
-                               ? fmt::format("Subnormal floats make the run {:.2f} times as long",
-                                             trial.slowdown.value)
-                               : "Subnormal floats cost no time here, but may on other processors",
+                  .title = title_text(trial, is_slow),
                   .evidence = {weights_text(examination)},
-                  .remedy = remedy_text(examination),
+                  .remedy = remedy_text(examination, trial, is_slow),
                   .at_stake = is_slow ? static_cast<Tick>(saving) : 0};
-  for (const ExaminedStep* step : steps) finding.nodes.push_back(step->name);
-  list_first(finding.evidence, steps, [&](const ExaminedStep* step) {
-    return step_text(*step, kept[step->name], flushed[step->name]);
+  for (const SubnormalSite& site : sites) finding.nodes.push_back(site.node.name);
+  list_first(finding.evidence, sites, [&](const SubnormalSite& site) {
+    // Where the whole run's ratio is noise, so is a step's.
+    const std::string& step = site.step->name;
+    return site_text(site, kept[step], is_measurably_slower(trial) ? flushed[step] : 0);
   });
   finding.evidence.push_back(
       fmt::format("The run takes {:.2f} times as long as flushed{}.", trial.slowdown.value,
                   trial.slowdown.is_within_noise() ? ", which is within noise" : ""));
-  finding.evidence.push_back(penalty_text(trial.processor_penalty));
+  finding.evidence.push_back(penalty_text(trial));
   finding.evidence.push_back(change_text(trial));
   return finding;
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analysis/finding_text.h"
+#include "analysis/subnormal_finding.h"
 #include "core/json_writer.h"
 #include "report/setup_report.h"
 
@@ -74,8 +75,8 @@ void write_subnormals(JsonWriter& json, const Examination& examination) {
     json.key("slowdown").value(trial.slowdown.value);
     json.key("processor_penalty").value(trial.processor_penalty);
     json.key("output_change").value(trial.output_distance);
-    json.key("nodes").array(examination.steps, [&](const ExaminedStep& step) {
-      if (!step.has_subnormals()) return;
+    json.key("nodes").array(subnormal_sites(examination), [&](const SubnormalSite& site) {
+      const ExaminedStep& step = site.node;
       json.object([&] {
         json.key("name").value(step.name);
         json.key("weights").value(step.weights.subnormal);
@@ -95,6 +96,12 @@ std::string doctor_text(const Examination& examination, std::span<const Finding>
   Table heading = setup_table(examination.profile.setup.value());
   heading.add_row({"run", duration_text(static_cast<Tick>(run)) + " (median)"});
   std::string text = heading.render(palette);
+  if (examination.unfused_error) {
+    text += '\n' + paragraph("Note: ",
+                             "Values inside fused steps were not examined, since the model fails "
+                             "without optimization: " +
+                                 *examination.unfused_error);
+  }
   if (findings.empty()) return text + all_clear_text(examination, palette);
   for (size_t i = 0; i < findings.size(); ++i) {
     text += '\n' + finding_text(i + 1, findings[i], run, palette);
@@ -109,6 +116,7 @@ std::string doctor_json(const Examination& examination, std::span<const Finding>
     write_setup(json, examination.profile.setup.value());
     json.key("run_us").thousandths(static_cast<Tick>(examination.profile.runs.median));
     json.key("findings").array(findings, [&](const Finding& each) { write_finding(json, each); });
+    if (examination.unfused_error) json.key("unfused_error").value(*examination.unfused_error);
     if (examination.flush_trial) write_subnormals(json.key("subnormals"), examination);
   });
   return text + '\n';

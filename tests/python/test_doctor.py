@@ -112,18 +112,53 @@ def test_subnormal_activations_are_put_down_to_their_nodes(call, doctor):
     assert "subnormals" not in doctor()[0]
 
 
+def test_subnormals_inside_a_fused_step_are_put_down_to_their_nodes(call, doctor):
+    graph = """(float[64] x) => (float[64] y)
+        { s = Mul(x, a)  [tiny] t = Mul(s, a)  [abs] r = Abs(t)  [root] y = Sqrt(r) }"""
+    build(graph, a=1e-20)
+    assert len(call("profile model.onnx --json")["nodes"]) == 1
+    for level in ("all", "none"):
+        findings, report = doctor(f"--level {level}")
+        assert sorted(findings["subnormals"]["nodes"]) == ["abs", "root", "tiny"]
+        counts = [(n["name"], n["inputs"], n["outputs"]) for n in report["subnormals"]["nodes"]]
+        assert counts == [("tiny", 0, 64), ("abs", 64, 64), ("root", 64, 0)]
+
+
+def test_flushing_is_not_advised_where_the_results_depend_on_subnormals(doctor):
+    graph = (
+        "(float[16, 16] x) => (float[16, 16] y) { s = Mul(x, a) p = MatMul(s, x) y = Mul(p, b) }"
+    )
+    build(graph, a=1e-39, b=1e38)
+    remedy = doctor()[0]["subnormals"]["remedy"]
+    assert remedy.startswith("Do not flush")
+    assert "--flush" not in remedy
+
+
+def test_a_model_that_only_runs_optimized_is_examined_as_far_as_it_can_be(call, doctor):
+    graph = """(float[64] x) => (float[64] y)
+        { i = Cast<to = 7>(far)  dead = Gather(x, i)  [bad] y = Sqrt(x) }"""
+    build(graph, far=[1000])
+    findings, report = doctor()
+    assert findings["not_finite"]["nodes"] == ["bad"]
+    assert "Gather" in report["unfused_error"]
+    assert "were not examined" in call("doctor model.onnx")
+
+
 @pytest.mark.parametrize(
     ("nodes", "produced"),
     [
         ("n = Neg(x)  [bad] s = Sqrt(n)  y = Log(s)", "NaN"),
         ("z = Sub(x, x)  [bad] d = Div(x, z)  y = Tanh(d)", "infinity"),
+        ("n = Neg(x)  [bad] l = Log(n)  s = Add(l, x)  y = Tanh(s)", "NaN"),
+        ("m = Mul(x, big)  [bad] e = Exp(m)  y = Div(x, e)", "infinity"),
+        ("m = Mul(x, big)  [bad] e = Exp(m)  y = Tanh(e)", "infinity"),
         ("[bad] y = Add(x, mask)", "infinity"),
         ("masked = Add(x, mask)  y = Softmax(masked)", None),
         ("a = Abs(x)  y = Sqrt(a)", None),
     ],
 )
 def test_the_first_node_to_produce_nan_or_infinity(doctor, nodes, produced):
-    build(f"(float[64] x) => (float[64] y) {{ {nodes} }}", mask=[0, -np.inf] * 32)
+    build(f"(float[64] x) => (float[64] y) {{ {nodes} }}", mask=[0, -np.inf] * 32, big=200)
     findings, _ = doctor()
     if produced is None:
         assert "not_finite" not in findings
@@ -154,6 +189,14 @@ def test_faults_of_structure(doctor, kind, faulty, sound):
     assert all(finding[key] for key in ("at_stake_us", "evidence", "remedy", "nodes"))
     build(sound, w=np.ones((16, 1, 1, 1)))
     assert kind not in doctor()[0]
+
+
+@pytest.mark.parametrize(("element", "advised"), [("float", False), ("double", True)])
+def test_float32_is_advised_only_for_other_floats(doctor, element, advised):
+    image = f"{element}[1, 3, H, W]"
+    resize = 'y = Resize<mode = "linear">(x, , s)'
+    build(f"({element}[1, 3, 128, 128] x) => ({image} y) {{ {resize} }}", s=[1, 1, 2, 2])
+    assert ("float32" in doctor()[0]["reference_kernel"]["remedy"]) == advised
 
 
 def test_names_stay_text(call):

@@ -84,7 +84,7 @@ TEST_F(Diagnosis, PricesSubnormalsByTheMeasuredSlowdown) {
   EXPECT_EQ(summary(), Names({"subnormals 7500"}));
   EXPECT_EQ(diagnose(record).at(0).nodes, Names({"severe", "mild"}));
   EXPECT_TRUE(says("10.00 times as long"));
-  EXPECT_TRUE(says("has a penalty"));
+  EXPECT_TRUE(says("showed a penalty"));
   EXPECT_TRUE(says("by at most 1e-38"));
 
   record.flush_trial->slowdown = {1.2, Interval{0.9, 1.4}};
@@ -96,8 +96,38 @@ TEST_F(Diagnosis, WarnsOfManySubnormalsAlsoWithoutAPenalty) {
   record.steps[0].weights = {.elements = 1000, .subnormal = 500};
   record.flush_trial = FlushTrial{.slowdown = {1, Interval{0.98, 1.02}}, .processor_penalty = 1.01};
   EXPECT_EQ(summary(), Names({"subnormals 0"}));
-  EXPECT_TRUE(says("has no penalty"));
+  EXPECT_TRUE(says("showed no penalty"));
   EXPECT_TRUE(says("does not change the outputs"));
+}
+
+TEST_F(Diagnosis, ClearsTheProcessorOnlyIfTheRunAgrees) {
+  add_node("root", "Sqrt", "elementwise", 10);
+  record.steps[0].inputs = {.elements = 1000, .subnormal = 500};
+  for (const Ratio& slowdown : {Ratio{1.3, Interval{1.2, 1.4}}, Ratio{1.3, Interval{0.9, 1.6}},
+                                Ratio{1.02, Interval{1.01, 1.03}}}) {
+    record.flush_trial = FlushTrial{.slowdown = slowdown, .processor_penalty = 1};
+    EXPECT_FALSE(says("no penalty")) << slowdown.interval->low;
+    EXPECT_TRUE(says("depends on the operation"));
+  }
+  EXPECT_TRUE(diagnose(record).at(0).title.starts_with("Subnormal floats cost little time"));
+}
+
+TEST_F(Diagnosis, AdvisesFlushingOnlyWhereItPaysAndIsHarmless) {
+  add_node("conv", "Conv", "conv_direct", 10);
+  record.steps[0].weights = {.elements = 1000, .subnormal = 500};
+  const Ratio slow{4, Interval{3.5, 4.5}};
+  const Ratio same{1, Interval{0.98, 1.02}};
+  const std::vector<std::pair<FlushTrial, std::string>> cases = {
+      {{.slowdown = slow, .output_error = 1e-7}, "Run with --flush-subnormals"},
+      {{.slowdown = same, .output_error = 1e-7}, "None is needed here"},
+      {{.slowdown = slow, .output_error = 0.5}, "Do not flush"},
+      {{.slowdown = same, .output_error = 0.5}, "Do not flush"},
+      {{.slowdown = slow, .output_error = 0.5, .outputs_vary = true}, "Run with"},
+  };
+  for (const auto& [trial, start] : cases) {
+    record.flush_trial = trial;
+    EXPECT_EQ(diagnose(record).at(0).remedy.substr(0, start.size()), start);
+  }
 }
 
 TEST_F(Diagnosis, PricesAMissedFusionByTheStepsLeftOver) {
