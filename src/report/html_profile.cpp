@@ -137,6 +137,7 @@ class PageData {
          step.name.empty() ? fmt::format("{} {}", step.op_type, step.node_index) : step.name);
     json_.key("op").value(printable(operator_label(step.op_type, step.domain)));
     text("kernel", step.kernel);
+    if (step.source_nodes.size() > 1) texts("covers", step.source_nodes);
     text("inputs", shapes_text(step.inputs));
     text("outputs", shapes_text(step.outputs));
     write_times(node.times);

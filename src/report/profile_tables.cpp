@@ -96,6 +96,7 @@ void add_node_notes(Table& table, const NodeProfile& node, int64_t runs) {
   const StepInfo& step = node.step;
   std::string note = operator_text(step.op_type, step.domain);
   if (!step.kernel.empty()) note += fmt::format(" ({})", step.kernel);
+  if (step.source_nodes.size() > 1) note += fmt::format(", {} nodes", step.source_nodes.size());
   if (!step.outputs.empty()) {
     note += fmt::format("  {} → {}", shapes_text(step.inputs), shapes_text(step.outputs));
   }

@@ -117,6 +117,12 @@ def test_text_has_the_top_rows_and_fits_while_csv_has_all(profile):
     assert len(profile("model.onnx --level none --top 4 --csv").splitlines()) == 1 + 30
 
 
+def test_text_counts_the_nodes_of_a_fused_step(profile):
+    save("a = Exp(x)  b = Add(a, x)  y = Tanh(b)", {"x": normal(256)})
+    assert "), 3 nodes  256" in profile("model.onnx")
+    assert " nodes  256" not in profile("model.onnx --level none")
+
+
 def test_csv_has_no_formulas(profile):
     cells = {
         "=1+1": "'=1+1",

@@ -165,8 +165,10 @@ def test_findings_are_ranked_and_lead_to_their_nodes(show_trace):
     reference, copies = page.locator(".finding").all()
     expect(copies.locator("h3")).to_contain_text("layout")
     expect(reference.locator("h3")).to_contain_text("CumSum runs on a reference kernel")
-    expect(reference).to_contain_text("'sum5' (CumSum) takes 10.0% of the run.")
-    expect(reference).to_contain_text("Export the model in float32")
+    expect(reference.locator("li").first).to_have_text("'sum5' (CumSum) takes 10.0% of the run.")
+    expect(reference).to_contain_text("Express these nodes by other operators")
+    expect(copies.locator("code")).to_have_text("pellucid show --plan")
+    expect(copies).not_to_contain_text("`")
     assert reference.get_by_role("button").all_text_contents() == ["sum5", "sum4", "sum3", "sum2"]
     expect(reference).to_contain_text("and 2 more")
 
@@ -207,6 +209,38 @@ def test_searching(show_trace):
 
     page.locator("#slowest .bar-row", has_text="n9").click()
     expect(page.locator("#nodes tr.selected")).to_contain_text("n9")
+
+
+def test_a_fused_step_names_the_nodes_that_it_covers(show_trace):
+    covered = ["first", *HOSTILE, *(f"inner{i}" for i in range(5))]
+    fused = ("first", "Conv", 600, {"source_nodes": covered})
+    page = show_trace([fused, ("alone", "Relu", 100, {"source_nodes": ["alone"]})])
+    assert column(page, "Covers") == ["10", ""]
+    expect(page.locator("#slowest")).to_contain_text("first +9")
+    page.get_by_label("Search nodes").fill("inner4")
+    assert column(page, "Node") == ["first"]
+
+    row = page.locator("#nodes tbody tr")
+    row.click()
+    assert page.locator(".covered code").all_text_contents() == covered
+    painted(page)
+    row.hover(position={"x": 5, "y": 5})
+    expect(page.locator(".tooltip")).to_contain_text("inner2 and 2 more")
+    assert page.evaluate("[window.injected, document.images.length]") == [None, 0]
+
+
+def test_lanes_have_room_for_their_labels(show_trace):
+    page = show_trace([("a", "LayoutCopy", 200, {"domain": "pellucid"}), ("b", "Long" * 99, 100)])
+    page.evaluate("""() => {
+        window.drawn = [];
+        document.querySelector("#timeline canvas").getContext("2d").fillText =
+            (text) => drawn.push(text);
+    }""")
+    page.get_by_label("Zoom in").click()
+    painted(page)
+    drawn = page.evaluate("drawn")
+    assert "LayoutCopy (pellucid)" in drawn
+    assert any(text.startswith("LongLong") and text.endswith("…") for text in drawn)
 
 
 def test_zooming(show_trace):

@@ -8,7 +8,7 @@ function linked(profile) {
   const { operators, nodes, timeline } = profile;
   operators.forEach((operator, rank) => (operator.series = rank < COLOURED_OPERATORS ? rank : "other"));
   const seriesOf = new Map(operators.map(({ name, series }) => [name, series]));
-  for (const node of nodes) node.series = seriesOf.get(node.op);
+  for (const node of nodes) Object.assign(node, { series: seriesOf.get(node.op), coverCount: node.covers?.length });
   timeline.spans.forEach((span, position) => {
     span.node = nodes[span.node];
     span.node.position ??= position;

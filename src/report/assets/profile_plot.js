@@ -88,11 +88,26 @@ class Plot {
     this.context.fillText(text, x, y);
   }
 
+  widthOf(text) {
+    return this.context.measureText(text).width;
+  }
+
+  /** Drops the end of a text that is wider than `width`. */
+  fitted(text, width) {
+    if (this.widthOf(text) <= width) return text;
+    let start = "";
+    for (const letter of text) {
+      if (this.widthOf(`${start}${letter}…`) > width) break;
+      start += letter;
+    }
+    return `${start}…`;
+  }
+
   /** The line across `area` for a tick of the horizontal axis, and its label. */
   xTick(area, x, label) {
     const crisp = Math.round(x) + 0.5;
     this.line("grid", [[crisp, area.top], [crisp, area.bottom]]);
-    const half = this.context.measureText(label).width / 2;
+    const half = this.widthOf(label) / 2;
     this.text(label, Math.min(x, this.width - half), area.bottom + 12);
   }
 

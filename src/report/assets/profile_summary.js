@@ -33,6 +33,9 @@ function headlineTiles({ runs, load, memory, operators, limits }) {
   ];
 }
 
+/** What stands between backticks becomes code. Not for the model's names, which may hold some. */
+const withCode = (text) => text.split("`").map((part, index) => (index % 2 === 1 ? element("code", {}, part) : part));
+
 function findingsCard({ findings, nodes }) {
   if (findings.length === 0) return undefined;
   const byName = new Map(nodes.map((node) => [node.name, node]));
@@ -48,8 +51,8 @@ function findingsCard({ findings, nodes }) {
       element("span", { class: "stake" }, timeText(stake)),
       element("div", {},
         element("h3", {}, title),
-        element("div", { class: "faint" }, evidence.join(" ")),
-        element("div", {}, remedy),
+        element("ul", { class: "faint" }, evidence.map((sentence) => element("li", {}, sentence))),
+        element("div", { class: "remedy" }, withCode(remedy)),
         names.slice(0, NODES_PER_FINDING).map(chip),
         names.length > NODES_PER_FINDING && faint(`and ${countText(names.length - NODES_PER_FINDING)} more`)));
   return card({ id: "findings", title: "Findings", caption: "Each with the most time that its remedy could save of a run." },
@@ -62,7 +65,7 @@ function timeBars({ id, title, noun, items, attributesOf }, profile) {
   const hasLater = profile.runs.laterCount > 0;
   const timesOf = (item) => (hasLater ? [item.mean, item.first] : [item.first]);
   const rowOf = (item) => ({
-    label: item.name,
+    label: item.covers ? `${item.name} +${item.covers.length - 1}` : item.name,
     series: item.series,
     bars: timesOf(item),
     figures: [shareText(item.share), ...timesOf(item).map(timeText)],

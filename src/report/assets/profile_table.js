@@ -8,6 +8,7 @@ const ROWS_ABOVE_VIEW = 10;
 const COLUMNS = [
   { key: "position", title: "#", width: 56, format: countText, ascending: true },
   { key: "name", title: "Node", width: 230 },
+  { key: "coverCount", title: "Covers", width: 66, format: countText },
   { key: "op", title: "Operator", width: 116 },
   { key: "kernel", title: "Kernel", width: 170 },
   { key: "outputs", title: "Output", width: 124 },
@@ -29,7 +30,7 @@ class NodeTable {
     this.columns = COLUMNS.filter(({ key }) => nodes.some((node) => known(node[key])));
     this.searchText = new Map(nodes.map((node) => {
       const texts = this.columns.filter(({ format }) => !format).map(({ key }) => node[key]);
-      return [node, texts.join(" ").toLowerCase()];
+      return [node, texts.concat(node.covers ?? []).join(" ").toLowerCase()];
     }));
     this.count = element("span", { role: "status" });
     this.search = element("input", {
@@ -48,6 +49,7 @@ class NodeTable {
       element("thead", {}, element("tr", {}, [...this.headings.values()])), this.body);
     this.sheet = element("div", {}, this.table);
     this.scroller = element("div", { class: "scroller", scroll: () => this.showRows() }, this.sheet);
+    this.covered = element("p", { class: "covered" });
 
     this.sortBy(this.columns.find(({ key }) => key === "share"));
     selection.listeners.push((node) => this.reveal(node));
@@ -98,6 +100,8 @@ class NodeTable {
   }
 
   reveal(node) {
+    const names = node?.covers?.map((name) => element("code", {}, name));
+    this.covered.replaceChildren(...(names ? [faint(`${node.name} covers`), ...names] : []));
     if (node) {
       if (!this.rows.includes(node)) {
         this.search.value = "";
@@ -115,5 +119,5 @@ class NodeTable {
 function nodesCard({ nodes }) {
   if (nodes.length === 0) return undefined;
   const table = new NodeTable(nodes);
-  return card({ id: "nodes", title: "All nodes", caption: table.count, controls: [table.search] }, table.scroller);
+  return card({ id: "nodes", title: "All nodes", caption: table.count, controls: [table.search] }, table.scroller, table.covered);
 }

@@ -2,6 +2,8 @@
 
 const LANE_HEIGHT = 26;
 const OVERVIEW_HEIGHT = 14;
+const LEAST_LABEL_WIDTH = 132;
+const LABEL_GAP = 10;
 const SHORTEST_VIEW = 100; // nanoseconds
 
 /** A time on an axis, with the digits that tell it from the ticks `step` away. */
@@ -19,7 +21,7 @@ class Timeline {
       .map((group) => ({ ...group, spans: this.spans.filter((span) => span.node.series === group.series) }))
       .filter((lane) => lane.spans.length > 0);
     const top = OVERVIEW_HEIGHT + 10;
-    this.area = { left: 132, top, bottom: top + this.lanes.length * LANE_HEIGHT };
+    this.area = { left: LEAST_LABEL_WIDTH, top, bottom: top + this.lanes.length * LANE_HEIGHT };
     this.range = element("output", {});
     this.plot = new Plot({
       label: "Timeline of one run",
@@ -106,6 +108,8 @@ class Timeline {
 
   paint() {
     const { plot, area } = this;
+    const widest = largest(this.lanes, (lane) => plot.widthOf(lane.name));
+    area.left = Math.max(LEAST_LABEL_WIDTH, Math.min(Math.ceil(widest) + LABEL_GAP, plot.width / 3));
     const end = this.start + this.shown;
     const { step, ticks } = linearTicks(this.start, end, this.pixels / 100);
     for (const time of ticks) plot.xTick(area, this.xOf(time), tickText(time, step, end));
@@ -128,7 +132,7 @@ class Timeline {
   paintLane({ name, series, spans }, top) {
     const { plot, area } = this;
     const middle = top + LANE_HEIGHT / 2;
-    plot.text(shortened(name, 19), 0, middle, "left", "text");
+    plot.text(plot.fitted(name, area.left - LABEL_GAP), 0, middle, "left", "text");
     const boxes = spans
       .filter((span) => span.end >= this.start && span.start <= this.start + this.shown)
       .map(({ node, start, end }) => {

@@ -52,11 +52,19 @@ const tooltip = {
   },
 };
 
+const NAMES_IN_TOOLTIP = 8;
+
+function firstNames(names) {
+  const rest = names.length - NAMES_IN_TOOLTIP;
+  return names.slice(0, NAMES_IN_TOOLTIP).concat(rest > 0 ? [`and ${countText(rest)} more`] : []).join("\n");
+}
+
 function nodeFacts(node) {
   const atRate = (amount, rate, unit) => (amount && known(rate) ? `${amount} at ${rateText(rate)} ${unit}` : amount);
   return [
     ["Operator", node.op],
     ["Kernel", node.kernel],
+    ["Covers", node.covers && firstNames(node.covers)],
     ["Inputs", node.inputs],
     ["Outputs", node.outputs],
     ["Median", known(node.median) && `${timeText(node.median)} ${spreadText(node.spread)}`],
