@@ -13,12 +13,18 @@ from bench import catalog
 from bench.intervals import estimate
 
 TURN_SECONDS = 0.005
+# Fusion can leave a model one step. Without it, the cost of a step shows beside that of a run.
+LEVELS = {
+    "all": pellucid.GraphOptimizationLevel.ORT_ENABLE_ALL,
+    "none": pellucid.GraphOptimizationLevel.ORT_DISABLE_ALL,
+}
 
 
-def measure(model: catalog.Model, pairs: int, folder: Path) -> str:
+def measure(model: catalog.Model, level: str, pairs: int, folder: Path) -> str:
     """One session takes all the turns, so that both sides have the same memory."""
     options = pellucid.SessionOptions()
     options.intra_op_num_threads = 1
+    options.graph_optimization_level = LEVELS[level]
     options.profile_file_prefix = str(folder / "trace")
     session = pellucid.InferenceSession(model.path(catalog.FOLDER), options)
     feeds = model.feeds()
@@ -53,7 +59,7 @@ def measure(model: catalog.Model, pairs: int, folder: Path) -> str:
     run = statistics.median(plain)
     cost = estimate(added)
     return (
-        f"| {model.name} | {steps} | {run:,.1f} | {cost} "
+        f"| {model.name} | {level} | {steps} | {run:,.1f} | {cost} "
         f"| {cost.median / run:.2%} | {cost.median / steps:.3f} |"
     )
 
@@ -76,11 +82,14 @@ def main() -> None:
     if missing := ", ".join(path.name for path in paths if not path.is_file()):
         parser.error(f"{catalog.FOLDER} lacks {missing}; `make benchmark-models` makes them")
 
-    print("| Model | Steps | Run, µs | Added, µs (95% interval) | Of the run | A step, µs |")
-    print("|---|--:|--:|--:|--:|--:|")
+    print(
+        "| Model | Level | Steps | Run, µs | Added, µs (95% interval) | Of the run | A step, µs |"
+    )
+    print("|---|---|--:|--:|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as folder:
         for model in models:
-            print(measure(model, arguments.pairs, Path(folder)), flush=True)
+            for level in LEVELS:
+                print(measure(model, level, arguments.pairs, Path(folder)), flush=True)
 
 
 if __name__ == "__main__":
