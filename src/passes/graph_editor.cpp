@@ -231,7 +231,8 @@ bool GraphEditor::decline(const Node& node, std::string reason) {
 
 void GraphEditor::report_to(PassReport& report) {
   for (const auto& [op_type, change] : std::exchange(node_changes_, {})) {
-    if ((report.node_changes[op_type] += change) == 0) report.node_changes.erase(op_type);
+    report.node_changes[op_type] += change;
+    if (report.node_changes[op_type] == 0) report.node_changes.erase(op_type);
   }
   for (NearMiss& miss : std::exchange(near_misses_, {}))
     report.near_misses.push_back(std::move(miss));

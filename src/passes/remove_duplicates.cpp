@@ -17,7 +17,7 @@ bool add_value(Key& key, const AttributeValue& value) {
   if (const auto* tensor = std::get_if<Tensor>(&value); tensor && !is_comparable(*tensor))
     return false;
   key.add(value.index());
-  const auto add_if = [&]<typename T>(T) {
+  const auto add_if = [&]<typename T>(const T&) {
     const T* held = std::get_if<T>(&value);
     if (held != nullptr) key.add(*held);
     return held != nullptr;

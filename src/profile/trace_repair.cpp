@@ -24,7 +24,8 @@ size_t escaped_length(std::string_view text, std::string_view escapes) {
   for (; at < text.size() && text[at] != '"'; ++at) {
     if (static_cast<unsigned char>(text[at]) < ' ') return kNone;
     if (text[at] != '\\') continue;
-    if (++at == text.size() || escapes.find(text[at]) == kNone) return kNone;
+    ++at;
+    if (at == text.size() || escapes.find(text[at]) == kNone) return kNone;
     if (text[at] == 'u' && !std::ranges::all_of(text.substr(at + 1, 4), is_hex)) return kNone;
   }
   return at;

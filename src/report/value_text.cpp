@@ -153,7 +153,9 @@ std::string tensor_start(const Tensor& tensor) {
     ++count;
     size_t closed = 0;
     int64_t block = 1;
-    for (int axis = tensor.rank(); axis-- > 0 && count % (block *= tensor.shape()[axis]) == 0;) {
+    for (int axis = tensor.rank(); axis-- > 0;) {
+      block *= tensor.shape()[axis];
+      if (count % block != 0) break;
       ++closed;
     }
     text.append(element).append(closed, ']');
