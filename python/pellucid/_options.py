@@ -14,7 +14,20 @@ _EXTERNAL_DATA_FOLDER = "session.model_external_initializers_file_folder_path"
 _FLUSH_SUBNORMALS = "session.set_denormal_as_zero"
 
 
-class GraphOptimizationLevel(enum.IntEnum):
+class _Choice(enum.IntEnum):
+    """Prints as its name, and is true even as 0, so that `level or default` keeps the level."""
+
+    def __str__(self) -> str:
+        return f"{type(self).__name__}.{self.name}"
+
+    def __format__(self, format_spec: str) -> str:
+        return format(str(self), format_spec)
+
+    def __bool__(self) -> bool:
+        return True
+
+
+class GraphOptimizationLevel(_Choice):
     """How far a model is rewritten. The last two levels are the same here."""
 
     ORT_DISABLE_ALL = 0
@@ -24,14 +37,14 @@ class GraphOptimizationLevel(enum.IntEnum):
     ORT_ENABLE_ALL = 99
 
 
-class ExecutionMode(enum.IntEnum):
+class ExecutionMode(_Choice):
     """Accepted for compatibility: steps run in sequence, each on all of the session's threads."""
 
     ORT_SEQUENTIAL = 0
     ORT_PARALLEL = 1
 
 
-class ExecutionOrder(enum.IntEnum):
+class ExecutionOrder(_Choice):
     """Accepted for compatibility: the planner orders the steps."""
 
     DEFAULT = 0
@@ -68,7 +81,7 @@ def _get_entry(entries: dict[str, str], key: str) -> str:
 
 
 # With slots, a misspelt setting is an error instead of being ignored.
-@dataclass(slots=True, kw_only=True)
+@dataclass(slots=True, kw_only=True, eq=False)
 class SessionOptions:
     """Settings with onnxruntime's names and defaults, read once when a session is made."""
 

@@ -4,7 +4,7 @@ import copy
 import os
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeAlias, TypeVar
 
 from numpy.typing import ArrayLike, NDArray
@@ -35,7 +35,7 @@ class NodeArg:
 
     name: str
     type: str
-    shape: list[int | str | None]
+    shape: list[int | str | None] = field(hash=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,7 +48,7 @@ class ModelMetadata:
     domain: str
     description: str
     version: int
-    custom_metadata_map: dict[str, str]
+    custom_metadata_map: dict[str, str] = field(hash=False)
 
 
 class InferenceSession:

@@ -287,3 +287,25 @@ def test_the_example_models(ort, runner):
     assert_allclose(y, 1 / (1 + np.exp(-x)), rtol=1e-5)
     with pytest.raises(FileNotFoundError, match="absent"):
         get_example("absent.onnx")
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "GraphOptimizationLevel.ORT_DISABLE_ALL",
+        "ExecutionMode.ORT_SEQUENTIAL",
+        "ExecutionOrder.DEFAULT",
+    ],
+)
+def test_a_choice_of_zero_is_true_and_prints_as_its_name(ort, name):
+    kind, member = name.split(".")
+    choice = getattr(getattr(ort, kind), member)
+    assert int(choice) == 0
+    assert (choice or None) is choice
+    assert str(choice) == f"{choice}" == name
+
+
+def test_options_and_descriptions_can_be_keys(ort, session):
+    keys = [ort.SessionOptions(), ort.SessionOptions(), ort.RunOptions(), session.get_modelmeta()]
+    keys += session.get_outputs()
+    assert len(set(keys)) == len(keys)
