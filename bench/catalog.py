@@ -62,7 +62,7 @@ NINE = (
     Model("subnormal_conv", (1, 256, 14, 14), "X"),
 )
 
-MODELS = {model.name: model for model in (*NINE, Model("five_ops", (16,), "X"))}
+MODELS = {model.name: model for model in (*NINE, Model("five_ops", (10,), "X"))}
 
 
 def missing_files(models: Iterable[Model], folder: Path = FOLDER) -> list[Path]:

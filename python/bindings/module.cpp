@@ -83,6 +83,7 @@ BorrowedFeeds borrow_feeds(const Engine& engine, nb::handle mapping) {
   for (const auto [key, value] : items) {
     std::string name;
     if (!nb::try_cast(key, name)) throw nb::type_error("the names of inputs must be str");
+    if (value.is_none()) continue;  // As if it were not given.
     try {
       const ElementType type =
           is_untyped(value) ? declared_type(engine, name) : ElementType::kUndefined;
@@ -95,13 +96,20 @@ BorrowedFeeds borrow_feeds(const Engine& engine, nb::handle mapping) {
   return feeds;
 }
 
+std::vector<std::string> to_names(nb::handle iterable) {
+  std::vector<std::string> names;
+  if (iterable.is_none() || nb::try_cast(iterable, names)) return names;
+  if (nb::isinstance<nb::str>(iterable) || !nb::isinstance<nb::iterable>(iterable) ||
+      !nb::try_cast(nb::list(iterable), names)) {
+    throw nb::type_error("output_names must be None or a list of str");
+  }
+  return names;
+}
+
 template <auto kRun>
 nb::list run(const Engine& engine, nb::handle output_names, nb::handle mapping,
              const StopFlag* stop = nullptr) {
-  std::vector<std::string> names;
-  if (!output_names.is_none() && !nb::try_cast(output_names, names)) {
-    throw nb::type_error("output_names must be None or a list of str");
-  }
+  const std::vector<std::string> names = to_names(output_names);
   const BorrowedFeeds feeds = borrow_feeds(engine, mapping);
   std::vector<Tensor> results;
   try {

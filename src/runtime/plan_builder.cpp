@@ -102,12 +102,6 @@ Address PlanBuilder::packed(const Tensor& weight, std::string algorithm,
   const auto form =
       std::const_pointer_cast<Tensor>(context_.weights.get(weight, std::move(algorithm), pack));
   plan_.packing_time += now() - start;
-  // The node may have looked at the weight as it lies, but its actions read only the packed form.
-  for (size_t i = uses_.size(); i-- > 0 && uses_[i].first == moment_;) {
-    Buffer& buffer = plan_.buffers[i];
-    if (buffer.home == Buffer::Home::kConstant && buffer.constant.data() == weight.data())
-      buffer.bytes = 0;
-  }
   return embed(Tensor::view(form->type(), form->shape(), form->data(), form));
 }
 

@@ -152,6 +152,11 @@ def test_the_exception_of_a_load(ort, state, name, model):
         ort.InferenceSession(model.SerializeToString() if hasattr(model, "graph") else model)
 
 
+def test_names_may_be_any_collection_and_none_is_no_feed(session):
+    (total,) = session.run({"sum": 0}.keys(), {"x": X, "y": None})
+    np.testing.assert_array_equal(total, SUMS)
+
+
 def test_a_message_begins_with_its_status(ort, state, session):
     with pytest.raises(state.NoSuchFile, match=r"^\[ONNXRuntimeError] : 3 : NO_SUCHFILE : "):
         ort.InferenceSession("absent.onnx")
