@@ -72,7 +72,8 @@ std::string add_convolution(Trial& trial, Random& random, const Window& window, 
   const int64_t outputs = channels.out * channels.groups;
   const Shape shape = prefixed(outputs, channels.in, window.kernel);
   // Sums of about one, so that activations do not hide errors nor clamps magnify them.
-  const float size = 2 / std::sqrt(static_cast<float>(element_count(shape) / outputs));
+  const int64_t depth = channels.in * element_count(window.kernel);
+  const float size = 2 / std::sqrt(static_cast<float>(depth));
   const Tensor filters = random.tensor(shape, -size, size);
   std::vector<std::string> inputs{
       trial.shuffled_input(prefixed(batch, channels.in * channels.groups, window.input)),
@@ -190,7 +191,7 @@ TEST_P(KernelTest, PlanarConvOfEveryWidth) {
 }
 
 TEST_P(KernelTest, WinogradConvOfEveryBorderAndChannelTail) {
-  const auto convolve = [&](Window window, Channels channels, std::string_view kernel) {
+  const auto convolve = [&](const Window& window, Channels channels, std::string_view kernel) {
     SCOPED_TRACE(window.describe());
     Trial trial(random);
     check(trial, add_convolution(trial, random, window, channels), kernel);
