@@ -2,6 +2,7 @@
 #include "core/system.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cerrno>
 #include <csignal>
 #include <mutex>
@@ -111,7 +112,14 @@ std::tm local_time(std::time_t moment) {
   return local;
 }
 
-int64_t process_id() { return getpid(); }
+int64_t process_id() {
+  // Every profiled run asks, and a system call takes as long as a small model.
+  static std::atomic<int64_t> id = [] {
+    on_fork_in_child([] { id = getpid(); });
+    return getpid();
+  }();
+  return id;
+}
 
 int64_t thread_id() { return syscall(SYS_gettid); }
 
