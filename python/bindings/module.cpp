@@ -151,7 +151,7 @@ nb::bytes serialize_source(const Engine& engine) {
 }
 
 nb::tuple describe_model(const Engine& engine) {
-  const Model& model = engine.source_model();
+  const Model& model = engine.source_structure();
   const nb::dict entries;
   for (const auto& [key, value] : model.metadata) entries[to_text(key)] = to_text(value);
   return nb::make_tuple(to_text(model.producer_name), to_text(model.graph.name),

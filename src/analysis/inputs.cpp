@@ -11,6 +11,7 @@
 #include "core/fail.h"
 #include "core/shape.h"
 #include "formats/npy.h"
+#include "runtime/program.h"
 #include "session/engine.h"
 
 namespace pellucid {
@@ -71,7 +72,8 @@ PreparedInput given_input(const ValueInfo& input, Tensor tensor, const std::stri
 }
 
 PreparedInput generated_input(const Engine& engine, const ValueInfo& input, ChosenShape chosen) {
-  GeneratedInput values = generate_input(engine.graph(), input.name, input.type, chosen.shape);
+  GeneratedInput values =
+      generate_input(engine.program().structure(), input.name, input.type, chosen.shape);
   return {.name = input.name,
           .tensor = std::move(values.tensor),
           .generated = std::move(values.description),

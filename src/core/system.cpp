@@ -79,6 +79,15 @@ void prefer_huge_pages(void* memory, size_t bytes) {
   }
 }
 
+void discard(std::span<std::byte> memory) {
+  const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
+  void* start = memory.data();
+  size_t bytes = memory.size();
+  if (std::align(page, page, start, bytes) != nullptr) {
+    madvise(start, bytes - bytes % page, MADV_DONTNEED);
+  }
+}
+
 void on_fork_in_child(void (*handler)()) { pthread_atfork(nullptr, nullptr, handler); }
 
 std::optional<size_t> peak_memory_of(const std::function<void()>& work) {
@@ -126,6 +135,8 @@ int64_t thread_id() { return syscall(SYS_gettid); }
 #else
 
 void prefer_huge_pages(void* /*memory*/, size_t /*bytes*/) {}
+
+void discard(std::span<std::byte> /*memory*/) {}
 
 void on_fork_in_child(void (* /*handler*/)()) {}
 

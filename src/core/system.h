@@ -56,6 +56,10 @@ size_t l2_cache_bytes();
 /// Asks for huge pages under a long-lived, page-aligned region. Only a hint.
 void prefer_huge_pages(void* memory, size_t bytes);
 
+/// Gives the whole pages within allocated `memory` back to the system until they are written again.
+/// What they held is lost.
+void discard(std::span<std::byte> memory);
+
 /// Has `handler` called in the child after every fork.
 void on_fork_in_child(void (*handler)());
 

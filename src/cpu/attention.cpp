@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <array>
 
-#include "core/system.h"
 #include "cpu/packing.h"
 #include "cpu/product.h"
 
@@ -151,7 +150,7 @@ bool lower_attention(const Node& node, const Target& target) {
     masks = {mask.viewed(mask.broadcast(scores)), heads};
   }
 
-  const auto cache = static_cast<int64_t>(system::l2_cache_bytes() / sizeof(float));
+  const int64_t cache = l2_cache_floats();
   const int64_t rows =
       std::clamp(cache / 4 / tokens / kTileRows * kTileRows, kTileRows, kMostQueries);
   const int64_t blocks = ceil_div(queries, rows);

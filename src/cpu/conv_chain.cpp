@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <numeric>
 
-#include "core/system.h"
 #include "cpu/depthwise.h"
 
 namespace pellucid::cpu {
@@ -122,8 +121,7 @@ std::optional<Stages> match_stages(const Node& node, const Target& target) {
 /// Maps that fit the cache gain nothing, and whole maps make better products.
 bool pays(const Stages& stages, const Target& target) {
   const Shape between = stages.expand ? stages.filter->input : target.shape(stages.filter->result);
-  return target.builder.options().tune &&
-         element_count(between) / between[0] * sizeof(float) > system::l2_cache_bytes();
+  return target.builder.options().tune && element_count(between) / between[0] > l2_cache_floats();
 }
 
 }  // namespace
@@ -136,9 +134,10 @@ bool lower_conv_chain(const Node& node, const Target& target) {
 
   const Operand input =
       expand ? direct_input(*expand, target) : builder.input(filter->source, channels_last(4));
-  Convolution last = project ? *project : *filter;
-  last.source = node.inputs[0];  // What the output must not overwrite.
-  const auto [output, last_epilogue] = last.plan_output(target);
+  const Convolution& last = project ? *project : *filter;
+  const Operand output = builder.output(last.result, channels_last(4));
+  const PlannedEpilogue last_epilogue =
+      plan_epilogue(last.epilogue, output, {node.inputs[0]}, target);
   const auto inner_epilogue = [&](const Convolution& stage) {
     return plan_epilogue(stage.epilogue, {}, {}, target);
   };

@@ -5,7 +5,7 @@ namespace {
 
 /// As kernels::DepthwiseRow describes them.
 Address pack_filters(const Tensor& filters, const Target& target) {
-  return target.builder.packed(filters, "depthwise", [&] {
+  const auto pack = [&] {
     const int64_t lanes = target.kernels.lanes;
     const int64_t channels = filters.shape()[0];
     const int64_t taps = filters.size() / channels;
@@ -18,7 +18,8 @@ Address pack_filters(const Tensor& filters, const Target& target) {
                                 &packed.values<float>()[v * lanes * taps]);
     }
     return packed;
-  });
+  };
+  return target.builder.packed(filters, {"depthwise", pack});
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "cpu/functions.h"
+#include "ops/arguments.h"
 
 namespace pellucid::cpu {
 namespace {
@@ -12,9 +13,6 @@ bool is_per_channel(const Shape& shape, const Shape& output, int channel_axis) {
   return channel_axis >= 0 && axis >= 0 && shape[axis] == output[channel_axis] &&
          element_count(shape) == shape[axis];
 }
-
-/// Earlier versions broadcast by other rules.
-constexpr int kNumpyBroadcastSince = 7;
 
 }  // namespace
 
@@ -35,7 +33,7 @@ std::optional<EpilogueTerms> match_epilogue(const Node& node, EpilogueTerms term
     const std::string& previous = node.body[i - 1].outputs[0];
     if (std::ranges::count(inner.inputs, previous) != 1) return std::nullopt;
 
-    if (inner.is("Add") && inner.opset >= kNumpyBroadcastSince) {
+    if (inner.is("Add") && inner.opset >= kNumpyBroadcastingSince) {
       const std::string& other = inner.inputs[inner.inputs[0] == previous ? 1 : 0];
       if (!terms.add(other, shape, channel_axis, target)) return std::nullopt;
       continue;
@@ -43,7 +41,7 @@ std::optional<EpilogueTerms> match_epilogue(const Node& node, EpilogueTerms term
     if (i + 1 != node.body.size() || inner.inputs[0] != previous) return std::nullopt;
     if (const auto function = function_of(inner, target.builder)) {
       terms.function = *function;
-    } else if (inner.is("PRelu") && inner.opset >= kNumpyBroadcastSince &&
+    } else if (inner.is("PRelu") && inner.opset >= kNumpyBroadcastingSince &&
                is_per_channel(target.shape(inner.inputs[1]), shape, channel_axis)) {
       terms.slopes = inner.inputs[1];
     } else {

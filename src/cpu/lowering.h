@@ -5,6 +5,7 @@
 
 #include <string_view>
 
+#include "core/system.h"
 #include "cpu/kernels/kernels.h"
 #include "cpu/weight_memory.h"
 #include "runtime/plan_builder.h"
@@ -31,6 +32,10 @@ struct Target {
 
 /// Less work than this, in elements streamed, is not worth handing to another thread.
 inline constexpr int64_t kGrain = 16384;
+
+inline int64_t l2_cache_floats() {
+  return static_cast<int64_t>(system::l2_cache_bytes() / sizeof(float));
+}
 
 /// Null for an address that is nowhere.
 inline float* floats_at(const Frame& frame, Address address, int64_t skipped) {

@@ -23,6 +23,23 @@ void pack_all(const kernels::Kernels& kernels, const Matrices& matrices, const f
       });
 }
 
+/// The inverse of pack_all().
+void unpack_all(const kernels::Kernels& kernels, const Matrices& matrices, const float* from,
+                float* to) {
+  const Panels panels(kernels, matrices.columns);
+  for (const int64_t offset : matrices.offsets) {
+    for (int64_t panel = 0; panel < panels.count(); ++panel) {
+      const int64_t first = panels.start(panel);
+      const int64_t columns = panels.start(panel + 1) - first;
+      for (int64_t k = 0; k < matrices.depth(); ++k, from += round_up(columns, kernels.lanes)) {
+        float* row = to + offset + k / matrices.run * matrices.tap_stride +
+                     k % matrices.run * matrices.run_stride;
+        for (int64_t i = 0; i < columns; ++i) row[(first + i) * matrices.column_stride] = from[i];
+      }
+    }
+  }
+}
+
 }  // namespace
 
 Panels::Panels(const kernels::Kernels& kernels, int64_t columns)
@@ -66,12 +83,19 @@ Address plan_packing(std::string_view name, const Operand& operand, Matrices mat
   if (const Tensor* weight = builder.constant(name)) {
     std::string form = fmt::format("panels {} {} {} {}", to_string(shape), matrices.column_stride,
                                    matrices.run_stride, matrices.taps);
-    return builder.packed(*weight, std::move(form), [&] {
+    const auto pack = [&] {
       Tensor packed = target.memory.allocate(shape);
       pack_all(kernels, matrices, weight->values<float>().data(), packed.values<float>().data(),
                builder.options().threads);
       return packed;
-    });
+    };
+    Packing packing{std::move(form), pack};
+    if (std::ssize(matrices.offsets) * matrices.depth() * matrices.columns == weight->size()) {
+      packing.unpack = [&kernels, matrices](const Tensor& packed, Tensor& plain) {
+        unpack_all(kernels, matrices, packed.values<float>().data(), plain.values<float>().data());
+      };
+    }
+    return builder.packed(*weight, std::move(packing));
   }
   const Address packed = builder.scratch(shape).address;
   builder.emit([&kernels, matrices = std::move(matrices), from = operand.address,

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "core/system.h"
 #include "cpu/packing.h"
 
 namespace pellucid::cpu {
@@ -25,7 +24,7 @@ Blocks choose_blocks(const Products& products, const Panels& panels, int threads
   const int64_t members = std::ssize(products.members);
   // Every panel passes over a block's rows of A, so they should stay in the second-level cache.
   // Every block reads all the weights, so unless those stay there too, blocks should be tall.
-  const auto cache = static_cast<int64_t>(system::l2_cache_bytes() / sizeof(float));
+  const int64_t cache = l2_cache_floats();
   const bool weights_stay = depth * products.columns <= cache / 4;
   const int64_t rows = weights_stay ? 2 * kRowUnit : std::max(2 * kRowUnit, cache / 2 / depth);
   Blocks blocks{.down = ceil_div(products.rows, std::min(rows, 10 * kRowUnit) + kRowUnit / 2)};

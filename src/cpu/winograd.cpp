@@ -6,7 +6,6 @@
 
 #include <fmt/core.h>
 
-#include "core/system.h"
 #include "cpu/convolution.h"
 #include "cpu/packing.h"
 #include "cpu/product.h"
@@ -15,7 +14,31 @@ namespace pellucid::cpu {
 namespace {
 
 int64_t positions_of(const kernels::Winograd& winograd) {
-  return int64_t{winograd.tile + 2} * (winograd.tile + 2);
+  return int64_t{winograd.side} * winograd.side;
+}
+
+int64_t matrices_of(const kernels::Winograd& winograd) {
+  return int64_t{winograd.filter_side} * winograd.filter_side;
+}
+
+/// A position in a tile, and which of the transformed filters' matrices it is multiplied with.
+struct Pairing {
+  int64_t matrix = 0;
+  int64_t position = 0;
+};
+
+/// In the order of the matrices, so that each is fetched once.
+std::vector<Pairing> pairings_of(const kernels::Winograd& winograd) {
+  const int64_t last = winograd.filter_side - 1;
+  std::vector<Pairing> pairings;
+  for (int64_t y = 0; y < winograd.side; ++y) {
+    for (int64_t x = 0; x < winograd.side; ++x) {
+      pairings.push_back(
+          {std::min(y, last) * winograd.filter_side + std::min(x, last), y * winograd.side + x});
+    }
+  }
+  std::ranges::stable_sort(pairings, {}, &Pairing::matrix);
+  return pairings;
 }
 
 int64_t tiles_of(const Convolution& convolution, int64_t tile) {
@@ -23,18 +46,19 @@ int64_t tiles_of(const Convolution& convolution, int64_t tile) {
          ceil_div(convolution.window[1].output, tile);
 }
 
-/// Cycles for `matrices` products of `rows` rows by the convolution's channels. Weights come from
-/// main memory, since a model's other layers evict them, and fetching overlaps most of the work.
+/// Cycles for `rows` rows in all to be multiplied, each by one of `matrices` matrices of weights.
+/// Those come from main memory, since a model's other layers evict them, and fetching overlaps most
+/// of the work.
 double product_cycles(const Convolution& convolution, int64_t matrices, int64_t rows,
                       int64_t lanes) {
   constexpr double kMultiplyAddsPerCycle = 2;  // Of whole vectors.
   constexpr double kFloatsFetchedPerCycle = 1.25;
   constexpr double kExposed = 0.25;
-  const auto weights = static_cast<double>(matrices * convolution.input_channels() *
+  const auto weights = static_cast<double>(convolution.input_channels() *
                                            round_up(convolution.output_channels, lanes));
   const double arithmetic =
       weights * static_cast<double>(rows) / static_cast<double>(lanes) / kMultiplyAddsPerCycle;
-  const double fetching = weights / kFloatsFetchedPerCycle;
+  const double fetching = static_cast<double>(matrices) * weights / kFloatsFetchedPerCycle;
   return std::max(arithmetic, fetching) + kExposed * std::min(arithmetic, fetching);
 }
 
@@ -44,12 +68,12 @@ double winograd_cycles(const Convolution& convolution, const kernels::Winograd& 
   const int64_t tiles = tiles_of(convolution, winograd.tile);
   const int64_t vectors =
       ceil_div(convolution.input_channels(), lanes) + ceil_div(convolution.output_channels, lanes);
-  return product_cycles(convolution, positions_of(winograd), tiles, lanes) +
+  return product_cycles(convolution, matrices_of(winograd), positions_of(winograd) * tiles, lanes) +
          kCyclesPerTransformedVector *
              static_cast<double>(positions_of(winograd) * tiles * vectors);
 }
 
-/// For each position, a packed matrix of input by output channels.
+/// For each position in a filter, a packed matrix of input by output channels.
 Tensor transform_filters(const Tensor& filters, const kernels::Winograd& winograd,
                          const Target& target) {
   const kernels::Kernels& kernels = target.kernels;
@@ -57,7 +81,7 @@ Tensor transform_filters(const Tensor& filters, const kernels::Winograd& winogra
   const Matrices plain{{}, filters.shape()[0], channels * 9, channels, 9, 9, 1};
   const Panels panels(kernels, plain.columns);
   Tensor result =
-      target.memory.allocate({positions_of(winograd), channels, panels.padded_columns()});
+      target.memory.allocate({matrices_of(winograd), channels, panels.padded_columns()});
   const Threads& threads = target.builder.options().threads;
   const int64_t room = plain.depth() * kernels.last_panel_columns;
   std::vector<float> scratch(threads.count() * room);
@@ -98,6 +122,7 @@ struct WinogradAction {
   kernels::ImageSize output_size;
   PlannedEpilogue epilogue;
   std::vector<int64_t> depth_offsets;
+  std::vector<Pairing> pairings;
 
   int64_t tiles;
   int64_t blocks;
@@ -130,12 +155,13 @@ struct WinogradAction {
     });
     const int64_t depth = images.size.channels;
     const int64_t matrix_size = depth * round_up(output_size.channels, kernels.lanes);
-    threads.for_each(positions_of(winograd), [&](int64_t position, int) {
+    threads.for_each(std::ssize(pairings), [&](int64_t task, int) {
+      const auto [matrix, position] = pairings[task];
       kernels.multiply({.a = transformed + position * before.position_stride,
                         .a_stride = before.tile_stride,
                         .depth_offsets = depth_offsets.data(),
                         .depth = depth,
-                        .b = frame.at(filters) + position * matrix_size,
+                        .b = frame.at(filters) + matrix * matrix_size,
                         .c = {multiplied + position * after.position_stride, after.tile_stride,
                               count, output_size.channels}});
     });
@@ -156,18 +182,20 @@ struct WinogradAction {
 
 /// A block's transforms should stay in the second-level cache. But each block reads all the
 /// filters, so the larger those are, the more tiles must share that cost.
-int64_t tiles_per_block(const Convolution& convolution, int64_t positions) {
-  const auto cache = static_cast<int64_t>(system::l2_cache_bytes() / sizeof(float));
-  const int64_t per_tile = positions * (convolution.input_channels() + convolution.output_channels);
-  const int64_t filters = positions * convolution.input_channels() * convolution.output_channels;
+int64_t tiles_per_block(const Convolution& convolution, const kernels::Winograd& winograd) {
+  const int64_t cache = l2_cache_floats();
+  const int64_t per_tile =
+      positions_of(winograd) * (convolution.input_channels() + convolution.output_channels);
+  const int64_t filters =
+      matrices_of(winograd) * convolution.input_channels() * convolution.output_channels;
   return std::max<int64_t>({12, cache / 2 / per_tile, filters / per_tile * 2});
 }
 
 }  // namespace
 
 const kernels::Winograd* choose_winograd(const Convolution& convolution, const Target& target) {
-  const auto suits = [](const WindowAxis& axis) {
-    return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1;
+  const auto suits = [&](const WindowAxis& axis) {
+    return axis.kernel == 3 && axis.stride == convolution.window[0].stride && axis.dilation == 1;
   };
   if (!target.builder.options().tune || convolution.groups != 1 || convolution.window.size() != 2 ||
       !std::ranges::all_of(convolution.window, suits) ||
@@ -176,11 +204,11 @@ const kernels::Winograd* choose_winograd(const Convolution& convolution, const T
   }
   const int64_t lanes = target.kernels.lanes;
   const kernels::Winograd* best = nullptr;
-  double least = product_cycles(convolution, 9, tiles_of(convolution, 1), lanes);
-  for (const kernels::Winograd* winograd :
-       {&target.kernels.winograd_2, &target.kernels.winograd_4}) {
-    const double cycles = winograd_cycles(convolution, *winograd, lanes);
-    if (cycles < least) std::tie(best, least) = std::pair(winograd, cycles);
+  double least = product_cycles(convolution, 9, 9 * tiles_of(convolution, 1), lanes);
+  for (const kernels::Winograd& winograd : target.kernels.winograd) {
+    if (winograd.stride != convolution.window[0].stride) continue;
+    const double cycles = winograd_cycles(convolution, winograd, lanes);
+    if (cycles < least) std::tie(best, least) = std::pair(&winograd, cycles);
   }
   return best;
 }
@@ -191,14 +219,15 @@ void plan_winograd(const Convolution& convolution, const kernels::Winograd& wino
   const Operand input = builder.input(convolution.source, channels_last(4));
   const auto [output, epilogue] = convolution.plan_output(target);
   const Tensor& filters = *convolution.constant_filters(target);
-  const std::string name = fmt::format("conv_winograd_f{}", winograd.tile);
+  const std::string name =
+      fmt::format("conv_winograd_f{}{}", winograd.tile, winograd.stride == 2 ? "s2" : "");
   const int64_t channels = convolution.input_channels();
   const WindowAxis& y = convolution.window[0];
   const WindowAxis& x = convolution.window[1];
 
   const int64_t positions = positions_of(winograd);
   const int64_t tiles = tiles_of(convolution, winograd.tile);
-  const int64_t blocks = ceil_div(tiles, tiles_per_block(convolution, positions));
+  const int64_t blocks = ceil_div(tiles, tiles_per_block(convolution, winograd));
   const bool together = blocks < 3 * target.threads();
   const Transforms before(ceil_div(tiles, blocks), channels, positions);
   const Transforms after(ceil_div(tiles, blocks), convolution.output_channels, positions);
@@ -208,12 +237,13 @@ void plan_winograd(const Convolution& convolution, const kernels::Winograd& wino
       .input = input.address,
       .input_geometry = {nullptr, {y.input, x.input, channels}, y.pad_begin, x.pad_begin},
       .zeros = builder.embed(Tensor::of({channels}, std::vector<float>(channels))),
-      .filters = builder.packed(filters, name,
-                                [&] { return transform_filters(filters, winograd, target); }),
+      .filters = builder.packed(
+          filters, {name, [&] { return transform_filters(filters, winograd, target); }}),
       .output = output.address,
       .output_size = {y.output, x.output, convolution.output_channels},
       .epilogue = epilogue,
       .depth_offsets = offsets_of({{channels}, {1}}),
+      .pairings = pairings_of(winograd),
       .tiles = tiles,
       .blocks = blocks,
       .together = together,

@@ -12,6 +12,9 @@
 
 namespace pellucid {
 
+/// In earlier opsets, broadcasting follows a node's attributes.
+inline constexpr int kNumpyBroadcastingSince = 7;
+
 /// The shape under which the second input of a binary operator or PRelu broadcasts by NumPy's
 /// rules. It differs from `second` only before opset 7.
 Shape aligned_second_shape(const Node& node, const Shape& first, const Shape& second);

@@ -8,8 +8,6 @@
 namespace pellucid {
 namespace {
 
-constexpr int kNumpyBroadcastingSince = 7;
-
 /// How many axes of the first operand follow the last axis of the second.
 int axes_after_second(const Node& node, int first_rank, int second_rank) {
   if (node.opset >= kNumpyBroadcastingSince || second_rank == 0) return 0;

@@ -12,8 +12,6 @@
 namespace pellucid {
 namespace {
 
-constexpr int kNumpyBroadcastingSince = 7;
-
 using Numbers = std::vector<double>;
 
 /// y[c] = x[c] * scale[c] + shift[c]

@@ -11,8 +11,6 @@
 namespace pellucid {
 namespace {
 
-constexpr int kNumpyBroadcastingSince = 7;
-
 /// The query, the key and their product each have a factor and a divisor, from kScales on.
 enum Variable { kQuery, kKey, kValue, kMask, kScales };
 constexpr size_t kScaledTerms = 3;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ops/arguments.h"
 #include "ops/fused.h"
 #include "passes/fusion.h"
 #include "passes/passes.h"
@@ -67,7 +68,8 @@ bool is_one_pixel(const Fact& fact) {
 }
 
 bool fuse_gate(GraphEditor& graph, const Node& product) {
-  if (!product.is("Mul") || product.opset < 7 || !graph.is_checked(product)) return false;
+  if (!product.is("Mul") || product.opset < kNumpyBroadcastingSince || !graph.is_checked(product))
+    return false;
   const Node* conv = pointwise_after(graph, product);
   if (conv == nullptr) return false;
   const size_t gate = is_one_pixel(graph.fact(product.inputs[0])) ? 0 : 1;

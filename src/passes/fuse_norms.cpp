@@ -10,8 +10,6 @@
 namespace pellucid {
 namespace {
 
-constexpr int kNumpyBroadcastingSince = 7;
-
 enum Variable { kX, kEpsilon };
 
 struct Norm {

@@ -27,12 +27,12 @@ void append_to_key(const Tensor* tensor, PlanCache::Key& key) {
 }  // namespace
 
 Executor::Executor(const Graph& graph, const Backend& backend, const ProgramOptions& options,
-                   std::vector<std::string> captures, const Constants& outer)
+                   WeightCache& weights, std::vector<std::string> captures, const Constants& outer)
     : graph_(graph),
       backend_(backend),
       options_(options),
       captures_(std::move(captures)),
-      planner_(graph, {backend, options, constants_, weights_}),
+      planner_(graph, {backend, options, constants_, weights}),
       plans_(kCachedShapes * (graph.nodes.size() + 1)) {
   for (const Initializer& initializer : graph.initializers) {
     constants_[initializer.name] = initializer.value;
@@ -52,8 +52,9 @@ Executor::Executor(const Graph& graph, const Backend& backend, const ProgramOpti
     for (const Attribute& attribute : node.attributes) {
       const auto* subgraph = std::get_if<Subgraph>(&attribute.value);
       if (subgraph == nullptr) continue;
-      subgraphs_[subgraph->get()] = std::make_unique<Executor>(
-          **subgraph, backend, options, captured_names({.attributes = {attribute}}), constants_);
+      subgraphs_[subgraph->get()] =
+          std::make_unique<Executor>(**subgraph, backend, options, weights,
+                                     captured_names({.attributes = {attribute}}), constants_);
     }
   }
 }

@@ -26,10 +26,11 @@ struct Watch {
 /// Runs one graph or subgraph: finds or makes its plans, and runs the nodes between them.
 class Executor {
  public:
-  /// `graph`, `backend` and `options` must outlive it. A subgraph reads `captures` from around it:
-  /// those in `outer` are constants, and the others follow its inputs as arguments.
+  /// All that it takes by reference, but `outer`, must outlive it. A subgraph reads `captures` from
+  /// around it: those in `outer` are constants, and the others follow its inputs as arguments.
   Executor(const Graph& graph, const Backend& backend, const ProgramOptions& options,
-           std::vector<std::string> captures = {}, const Constants& outer = {});
+           WeightCache& weights, std::vector<std::string> captures = {},
+           const Constants& outer = {});
 
   /// See Program::run().
   std::vector<Tensor> run(std::span<const Tensor* const> arguments, std::span<const int> outputs,
@@ -66,7 +67,6 @@ class Executor {
   std::unordered_map<const Graph*, std::unique_ptr<Executor>> subgraphs_;
 
   std::mutex planning_;
-  WeightCache weights_;
   Planner planner_;
   PlanCache plans_;
   WorkspacePool workspaces_;

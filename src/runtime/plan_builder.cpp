@@ -91,16 +91,16 @@ Operand PlanBuilder::scratch(Shape shape, ElementType type) {
 }
 
 Address PlanBuilder::embed(const Tensor& tensor) {
+  context_.weights.keep(tensor);
   return add_buffer({.home = Buffer::Home::kConstant,
                      .bytes = byte_size_of(tensor.type(), tensor.size()),
                      .constant = tensor});
 }
 
-Address PlanBuilder::packed(const Tensor& weight, std::string algorithm,
-                            const std::function<Tensor()>& pack) {
+Address PlanBuilder::packed(const Tensor& weight, Packing packing) {
   const Tick start = now();
   const auto form =
-      std::const_pointer_cast<Tensor>(context_.weights.get(weight, std::move(algorithm), pack));
+      std::const_pointer_cast<Tensor>(context_.weights.get(weight, std::move(packing)));
   plan_.packing_time += now() - start;
   return embed(Tensor::view(form->type(), form->shape(), form->data(), form));
 }

@@ -36,7 +36,8 @@ class PlanBuilder {
   const Fact& fact(std::string_view name) { return value(name).fact; }
   /// The facts of a node's inputs, valid until the next call.
   Inputs<Fact> input_facts(const Node& node);
-  /// Null unless the value is known now.
+  /// Null unless the value is known now. The elements of a product's large operand are only for
+  /// embed() and packed() to read.
   const Tensor* constant(std::string_view name);
 
   /// A value as it lies.
@@ -59,7 +60,7 @@ class PlanBuilder {
   /// Makes `tensor` available to actions.
   Address embed(const Tensor& tensor);
   /// The same for a form of `weight` that is packed once for all plans. See WeightCache.
-  Address packed(const Tensor& weight, std::string algorithm, const std::function<Tensor()>& pack);
+  Address packed(const Tensor& weight, Packing packing);
 
   /// Adds to the node's step.
   void emit(Action action) { plan_.actions.push_back(std::move(action)); }

@@ -6,12 +6,15 @@ namespace pellucid {
 
 struct Program::Parts {
   Parts(Graph source, std::shared_ptr<const Backend> device, ProgramOptions settings)
-      : graph(std::move(source)), backend(std::move(device)), options(settings) {}
+      : graph(std::move(source)), backend(std::move(device)), options(settings) {
+    if (options.drops_plain_weights) weights.allow_dropping(graph);
+  }
 
   Graph graph;
   std::shared_ptr<const Backend> backend;
   ProgramOptions options;
-  Executor executor{graph, *backend, options};
+  WeightCache weights;
+  Executor executor{graph, *backend, options, weights};
 };
 
 Program::Program(Graph graph, std::shared_ptr<const Backend> backend, ProgramOptions options)
@@ -21,7 +24,14 @@ Program::Program(Program&&) noexcept = default;
 Program& Program::operator=(Program&&) noexcept = default;
 Program::~Program() = default;
 
-const Graph& Program::graph() const { return parts_->graph; }
+const Graph& Program::graph() const {
+  keep_plain_weights();
+  return structure();
+}
+
+const Graph& Program::structure() const { return parts_->graph; }
+
+void Program::keep_plain_weights() const { parts_->weights.keep_all(); }
 
 std::vector<Tensor> Program::run(std::span<const Tensor* const> inputs,
                                  std::span<const int> outputs, RunRecord* record) const {
@@ -31,6 +41,7 @@ std::vector<Tensor> Program::run(std::span<const Tensor* const> inputs,
 std::vector<Tensor> Program::run_observed(std::span<const Tensor* const> inputs,
                                           std::span<const int> outputs,
                                           const StepObserver& observer) const {
+  keep_plain_weights();
   return parts_->executor.run(inputs, outputs, {.observer = &observer});
 }
 

@@ -20,6 +20,9 @@ struct ProgramOptions {
   /// Lets values stay in the layout that their kernel prefers, and the back end use algorithms
   /// other than the direct one. Without it, each node is exactly one step.
   bool tune = true;
+  /// Frees the elements of a weight once it is packed (runtime/weight_cache.h). Whoever shares the
+  /// graph's tensors must call Program::keep_plain_weights() before reading them.
+  bool drops_plain_weights = false;
 };
 
 /// A graph made runnable. It plans once for each set of input shapes and requested outputs, and
@@ -32,6 +35,10 @@ class Program {
   ~Program();
 
   const Graph& graph() const;
+  /// The same, for those who read no weight's elements, which may be dropped.
+  const Graph& structure() const;
+  /// Brings back the weights that were dropped, and drops no more.
+  void keep_plain_weights() const;
 
   /// `inputs` has an entry for each of the graph's inputs: a tensor of the declared type, or null
   /// to take its initializer. `outputs` are positions among the graph's outputs. The results share

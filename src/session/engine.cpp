@@ -66,7 +66,7 @@ struct Engine::State {
       pass_reports = optimize_model(model, options).passes;
       end_pass_stages();
       signature = Signature(model.graph);
-      program = std::make_unique<Program>(program_of(std::move(model.graph)));
+      program = std::make_unique<Program>(program_of(std::move(model.graph), true));
     });
     end_stage("prepare");
     recorder.end_phase("session_initialization");
@@ -86,8 +86,15 @@ struct Engine::State {
     end_stage("other optimizing");
   }
 
-  Program program_of(Graph graph) const {
-    return {std::move(graph), backend, {threads, options.optimization == OptimizationLevel::kAll}};
+  Program program_of(Graph graph, bool drops_plain_weights) const {
+    return {std::move(graph),
+            backend,
+            {threads, options.optimization == OptimizationLevel::kAll, drops_plain_weights}};
+  }
+
+  const Model& whole_source() const {
+    program->keep_plain_weights();
+    return source;
   }
 
   std::vector<Tensor> run(const Feeds& feeds, const std::vector<std::string>& names,
@@ -110,9 +117,9 @@ struct Engine::State {
     const std::shared_ptr<const Program> found = probes.find(outputs, [&] {
       const FloatModeScope scope(FloatMode::ieee());
       signature.require_values(source.graph, names);
-      Graph graph = select_outputs(source.graph, outputs);
+      Graph graph = select_outputs(whole_source().graph, outputs);
       optimize(graph, OptimizerOptions{options.optimization, options.disabled_passes});
-      return program_of(std::move(graph));
+      return program_of(std::move(graph), false);
     });
     std::vector<int> positions;
     positions.reserve(names.size());
@@ -128,10 +135,11 @@ struct Engine::State {
     const FloatModeScope scope(float_mode);
     return in_model([&] {
       signature.bind(feeds);
-      signature.require_values(source.graph, names);
-      std::vector<Tensor> results =
-          names.empty() ? evaluate_graph(source.graph, feeds)
-                        : evaluate_graph(select_outputs(source.graph, names), feeds);
+      const Graph& graph = whole_source().graph;
+      signature.require_values(graph, names);
+      std::vector<Tensor> results = names.empty()
+                                        ? evaluate_graph(graph, feeds)
+                                        : evaluate_graph(select_outputs(graph, names), feeds);
       for (Tensor& result : results) result = result.clone();
       return results;
     });
@@ -192,9 +200,11 @@ const Graph& Engine::graph() const { return state_->program->graph(); }
 
 const Program& Engine::program() const { return *state_->program; }
 
-const Model& Engine::source_model() const { return state_->source; }
+const Model& Engine::source_model() const { return state_->whole_source(); }
 
-const Graph& Engine::source_graph() const { return state_->source.graph; }
+const Model& Engine::source_structure() const { return state_->source; }
+
+const Graph& Engine::source_graph() const { return source_model().graph; }
 
 const std::vector<LoadStage>& Engine::load_stages() const { return state_->load_stages; }
 

@@ -52,6 +52,9 @@ class Engine {
   /// The model with its functions inlined and the options' dimensions fixed, otherwise untouched.
   const Model& source_model() const;
   const Graph& source_graph() const;
+  /// source_model() and graph() keep the weights in memory a second time, beside their packed
+  /// forms. This and Program::structure() do not, but their weights' elements must not be read.
+  const Model& source_structure() const;
   /// In order. They add up to the time of loading.
   const std::vector<LoadStage>& load_stages() const;
   const std::vector<PassReport>& pass_reports() const;

@@ -22,8 +22,11 @@ void combine_rows(WindowRows rows, const float* weights, float bias, const float
 void depthwise(const DepthwiseRow& row);
 void pool(const PoolRow& row);
 
-template <int kTile>
+template <int kTile, int kStride>
 struct WinogradTransforms {
+  static constexpr int kSide = (kTile - 1) * kStride + 3;
+  static constexpr int kFilterSide = kTile + 2;
+
   static void weights(const float* taps, int64_t count, float* out, int64_t position_stride);
   static void input(const WinogradInput& input, const WinogradTiles& tiles);
   static void output(const WinogradTiles& tiles, const Epilogue& epilogue, float* data,

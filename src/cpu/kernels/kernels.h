@@ -163,7 +163,12 @@ struct WinogradInput {
 /// The three transforms of F(tile x tile, 3 x 3).
 struct Winograd {
   int tile;
-  /// From nine runs of `count` floats, one for each tap, to a run for each position in a tile.
+  int stride;
+  /// A transformed tile has side x side positions. A transformed filter may have fewer: its last
+  /// row and column then serve all that remain.
+  int side;
+  int filter_side;
+  /// From nine runs of `count` floats, one for each tap, to a run for each position in a filter.
   void (*weights)(const float* taps, int64_t count, float* out, int64_t position_stride);
   void (*input)(const WinogradInput& input, const WinogradTiles& tiles);
   void (*output)(const WinogradTiles& tiles, const Epilogue& epilogue, float* data, ImageSize size);
@@ -202,8 +207,7 @@ struct Kernels {
   void (*combine_rows)(WindowRows rows, const float* weights, float bias, const float* residual,
                        float* y, int64_t length);
   void (*depthwise)(const DepthwiseRow& row);
-  Winograd winograd_2;
-  Winograd winograd_4;
+  Winograd winograd[4];
   void (*pool)(const PoolRow& row);
 
   void (*unary)(Function function, Source x, Block y);

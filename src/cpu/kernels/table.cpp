@@ -3,9 +3,14 @@
 namespace pellucid::kernels::PELLUCID_ISA {
 namespace {
 
-template <int kTile>
-constexpr Winograd kWinograd{kTile, WinogradTransforms<kTile>::weights,
-                             WinogradTransforms<kTile>::input, WinogradTransforms<kTile>::output};
+template <int kTile, int kStride, typename Transforms = WinogradTransforms<kTile, kStride>>
+constexpr Winograd kWinograd{kTile,
+                             kStride,
+                             Transforms::kSide,
+                             Transforms::kFilterSide,
+                             Transforms::weights,
+                             Transforms::input,
+                             Transforms::output};
 
 }  // namespace
 
@@ -18,8 +23,7 @@ constinit const Kernels kKernels{
     .pack_panel = pack_panel,
     .combine_rows = combine_rows,
     .depthwise = depthwise,
-    .winograd_2 = kWinograd<2>,
-    .winograd_4 = kWinograd<4>,
+    .winograd = {kWinograd<2, 1>, kWinograd<4, 1>, kWinograd<2, 2>, kWinograd<4, 2>},
     .pool = pool,
     .unary = unary,
     .binary = binary,

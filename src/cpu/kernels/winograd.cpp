@@ -5,18 +5,21 @@
 // those of M(x). The filter is evaluated at p and divided by M'(p). Output i is the sum over the
 // points of p^i times the product, and the last also takes the product at infinity. A square tile
 // is transformed along its columns, then along its rows.
+//
+// With stride 2 the outer taps meet only even inputs, which is F(m, 2), and the middle tap only odd
+// ones, which are multiplied as they are: 2m + 1 products in place of 3m.
 
 #include "cpu/kernels/epilogue.h"
 
 namespace pellucid::kernels::PELLUCID_ISA {
 namespace {
 
-template <int kTile>
+template <int kTile, int kStride>
 struct Line;
 
 /// Points 0, 1, -1.
 template <>
-struct Line<2> {
+struct Line<2, 1> {
   static HWY_INLINE void filter(const Vector (&g)[3], Vector (&out)[4]) {
     out[0] = hn::Neg(g[0]);
     out[1] = (g[0] + g[2] + g[1]) * splat(0.5F);
@@ -39,7 +42,7 @@ struct Line<2> {
 
 /// Points 0, a, -a, b, -b with a = sqrt 2 and b = 1 / a, which err half as much as 1 and 2.
 template <>
-struct Line<4> {
+struct Line<4, 1> {
   static constexpr float kA = 1.41421356F;
   static constexpr float kB = kA / 2;
 
@@ -80,6 +83,62 @@ struct Line<4> {
   }
 };
 
+/// Points 0, 1.
+template <>
+struct Line<2, 2> {
+  static HWY_INLINE void filter(const Vector (&g)[3], Vector (&out)[4]) {
+    out[0] = hn::Neg(g[0]);
+    out[1] = g[0] + g[2];
+    out[2] = g[2];
+    out[3] = g[1];
+  }
+
+  static HWY_INLINE void input(const Vector (&d)[5], Vector (&out)[5]) {
+    out[0] = d[2] - d[0];
+    out[1] = d[2];
+    out[2] = d[4] - d[2];
+    out[3] = d[1];
+    out[4] = d[3];
+  }
+
+  static HWY_INLINE void output(const Vector (&m)[5], Vector (&out)[2]) {
+    out[0] = m[0] + m[1] + m[3];
+    out[1] = m[1] + m[2] + m[4];
+  }
+};
+
+/// Points 0, 1, -1, 1/2.
+template <>
+struct Line<4, 2> {
+  static HWY_INLINE void filter(const Vector (&g)[3], Vector (&out)[6]) {
+    out[0] = g[0] + g[0];
+    out[1] = g[0] + g[2];
+    out[2] = (g[2] - g[0]) * splat(1.0F / 3);
+    out[3] = hn::MulAdd(splat(0.5F), g[2], g[0]) * splat(-8.0F / 3);
+    out[4] = g[2];
+    out[5] = g[1];
+  }
+
+  static HWY_INLINE void input(const Vector (&d)[9], Vector (&out)[9]) {
+    const Vector half = splat(0.5F);
+    out[3] = d[6] - d[2];
+    out[0] = hn::MulAdd(half, d[0] - d[4], out[3]);
+    out[1] = hn::MulAdd(half, d[4] - d[2], d[6]);
+    out[2] = hn::MulAdd(half, d[2] - d[4], d[6] - d[4]);
+    out[4] = hn::NegMulAdd(half, out[3], d[8] - d[4]);
+    unroll<4>([&](int i) { out[5 + i] = d[2 * i + 1]; });
+  }
+
+  static HWY_INLINE void output(const Vector (&m)[9], Vector (&out)[4]) {
+    const Vector even = m[1] + m[2];
+    const Vector odd = m[1] - m[2];
+    out[0] = m[0] + m[3] + even + m[5];
+    out[1] = hn::MulAdd(splat(0.5F), m[3], odd + m[6]);
+    out[2] = hn::MulAdd(splat(0.25F), m[3], even + m[7]);
+    out[3] = hn::MulAdd(splat(0.125F), m[3], odd + m[8] + m[4]);
+  }
+};
+
 /// Applies `line` in both directions to the square `read(y, x)`, and gives `write(y, x, value)` the
 /// result, row by row.
 template <int kIn, int kOut, typename Transform, typename Read, typename Write>
@@ -111,32 +170,30 @@ HWY_INLINE void for_each_tile(const WinogradTiles& tiles, const Body& body) {
 
 }  // namespace
 
-template <int kTile>
-HWY_FLATTEN void WinogradTransforms<kTile>::weights(const float* taps, int64_t count, float* out,
-                                                    int64_t position_stride) {
-  constexpr int kSide = kTile + 2;
+template <int kTile, int kStride>
+HWY_FLATTEN void WinogradTransforms<kTile, kStride>::weights(const float* taps, int64_t count,
+                                                             float* out, int64_t position_stride) {
   for_each_vector(count, [&](auto lanes, int64_t i) {
-    transform_square<3, kSide>(
-        [](const auto& in, auto& result) { Line<kTile>::filter(in, result); },
+    transform_square<3, kFilterSide>(
+        [](const auto& in, auto& result) { Line<kTile, kStride>::filter(in, result); },
         [&](int y, int x) { return lanes.load(taps + (y * 3 + x) * count + i); },
         [&](int y, int x, Vector value) {
-          lanes.store(value, out + (y * kSide + x) * position_stride + i);
+          lanes.store(value, out + (y * kFilterSide + x) * position_stride + i);
         });
   });
 }
 
-template <int kTile>
-HWY_FLATTEN void WinogradTransforms<kTile>::input(const WinogradInput& input,
-                                                  const WinogradTiles& tiles) {
-  constexpr int kSide = kTile + 2;
+template <int kTile, int kStride>
+HWY_FLATTEN void WinogradTransforms<kTile, kStride>::input(const WinogradInput& input,
+                                                           const WinogradTiles& tiles) {
   const auto [height, width, channels] = input.size;
   const int64_t position_stride = tiles.position_stride;
   for_each_tile<kTile>(tiles, [&](float* to, int64_t image, int64_t top, int64_t left) {
     const float* pixels[kSide][kSide];
     for (int y = 0; y < kSide; ++y) {
       for (int x = 0; x < kSide; ++x) {
-        const int64_t row = top + y - input.pad_top;
-        const int64_t column = left + x - input.pad_left;
+        const int64_t row = top * kStride + y - input.pad_top;
+        const int64_t column = left * kStride + x - input.pad_left;
         const bool inside = row >= 0 && row < height && column >= 0 && column < width;
         pixels[y][x] = inside ? input.data + ((image * height + row) * width + column) * channels
                               : input.zeros;
@@ -144,7 +201,7 @@ HWY_FLATTEN void WinogradTransforms<kTile>::input(const WinogradInput& input,
     }
     for_each_vector(channels, [&](auto lanes, int64_t c) {
       transform_square<kSide, kSide>(
-          [](const auto& in, auto& result) { Line<kTile>::input(in, result); },
+          [](const auto& in, auto& result) { Line<kTile, kStride>::input(in, result); },
           [&](int y, int x) { return lanes.load(pixels[y][x] + c); },
           [&](int y, int x, Vector value) {
             lanes.store(value, to + (y * kSide + x) * position_stride + c);
@@ -153,11 +210,10 @@ HWY_FLATTEN void WinogradTransforms<kTile>::input(const WinogradInput& input,
   });
 }
 
-template <int kTile>
-HWY_FLATTEN void WinogradTransforms<kTile>::output(const WinogradTiles& tiles,
-                                                   const Epilogue& epilogue, float* data,
-                                                   ImageSize size) {
-  constexpr int kSide = kTile + 2;
+template <int kTile, int kStride>
+HWY_FLATTEN void WinogradTransforms<kTile, kStride>::output(const WinogradTiles& tiles,
+                                                            const Epilogue& epilogue, float* data,
+                                                            ImageSize size) {
   const int64_t channels = size.channels;
   const int64_t row_stride = size.width * channels;
   const int64_t position_stride = tiles.position_stride;
@@ -170,7 +226,7 @@ HWY_FLATTEN void WinogradTransforms<kTile>::output(const WinogradTiles& tiles,
     for_each_vector(channels, [&](auto lanes, int64_t c) {
       const Vector bias = bias_at(epilogue, lanes, c);
       transform_square<kSide, kTile>(
-          [](const auto& in, auto& result) { Line<kTile>::output(in, result); },
+          [](const auto& in, auto& result) { Line<kTile, kStride>::output(in, result); },
           [&](int y, int x) { return lanes.load(from + (y * kSide + x) * position_stride + c); },
           [&](int y, int x, Vector value) {
             if (y >= rows || x >= columns) return;
@@ -186,7 +242,9 @@ HWY_FLATTEN void WinogradTransforms<kTile>::output(const WinogradTiles& tiles,
   });
 }
 
-template struct WinogradTransforms<2>;
-template struct WinogradTransforms<4>;
+template struct WinogradTransforms<2, 1>;
+template struct WinogradTransforms<4, 1>;
+template struct WinogradTransforms<2, 2>;
+template struct WinogradTransforms<4, 2>;
 
 }  // namespace pellucid::kernels::PELLUCID_ISA

@@ -208,10 +208,19 @@ TEST_P(KernelTest, WinogradConvOfEveryBorderAndChannelTail) {
   }
 }
 
-TEST_P(KernelTest, BothWinogradTransformsComputeOneTileExactly) {
-  for (const kernels::Winograd& winograd :
-       {GetParam().kernels->winograd_2, GetParam().kernels->winograd_4}) {
-    const int64_t side = winograd.tile + 2;
+TEST_P(KernelTest, StridedWinogradConvOfEveryBorderAndChannelTail) {
+  for (int64_t i = 0; i < 16; ++i) {
+    Window window = Window::square(44 + i % 8, 45 + i / 2, 3, 2, 1);
+    if (i % 3 == 0) window.pads = {0, 2, 3, 1};
+    SCOPED_TRACE(window.describe());
+    Trial trial(random);
+    check(trial, add_convolution(trial, random, window, {128 + i, 128 - i}), "conv_winograd");
+  }
+}
+
+TEST_P(KernelTest, EachWinogradTransformComputesOneTile) {
+  for (const kernels::Winograd& winograd : GetParam().kernels->winograd) {
+    const int64_t side = winograd.side;
     const int64_t channels = lanes() + 3;
     const Tensor image = random.tensor({side, side, channels});
     const Tensor filter = random.tensor({3, 3, channels});
@@ -223,14 +232,20 @@ TEST_P(KernelTest, BothWinogradTransformsComputeOneTileExactly) {
     const kernels::WinogradTiles tile{0, 1, 1, 1, products.data(), channels, 0};
     winograd.weights(w, channels, weights.data(), channels);
     winograd.input({x, {side, side, channels}}, tile);
-    for (size_t i = 0; i < products.size(); ++i) products[i] *= weights[i];
+    const int64_t last = winograd.filter_side - 1;
+    for (int64_t i = 0; i < std::ssize(products); ++i) {
+      const int64_t row = std::min(i / channels / side, last);
+      const int64_t column = std::min(i / channels % side, last);
+      products[i] *= weights[(row * winograd.filter_side + column) * channels + i % channels];
+    }
     Tensor actual(ElementType::kFloat32, {winograd.tile, winograd.tile, channels});
     winograd.output(tile, {}, actual.values<float>().data(),
                     {winograd.tile, winograd.tile, channels});
 
     std::vector<float> expected(actual.size());
     for (int64_t i = 0; i < actual.size(); ++i) {
-      const int64_t corner = i / channels / winograd.tile * side + i / channels % winograd.tile;
+      const int64_t corner =
+          (i / channels / winograd.tile * side + i / channels % winograd.tile) * winograd.stride;
       for (int64_t tap = 0; tap < 9; ++tap) {
         expected[i] += x[(corner + tap / 3 * side + tap % 3) * channels + i % channels] *
                        w[tap * channels + i % channels];

@@ -168,11 +168,11 @@ TEST(WeightCache, PacksOnceWhileTheFormIsInUse) {
   const Tensor weight = floats({1}, {1});
   int packs = 0;
   const auto pack = [&] { return floats({}, {static_cast<float>(++packs)}); };
-  auto form = cache.get(weight, "one", pack);
-  EXPECT_EQ(cache.get(weight, "one", pack), form);
-  EXPECT_NE(cache.get(weight, "another", pack), form);
+  auto form = cache.get(weight, {"one", pack});
+  EXPECT_EQ(cache.get(weight, {"one", pack}), form);
+  EXPECT_NE(cache.get(weight, {"another", pack}), form);
   form.reset();
-  cache.get(weight, "one", pack);
+  cache.get(weight, {"one", pack});
   EXPECT_EQ(packs, 3);
 }
 

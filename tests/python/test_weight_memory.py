@@ -1,0 +1,78 @@
+"""A session frees a weight once it is packed, and has it back for whatever needs it later."""
+
+import pickle
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import onnx
+import pytest
+
+import pellucid
+from model_checks import assert_same, make_model, normal, run_onnxruntime
+
+# The nodes, the shape of x, and that of w. No size is a whole number of vectors.
+PRODUCTS = {
+    "matmul": ("y = MatMul(x, w)", (3, 203), (203, 301)),
+    "batched": ("y = MatMul(x, w)", (3, 5, 101), (3, 101, 99)),
+    "transposed": ("y = Gemm<transB = 1>(x, w)", (3, 203), (301, 203)),
+    "grouped": ("y = Conv<group = 3>(x, w)", (1, 111, 6, 5), (63, 37, 5, 3)),
+    "also added": ("t = MatMul(x, w)  y = Add(t, w)", (203, 203), (203, 203)),
+    "on both sides": ("t = MatMul(x, w)  y = MatMul(w, t)", (203, 203), (203, 203)),
+}
+
+
+def warm_session(nodes, input_shape, weight_shape):
+    feeds, weight = {"x": normal(*input_shape, seed=1)}, normal(*weight_shape) / 16
+    model = make_model(nodes, feeds, {"w": weight})
+    model.graph.input[0].type.tensor_type.ClearField("shape")
+    session = pellucid.InferenceSession(model.SerializeToString())
+    assert_same(session.run(None, feeds), run_onnxruntime(model, feeds), atol=1e-4)
+    return session, model, feeds, weight
+
+
+@pytest.mark.parametrize("product", PRODUCTS)
+def test_a_weight_asked_for_after_a_run_is_the_models(product):
+    session, _, feeds, weight = warm_session(*PRODUCTS[product])
+    np.testing.assert_array_equal(session.run(["w"], feeds)[0], weight)
+
+
+@pytest.mark.parametrize("product", PRODUCTS)
+def test_a_session_pickled_after_a_run_has_its_weights(product):
+    session, _, feeds, _ = warm_session(*PRODUCTS[product])
+    copy = pickle.loads(pickle.dumps(session))
+    np.testing.assert_array_equal(copy.run(None, feeds)[0], session.run(None, feeds)[0])
+
+
+def test_plans_that_pack_a_weight_in_other_ways_start_from_the_models():
+    # The direct method for one pixel, then each of Winograd's.
+    session, model, _, _ = warm_session("y = Conv(x, w)", (1, 96, 3, 3), (96, 96, 3, 3))
+
+    def compare(side):
+        feeds = {"x": normal(1, 96, side, side)}
+        assert_same(session.run(None, feeds), run_onnxruntime(model, feeds), atol=1e-4)
+
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(compare, [34, 8, 3, 4, 6, 18]))
+
+
+RESIDENT_RISE = """
+import sys, numpy, pellucid
+def resident():
+    with open("/proc/self/status") as status:
+        return next(int(line.split()[1]) for line in status if line.startswith("VmRSS")) * 1024
+before = resident()
+session = pellucid.InferenceSession(sys.argv[1])
+session.get_modelmeta()
+session.run(None, {"x": numpy.ones((1, 4096), numpy.float32)})
+print(resident() - before)
+"""
+
+
+def test_weights_are_in_memory_once(tmp_path):
+    weight = normal(4096, 4096)
+    model = make_model("y = MatMul(x, w)", {"x": normal(1, 4096)}, {"w": weight})
+    onnx.save(model, tmp_path / "m.onnx")
+    rise = subprocess.check_output([sys.executable, "-c", RESIDENT_RISE, tmp_path / "m.onnx"])
+    assert weight.nbytes <= int(rise) < 1.5 * weight.nbytes
