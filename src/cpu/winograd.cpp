@@ -78,7 +78,12 @@ Tensor transform_filters(const Tensor& filters, const kernels::Winograd& winogra
                          const Target& target) {
   const kernels::Kernels& kernels = target.kernels;
   const int64_t channels = filters.shape()[1];
-  const Matrices plain{{}, filters.shape()[0], channels * 9, channels, 9, 9, 1};
+  const Matrices plain{.columns = filters.shape()[0],
+                       .column_stride = channels * 9,
+                       .run = channels,
+                       .run_stride = 9,
+                       .taps = 9,
+                       .tap_stride = 1};
   const Panels panels(kernels, plain.columns);
   Tensor result =
       target.memory.allocate({matrices_of(winograd), channels, panels.padded_columns()});
@@ -181,14 +186,15 @@ struct WinogradAction {
 };
 
 /// A block's transforms should stay in the second-level cache. But each block reads all the
-/// filters, so the larger those are, the more tiles must share that cost.
+/// filters, so the larger those are, the more tiles must share that cost: enough for
+/// their transforms to be twice the filters' size, and for two of a product's own tiles.
 int64_t tiles_per_block(const Convolution& convolution, const kernels::Winograd& winograd) {
   const int64_t cache = l2_cache_floats();
   const int64_t per_tile =
       positions_of(winograd) * (convolution.input_channels() + convolution.output_channels);
   const int64_t filters =
       matrices_of(winograd) * convolution.input_channels() * convolution.output_channels;
-  return std::max<int64_t>({12, cache / 2 / per_tile, filters / per_tile * 2});
+  return std::max<int64_t>({2 * kTileRows, cache / 2 / per_tile, filters / per_tile * 2});
 }
 
 }  // namespace
@@ -228,6 +234,7 @@ void plan_winograd(const Convolution& convolution, const kernels::Winograd& wino
   const int64_t positions = positions_of(winograd);
   const int64_t tiles = tiles_of(convolution, winograd.tile);
   const int64_t blocks = ceil_div(tiles, tiles_per_block(convolution, winograd));
+  // With few blocks each, threads would finish far apart.
   const bool together = blocks < 3 * target.threads();
   const Transforms before(ceil_div(tiles, blocks), channels, positions);
   const Transforms after(ceil_div(tiles, blocks), convolution.output_channels, positions);

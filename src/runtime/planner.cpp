@@ -166,6 +166,12 @@ PlanStart Planner::pause_before(size_t node, const PlanStart& start, PlanBuilder
       resume.arguments.push_back(name);
     }
   }
+  // The node reads these as they are: its own constants, and the defaults that a subgraph captures.
+  for (const std::string& name : names_read(awaited)) {
+    const bool is_own = std::ranges::count(awaited.inputs, name) != 0;
+    if (!is_own && context_.constants.contains(name)) continue;
+    if (const Tensor* known = builder.constant(name)) context_.weights.keep(*known);
+  }
   std::ranges::sort(resume.arguments);
   for (const std::string_view name : resume.arguments) builder.hand_on(name, &awaited);
   resume.arguments.insert(resume.arguments.end(), awaited.outputs.begin(), awaited.outputs.end());

@@ -57,6 +57,22 @@ def test_plans_that_pack_a_weight_in_other_ways_start_from_the_models():
         list(pool.map(compare, [34, 8, 3, 4, 6, 18]))
 
 
+BRANCH = """If<then_branch = a () => (r) { r = MatMul(%s, w) },
+               else_branch = b () => (r) { r = Neg(x) }>(c)"""
+
+
+@pytest.mark.parametrize("overridable", [False, True])
+@pytest.mark.parametrize(
+    "nodes", [f"t = MatMul(x, w)  y = {BRANCH % 't'}", f"t = {BRANCH % 'x'}  y = MatMul(t, w)"]
+)
+def test_a_branch_shares_a_weight_with_the_graph_around_it(nodes, overridable):
+    feeds, weight = {"x": normal(3, 203), "c": np.array(True)}, normal(203, 203) / 16
+    model = make_model(nodes, feeds | ({"w": weight} if overridable else {}), {"w": weight})
+    session = pellucid.InferenceSession(model.SerializeToString())
+    for _ in range(2):
+        assert_same(session.run(None, feeds), [feeds["x"] @ weight @ weight], atol=1e-4)
+
+
 RESIDENT_RISE = """
 import sys, numpy, pellucid
 def resident():

@@ -105,7 +105,7 @@ TEST_P(KernelTest, ConvOfTheUsualKinds) {
   };
   convolve(Window::square(33, 31, 7, 2, 3), {3, 32}, "conv_direct");
   convolve(Window::square(32, 32, 16, 16, 0), {3, 40}, "conv_direct");
-  convolve(Window::square(14, 14, 3, 2, 1), {70, 48}, "conv_direct");
+  convolve(Window::square(20, 20, 3, 3, 1), {70, 48}, "conv_direct");
   convolve(Window::square(19, 17, 1, 1, 0), {24, 72}, "conv_pointwise");
   convolve(Window::square(14, 14, 1, 2, 0), {64, 128}, "conv_pointwise");
   convolve(Window::square(9, 9, 3, 1, 1), {4, 4, 8}, "conv_grouped");
