@@ -6,7 +6,7 @@
 
 namespace pellucid {
 
-/// The numbers are those of ONNX's TensorProto.DataType.
+/// The numbers are those of ONNX's TensorProto.DataType, but for the containers'.
 enum class ElementType : int {
   kUndefined = 0,
   kFloat32 = 1,
@@ -35,6 +35,11 @@ enum class ElementType : int {
   kFloat8E8M0 = 24,
   kUint2 = 25,
   kInt2 = 26,
+
+  // Containers of other tensors. See Tensor::items().
+  kSequence = 61,
+  kOptional = 62,
+  kMap = 63,
 };
 
 /// NumPy's name for the type: "float32", "int64", "bool".

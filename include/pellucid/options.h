@@ -35,6 +35,9 @@ struct SessionOptions {
   /// An entry that matches no dimension is ignored.
   std::map<std::string, int64_t> dimensions_by_name;
   std::map<std::string, int64_t> dimensions_by_denotation;
+  /// For a model that ONNX Runtime saved with its channels in blocks: their size, 8 or 16. With 0,
+  /// loading fails unless the file reveals it.
+  int nchwc_block = 0;
 };
 
 }  // namespace pellucid

@@ -12,7 +12,8 @@ namespace pellucid {
 
 using Shape = std::vector<int64_t>;
 
-/// A dense row-major array. Copies share their elements; clone() makes new ones.
+/// A dense row-major array. Copies share their elements; clone() makes new ones. An element of
+/// fewer than eight bits takes a byte, and lies in its low bits.
 class Tensor {
  public:
   /// No tensor at all: its type is kUndefined.
@@ -33,6 +34,16 @@ class Tensor {
 
   /// Uses the caller's memory, which must outlive every copy unless `owner` keeps it alive.
   static Tensor view(ElementType type, Shape shape, void* data, std::shared_ptr<void> owner = {});
+
+  // ONNX's other kinds of value are tensors of rank 0 that hold tensors.
+
+  static Tensor sequence(std::vector<Tensor> items);
+  /// Empty when `item` is no tensor at all.
+  static Tensor optional(Tensor item);
+  /// From two tensors of one size.
+  static Tensor map(Tensor keys, Tensor values);
+  /// What a sequence or an optional holds, or a map's keys and values. Throws for any other type.
+  std::span<const Tensor> items() const;
 
   ElementType type() const { return type_; }
   const Shape& shape() const { return shape_; }
@@ -61,6 +72,7 @@ class Tensor {
   Tensor clone() const;
 
  private:
+  static Tensor container(ElementType type, std::vector<Tensor> items);
   void require_type(ElementType type) const;
   void require_size(size_t size) const;
 

@@ -23,6 +23,8 @@ struct ValueInfo {
   ElementType type = ElementType::kUndefined;
   /// Absent when even the rank is unknown.
   std::optional<std::vector<Dimension>> shape;
+  /// For a sequence or an optional, what it holds. For a map, its keys and its values.
+  std::vector<ValueInfo> content;
 };
 
 }  // namespace pellucid

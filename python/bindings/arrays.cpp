@@ -35,10 +35,14 @@ constexpr auto kNumpyTypes = std::to_array<NumpyType>({
     {ElementType::kUint16, NPY_UINT16},
     {ElementType::kUint32, NPY_UINT32},
     {ElementType::kUint64, NPY_UINT64},
+    {ElementType::kString, NPY_OBJECT},
     // NumPy numbers `long` and `long long` apart even where they are the same size.
     {ElementType::kInt64, NPY_LONGLONG},
     {ElementType::kUint64, NPY_ULONGLONG},
 });
+
+/// Those that ml_dtypes adds to NumPy, under the names that name_of() gives.
+constexpr TypeSet kAddedTypes = kNarrowTypes | TypeSet(ElementType::kBfloat16);
 
 /// Takes the new reference that a C function returned, or throws the error that it set.
 nb::object owned(PyObject* result) {
@@ -53,13 +57,13 @@ PyArray_Descr* new_dtype(ElementType type) {
   for (const NumpyType& entry : kNumpyTypes) {
     if (entry.type == type) return PyArray_DescrFromType(entry.number);
   }
-  if (type != ElementType::kBfloat16) fail_unsupported_type(type);
+  if (!kAddedTypes.contains(type)) fail_unsupported_type(type);
   const nb::object package = nb::steal(PyImport_ImportModule("ml_dtypes"));
   if (!package.is_valid()) {
     PyErr_Clear();
-    fail(ErrorKind::kUnsupported, "bfloat16 arrays need the ml_dtypes package");
+    fail(ErrorKind::kUnsupported, "{} arrays need the ml_dtypes package", name_of(type));
   }
-  const nb::object scalar_type = package.attr("bfloat16");
+  const nb::object scalar_type = package.attr(std::string(name_of(type)).c_str());
   PyArray_Descr* dtype = nullptr;
   if (PyArray_DescrConverter(scalar_type.ptr(), &dtype) == 0) throw nb::python_error();
   return dtype;
@@ -71,7 +75,13 @@ ElementType element_type_of(nb::handle array) {
     if (entry.number == number) return entry.type;
   }
   const auto name = nb::str(array.attr("dtype").attr("name"));
-  if (name.c_str() == name_of(ElementType::kBfloat16)) return ElementType::kBfloat16;
+  if (PyArray_ISSTRING(as_array(array)) || std::string_view(name.c_str()).starts_with("String")) {
+    return ElementType::kString;
+  }
+  for (int added = 1; is_element_type(added); ++added) {
+    const auto type = static_cast<ElementType>(added);
+    if (kAddedTypes.contains(type) && name.c_str() == name_of(type)) return type;
+  }
   fail(ErrorKind::kInvalidArgument, "arrays of {} are not supported", name.c_str());
 }
 
@@ -85,6 +95,39 @@ nb::object unwrap_dlpack(nb::handle value) {
   if (nb::hasattr(value, "__array__") || !nb::hasattr(value, "__dlpack__"))
     return nb::borrow(value);
   return nb::module_::import_("numpy").attr("from_dlpack")(value);
+}
+
+/// ONNX's strings are bytes. Those that are not UTF-8 cross as Python's file names do.
+constexpr const char* kUndecodable = "surrogateescape";
+
+std::string string_from(nb::handle item) {
+  if (PyUnicode_Check(item.ptr())) {
+    return string_from(owned(PyUnicode_AsEncodedString(item.ptr(), "utf-8", kUndecodable)));
+  }
+  if (!PyBytes_Check(item.ptr())) {
+    fail(ErrorKind::kInvalidArgument, "an array of objects must hold str or bytes, not {}",
+         nb::inst_name(item).c_str());
+  }
+  return {PyBytes_AS_STRING(item.ptr()), static_cast<size_t>(PyBytes_GET_SIZE(item.ptr()))};
+}
+
+Tensor strings_from(nb::handle array, Shape shape) {
+  Tensor tensor(ElementType::kString, std::move(shape));
+  std::string* text = tensor.values<std::string>().data();
+  for (const nb::handle item : array.attr("ravel")().attr("tolist")()) *text++ = string_from(item);
+  return tensor;
+}
+
+nb::object array_of_strings(const Tensor& tensor) {
+  nb::object array = owned(PyArray_SimpleNew(
+      tensor.rank(), reinterpret_cast<const npy_intp*>(tensor.shape().data()), NPY_OBJECT));
+  auto* place = static_cast<PyObject**>(PyArray_DATA(as_array(array)));
+  for (const std::string& text : tensor.values<std::string>()) {
+    Py_XDECREF(*place);
+    *place++ =
+        owned(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), kUndecodable)).release().ptr();
+  }
+  return array;
 }
 
 }  // namespace
@@ -105,9 +148,10 @@ nb::object to_dense_array(nb::handle value, ElementType type) {
   try {
     nb::object array = dense_array(unwrap_dlpack(value), nullptr);
     if (type == ElementType::kUndefined) return array;
+    if (type == ElementType::kString) return dense_array(value, new_dtype(type));
     const bool has_fractions =
         PyArray_ISFLOAT(as_array(array)) && PyArray_SIZE(as_array(array)) > 0;
-    const bool keeps_fractions = (kFloats + kHalves).kSet.contains(type);
+    const bool keeps_fractions = (kSmallFloats | (kFloats + kHalves)).contains(type);
     const bool fits = PyArray_ISNUMBER(as_array(array)) && (keeps_fractions || !has_fractions);
     return fits ? dense_array(value, new_dtype(type)) : array;
   } catch (const nb::python_error& error) {
@@ -119,10 +163,13 @@ nb::object to_dense_array(nb::handle value, ElementType type) {
 Tensor view_of(nb::handle array) {
   const npy_intp* sizes = PyArray_DIMS(as_array(array));
   Shape shape(sizes, sizes + PyArray_NDIM(as_array(array)));
-  return Tensor::view(element_type_of(array), std::move(shape), PyArray_DATA(as_array(array)));
+  const ElementType type = element_type_of(array);
+  if (type == ElementType::kString) return strings_from(array, std::move(shape));
+  return Tensor::view(type, std::move(shape), PyArray_DATA(as_array(array)));
 }
 
 nb::object to_array(Tensor tensor) {
+  if (tensor.type() == ElementType::kString) return array_of_strings(tensor);
   nb::object array = owned(PyArray_NewFromDescr(
       &PyArray_Type, new_dtype(tensor.type()), tensor.rank(),
       reinterpret_cast<const npy_intp*>(tensor.shape().data()), nullptr, tensor.data(),

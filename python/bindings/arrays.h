@@ -18,7 +18,8 @@ bool is_untyped(nanobind::handle value);
 /// Its elements become `type` unless that is kUndefined or would drop fractions.
 nanobind::object to_dense_array(nanobind::handle value, ElementType type);
 
-/// Borrows the elements of a result of to_dense_array(), which must outlive the tensor.
+/// Borrows the elements of a result of to_dense_array(), which must outlive the tensor. Strings
+/// are copied, in both directions.
 Tensor view_of(nanobind::handle array);
 
 /// An array that takes over the tensor's elements without copying them.

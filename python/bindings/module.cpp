@@ -19,6 +19,7 @@
 #include "bindings/errors.h"
 #include "bindings/optimizer.h"
 #include "bindings/tools.h"
+#include "bindings/values.h"
 #include "core/element_types.h"
 #include "core/fail.h"
 #include "cpu/cpu_backend.h"
@@ -49,18 +50,18 @@ nb::list describe(const std::vector<ValueInfo>& values) {
     for (const auto& [size, name] : value.shape.value_or(std::vector<Dimension>())) {
       shape.append(size ? nb::cast(*size) : name.empty() ? nb::none() : nb::object(to_text(name)));
     }
-    const std::string type = fmt::format("tensor({})", onnx_name_of(value.type));
-    described.append(nb::make_tuple(to_text(value.name), type, shape));
+    described.append(nb::make_tuple(to_text(value.name), type_string(value), shape));
   }
   return described;
 }
 
-ElementType declared_type(const Engine& engine, const std::string& name) {
+const ValueInfo& declared_input(const Engine& engine, const std::string& name) {
+  static const ValueInfo kUndeclared;
   for (const auto* inputs : {&engine.inputs(), &engine.optional_inputs()}) {
     const auto input = std::ranges::find(*inputs, name, &ValueInfo::name);
-    if (input != inputs->end()) return input->type;
+    if (input != inputs->end()) return *input;
   }
-  return ElementType::kUndefined;
+  return kUndeclared;
 }
 
 nb::dict to_dict(nb::handle mapping) {
@@ -85,10 +86,7 @@ BorrowedFeeds borrow_feeds(const Engine& engine, nb::handle mapping) {
     if (!nb::try_cast(key, name)) throw nb::type_error("the names of inputs must be str");
     if (value.is_none()) continue;  // As if it were not given.
     try {
-      const ElementType type =
-          is_untyped(value) ? declared_type(engine, name) : ElementType::kUndefined;
-      feeds.arrays.push_back(to_dense_array(value, type));
-      feeds.tensors.emplace(name, view_of(feeds.arrays.back()));
+      feeds.tensors.emplace(name, to_value(value, declared_input(engine, name), feeds.arrays));
     } catch (const Error& error) {
       rethrow_in(fmt::format("input '{}'", name), error);
     }
@@ -117,12 +115,14 @@ nb::list run(const Engine& engine, nb::handle output_names, nb::handle mapping,
     results = (engine.*kRun)(feeds.tensors, names);
   } catch (const Error& error) {
     // onnxruntime sets a missing input apart from other wrong arguments.
-    const auto is_fed = [&](const ValueInfo& input) { return feeds.tensors.contains(input.name); };
+    const auto is_fed = [&](const ValueInfo& input) {
+      return feeds.tensors.contains(input.name) || input.type == ElementType::kOptional;
+    };
     if (std::ranges::all_of(engine.inputs(), is_fed)) throw;
     throw nb::value_error(to_text(error.what()).c_str());
   }
   nb::list arrays;
-  for (Tensor& result : results) arrays.append(to_array(std::move(result)));
+  for (Tensor& result : results) arrays.append(to_python(std::move(result)));
   return arrays;
 }
 
@@ -247,7 +247,10 @@ void bind_functions(nb::module_& module) {
   module.def("instruction_set", [] { return to_text(cpu_instruction_set()); });
   module.def("operator_names", [] {
     nb::list names;
-    for (const Operator& op : all_operators()) names.append(to_text(op.name));
+    for (const Operator& op : all_operators()) {
+      names.append(to_text(op.domain.empty() ? std::string(op.name)
+                                             : fmt::format("{}.{}", op.domain, op.name)));
+    }
     return names;
   });
   module.def("pass_names", &pass_names);

@@ -136,7 +136,7 @@ class ShapeWalk {
   bool count_flops(const Node& node, std::span<const Fact* const> inputs,
                    std::span<const Fact> outputs) {
     const Operator* op = find_operator(node);
-    if (op == nullptr || op->reference == nullptr) return false;
+    if (op == nullptr || !op->has_kernel()) return false;
     if (op->flops == nullptr) return true;
     const auto is_known = [](const Fact* fact) { return fact == nullptr || fact->is_concrete(); };
     if (!std::ranges::all_of(inputs, is_known) || !outputs[0].is_concrete()) return false;

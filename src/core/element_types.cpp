@@ -2,6 +2,7 @@
 
 #include <array>
 #include <string>
+#include <vector>
 
 #include "core/fail.h"
 
@@ -45,8 +46,19 @@ constexpr auto kDescriptions = std::to_array<Description>({
     {"int2", "int2", 2},
 });
 
+// From ElementType::kSequence on.
+constexpr auto kContainerDescriptions = std::to_array<Description>({
+    {"sequence", "seq", 8 * sizeof(std::vector<int>)},
+    {"optional", "optional", 8 * sizeof(std::vector<int>)},
+    {"map", "map", 8 * sizeof(std::vector<int>)},
+});
+
 const Description& describe(ElementType type) {
   const auto number = static_cast<int>(type);
+  const int container = number - static_cast<int>(ElementType::kSequence);
+  if (container >= 0 && container < std::ssize(kContainerDescriptions)) {
+    return kContainerDescriptions[container];
+  }
   return kDescriptions[is_element_type(number) ? number : 0];
 }
 
@@ -58,10 +70,12 @@ std::string_view name_of(ElementType type) { return describe(type).name; }
 
 std::string_view onnx_name_of(ElementType type) { return describe(type).onnx_name; }
 
-int bits_of(ElementType type) { return describe(type).bits; }
+int bits_of(ElementType type) { return (stored_bits_of(type) + 7) / 8 * 8; }
+
+int stored_bits_of(ElementType type) { return describe(type).bits; }
 
 size_t byte_size_of(ElementType type, int64_t count) {
-  return (static_cast<size_t>(count) * bits_of(type) + 7) / 8;
+  return static_cast<size_t>(count) * (bits_of(type) / 8);
 }
 
 void fail_unsupported_type(ElementType type) {

@@ -16,8 +16,10 @@ bool is_element_type(int64_t number);
 /// ONNX's name for the type: "float", "double", "int64".
 std::string_view onnx_name_of(ElementType type);
 
-/// Bits that an element takes in a tensor. Types narrower than a byte are packed.
+/// Bits that an element takes in a tensor: at least 8.
 int bits_of(ElementType type);
+/// Bits that it takes in a file, where types narrower than a byte are packed.
+int stored_bits_of(ElementType type);
 
 size_t byte_size_of(ElementType type, int64_t count);
 
@@ -59,6 +61,24 @@ inline constexpr auto kNumbers = kFloats + kIntegers;
 /// Every type that the engine computes with.
 inline constexpr auto kRunnableTypes = kNumbers + kHalves + kBools;
 
+template <ElementType... kTypes>
+inline constexpr TypeSet kSetOf = (TypeSet() | ... | TypeSet(kTypes));
+
+inline constexpr TypeSet kStrings = kSetOf<ElementType::kString>;
+inline constexpr TypeSet kSmallFloats =
+    kSetOf<ElementType::kFloat8E4M3Fn, ElementType::kFloat8E4M3Fnuz, ElementType::kFloat8E5M2,
+           ElementType::kFloat8E5M2Fnuz, ElementType::kFloat8E8M0, ElementType::kFloat4E2M1>;
+inline constexpr TypeSet kFourBitIntegers = kSetOf<ElementType::kInt4, ElementType::kUint4>;
+/// These are only converted and moved.
+inline constexpr TypeSet kNarrowTypes = kSmallFloats | kFourBitIntegers;
+/// Every element type that the engine can hold.
+inline constexpr TypeSet kTensorTypes = kRunnableTypes.kSet | kNarrowTypes | kStrings;
+inline constexpr TypeSet kContainers =
+    kSetOf<ElementType::kSequence, ElementType::kOptional, ElementType::kMap>;
+inline constexpr TypeSet kValueTypes = kTensorTypes | kContainers;
+/// These own memory, so they are never copied as bytes, and never lie in an arena.
+inline constexpr TypeSet kObjectTypes = kStrings | kContainers;
+
 [[noreturn]] void fail_unsupported_type(ElementType type);
 
 /// Calls `visitor(T{})` with the listed T that stores `type`; throws when there is none.
@@ -71,7 +91,7 @@ void visit_type(Types<Ts...> /*types*/, ElementType type, Visitor&& visitor) {
 /// Calls `visitor(T{})` with an unsigned integer as wide as `type`, for code that only moves data.
 template <typename Visitor>
 void visit_width(ElementType type, Visitor&& visitor) {
-  if (!kRunnableTypes.kSet.contains(type)) fail_unsupported_type(type);
+  if (!(kNarrowTypes | kRunnableTypes).contains(type)) fail_unsupported_type(type);
   switch (bits_of(type)) {
     case 8:
       return visitor(uint8_t{});
@@ -82,6 +102,13 @@ void visit_width(ElementType type, Visitor&& visitor) {
     default:
       return visitor(uint64_t{});
   }
+}
+
+/// The same for strings too, whose T is std::string.
+template <typename Visitor>
+void visit_storage(ElementType type, Visitor&& visitor) {
+  if (type == ElementType::kString) return visitor(std::string());
+  visit_width(type, visitor);
 }
 
 }  // namespace pellucid

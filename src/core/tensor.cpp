@@ -12,6 +12,10 @@ namespace pellucid {
 
 Tensor::Tensor(ElementType type, Shape shape)
     : type_(type), shape_(std::move(shape)), size_(element_count(shape_)) {
+  if (kContainers.contains(type)) {
+    fail(ErrorKind::kInvalidArgument, "a {} is made from its items, not from a shape",
+         name_of(type));
+  }
   if (type == ElementType::kString) {
     auto strings = std::make_shared<std::vector<std::string>>(size_);
     data_ = reinterpret_cast<std::byte*>(strings->data());
@@ -33,6 +37,33 @@ Tensor Tensor::view(ElementType type, Shape shape, void* data, std::shared_ptr<v
   return tensor;
 }
 
+Tensor Tensor::container(ElementType type, std::vector<Tensor> items) {
+  const auto held = std::make_shared<std::vector<Tensor>>(std::move(items));
+  return view(type, {}, held.get(), held);
+}
+
+Tensor Tensor::sequence(std::vector<Tensor> items) {
+  return container(ElementType::kSequence, std::move(items));
+}
+
+Tensor Tensor::optional(Tensor item) {
+  if (item.type() == ElementType::kUndefined) return container(ElementType::kOptional, {});
+  return container(ElementType::kOptional, {std::move(item)});
+}
+
+Tensor Tensor::map(Tensor keys, Tensor values) {
+  values.require_size(keys.size());
+  return container(ElementType::kMap, {std::move(keys), std::move(values)});
+}
+
+std::span<const Tensor> Tensor::items() const {
+  if (!kContainers.contains(type_)) {
+    fail(ErrorKind::kInvalidArgument,
+         "expected a sequence, an optional or a map, got a tensor of {}", name_of(type_));
+  }
+  return *reinterpret_cast<const std::vector<Tensor>*>(data_);
+}
+
 size_t Tensor::byte_size() const { return byte_size_of(type_, size_); }
 
 Tensor Tensor::reshaped(Shape shape) const {
@@ -43,6 +74,11 @@ Tensor Tensor::reshaped(Shape shape) const {
 
 Tensor Tensor::clone() const {
   if (type_ == ElementType::kUndefined) return {};
+  if (kContainers.contains(type_)) {
+    std::vector<Tensor> copies(items().size());
+    std::ranges::transform(items(), copies.begin(), &Tensor::clone);
+    return container(type_, std::move(copies));
+  }
   Tensor copy(type_, shape_);
   if (type_ == ElementType::kString) {
     std::ranges::copy(values<std::string>(), copy.values<std::string>().begin());

@@ -52,4 +52,17 @@ std::vector<std::string> names_read(const Node& node) {
   return names;
 }
 
+ElementType value_type_of(const ValueType& type) {
+  switch (type.kind) {
+    case ValueType::Kind::kSequence:
+      return ElementType::kSequence;
+    case ValueType::Kind::kOptional:
+      return ElementType::kOptional;
+    case ValueType::Kind::kMap:
+      return ElementType::kMap;
+    default:
+      return type.element;
+  }
+}
+
 }  // namespace pellucid

@@ -26,6 +26,9 @@ struct ValueType {
   std::vector<std::string> axis_denotations;
 };
 
+/// The type of the Tensor that holds such a value.
+ElementType value_type_of(const ValueType& type);
+
 struct Declaration {
   std::string name;
   ValueType type;

@@ -33,7 +33,7 @@ bool check_signature(const Operator& op, const Node& node, Inputs<Fact> inputs) 
       }
     } else if (input->type == ElementType::kUndefined) {
       typed = false;
-    } else if (!kRunnableTypes.kSet.contains(input->type)) {
+    } else if (!kValueTypes.contains(input->type)) {
       fail_unsupported_type(input->type);
     } else if (i == 0) {
       require_type(*input, op.types, "the first input");
@@ -53,8 +53,7 @@ void require_possible(const Dims& dims) {
 
 bool is_half(const Tensor& tensor) { return kHalves.kSet.contains(tensor.type()); }
 
-void run_widened(const Operator& op, const Node& node, Inputs<Tensor> inputs,
-                 std::span<Tensor> outputs) {
+void run_widened(const Kernel& kernel, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
   std::vector<Tensor> wide_inputs(inputs.size());
   std::vector<const Tensor*> pointers(inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) {
@@ -67,7 +66,7 @@ void run_widened(const Operator& op, const Node& node, Inputs<Tensor> inputs,
   for (Tensor& output : wide_outputs) {
     if (is_half(output)) output = Tensor(ElementType::kFloat32, output.shape());
   }
-  op.reference(node, Inputs<Tensor>(pointers), wide_outputs);
+  kernel(Inputs<Tensor>(pointers), wide_outputs);
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (is_half(outputs[i])) convert_into(wide_outputs[i], outputs[i]);
   }
@@ -92,14 +91,19 @@ std::vector<Fact> apply_rule(const Operator& op, const Node& node, Inputs<Fact> 
   return outputs;
 }
 
-void apply_kernel(const Operator& op, const Node& node, Inputs<Tensor> inputs,
-                  std::span<Tensor> outputs) {
-  if (std::ranges::all_of(outputs, [](const Tensor& output) { return output.size() == 0; })) return;
-  if (op.widens_halves && has_halves(inputs, outputs)) {
-    run_widened(op, node, inputs, outputs);
-  } else {
-    op.reference(node, inputs, outputs);
-  }
+Kernel bind_kernel(const Operator& op, const Node& node) {
+  Kernel kernel = op.prepare != nullptr ? op.prepare(node)
+                                        : Kernel(std::bind_front(op.reference, std::cref(node)));
+  if (op.makes_outputs) return kernel;
+  return [&op, kernel = std::move(kernel)](Inputs<Tensor> inputs, std::span<Tensor> outputs) {
+    if (std::ranges::all_of(outputs, [](const Tensor& output) { return output.size() == 0; }))
+      return;
+    if (op.widens_halves && has_halves(inputs, outputs)) {
+      run_widened(kernel, inputs, outputs);
+    } else {
+      kernel(inputs, outputs);
+    }
+  };
 }
 
 std::vector<Tensor> allocate_outputs(const Node& node, std::span<const Fact> facts) {

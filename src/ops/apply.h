@@ -14,9 +14,8 @@ namespace pellucid {
 /// unknown.
 std::vector<Fact> apply_rule(const Operator& op, const Node& node, Inputs<Fact> inputs);
 
-/// Runs the reference kernel, unless every output is empty.
-void apply_kernel(const Operator& op, const Node& node, Inputs<Tensor> inputs,
-                  std::span<Tensor> outputs);
+/// The reference kernel, which is skipped when every output is empty.
+Kernel bind_kernel(const Operator& op, const Node& node);
 
 /// Tensors as the facts describe them. Only an output that the node leaves out may be not concrete.
 std::vector<Tensor> allocate_outputs(const Node& node, std::span<const Fact> facts);

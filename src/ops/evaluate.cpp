@@ -10,31 +10,49 @@ namespace {
 
 const Operator& operator_with_kernel(const Node& node) {
   const Operator* op = find_operator(node);
-  if (op == nullptr || op->reference == nullptr) {
+  if (op == nullptr || !op->has_kernel()) {
     fail(ErrorKind::kUnsupported, "there is no kernel for this operator in opset {}", node.opset);
   }
   return *op;
 }
 
+std::vector<Tensor> outputs_for(const Node& node, Inputs<Tensor> inputs) {
+  try {
+    const Operator& op = operator_with_kernel(node);
+    const std::vector<Fact> facts = apply_rule(op, node, InputFacts(inputs));
+    return op.makes_outputs ? std::vector<Tensor>(facts.size()) : allocate_outputs(node, facts);
+  } catch (const Error& error) {
+    rethrow_in(node.label(), error);
+  }
+}
+
 }  // namespace
 
-void run_reference(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
+Kernel reference_kernel(const Node& node) {
   try {
-    apply_kernel(operator_with_kernel(node), node, inputs, outputs);
+    return [&node, kernel = bind_kernel(operator_with_kernel(node), node)](
+               Inputs<Tensor> inputs, std::span<Tensor> outputs) {
+      try {
+        kernel(inputs, outputs);
+      } catch (const Error& error) {
+        rethrow_in(node.label(), error);
+      }
+    };
   } catch (const Error& error) {
     rethrow_in(node.label(), error);
   }
 }
 
 std::vector<Tensor> evaluate_node(const Node& node, Inputs<Tensor> inputs) {
-  try {
-    const Operator& op = operator_with_kernel(node);
-    std::vector<Tensor> outputs = allocate_outputs(node, apply_rule(op, node, InputFacts(inputs)));
-    apply_kernel(op, node, inputs, outputs);
-    return outputs;
-  } catch (const Error& error) {
-    rethrow_in(node.label(), error);
-  }
+  std::vector<Tensor> outputs = outputs_for(node, inputs);
+  reference_kernel(node)(inputs, outputs);
+  return outputs;
+}
+
+std::vector<Tensor> evaluate_node(const Node& node, Inputs<Tensor> inputs, const Kernel& kernel) {
+  std::vector<Tensor> outputs = outputs_for(node, inputs);
+  kernel(inputs, outputs);
+  return outputs;
 }
 
 }  // namespace pellucid

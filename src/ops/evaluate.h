@@ -9,10 +9,12 @@ namespace pellucid {
 
 // These take nodes that are neither fused nor hold subgraphs. Errors name the node.
 
-/// Runs the reference kernel into outputs that the caller has allocated by the shape rule.
-void run_reference(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs);
+/// Writes to outputs that the caller has allocated by the shape rule. `node` must outlive it.
+Kernel reference_kernel(const Node& node);
 
 /// Applies the shape rule, allocates the outputs and runs the reference kernel.
 std::vector<Tensor> evaluate_node(const Node& node, Inputs<Tensor> inputs);
+/// The same with a result of reference_kernel().
+std::vector<Tensor> evaluate_node(const Node& node, Inputs<Tensor> inputs, const Kernel& kernel);
 
 }  // namespace pellucid

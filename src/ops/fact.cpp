@@ -15,6 +15,11 @@ Fact Fact::of(const Tensor& value) {
   return {.type = value.type(), .dims = to_dims(value.shape()), .value = value};
 }
 
+Fact Fact::container(ElementType type, const Fact& item) {
+  const Fact kept{.type = item.type, .dims = item.dims, .item = item.item};
+  return {.type = type, .dims = Dims(), .item = std::make_shared<const Fact>(kept)};
+}
+
 bool Fact::is_concrete() const {
   return type != ElementType::kUndefined && dims && std::ranges::all_of(*dims, &Dim::is_number);
 }

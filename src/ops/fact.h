@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -18,9 +19,12 @@ struct Fact {
   std::optional<Tensor> value;
   /// The elements of a small integer tensor that is known only in part, such as a Shape's result.
   std::optional<Dims> elements;
+  /// What holds for every item of a sequence or an optional, which itself has rank 0. May be null.
+  std::shared_ptr<const Fact> item;
 
   static Fact of(ElementType type, std::span<const int64_t> shape);
   static Fact of(const Tensor& value);
+  static Fact container(ElementType type, const Fact& item);
 
   /// Requires `dims`.
   int rank() const { return static_cast<int>(dims.value().size()); }

@@ -30,4 +30,47 @@ std::span<const Operator> indexing_operators();
 std::span<const Operator> resize_operators();
 std::span<const Operator> control_operators();
 
+// Mathematics.
+std::span<const Operator> bitwise_operators();
+std::span<const Operator> cumulative_operators();
+std::span<const Operator> einsum_operators();
+std::span<const Operator> linear_algebra_operators();
+std::span<const Operator> loss_operators();
+std::span<const Operator> channel_normalization_operators();
+std::span<const Operator> selection_operators();
+std::span<const Operator> scatter_operators();
+std::span<const Operator> block_moving_operators();
+
+// Images and signals.
+std::span<const Operator> conv_transpose_operators();
+std::span<const Operator> patch_operators();
+std::span<const Operator> sampling_operators();
+std::span<const Operator> detection_operators();
+std::span<const Operator> signal_operators();
+
+// Networks.
+std::span<const Operator> recurrent_operators();
+std::span<const Operator> attention_operators();
+std::span<const Operator> linear_attention_operators();
+
+// Quantization.
+std::span<const Operator> quantization_operators();
+std::span<const Operator> quantized_product_operators();
+
+// Random numbers.
+std::span<const Operator> random_operators();
+
+// Containers.
+std::span<const Operator> sequence_operators();
+std::span<const Operator> optional_operators();
+
+// Text.
+std::span<const Operator> string_operators();
+std::span<const Operator> text_operators();
+
+// Classical machine learning.
+std::span<const Operator> ml_linear_operators();
+std::span<const Operator> ml_tree_operators();
+std::span<const Operator> ml_feature_operators();
+
 }  // namespace pellucid

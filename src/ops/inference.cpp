@@ -24,7 +24,7 @@ void promote_elements(Fact& fact) {
 
 bool is_worth_evaluating(const Operator& op, const Node& node, Inputs<Fact> inputs,
                          std::span<const Fact> outputs) {
-  if (op.reference == nullptr) return false;
+  if (!op.is_foldable(node)) return false;
   for (size_t i = 0; i < inputs.size(); ++i) {
     const Fact* input = inputs.find(i);
     if (input == nullptr) continue;
@@ -53,7 +53,7 @@ std::optional<std::vector<Tensor>> try_kernel(const Operator& op, const Node& no
   }
   try {
     std::vector<Tensor> results = allocate_outputs(node, outputs);
-    apply_kernel(op, node, Inputs<Tensor>(values), results);
+    bind_kernel(op, node)(Inputs<Tensor>(values), results);
     return results;
   } catch (const Error&) {
     return std::nullopt;
@@ -102,7 +102,7 @@ class GraphInference {
     if (outer != nullptr && !graph.inputs.empty()) {
       result_.symbol_names.resize(count_symbols(*outer));
     }
-    for (const Declaration& input : graph.inputs) declare(input);
+    for (const Declaration& input : graph.inputs) result_.facts[input.name] = declared(input.type);
     for (const Node& node : graph.nodes) visit(node);
     for (const Declaration& output : graph.outputs) fact_of(output.name);
   }
@@ -122,21 +122,20 @@ class GraphInference {
     }
   }
 
-  void declare(const Declaration& input) {
-    Fact& fact = result_.facts[input.name];
-    fact = {};
-    if (input.type.kind != ValueType::Kind::kTensor) return;
-    fact.type = input.type.element;
-    if (!input.type.shape) return;
-    Dims dims;
-    for (const Dimension& dimension : *input.type.shape) {
-      if (dimension.size && *dimension.size >= 0) {
-        dims.emplace_back(*dimension.size);
-      } else {
-        dims.push_back(new_symbol(dimension.name));
-      }
+  Fact declared(const ValueType& type) {
+    using Kind = ValueType::Kind;
+    if (type.kind == Kind::kSequence || type.kind == Kind::kOptional || type.kind == Kind::kMap) {
+      // Each item may have sizes of its own, so they get no symbols.
+      return Fact::container(value_type_of(type), {.type = value_type_of(type.content.at(0))});
     }
-    fact.dims = std::move(dims);
+    if (type.kind != Kind::kTensor) return {};
+    if (!type.shape) return {.type = type.element};
+    Dims dims;
+    for (const Dimension& dimension : *type.shape) {
+      const bool is_fixed = dimension.size && *dimension.size >= 0;
+      dims.push_back(is_fixed ? Dim(*dimension.size) : new_symbol(dimension.name));
+    }
+    return {.type = type.element, .dims = std::move(dims)};
   }
 
   const Fact& fact_of(const std::string& name) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <limits>
 #include <span>
 #include <string_view>
@@ -38,8 +39,13 @@ using ShapeRule = void (*)(const Node& node, Inputs<Fact> inputs, std::span<Fact
 using ReferenceKernel = void (*)(const Node& node, Inputs<Tensor> inputs,
                                  std::span<Tensor> outputs);
 
+/// A kernel that is bound to its node. Several threads may call it at once.
+using Kernel = std::function<void(Inputs<Tensor> inputs, std::span<Tensor> outputs)>;
+
 /// Arithmetic operations by the direct method, from concrete facts. A multiply-add counts as two.
 using CostRule = int64_t (*)(const Node& node, Inputs<Fact> inputs, std::span<const Fact> outputs);
+
+inline constexpr std::string_view kMlDomain = "ai.onnx.ml";
 
 struct Arity {
   static constexpr int kAny = std::numeric_limits<int>::max();
@@ -50,6 +56,8 @@ struct Arity {
 /// The one definition of an operator, for all its versions: rules and kernels read node.opset.
 struct Operator {
   std::string_view name;
+  /// "" is the default ONNX domain.
+  std::string_view domain;
   /// The first opset in which it is defined as implemented.
   int since = 1;
   Arity inputs;
@@ -57,12 +65,25 @@ struct Operator {
   /// Allowed for the first input.
   TypeSet types = kRunnableTypes;
   ShapeRule infer = nullptr;
-  /// Null only for operators that run a subgraph, which is the runtime's job.
+  /// An operator has one of these two, unless it runs a subgraph, which is the runtime's job.
   ReferenceKernel reference = nullptr;
+  /// For a kernel with tables or state. A session calls it once; the node outlives the result.
+  Kernel (*prepare)(const Node& node) = nullptr;
   /// Null for operators that only move data.
   CostRule flops = nullptr;
   /// The kernel sees float16 and bfloat16 tensors as float32.
   bool widens_halves = false;
+  /// The kernel assigns its outputs, which arrive undefined, and its rule need not make them
+  /// concrete. For containers, and for sizes that only the work reveals. Excludes `widens_halves`.
+  bool makes_outputs = false;
+  /// Whether the node's results differ from run to run. Null for never.
+  bool (*is_random)(const Node& node) = nullptr;
+
+  bool has_kernel() const { return reference != nullptr || prepare != nullptr; }
+  /// Whether the node may be computed before the run, or once for several that are alike.
+  bool is_foldable(const Node& node) const {
+    return has_kernel() && !makes_outputs && (is_random == nullptr || !is_random(node));
+  }
 };
 
 }  // namespace pellucid

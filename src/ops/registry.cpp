@@ -1,6 +1,8 @@
 #include "ops/registry.h"
 
 #include <algorithm>
+#include <array>
+#include <iterator>
 #include <map>
 #include <set>
 #include <string>
@@ -13,16 +15,33 @@
 namespace pellucid {
 namespace {
 
+constexpr std::array kFamilies{
+    unary_operators,         activation_operators, binary_operators,      logic_operators,
+    reduction_operators,     matmul_operators,     convolution_operators, pooling_operators,
+    normalization_operators, generator_operators,  cast_operators,        reshaping_operators,
+    rearranging_operators,   slicing_operators,    padding_operators,     indexing_operators,
+    resize_operators,        control_operators,
+
+    // Mathematics.
+
+    // Images and signals.
+
+    // Networks.
+
+    // Quantization.
+
+    // Random numbers.
+
+    // Containers.
+
+    // Text.
+
+    // Classical machine learning.
+};
+
 std::vector<Operator> gather_families() {
   std::vector<Operator> operators;
-  for (const std::span<const Operator> family :
-       {unary_operators(), activation_operators(), binary_operators(), logic_operators(),
-        reduction_operators(), matmul_operators(), convolution_operators(), pooling_operators(),
-        normalization_operators(), generator_operators(), cast_operators(), reshaping_operators(),
-        rearranging_operators(), slicing_operators(), padding_operators(), indexing_operators(),
-        resize_operators(), control_operators()}) {
-    operators.insert(operators.end(), family.begin(), family.end());
-  }
+  for (const auto family : kFamilies) std::ranges::copy(family(), std::back_inserter(operators));
   std::ranges::sort(operators, {}, &Operator::name);
   return operators;
 }
@@ -33,24 +52,23 @@ const Operator* find_by_name(const Node& node) {
     for (const Operator& op : all_operators()) by_name.emplace(op.name, &op);
     return by_name;
   }();
-  if (!node.domain.empty()) return nullptr;
   const auto found = kByName.find(node.op_type);
-  return found == kByName.end() ? nullptr : found->second;
+  return found == kByName.end() || found->second->domain != node.domain ? nullptr : found->second;
 }
 
-/// What a value of this type is, if the engine cannot hold one: "a sequence".
+/// What a value of this type is, if the engine cannot hold one: "a sparse tensor".
 std::string describe_unsupported(const ValueType& type) {
   switch (type.kind) {
     case ValueType::Kind::kSparseTensor:
       return "a sparse tensor";
     case ValueType::Kind::kSequence:
-      return "a sequence";
     case ValueType::Kind::kOptional:
-      return "an optional";
-    case ValueType::Kind::kMap:
-      return "a map";
+    case ValueType::Kind::kMap: {
+      const std::string item = describe_unsupported(type.content.at(0));
+      return item.empty() ? "" : "a container of " + item;
+    }
     default:
-      if (type.element == ElementType::kUndefined || kRunnableTypes.kSet.contains(type.element)) {
+      if (type.element == ElementType::kUndefined || kTensorTypes.contains(type.element)) {
         return "";
       }
       return fmt::format("a tensor of {}", name_of(type.element));

@@ -31,7 +31,7 @@ class ConstantFolder {
 
   bool fold(const Node& node) {
     const Operator* op = find_operator(node);
-    if (op == nullptr || op->reference == nullptr) return false;
+    if (op == nullptr || !op->is_foldable(node)) return false;
     try {
       update_facts(node);
       // One name for shared weights lets a back end pack them once.

@@ -40,6 +40,12 @@ int fold_pads(GraphEditor& graph);
 int fold_batch_norms(GraphEditor& graph);
 /// So does a Mul, Div, Add or Sub with one constant for each channel.
 int fold_arithmetic(GraphEditor& graph);
+/// A sequence that is only taken apart again becomes the tensors that it holds.
+int dissolve_sequences(GraphEditor& graph);
+/// Float16 and bfloat16 arithmetic becomes float32, with casts where it begins and ends.
+int widen_halves(GraphEditor& graph);
+/// Quantized products in all their spellings, with the scaling around them.
+int fuse_quantized(GraphEditor& graph);
 /// Activations that are written as several nodes.
 int fuse_activations(GraphEditor& graph);
 /// LayerNorm and RMSNorm that are written as several nodes.

@@ -32,7 +32,7 @@ std::optional<Key> key_of(const GraphEditor& graph, const Node& node) {
   // file.
   if (node.is("Dropout")) return std::nullopt;
   const Operator* op = find_operator(node);
-  if (op == nullptr || op->reference == nullptr || !graph.is_checked(node)) return std::nullopt;
+  if (op == nullptr || !op->is_foldable(node) || !graph.is_checked(node)) return std::nullopt;
   Key key;
   key.add(node.op_type);
   key.add(node.opset);

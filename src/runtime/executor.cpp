@@ -32,7 +32,7 @@ Executor::Executor(const Graph& graph, const Backend& backend, const ProgramOpti
       backend_(backend),
       options_(options),
       captures_(std::move(captures)),
-      planner_(graph, {backend, options, constants_, weights}),
+      planner_(graph, {backend, options, constants_, weights, kernels_}),
       plans_(kCachedShapes * (graph.nodes.size() + 1)) {
   for (const Initializer& initializer : graph.initializers) {
     constants_[initializer.name] = initializer.value;
@@ -185,7 +185,9 @@ std::vector<Tensor> Executor::run_awaited(const PlanStart& resume, std::span<con
 std::vector<Tensor> Executor::run_node(const Node& node, Scope& scope, Watch watch) {
   Checkpoint().pass();
   if (node.is("If")) return run_if(node, scope, watch);
-  if (!node.is_fused()) return evaluate_node(node, Inputs<Tensor>(look_up(node.inputs, scope)));
+  if (!node.is_fused()) {
+    return evaluate_node(node, Inputs<Tensor>(look_up(node.inputs, scope)), kernels_.of(node));
+  }
 
   std::deque<Tensor> inner_values;
   for (const Node& inner : node.body) {

@@ -7,6 +7,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "runtime/kernel_cache.h"
 #include "runtime/observer.h"
 #include "runtime/plan_cache.h"
 #include "runtime/plan_description.h"
@@ -67,6 +68,7 @@ class Executor {
   std::unordered_map<const Graph*, std::unique_ptr<Executor>> subgraphs_;
 
   std::mutex planning_;
+  KernelCache kernels_;
   Planner planner_;
   PlanCache plans_;
   WorkspacePool workspaces_;

@@ -14,6 +14,8 @@
 
 namespace pellucid {
 
+class KernelCache;
+
 using Constants = std::unordered_map<std::string_view, Tensor>;
 
 /// What all plans of one graph are made with.
@@ -22,6 +24,7 @@ struct PlanContext {
   const ProgramOptions& options;
   const Constants& constants;
   WeightCache& weights;
+  KernelCache& kernels;
 };
 
 /// A plan in the making. Back ends use the first half of this interface, the planner the second.
@@ -72,6 +75,7 @@ class PlanBuilder {
 
   // For the planner.
 
+  const PlanContext& context() const { return context_; }
   void define(std::string_view name, Fact fact);
   void define_argument(std::string_view name, const Tensor& example, size_t position);
   /// Everything planned between these two calls is one step.

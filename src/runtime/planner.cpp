@@ -4,20 +4,27 @@
 #include <unordered_set>
 
 #include "core/fail.h"
-#include "ops/evaluate.h"
 #include "ops/inference.h"
+#include "ops/registry.h"
+#include "runtime/kernel_cache.h"
 #include "runtime/views.h"
 
 namespace pellucid {
 namespace {
 
-/// Records the facts of a node's outputs, and of its body's. False when they depend on data.
+/// Records the facts of a node's outputs, and of its body's. False when the node must run
+/// between two plans: those facts depend on data, or an output cannot lie in the arena.
 bool infer(const Node& node, PlanBuilder& builder) {
   if (node.is_fused()) {
     return std::ranges::all_of(node.body, [&](const Node& inner) { return infer(inner, builder); });
   }
+  const Operator* op = find_operator(node);
+  if (op == nullptr || !op->has_kernel() || op->makes_outputs) return false;
   std::vector<Fact> facts = infer_node(node, builder.input_facts(node));
-  if (!std::ranges::all_of(facts, &Fact::is_concrete)) return false;
+  const auto is_plannable = [](const Fact& fact) {
+    return fact.is_concrete() && (fact.value || !kObjectTypes.contains(fact.type));
+  };
+  if (!std::ranges::all_of(facts, is_plannable)) return false;
   for (size_t i = 0; i < facts.size(); ++i) {
     if (node.has_output(i)) builder.define(node.outputs[i], std::move(facts[i]));
   }
@@ -60,16 +67,16 @@ void lower_to_reference(const Node& node, PlanBuilder& builder) {
   }
 
   builder.name_kernel("reference");
-  builder.emit(
-      [&node, inputs = std::move(inputs), outputs = std::move(outputs)](const Frame& frame) {
-        const std::vector<Tensor> arguments = tensors_at(frame, inputs);
-        std::vector<const Tensor*> present(arguments.size());
-        for (size_t i = 0; i < arguments.size(); ++i) {
-          if (node.has_input(i)) present[i] = &arguments[i];
-        }
-        std::vector<Tensor> results = tensors_at(frame, outputs);
-        run_reference(node, Inputs<Tensor>(present), results);
-      });
+  builder.emit([&node, &kernel = builder.context().kernels.of(node), inputs = std::move(inputs),
+                outputs = std::move(outputs)](const Frame& frame) {
+    const std::vector<Tensor> arguments = tensors_at(frame, inputs);
+    std::vector<const Tensor*> present(arguments.size());
+    for (size_t i = 0; i < arguments.size(); ++i) {
+      if (node.has_input(i)) present[i] = &arguments[i];
+    }
+    std::vector<Tensor> results = tensors_at(frame, outputs);
+    kernel(Inputs<Tensor>(present), results);
+  });
 }
 
 void lower(const Node& node, const Backend& backend, PlanBuilder& builder) {

@@ -4,6 +4,7 @@
 #include <string_view>
 #include <unordered_set>
 
+#include "core/element_types.h"
 #include "core/fail.h"
 #include "core/shape.h"
 #include "graph/subgraphs.h"
@@ -12,14 +13,19 @@
 namespace pellucid {
 namespace {
 
-ValueInfo declared(const Declaration& value) {
-  return {value.name, value.type.element, value.type.shape};
+ValueInfo described(std::string name, const ValueType& type) {
+  ValueInfo info{std::move(name), value_type_of(type), type.shape};
+  if (type.kind == ValueType::Kind::kMap) info.content.push_back({.type = type.element});
+  for (const ValueType& item : type.content) info.content.push_back(described("", item));
+  return info;
 }
+
+ValueInfo declared(const Declaration& value) { return described(value.name, value.type); }
 
 /// Inference overrules the declaration where it is sure, since exporters leave stale ones.
 ValueInfo completed(ValueInfo info, const Fact& fact, const std::vector<std::string>& symbols) {
   if (fact.type != ElementType::kUndefined) info.type = fact.type;
-  if (!fact.dims) return info;
+  if (!fact.dims || kContainers.contains(info.type)) return info;
   const Dims& dims = *fact.dims;
   if (!info.shape || info.shape->size() != dims.size()) info.shape.emplace(dims.size());
   for (size_t axis = 0; axis < dims.size(); ++axis) {
@@ -40,6 +46,11 @@ void append_item(std::string& list, std::string_view item) {
 
 /// "float32 [batch, 3, ?]".
 std::string type_text(const ValueInfo& info) {
+  if (kContainers.contains(info.type)) {
+    std::string items;
+    for (const ValueInfo& item : info.content) append_item(items, type_text(item));
+    return fmt::format("{}({})", name_of(info.type), items);
+  }
   if (!info.shape) return fmt::format("{} of any shape", name_of(info.type));
   std::string sizes;
   for (const auto& [size, name] : *info.shape) {
@@ -64,8 +75,18 @@ std::string list_text(const std::vector<ValueInfo>& values) {
        info.name, what, type_text(info), name_of(feed.type()), to_string(feed.shape()));
 }
 
+/// The shapes of items are left to the operators, as models seldom declare them with care.
+void check_type(const ValueInfo& input, const ValueInfo& expected, const Tensor& feed) {
+  if (feed.type() != expected.type) fail_on_feed(input, feed, "type");
+  if (expected.content.empty()) return;
+  const std::span<const Tensor> items = feed.items();
+  for (size_t i = 0; i < items.size(); ++i) {
+    check_type(input, expected.content[std::min(i, expected.content.size() - 1)], items[i]);
+  }
+}
+
 void check_feed(const ValueInfo& info, const Tensor& feed) {
-  if (feed.type() != info.type) fail_on_feed(info, feed, "type");
+  check_type(info, info, feed);
   if (!info.shape) return;
   if (info.shape->size() != feed.shape().size()) fail_on_feed(info, feed, "rank");
   for (size_t axis = 0; axis < feed.shape().size(); ++axis) {
@@ -102,7 +123,9 @@ std::vector<const Tensor*> Signature::bind(const Feeds& feeds) const {
       bound[i] = &feed->second;
       ++used;
     } else if (!inputs_[i].has_default) {
-      fail_on_names(feeds);
+      static const Tensor kNothing = Tensor::optional({});
+      if (inputs_[i].info.type != ElementType::kOptional) fail_on_names(feeds);
+      bound[i] = &kNothing;
     }
   }
   if (used != feeds.size()) fail_on_names(feeds);
@@ -118,7 +141,7 @@ void Signature::fail_on_names(const Feeds& feeds) const {
     }
   }
   for (const ValueInfo& input : required_) {
-    if (!feeds.contains(input.name)) {
+    if (!feeds.contains(input.name) && input.type != ElementType::kOptional) {
       append_item(problems, fmt::format("input '{}' is missing", input.name));
     }
   }

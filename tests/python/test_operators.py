@@ -1,32 +1,20 @@
 """Each operator in every opset and element type that its specification allows, and its edges."""
 
+import importlib
 import math
+from pathlib import Path
 
 import numpy as np
 import onnx.defs
 import pytest
-from onnx import TensorProto, helper
+from onnx import helper
 
-from model_checks import LEVELS, assert_same, check, floats, ints, load, make_model, normal
+from model_checks import LEVELS, assert_same, floats, ints, load, make_model, normal
+from operator_checks import (A, B, IMAGE, ONE, OPSETS, SIGNED, THREE, check_every_version_and_type, expect, split_arguments)
 from pellucid import _native, errors
 
 F32 = np.float32
 NAN, INF = np.nan, np.inf
-OPSETS = range(6, onnx.defs.onnx_opset_version() + 1)
-TYPE_NAMES = "bool float double float16 bfloat16 int8 int16 int32 int64 uint8 uint16 uint32 uint64"
-DTYPES = {
-    f"tensor({name})": helper.tensor_dtype_to_np_dtype(TensorProto.DataType.Value(name.upper()))
-    for name in TYPE_NAMES.split()
-}
-
-# Small whole numbers, which every type holds.
-A = np.array([[3, 1, 4, 1], [5, 2, 2, 3], [1, 4, 3, 2]], float)
-B = np.array([[2, 1, 1, 3], [2, 2, 3, 1], [3, 1, 2, 2]], float)
-SIGNED = A - 3
-IMAGE = A.reshape(1, 1, 3, 4)
-ONE, THREE = np.array(1.0), np.array(3.0)
-
-
 def sigmoid(x):
     return 1 / (1 + np.exp(-x))
 
@@ -144,65 +132,18 @@ EXAMPLES = {
 }
 
 
-def as_tuple(value):
-    return value if isinstance(value, tuple) else (value,)
+COVERED = {*EXAMPLES, "Constant", "If"}
 
 
-def split_arguments(schema, arguments):
-    """The inputs and the attributes."""
-    if isinstance(arguments, list):
-        return arguments, {}
-    inputs = [x for formal in schema.inputs for x in as_tuple(arguments.get(formal.name, ()))]
-    named = {name: np.asarray(v).tolist() for name, v in arguments.items()}
-    return inputs, {name: value for name, value in named.items() if name in schema.attributes}
-
-
-def allowed_dtypes(schema, inputs):
-    varied = [index for index, value in enumerate(inputs) if value.dtype == float]
-    if not varied:
-        return [inputs[0].dtype]
-    return [DTYPES[name] for name in sorted(schema.inputs[varied[0]].types) if name in DTYPES]
-
-
-def test_every_operator_has_an_example():
-    # The other two have no first input to vary; they have tests of their own below.
-    assert {*EXAMPLES, "Constant", "If"} == set(_native.operator_names())
+def test_every_operator_is_tested_by_its_family():
+    files = Path(__file__).parent.glob("test_ops_*.py")
+    families = (importlib.import_module(file.stem).COVERED for file in files)
+    assert COVERED.union(*families) == set(_native.operator_names())
 
 
 @pytest.mark.parametrize("operator", EXAMPLES)
 def test_every_version_and_element_type(operator):
-    arguments, results = EXAMPLES[operator]
-    versions = {
-        onnx.defs.get_schema(operator, opset).since_version: opset
-        for opset in OPSETS
-        if onnx.defs.has(operator, opset)
-    }
-    assert versions
-    for first, last in versions.items():
-        schema = onnx.defs.get_schema(operator, last)
-        inputs, attributes = split_arguments(schema, arguments)
-        for dtype in allowed_dtypes(schema, inputs):
-
-            def typed(x, dtype=dtype):
-                return x.astype(dtype) if x.dtype == float else x
-
-            feeds = {f"x{i}": typed(x) for i, x in enumerate(inputs)}
-            expected = [typed(result) for result in as_tuple(results)]
-            outputs = [f"y{i}" for i in range(len(expected))]
-            node = helper.make_node(operator, feeds, outputs, **attributes)
-            # One unit in the last place of a half type.
-            rtol = {"float16": 2**-10, "bfloat16": 2**-7}.get(dtype.name, 1e-5)
-            for opset in {max(first, OPSETS[0]), last}:
-                print("opset", opset, dtype)  # pytest shows it beside a failure.
-                model = make_model([node], feeds, outputs=outputs, opset=opset)
-                check(model, feeds, expected, rtol=rtol, atol=1e-6)
-
-
-def expect(nodes, expected, opset=17, **feeds):
-    """Checks with `feeds` as inputs, and again as constants, which the optimizer folds."""
-    outputs = "yzuvw"[: len(as_tuple(expected))]
-    check(make_model(nodes, feeds, None, outputs, opset), feeds, as_tuple(expected))
-    check(make_model(nodes, {}, feeds, outputs, opset), {}, as_tuple(expected))
+    check_every_version_and_type(operator, *EXAMPLES[operator])
 
 
 KEEP_NAN = """Abs Add AveragePool BatchNormalization Ceil Clip Conv Cos Div Elu Erf Exp Floor Gelu
