@@ -6,7 +6,9 @@
 #include "cpu/copy.h"
 #include "cpu/instruction_sets.h"
 #include "cpu/lowering.h"
+#include "cpu/networks.h"
 #include "ops/fused.h"
+#include "ops/recurrent.h"
 
 namespace pellucid {
 namespace {
@@ -55,6 +57,7 @@ class CpuBackend final : public Backend {
     const Target target{builder, kernels_, memory_};
     if (node.is("Concat")) return lower_concat(node, target);
     if (node.is("Where")) return lower_where(node, target);
+    if (is_recurrent(node)) return lower_recurrent(node, target);
     if (!node.has_input(0) || !target.holds_floats(node.inputs[0]) || !node.has_output(0) ||
         !target.holds_floats(node.outputs[0])) {
       return false;

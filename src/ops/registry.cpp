@@ -16,17 +16,17 @@ namespace pellucid {
 namespace {
 
 constexpr std::array kFamilies{
-    unary_operators,         activation_operators, binary_operators,      logic_operators,
-    reduction_operators,     matmul_operators,     convolution_operators, pooling_operators,
-    normalization_operators, generator_operators,  cast_operators,        reshaping_operators,
-    rearranging_operators,   slicing_operators,    padding_operators,     indexing_operators,
-    resize_operators,        control_operators,
+    unary_operators, activation_operators, binary_operators, logic_operators, reduction_operators,
+    matmul_operators, convolution_operators, pooling_operators, normalization_operators,
+    generator_operators, cast_operators, reshaping_operators, rearranging_operators,
+    slicing_operators, padding_operators, indexing_operators, resize_operators, control_operators,
 
     // Mathematics.
 
     // Images and signals.
 
     // Networks.
+    recurrent_operators,
 
     // Quantization.
 
