@@ -1,4 +1,5 @@
-// Activation functions. NaN passes through every one.
+// Activation functions. NaN passes through all but Shrink and ThresholdedRelu, which define it as
+// 0.
 
 #include <array>
 #include <cmath>
@@ -34,6 +35,9 @@ double hard_swish(double x) { return x * clip(x / 6 + 0.5, 0.0, 1.0); }
 /// log(1 + exp(x)), in a form that neither overflows nor rounds the negative tail to zero.
 double softplus(double x) { return kRelu(x) + std::log1p(std::exp(-std::abs(x))); }
 
+double mish(double x) { return x * std::tanh(softplus(x)); }
+double softsign(double x) { return x / (1 + std::abs(x)); }
+
 /// erfc(-z) is 1 + erf(z) without the cancellation in the negative tail.
 double gelu(double x) { return 0.5 * x * std::erfc(-x / std::numbers::sqrt2); }
 
@@ -58,7 +62,8 @@ void run_gelu(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs
 
 void infer_with_coefficients(const Node& node, Inputs<Fact> inputs, std::span<Fact> outputs) {
   // Reading them checks their type.
-  for (const char* name : {"alpha", "beta"}) node.attributes.find<float>(name);
+  for (const char* name : {"alpha", "beta", "gamma", "bias", "lambd"})
+    node.attributes.find<float>(name);
   same_as_input(node, inputs, outputs);
 }
 
@@ -70,6 +75,37 @@ void run_leaky_relu(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> o
 void run_elu(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
   const double alpha = node.attributes.real("alpha", 1);
   map_reals(inputs[0], outputs[0], [=](double x) { return x < 0 ? alpha * std::expm1(x) : x; });
+}
+
+void run_celu(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
+  const double alpha = node.attributes.real("alpha", 1);
+  map_reals(inputs[0], outputs[0],
+            [=](double x) { return x < 0 ? alpha * std::expm1(x / alpha) : x; });
+}
+
+void run_selu(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
+  const double alpha = node.attributes.real("alpha", 1.67326319F);
+  const double gamma = node.attributes.real("gamma", 1.05070102F);
+  map_reals(inputs[0], outputs[0],
+            [=](double x) { return gamma * (x < 0 ? alpha * std::expm1(x) : x); });
+}
+
+void run_swish(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
+  const double alpha = node.attributes.real("alpha", 1);
+  map_reals(inputs[0], outputs[0], [=](double x) { return x * sigmoid(alpha * x); });
+}
+
+void run_thresholded_relu(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
+  const double alpha = node.attributes.real("alpha", 1);
+  map_reals(inputs[0], outputs[0], [=](double x) { return x > alpha ? x : 0; });
+}
+
+void run_shrink(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
+  const double bias = node.attributes.real("bias", 0);
+  const double threshold = node.attributes.real("lambd", 0.5F);
+  std::vector<double> values = to_doubles(inputs[0]);
+  for (double& x : values) x = x < -threshold ? x + bias : x > threshold ? x - bias : 0;
+  store_doubles(std::move(values), outputs[0]);
 }
 
 void run_hard_sigmoid(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
@@ -148,6 +184,13 @@ std::span<const Operator> activation_operators() {
       elementwise("Softplus", 1, {}, kReals, same_as_input, real_kernel<softplus>),
       elementwise("Gelu", 20, {}, kReals, infer_gelu, run_gelu),
       elementwise("Elu", 1, {}, kReals, infer_with_coefficients, run_elu),
+      elementwise("Celu", 12, {}, kReals, infer_with_coefficients, run_celu),
+      elementwise("Selu", 6, {}, kReals, infer_with_coefficients, run_selu),
+      elementwise("Swish", 24, {}, kReals, infer_with_coefficients, run_swish),
+      elementwise("Mish", 18, {}, kReals, same_as_input, real_kernel<mish>),
+      elementwise("Softsign", 1, {}, kReals, same_as_input, real_kernel<softsign>),
+      elementwise("ThresholdedRelu", 10, {}, kReals, infer_with_coefficients, run_thresholded_relu),
+      elementwise("Shrink", 9, {}, kNumbers + kHalves, infer_with_coefficients, run_shrink),
   };
   return kOperators;
 }

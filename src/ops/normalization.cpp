@@ -1,5 +1,7 @@
 // Normalizations and Softmax, computed in double.
 
+#include "ops/normalization.h"
+
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -220,23 +222,22 @@ void infer_softmax(const Node& node, Inputs<Fact> inputs, std::span<Fact> output
 template <bool kLogarithm>
 void run_softmax(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
   const Tensor& x = inputs[0];
-  if (x.size() == 0) return;
+  store_doubles(softmax_of(x, softmax_axes(node, x.rank()), kLogarithm), outputs[0]);
+}
+
+/// Marks the first maximum, or as ArgMax does, the first NaN.
+void run_hardmax(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
+  const Tensor& x = inputs[0];
   const auto [outer, length, stride] = fold(x.shape(), softmax_axes(node, x.rank()));
   const int64_t span = length * stride;
   std::vector<double> values = to_doubles(x);
   for (int64_t i = 0; i < outer * stride; ++i) {
     double* line = &values[i / stride * span + i % stride];
-    double most = kBottom<double>;
-    for (int64_t k = 0; k < span; k += stride) most = kMaximum(most, line[k]);
-    double sum = 0;
-    for (int64_t k = 0; k < span; k += stride) {
-      const double power = std::exp(line[k] - most);
-      sum += power;
-      line[k] = kLogarithm ? line[k] - most : power;
+    int64_t best = 0;
+    for (int64_t k = stride; k < span && !is_nan(line[best]); k += stride) {
+      if (line[k] > line[best] || is_nan(line[k])) best = k;
     }
-    const double log_sum = std::log(sum);
-    for (int64_t k = 0; k < span; k += stride)
-      line[k] = kLogarithm ? line[k] - log_sum : line[k] / sum;
+    for (int64_t k = 0; k < span; k += stride) line[k] = k == best ? 1 : 0;
   }
   store_doubles(std::move(values), outputs[0]);
 }
@@ -278,6 +279,11 @@ constexpr std::array kOperators = {
              .infer = infer_softmax,
              .reference = run_softmax<true>,
              .flops = per_output_element<5>},
+    Operator{.name = "Hardmax",
+             .types = kReals,
+             .infer = infer_softmax,
+             .reference = run_hardmax,
+             .flops = per_output_element<1>},
 };
 
 }  // namespace
@@ -287,6 +293,28 @@ AxisRange softmax_axes(const Node& node, int rank) {
   const bool flattens = node.opset < 13;
   const int axis = normalize_axis(node.attributes.integer("axis", flattens ? 1 : -1), rank);
   return {axis, flattens ? rank : axis + 1};
+}
+
+std::vector<double> softmax_of(const Tensor& x, AxisRange axes, bool logarithm) {
+  if (x.size() == 0) return {};
+  const auto [outer, length, stride] = fold(x.shape(), axes);
+  const int64_t span = length * stride;
+  std::vector<double> values = to_doubles(x);
+  for (int64_t i = 0; i < outer * stride; ++i) {
+    double* line = &values[i / stride * span + i % stride];
+    double most = kBottom<double>;
+    for (int64_t k = 0; k < span; k += stride) most = kMaximum(most, line[k]);
+    double sum = 0;
+    for (int64_t k = 0; k < span; k += stride) {
+      const double power = std::exp(line[k] - most);
+      sum += power;
+      line[k] = logarithm ? line[k] - most : power;
+    }
+    const double log_sum = std::log(sum);
+    for (int64_t k = 0; k < span; k += stride)
+      line[k] = logarithm ? line[k] - log_sum : line[k] / sum;
+  }
+  return values;
 }
 
 bool is_plain_batch_norm(const Node& node) {

@@ -2,12 +2,13 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "core/fail.h"
 #include "ops/arguments.h"
 #include "ops/arithmetic.h"
-#include "ops/broadcast.h"
 #include "ops/families.h"
+#include "ops/reduction_walk.h"
 #include "ops/rules.h"
 
 namespace pellucid {
@@ -43,30 +44,8 @@ void infer_reduction(const Node& node, Inputs<Fact> inputs, std::span<Fact> outp
   }
 }
 
-/// Where the elements of the input go, row by row of its last axis.
-struct Destinations {
-  /// The output to which each row's first element goes.
-  std::vector<int64_t> rows;
-  int64_t row_length = 1;
-  /// 0 when the last axis is reduced, otherwise 1.
-  int64_t step = 0;
-};
-
-Destinations destinations_of(const Node& node, Inputs<Tensor> inputs) {
-  if (inputs[0].size() == 0) return {};
-  const Shape& shape = inputs[0].shape();
-  if (shape.empty()) return {.rows = {0}};
-  const std::vector<int> axes = reduced_axes(node, InputFacts(inputs)).value();
-  Shape kept = shape;
-  for (const int axis : axes) kept[axis] = 1;
-  const Strides strides = broadcast_strides(kept, shape);
-
-  Destinations result = {.row_length = shape.back(), .step = strides.back()};
-  Shape index(shape.size() - 1, 0);
-  do {
-    result.rows.push_back(offset_of(index, strides));
-  } while (next_index(index, shape));
-  return result;
+ReductionWalk walk_of(const Node& node, Inputs<Tensor> inputs) {
+  return {inputs[0].shape(), reduced_axes(node, InputFacts(inputs)).value()};
 }
 
 template <typename T>
@@ -78,17 +57,13 @@ template <typename T, typename Combine>
 Tensor accumulate(const Node& node, Inputs<Tensor> inputs, const Shape& output_shape, T identity,
                   Combine combine) {
   using Wide = Accumulator<T>;
-  const Destinations destinations = destinations_of(node, inputs);
   Tensor result(kElementTypeOf<Wide>, output_shape);
   Wide* totals = result.values<Wide>().data();
   std::fill_n(totals, result.size(), identity);
-  const T* from = inputs[0].values<T>().data();
-  for (const int64_t row : destinations.rows) {
-    for (int64_t i = 0; i < destinations.row_length; ++i) {
-      Wide& total = totals[row + i * destinations.step];
-      total = combine(total, static_cast<Wide>(*from++));
-    }
-  }
+  const T* x = inputs[0].values<T>().data();
+  walk_of(node, inputs).for_each([&](int64_t from, int64_t to) {
+    totals[to] = combine(totals[to], static_cast<Wide>(x[from]));
+  });
   return result;
 }
 
@@ -100,6 +75,11 @@ constexpr auto kZero = []<typename T>(T) { return T{0}; };
 constexpr auto kOne = []<typename T>(T) { return T{1}; };
 constexpr auto kLeast = []<typename T>(T) { return kBottom<T>; };
 constexpr auto kGreatest = []<typename T>(T) { return kTop<T>; };
+
+constexpr auto kAddMagnitude = []<typename T>(T total, T x) {
+  return kAdd(total, std::is_signed_v<T> ? kMaximum(x, kNegate(x)) : x);
+};
+constexpr auto kAddSquare = []<typename T>(T total, T x) { return kAdd(total, kMultiply(x, x)); };
 
 template <const auto& kTypes, const auto& kIdentity, const auto& kCombine>
 void reduce(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
@@ -122,6 +102,34 @@ void reduce_mean(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outp
     }
     convert_into(sums, y);
   });
+}
+
+/// y = finish(the sum of term(x)), in double whatever the type.
+template <const auto& kAddTerm, const auto& kFinish>
+void reduce_reals(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
+  const std::vector<double> x = to_doubles(inputs[0]);
+  std::vector<double> sums(outputs[0].size());
+  walk_of(node, inputs).for_each([&](int64_t from, int64_t to) {
+    sums[to] = kAddTerm(sums[to], x[from]);
+  });
+  for (double& sum : sums) sum = kFinish(sum);
+  store_doubles(std::move(sums), outputs[0]);
+}
+
+constexpr auto kSquareRoot = [](double x) { return std::sqrt(x); };
+constexpr auto kLogarithm = [](double x) { return std::log(x); };
+
+void reduce_log_sum_exp(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
+  const ReductionWalk walk = walk_of(node, inputs);
+  const std::vector<double> x = to_doubles(inputs[0]);
+  // Taking the largest away keeps the powers from overflowing.
+  std::vector<double> shifts(outputs[0].size(), kBottom<double>);
+  walk.for_each([&](int64_t from, int64_t to) { shifts[to] = kMaximum(shifts[to], x[from]); });
+  std::ranges::replace_if(shifts, [](double shift) { return std::isinf(shift); }, 0.0);
+  std::vector<double> sums(shifts.size());
+  walk.for_each([&](int64_t from, int64_t to) { sums[to] += std::exp(x[from] - shifts[to]); });
+  for (size_t i = 0; i < sums.size(); ++i) sums[i] = shifts[i] + std::log(sums[i]);
+  store_doubles(std::move(sums), outputs[0]);
 }
 
 int searched_axis(const Node& node, int rank) {
@@ -183,6 +191,11 @@ constexpr std::array kOperators = {
     reduction("ReduceProd", kSummable, reduce<kSummable, kOne, kMultiply>),
     reduction("ReduceMax", kOrdered, reduce<kOrdered, kLeast, kMaximum>),
     reduction("ReduceMin", kOrdered, reduce<kOrdered, kGreatest, kMinimum>),
+    reduction("ReduceL1", kSummable, reduce<kSummable, kZero, kAddMagnitude>),
+    reduction("ReduceSumSquare", kSummable, reduce<kSummable, kZero, kAddSquare>),
+    reduction("ReduceL2", kSummable, reduce_reals<kAddSquare, kSquareRoot>),
+    reduction("ReduceLogSum", kSummable, reduce_reals<kAdd, kLogarithm>),
+    reduction("ReduceLogSumExp", kSummable, reduce_log_sum_exp),
     reduction("ArgMax", kNumbers, arg_extreme<true>, infer_arg_extreme, {1, 1}),
     reduction("ArgMin", kNumbers, arg_extreme<false>, infer_arg_extreme, {1, 1}),
 };

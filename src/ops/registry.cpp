@@ -22,6 +22,9 @@ constexpr std::array kFamilies{
     slicing_operators, padding_operators, indexing_operators, resize_operators, control_operators,
 
     // Mathematics.
+    bitwise_operators, cumulative_operators, einsum_operators, linear_algebra_operators,
+    loss_operators, channel_normalization_operators, selection_operators, scatter_operators,
+    block_moving_operators,
 
     // Images and signals.
 

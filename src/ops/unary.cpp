@@ -24,7 +24,6 @@ constexpr auto kSign = []<typename T>(T x) {
   return is_nan(x) ? x : static_cast<T>((T{0} < x) - (x < T{0}));
 };
 constexpr auto kNot = [](bool x) { return !x; };
-constexpr auto kIsNan = [](auto x) { return is_nan(x); };
 
 // The address of a standard function may not be taken.
 double square_root(double x) { return std::sqrt(x); }
@@ -36,6 +35,15 @@ double round_upward(double x) { return std::ceil(x); }
 double round_half_to_even(double x) { return std::nearbyint(x); }
 double sine(double x) { return std::sin(x); }
 double cosine(double x) { return std::cos(x); }
+double tangent(double x) { return std::tan(x); }
+double arc_sine(double x) { return std::asin(x); }
+double arc_cosine(double x) { return std::acos(x); }
+double arc_tangent(double x) { return std::atan(x); }
+double hyperbolic_sine(double x) { return std::sinh(x); }
+double hyperbolic_cosine(double x) { return std::cosh(x); }
+double area_sine(double x) { return std::asinh(x); }
+double area_cosine(double x) { return std::acosh(x); }
+double area_tangent(double x) { return std::atanh(x); }
 
 /// Opset 9 allows integers too.
 void run_erf(const Node& /*node*/, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
@@ -46,6 +54,24 @@ void run_erf(const Node& /*node*/, Inputs<Tensor> inputs, std::span<Tensor> outp
 
 void infer_predicate(const Node& /*node*/, Inputs<Fact> inputs, std::span<Fact> outputs) {
   outputs[0] = {.type = ElementType::kBool, .dims = inputs[0].dims};
+}
+
+template <typename Predicate>
+void test_reals(const Tensor& x, Tensor& y, Predicate predicate) {
+  map_elements(kFloats, kFloats.kSet.contains(x.type()) ? x : convert(x, ElementType::kFloat32), y,
+               predicate);
+}
+
+void run_is_nan(const Node& /*node*/, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
+  test_reals(inputs[0], outputs[0], [](double x) { return is_nan(x); });
+}
+
+void run_is_inf(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
+  const bool negative = node.attributes.flag("detect_negative", true);
+  const bool positive = node.attributes.flag("detect_positive", true);
+  test_reals(inputs[0], outputs[0], [=](double x) {
+    return (negative && x == kBottom<double>) || (positive && x == kTop<double>);
+  });
 }
 
 Operator unary(std::string_view name, int since, TypeSet types, ReferenceKernel reference) {
@@ -69,8 +95,18 @@ std::span<const Operator> unary_operators() {
       unary("Round", 11, kReals, real_kernel<round_half_to_even>),
       unary("Sin", 7, kReals, real_kernel<sine>),
       unary("Cos", 7, kReals, real_kernel<cosine>),
+      unary("Tan", 7, kReals, real_kernel<tangent>),
+      unary("Asin", 7, kReals, real_kernel<arc_sine>),
+      unary("Acos", 7, kReals, real_kernel<arc_cosine>),
+      unary("Atan", 7, kReals, real_kernel<arc_tangent>),
+      unary("Sinh", 9, kReals, real_kernel<hyperbolic_sine>),
+      unary("Cosh", 9, kReals, real_kernel<hyperbolic_cosine>),
+      unary("Asinh", 9, kReals, real_kernel<area_sine>),
+      unary("Acosh", 9, kReals, real_kernel<area_cosine>),
+      unary("Atanh", 9, kReals, real_kernel<area_tangent>),
       unary("Not", 1, kBools, map_kernel<kBools, kNot>),
-      elementwise("IsNaN", 9, {}, kReals, infer_predicate, map_kernel<kFloats, kIsNan>),
+      elementwise("IsNaN", 9, {}, kReals | kSmallFloats, infer_predicate, run_is_nan),
+      elementwise("IsInf", 10, {}, kReals | kSmallFloats, infer_predicate, run_is_inf),
   };
   return kOperators;
 }

@@ -1,0 +1,70 @@
+// Running sums and products along an axis. Floats accumulate in double.
+
+#include <algorithm>
+#include <array>
+
+#include "ops/arithmetic.h"
+#include "ops/families.h"
+#include "ops/movement.h"
+#include "ops/rules.h"
+
+namespace pellucid {
+namespace {
+
+int axis_from(const Tensor& axis, int rank) { return normalize_axis(to_integers(axis)[0], rank); }
+
+void infer_cumulative(const Node& node, Inputs<Fact> inputs, std::span<Fact> outputs) {
+  require_least_rank(inputs[0], 1, "the input");
+  require_type(inputs[1], kIndexTypes, "the axis");
+  require_one_element(inputs[1], "the axis");
+  if (inputs[0].dims && inputs[1].value) axis_from(*inputs[1].value, inputs[0].rank());
+  same_as_input(node, inputs, outputs);
+}
+
+template <const auto& kCombine, int kIdentity>
+void run_cumulative(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
+  const Tensor& x = inputs[0];
+  const AroundAxis around = around_axis(x.shape(), axis_from(inputs[1], x.rank()));
+  const bool exclusive = node.attributes.flag("exclusive");
+  const bool reverse = node.attributes.flag("reverse");
+  visit_type(kFloats + kWideIntegers, x.type(), [&]<typename T>(T) {
+    using Total = std::conditional_t<std::is_floating_point_v<T>, double, T>;
+    const T* from = x.values<T>().data();
+    T* to = outputs[0].values<T>().data();
+    std::vector<Total> totals(around.inner);
+    for (int64_t block = 0; block < around.outer; ++block) {
+      std::ranges::fill(totals, Total{kIdentity});
+      for (int64_t step = 0; step < around.size; ++step) {
+        int64_t i =
+            (block * around.size + (reverse ? around.size - 1 - step : step)) * around.inner;
+        for (Total& total : totals) {
+          const Total before = total;
+          total = kCombine(total, static_cast<Total>(from[i]));
+          to[i++] = static_cast<T>(exclusive ? before : total);
+        }
+      }
+    }
+  });
+}
+
+constexpr Operator cumulative(std::string_view name, int since, ReferenceKernel reference) {
+  return {.name = name,
+          .since = since,
+          .inputs = {2, 2},
+          .types = kReals | kWideIntegers,
+          .infer = infer_cumulative,
+          .reference = reference,
+          .flops = per_input_element,
+          .widens_halves = true};
+}
+
+constexpr std::array kOperators = {
+    cumulative("CumSum", 11, run_cumulative<kAdd, 0>),
+    cumulative("CumProd", 26, run_cumulative<kMultiply, 1>),
+};
+
+}  // namespace
+
+std::span<const Operator> cumulative_operators() { return kOperators; }
+
+}  // namespace pellucid
