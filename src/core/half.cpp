@@ -5,6 +5,8 @@
 #include <cmath>
 #include <limits>
 
+#include "core/float_rounding.h"
+
 namespace pellucid {
 namespace {
 
@@ -17,14 +19,8 @@ uint16_t encode(double value) {
   constexpr int kInfinity = (2 * kBias + 1) << kMantissaBits;
   const int sign = std::signbit(value) ? kSignBit : 0;
   if (std::isnan(value)) return static_cast<uint16_t>(sign | kInfinity | 1 << (kMantissaBits - 1));
-  if (std::isinf(value)) return static_cast<uint16_t>(sign | kInfinity);
-  if (value == 0) return static_cast<uint16_t>(sign);
-
-  const int exponent = std::max(std::ilogb(value), 1 - kBias);
-  const double mantissa = std::nearbyint(std::ldexp(std::abs(value), kMantissaBits - exponent));
-  // The mantissa's leading one, and any carry from rounding, add to the exponent field.
-  const int magnitude = ((exponent + kBias - 1) << kMantissaBits) + static_cast<int>(mantissa);
-  return static_cast<uint16_t>(sign | std::min(magnitude, kInfinity));
+  const int64_t magnitude = rounded_magnitude(value, kMantissaBits, kBias);
+  return static_cast<uint16_t>(sign | std::min<int64_t>(magnitude, kInfinity));
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 
 #include "formats/onnx_fields.h"
 #include "formats/protobuf.h"
+#include "formats/stored_tensor.h"
 
 namespace pellucid::onnx {
 namespace {
@@ -295,16 +296,19 @@ class Encoder {
     message.add_unless_empty(kName, name);
     if (tensor.type() == ElementType::kString) {
       message.add_each(kStringData, tensor.values<std::string>());
-    } else if (data_location_.empty() || tensor.byte_size() < kLeastExternalBytes) {
-      message.add(kRawData, tensor);
+      return message;
+    }
+    const Tensor stored = packed_for_storage(tensor);
+    if (data_location_.empty() || stored.byte_size() < kLeastExternalBytes) {
+      message.add(kRawData, stored);
     } else {
       const size_t excess = data_.size() % kExternalAlignment;
       if (excess != 0) data_.append(std::string(kExternalAlignment - excess, '\0'));
       message.add(kExternalData, encode_entry("location", data_location_));
       message.add(kExternalData, encode_entry("offset", std::to_string(data_.size())));
-      message.add(kExternalData, encode_entry("length", std::to_string(tensor.byte_size())));
+      message.add(kExternalData, encode_entry("length", std::to_string(stored.byte_size())));
       message.add(kDataLocation, int64_t{kExternalLocation});
-      data_.append(tensor);
+      data_.append(stored);
     }
     return message;
   }

@@ -146,7 +146,9 @@ Tensor read_typed_list(std::string_view bytes, ElementType type, const Shape& sh
          to_string(shape), needed, entries);
   }
 
-  Tensor tensor(type, shape);
+  const bool is_packed = stored_bits_of(type) < 8;
+  Tensor tensor = is_packed ? Tensor(ElementType::kUint8, {static_cast<int64_t>(entries)})
+                            : Tensor(type, shape);
   size_t filled = 0;
   for (Message<TensorField> message(bytes); message.next();) {
     if (message.field() != list.field) continue;
@@ -166,7 +168,7 @@ Tensor read_typed_list(std::string_view bytes, ElementType type, const Shape& sh
       std::memcpy(tensor.data() + filled, &value, list.entry_bytes);
     }
   }
-  return tensor;
+  return is_packed ? tensor_from_bytes(type, shape, as_text({tensor.data(), entries})) : tensor;
 }
 
 /// Where each of `count` sparse values lies in the dense tensor. `indices` holds either those
@@ -199,17 +201,12 @@ Tensor scatter(const Tensor& values, const std::vector<int64_t>& positions, cons
   Tensor dense(values.type(), shape);
   const bool is_string = values.type() == ElementType::kString;
   if (!is_string) std::memset(dense.data(), 0, dense.byte_size());
-  const size_t bits = bits_of(values.type());
+  const size_t width = byte_size_of(values.type(), 1);
   for (size_t i = 0; i < positions.size(); ++i) {
-    const size_t from = i * bits;
-    const size_t to = positions[i] * bits;
     if (is_string) {
       dense.values<std::string>()[positions[i]] = values.values<std::string>()[i];
-    } else if (bits >= 8) {
-      std::memcpy(dense.data() + to / 8, values.data() + from / 8, bits / 8);
     } else {
-      const auto mask = static_cast<std::byte>((1 << bits) - 1);
-      dense.data()[to / 8] |= (values.data()[from / 8] >> from % 8 & mask) << to % 8;
+      std::memcpy(dense.data() + positions[i] * width, values.data() + i * width, width);
     }
   }
   return dense;
@@ -262,7 +259,8 @@ Initializer TensorReader::read_sparse(std::string_view message) {
   }
   try {
     if (values.value.rank() != 1) fail(ErrorKind::kInvalidFile, "it has no list of values");
-    densified_bytes_ += stored_size(values.value.type(), shape);
+    const ElementType type = values.value.type();
+    densified_bytes_ += stored_size(type, shape) * (bits_of(type) / stored_bits_of(type));
     if (densified_bytes_ > kMostDensifiedBytes) {
       fail(ErrorKind::kUnsupported, "made dense, the sparse tensors would take more than {} GiB",
            kMostDensifiedBytes >> 30);

@@ -17,8 +17,13 @@ inline std::string_view as_text(std::span<const std::byte> bytes) {
 /// The bytes that a file must hold for such a tensor. Throws kInvalidFile for an impossible shape.
 size_t stored_size(ElementType type, const Shape& shape);
 
-/// Copies the little-endian elements of any type but strings; each bool becomes 0 or 1.
+/// Copies the little-endian elements of any type but strings; each bool becomes 0 or 1, and
+/// elements narrower than a byte are unpacked.
 /// Throws kInvalidFile, before allocating, unless `bytes` has exactly the stored size.
 Tensor tensor_from_bytes(ElementType type, Shape shape, std::string_view bytes);
+
+/// `tensor` itself, unless its elements are narrower than a byte: then those packed into uint8, the
+/// first in the lowest bits.
+Tensor packed_for_storage(const Tensor& tensor);
 
 }  // namespace pellucid

@@ -109,7 +109,9 @@ Kernel bind_kernel(const Operator& op, const Node& node) {
 std::vector<Tensor> allocate_outputs(const Node& node, std::span<const Fact> facts) {
   std::vector<Tensor> outputs(facts.size());
   for (size_t i = 0; i < facts.size(); ++i) {
-    if (facts[i].is_concrete()) {
+    if (kContainers.contains(facts[i].type)) {
+      outputs[i] = Tensor::sequence({});  // For the kernel, Identity's, to replace.
+    } else if (facts[i].is_concrete()) {
       outputs[i] = Tensor(facts[i].type, facts[i].shape());
     } else if (node.has_output(i)) {
       fail(ErrorKind::kRuntime, "the inputs do not decide the shape of output {}", i);

@@ -58,7 +58,7 @@ void broadcast_into(const Tensor& source, Tensor& target) {
   int64_t run = 1;
   while (outer_rank > 0 && (strides[outer_rank - 1] == 0) == repeats) run *= shape[--outer_rank];
 
-  visit_width(source.type(), [&]<typename T>(T) {
+  visit_storage(source.type(), [&]<typename T>(const T&) {
     T* to = reinterpret_cast<T*>(target.data());
     Shape index(outer_rank, 0);
     do {

@@ -1,11 +1,15 @@
 // Operators that keep a tensor's shape and values, in the same element type or another.
 
+#include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "core/convert.h"
 #include "core/fail.h"
+#include "core/narrow.h"
 #include "ops/families.h"
 #include "ops/movement.h"
+#include "ops/number_text.h"
 #include "ops/rules.h"
 
 namespace pellucid {
@@ -24,88 +28,104 @@ Fact cast_fact(const Fact& input, ElementType type) {
   return output;
 }
 
-void infer_cast(const Node& node, Inputs<Fact> inputs, std::span<Fact> outputs) {
+ElementType target_type(const Node& node) {
   const int64_t to = node.attributes.required<int64_t>("to");
   if (!is_element_type(to)) {
     fail(ErrorKind::kInvalidGraph, "attribute 'to' is {}, which is no element type", to);
   }
   const auto type = static_cast<ElementType>(to);
-  if (!kRunnableTypes.kSet.contains(type)) fail_unsupported_type(type);
-  outputs[0] = cast_fact(inputs[0], type);
+  if (!kTensorTypes.contains(type)) fail_unsupported_type(type);
+  return type;
 }
 
-void infer_cast_like(const Node& /*node*/, Inputs<Fact> inputs, std::span<Fact> outputs) {
+PowerRounding power_rounding(const Node& node) {
+  return static_cast<PowerRounding>(choice_of(node, "round_mode", {"up", "down", "nearest"}));
+}
+
+void infer_cast(const Node& node, Inputs<Fact> inputs, std::span<Fact> outputs) {
+  power_rounding(node);
+  outputs[0] = cast_fact(inputs[0], target_type(node));
+}
+
+void infer_cast_like(const Node& node, Inputs<Fact> inputs, std::span<Fact> outputs) {
+  power_rounding(node);
+  require_type(inputs[1], kTensorTypes, "the second input");
   outputs[0] = cast_fact(inputs[0], inputs[1].type);
 }
 
-void run_cast(const Node& /*node*/, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
-  convert_into(inputs[0], outputs[0]);
+void cast_to_narrow(const Node& node, const Tensor& source, Tensor& target) {
+  // Integers wrap around, whatever their width.
+  const bool saturate =
+      kSmallFloats.contains(target.type()) && node.attributes.flag("saturate", true);
+  narrow_into(source, target, saturate, power_rounding(node));
+
+  // Before opset 24, an infinity does not saturate in these two.
+  constexpr TypeSet kUnsignedZero =
+      kSetOf<ElementType::kFloat8E4M3Fnuz, ElementType::kFloat8E5M2Fnuz>;
+  if (node.opset >= 24 || !kUnsignedZero.contains(target.type())) return;
+  constexpr std::byte kNan{0x80};
+  const std::vector<double> values = to_doubles(source);
+  for (size_t i = 0; i < values.size(); ++i) {
+    if (std::isinf(values[i])) target.data()[i] = kNan;
+  }
+}
+
+void run_cast(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
+  Tensor source = inputs[0];
+  Tensor& target = outputs[0];
+  if (source.type() == target.type()) return copy_input(node, inputs, outputs);
+  if (target.type() == ElementType::kString) return print_numbers(source, target);
+  if (source.type() == ElementType::kString) source = parse_numbers(source, target.type());
+  if (kNarrowTypes.contains(target.type())) return cast_to_narrow(node, source, target);
+  convert_into(source, target);
+}
+
+void infer_bit_cast(const Node& node, Inputs<Fact> inputs, std::span<Fact> outputs) {
+  const ElementType type = target_type(node);
+  if (type == ElementType::kString || stored_bits_of(type) != stored_bits_of(inputs[0].type)) {
+    fail(ErrorKind::kInvalidGraph, "cannot take the bits of {} as {}, which has another width",
+         name_of(inputs[0].type), name_of(type));
+  }
+  outputs[0] = {.type = type, .dims = inputs[0].dims};
+}
+
+void run_bit_cast(const Node& /*node*/, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
+  const std::span bytes(inputs[0].data(), inputs[0].byte_size());
+  if (outputs[0].type() == ElementType::kBool) {
+    // A bool must be 0 or 1.
+    std::ranges::transform(bytes, outputs[0].values<bool>().begin(),
+                           [](std::byte byte) { return byte != std::byte{0}; });
+  } else {
+    std::ranges::copy(bytes, outputs[0].data());
+  }
 }
 
 void infer_identity(const Node& /*node*/, Inputs<Fact> inputs, std::span<Fact> outputs) {
   outputs[0] = inputs[0];
 }
 
-/// Whether a Dropout drops elements at random. Nothing while that depends on an unknown value.
-std::optional<bool> drops_elements(const Node& node, Inputs<Fact> inputs) {
-  if (node.opset < 12) {
-    const bool training = node.opset < 7 && !node.attributes.flag("is_test");
-    return training && node.attributes.real("ratio", 0.5F) != 0;
+void run_identity(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
+  if (kContainers.contains(inputs[0].type())) {
+    outputs[0] = inputs[0];
+  } else {
+    copy_input(node, inputs, outputs);
   }
-  const Fact* ratio = inputs.find(1);
-  const Fact* training = inputs.find(2);
-  const auto is_zero = [](const Fact& fact) {
-    return fact.value && to_doubles(*fact.value)[0] == 0;
-  };
-  if (training == nullptr || is_zero(*training)) return false;
-  if (ratio != nullptr && is_zero(*ratio)) return false;
-  if (!training->value || (ratio != nullptr && !ratio->value)) return std::nullopt;
-  return true;
-}
-
-[[noreturn]] void fail_training() {
-  fail(ErrorKind::kUnsupported, "training mode with a ratio above 0 is not supported");
-}
-
-void infer_dropout(const Node& node, Inputs<Fact> inputs, std::span<Fact> outputs) {
-  if (const Fact* ratio = inputs.find(1)) {
-    require_type(*ratio, kFloats + kHalves, "the ratio");
-    require_one_element(*ratio, "the ratio");
-  }
-  if (const Fact* training = inputs.find(2)) {
-    require_type(*training, kBools, "training_mode");
-    require_one_element(*training, "training_mode");
-  }
-  const std::optional<bool> drops = drops_elements(node, inputs);
-  if (drops == true) fail_training();
-  outputs[0] = inputs[0];
-  if (!drops.has_value()) outputs[0].value.reset();
-  if (outputs.size() > 1) {
-    outputs[1] = {.type = node.opset < 10 ? inputs[0].type : ElementType::kBool,
-                  .dims = inputs[0].dims};
-  }
-}
-
-void run_dropout(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
-  if (drops_elements(node, InputFacts(inputs)) == true) fail_training();
-  copy_input(node, inputs, outputs);
-  if (node.has_output(1)) fill_with(scalar_of(outputs[1].type(), 1), outputs[1]);
 }
 
 constexpr auto kOperators = std::to_array<Operator>({
-    {.name = "Cast", .since = 6, .infer = infer_cast, .reference = run_cast},
+    {.name = "Cast", .since = 6, .types = kTensorTypes, .infer = infer_cast, .reference = run_cast},
     {.name = "CastLike",
      .since = 15,
      .inputs = {2, 2},
+     .types = kTensorTypes,
      .infer = infer_cast_like,
      .reference = run_cast},
-    {.name = "Identity", .infer = infer_identity, .reference = copy_input},
-    {.name = "Dropout",
-     .inputs = {1, 3},
-     .outputs = {1, 2},
-     .types = kFloats + kHalves,
-     .infer = infer_dropout,
-     .reference = run_dropout},
+    {.name = "BitCast",
+     .since = 26,
+     .types = kNarrowTypes | kRunnableTypes,
+     .infer = infer_bit_cast,
+     .reference = run_bit_cast},
+    {.name = "Identity", .types = kValueTypes, .infer = infer_identity, .reference = run_identity},
 });
 
 }  // namespace

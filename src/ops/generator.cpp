@@ -6,6 +6,7 @@
 
 #include "core/convert.h"
 #include "core/fail.h"
+#include "ops/elements.h"
 #include "ops/families.h"
 #include "ops/movement.h"
 #include "ops/rules.h"
@@ -18,8 +19,8 @@ Tensor list_of(const std::vector<T>& values) {
   return Tensor::of<T>({std::ssize(values)}, values);
 }
 
-Tensor require_runnable(Tensor value) {
-  if (!kRunnableTypes.kSet.contains(value.type())) fail_unsupported_type(value.type());
+Tensor require_holdable(Tensor value) {
+  if (!kTensorTypes.contains(value.type())) fail_unsupported_type(value.type());
   return value;
 }
 
@@ -34,11 +35,12 @@ Tensor constant_value(const Node& node) {
   if (name == "value_int") return Tensor::of<int64_t>({}, {attributes.required<int64_t>(name)});
   if (name == "value_floats") return list_of(attributes.required<std::vector<float>>(name));
   if (name == "value_ints") return list_of(attributes.required<std::vector<int64_t>>(name));
-  if (name == "value_string" || name == "value_strings") {
-    fail_unsupported_type(ElementType::kString);
+  if (name == "value_string") {
+    return Tensor::of<std::string>({}, {attributes.required<std::string>(name)});
   }
+  if (name == "value_strings") return list_of(attributes.required<std::vector<std::string>>(name));
   // The reader has made a sparse_value dense.
-  return require_runnable(attributes.required<Tensor>("value"));
+  return require_holdable(attributes.required<Tensor>("value"));
 }
 
 void infer_constant(const Node& node, Inputs<Fact> /*inputs*/, std::span<Fact> outputs) {
@@ -47,7 +49,7 @@ void infer_constant(const Node& node, Inputs<Fact> /*inputs*/, std::span<Fact> o
 
 void run_constant(const Node& node, Inputs<Tensor> /*inputs*/, std::span<Tensor> outputs) {
   const Tensor value = constant_value(node);
-  std::copy_n(value.data(), value.byte_size(), outputs[0].data());
+  copy_elements(value, 0, outputs[0], 0, value.size());
 }
 
 Tensor fill_value(const Node& node) {
@@ -57,7 +59,7 @@ Tensor fill_value(const Node& node) {
     fail(ErrorKind::kInvalidGraph, "attribute 'value' must be one element, but has shape {}",
          to_string(value->shape()));
   }
-  return require_runnable(*value);
+  return require_holdable(*value);
 }
 
 void infer_constant_of_shape(const Node& node, Inputs<Fact> inputs, std::span<Fact> outputs) {
@@ -182,8 +184,8 @@ constexpr auto kOperators = std::to_array<Operator>({
      .types = kFloats + kHalves + Types<int16_t>() + kIndexTypes,
      .infer = infer_range,
      .reference = run_range},
-    {.name = "Shape", .infer = infer_shape, .reference = run_shape},
-    {.name = "Size", .infer = infer_size, .reference = run_size},
+    {.name = "Shape", .types = kTensorTypes, .infer = infer_shape, .reference = run_shape},
+    {.name = "Size", .types = kTensorTypes, .infer = infer_size, .reference = run_size},
 });
 
 }  // namespace

@@ -7,6 +7,7 @@
 
 #include "core/convert.h"
 #include "core/fail.h"
+#include "ops/elements.h"
 #include "ops/families.h"
 #include "ops/movement.h"
 #include "ops/rules.h"
@@ -33,15 +34,21 @@ std::vector<int64_t> checked_positions(const Tensor& indices, int64_t size) {
 
 void run_gather(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
   const Tensor& data = inputs[0];
-  const auto [outer, size, inner] = around_axis(data.shape(), gathered_axis(node, data.rank()));
-  const std::vector<int64_t> positions = checked_positions(inputs[1], size);
-  const size_t block = byte_size_of(data.type(), inner);
-  std::byte* to = outputs[0].data();
-  for (int64_t row = 0; row < outer; ++row) {
-    for (const int64_t position : positions) {
-      to = std::copy_n(data.data() + (row * size + position) * block, block, to);
+  const AroundAxis shape = around_axis(data.shape(), gathered_axis(node, data.rank()));
+  const std::vector<int64_t> positions = checked_positions(inputs[1], shape.size);
+  visit_storage(data.type(), [&]<typename T>(const T&) {
+    T* to = reinterpret_cast<T*>(outputs[0].data());
+    for (int64_t row = 0; row < shape.outer; ++row) {
+      const T* from = reinterpret_cast<const T*>(data.data()) + row * shape.size * shape.inner;
+      if (shape.inner == 1) {
+        for (const int64_t position : positions) *to++ = from[position];
+        continue;
+      }
+      for (const int64_t position : positions) {
+        to = std::copy_n(from + position * shape.inner, shape.inner, to);
+      }
     }
-  }
+  });
 }
 
 void infer_gather(const Node& node, Inputs<Fact> inputs, std::span<Fact> outputs) {
@@ -80,7 +87,7 @@ void run_gather_elements(const Node& node, Inputs<Tensor> inputs, std::span<Tens
   const std::vector<int64_t> positions = checked_positions(inputs[1], data.shape()[axis]);
   Strides strides = row_major_strides(data.shape());
   const int64_t axis_stride = std::exchange(strides[axis], 0);
-  visit_width(data.type(), [&]<typename T>(T) {
+  visit_storage(data.type(), [&]<typename T>(const T&) {
     const T* from = reinterpret_cast<const T*>(data.data());
     T* to = reinterpret_cast<T*>(outputs[0].data());
     Shape index(data.rank(), 0);
@@ -107,15 +114,22 @@ void run_trilu(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> output
   const int64_t k = inputs.find(1) != nullptr ? to_integers(inputs[1])[0] : 0;
   const int64_t diagonal = std::clamp(k, -rows, columns);
   const bool upper = node.attributes.flag("upper", true);
-  const size_t width = byte_size_of(input.type(), 1);
 
-  copy_input(node, inputs, outputs);
+  fill_with(scalar_of(input.type(), 0), outputs[0]);
   for (int64_t row = 0; row < matrices * rows; ++row) {
     // The upper triangle starts on the diagonal, and the lower one ends after it.
     const int64_t edge = std::clamp<int64_t>(row % rows + diagonal + (upper ? 0 : 1), 0, columns);
-    std::byte* start = outputs[0].data() + (row * columns + (upper ? 0 : edge)) * width;
-    std::fill_n(start, (upper ? edge : columns - edge) * width, std::byte{0});
+    const int64_t start = row * columns + (upper ? edge : 0);
+    copy_elements(input, start, outputs[0], start, upper ? columns - edge : edge);
   }
+}
+
+Tensor non_zero_mask(const Tensor& tensor) {
+  if (tensor.type() != ElementType::kString) return convert(tensor, ElementType::kBool);
+  Tensor mask(ElementType::kBool, tensor.shape());
+  std::ranges::transform(tensor.values<std::string>(), mask.values<bool>().begin(),
+                         [](const std::string& text) { return !text.empty(); });
+  return mask;
 }
 
 void infer_non_zero(const Node& /*node*/, Inputs<Fact> inputs, std::span<Fact> outputs) {
@@ -123,14 +137,14 @@ void infer_non_zero(const Node& /*node*/, Inputs<Fact> inputs, std::span<Fact> o
   Dims dims(2);
   if (input.dims) dims[0] = input.rank();
   if (input.value) {
-    const Tensor mask = convert(*input.value, ElementType::kBool);
+    const Tensor mask = non_zero_mask(*input.value);
     dims[1] = std::ranges::count(mask.values<bool>(), true);
   }
   outputs[0] = {.type = ElementType::kInt64, .dims = std::move(dims)};
 }
 
 void run_non_zero(const Node& /*node*/, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
-  const Tensor mask = convert(inputs[0], ElementType::kBool);
+  const Tensor mask = non_zero_mask(inputs[0]);
   const std::span<int64_t> result = outputs[0].values<int64_t>();
   const int64_t count = outputs[0].shape()[1];
   int64_t found = 0;
@@ -145,14 +159,28 @@ void run_non_zero(const Node& /*node*/, Inputs<Tensor> inputs, std::span<Tensor>
 }
 
 constexpr auto kOperators = std::to_array<Operator>({
-    {.name = "Gather", .inputs = {2, 2}, .infer = infer_gather, .reference = run_gather},
+    {.name = "Gather",
+     .inputs = {2, 2},
+     .types = kTensorTypes,
+     .infer = infer_gather,
+     .reference = run_gather},
     {.name = "GatherElements",
      .since = 11,
      .inputs = {2, 2},
+     .types = kTensorTypes,
      .infer = infer_gather_elements,
      .reference = run_gather_elements},
-    {.name = "Trilu", .since = 14, .inputs = {1, 2}, .infer = infer_trilu, .reference = run_trilu},
-    {.name = "NonZero", .since = 9, .infer = infer_non_zero, .reference = run_non_zero},
+    {.name = "Trilu",
+     .since = 14,
+     .inputs = {1, 2},
+     .types = kTensorTypes,
+     .infer = infer_trilu,
+     .reference = run_trilu},
+    {.name = "NonZero",
+     .since = 9,
+     .types = kTensorTypes,
+     .infer = infer_non_zero,
+     .reference = run_non_zero},
 });
 
 }  // namespace

@@ -12,7 +12,7 @@
 namespace pellucid {
 namespace {
 
-constexpr auto kEquatable = kNumbers + kBools;
+constexpr auto kEquatable = kNumbers + kBools + Types<std::string>();
 
 void infer_comparison(const Node& node, Inputs<Fact> inputs, std::span<Fact> outputs) {
   require_same_type(inputs);
@@ -50,7 +50,7 @@ Dim choose(Dim condition, Dim if_true, Dim if_false) {
 }
 
 void infer_where(const Node& node, Inputs<Fact> inputs, std::span<Fact> outputs) {
-  require_type(inputs[1], kRunnableTypes, "the values");
+  require_type(inputs[1], kTensorTypes, "the values");
   require_same_type(inputs, 1);
   outputs[0] = {.type = inputs[1].type, .dims = broadcast_input_dims(inputs)};
   const auto operands = broadcast_elements(node, inputs, outputs[0]);
@@ -68,7 +68,7 @@ void run_where(const Node& /*node*/, Inputs<Tensor> inputs, std::span<Tensor> ou
   const Tensor if_true = broadcast_to(inputs[1], y.shape());
   broadcast_into(inputs[2], y);
   const std::span<const bool> chosen = condition.values<bool>();
-  visit_width(y.type(), [&]<typename T>(T) {
+  visit_storage(y.type(), [&]<typename T>(const T&) {
     const T* from = reinterpret_cast<const T*>(if_true.data());
     T* to = reinterpret_cast<T*>(y.data());
     for (size_t i = 0; i < chosen.size(); ++i) {
@@ -92,7 +92,7 @@ Operator connective(std::string_view name) {
 
 std::span<const Operator> logic_operators() {
   static const std::array kOperators = {
-      elementwise("Equal", 1, {2, 2}, kRunnableTypes, infer_equal,
+      elementwise("Equal", 1, {2, 2}, kEquatable + kHalves, infer_equal,
                   compare<kEquatable, std::equal_to<>>),
       ordering<std::greater<>>("Greater", 1),
       ordering<std::greater_equal<>>("GreaterOrEqual", 12),

@@ -6,6 +6,7 @@
 #include "core/convert.h"
 #include "core/fail.h"
 #include "ops/broadcast.h"
+#include "ops/elements.h"
 #include "ops/rules.h"
 
 namespace pellucid {
@@ -86,7 +87,7 @@ void carry_elements(const Node& node, Inputs<Fact> inputs, size_t data_inputs,
 
 void copy_input(const Node& /*node*/, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
   if (inputs[0].data() == outputs[0].data()) return;
-  std::copy_n(inputs[0].data(), inputs[0].byte_size(), outputs[0].data());
+  copy_elements(inputs[0], 0, outputs[0], 0, inputs[0].size());
 }
 
 void fill_with(const Tensor& value, Tensor& target) { broadcast_into(value.reshaped({}), target); }
@@ -104,7 +105,7 @@ void copy_strided(const Tensor& source, int64_t start, std::span<const int64_t> 
     if (shape[axis] != 1 && strides[axis] != run * step) break;
     run *= shape[axis];
   }
-  visit_width(source.type(), [&]<typename T>(T) {
+  visit_storage(source.type(), [&]<typename T>(const T&) {
     T* to = reinterpret_cast<T*>(target.data());
     Shape index(outer_rank, 0);
     do {
@@ -125,9 +126,9 @@ void copy_mapped(const Tensor& source, std::span<const AxisMap> maps, const Tens
   if (target.size() == 0) return;
   if (maps.empty()) return fill_with(source, target);
   const Strides strides = row_major_strides(source.shape());
-  visit_width(source.type(), [&]<typename T>(T) {
+  visit_storage(source.type(), [&]<typename T>(const T&) {
     const T* from = reinterpret_cast<const T*>(source.data());
-    const T outside = *reinterpret_cast<const T*>(filler.data());
+    const T& outside = *reinterpret_cast<const T*>(filler.data());
     T* to = reinterpret_cast<T*>(target.data());
     Shape index(maps.size() - 1, 0);
     do {
@@ -146,6 +147,8 @@ void copy_mapped(const Tensor& source, std::span<const AxisMap> maps, const Tens
 }
 
 Tensor scalar_of(ElementType type, double value) {
+  // A string's zero is the empty string.
+  if (type == ElementType::kString && value == 0) return {type, {}};
   return convert(Tensor::of<double>({}, {value}), type);
 }
 

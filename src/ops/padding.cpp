@@ -93,7 +93,12 @@ void run_pad(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs)
 }
 
 constexpr auto kOperators = std::to_array<Operator>({
-    {.name = "Pad", .since = 2, .inputs = {1, 4}, .infer = infer_pad, .reference = run_pad},
+    {.name = "Pad",
+     .since = 2,
+     .inputs = {1, 4},
+     .types = kTensorTypes,
+     .infer = infer_pad,
+     .reference = run_pad},
 });
 
 }  // namespace

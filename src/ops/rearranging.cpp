@@ -7,6 +7,7 @@
 #include "core/fail.h"
 #include "ops/arguments.h"
 #include "ops/broadcast.h"
+#include "ops/elements.h"
 #include "ops/families.h"
 #include "ops/movement.h"
 #include "ops/rules.h"
@@ -98,14 +99,14 @@ void run_concat(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outpu
   Tensor& output = outputs[0];
   const int axis = normalize_axis(node.attributes.required<int64_t>("axis"), output.rank());
   const int64_t rows = around_axis(output.shape(), axis).outer;
-  const size_t output_row = output.byte_size() / rows;
-  std::byte* column = output.data();
+  const int64_t output_row = output.size() / rows;
+  int64_t column = 0;
   for (size_t i = 0; i < inputs.size(); ++i) {
-    const size_t row_bytes = inputs[i].byte_size() / rows;
+    const int64_t length = inputs[i].size() / rows;
     for (int64_t row = 0; row < rows; ++row) {
-      std::copy_n(inputs[i].data() + row * row_bytes, row_bytes, column + row * output_row);
+      copy_elements(inputs[i], row * length, output, row * output_row + column, length);
     }
-    column += row_bytes;
+    column += length;
   }
 }
 
@@ -137,13 +138,23 @@ constexpr auto kOperators = std::to_array<Operator>({
     {.name = "Expand",
      .since = 8,
      .inputs = {2, 2},
+     .types = kTensorTypes,
      .infer = infer_expand,
      .reference = run_expand},
-    {.name = "Tile", .since = 6, .inputs = {2, 2}, .infer = infer_tile, .reference = run_tile},
-    {.name = "Transpose", .infer = infer_transpose, .reference = run_transpose},
+    {.name = "Tile",
+     .since = 6,
+     .inputs = {2, 2},
+     .types = kTensorTypes,
+     .infer = infer_tile,
+     .reference = run_tile},
+    {.name = "Transpose",
+     .types = kTensorTypes,
+     .infer = infer_transpose,
+     .reference = run_transpose},
     {.name = "Concat",
      .since = 4,
      .inputs = {1, Arity::kAny},
+     .types = kTensorTypes,
      .infer = infer_concat,
      .reference = run_concat},
 });

@@ -34,6 +34,7 @@ constexpr std::array kFamilies{
     // Quantization.
 
     // Random numbers.
+    random_operators,
 
     // Containers.
 

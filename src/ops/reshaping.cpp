@@ -191,11 +191,20 @@ constexpr auto kOperators = std::to_array<Operator>({
     {.name = "Reshape",
      .since = 5,
      .inputs = {2, 2},
+     .types = kTensorTypes,
      .infer = infer_reshape,
      .reference = copy_input},
-    {.name = "Flatten", .infer = infer_flatten, .reference = copy_input},
-    {.name = "Squeeze", .inputs = {1, 2}, .infer = infer_squeeze, .reference = copy_input},
-    {.name = "Unsqueeze", .inputs = {1, 2}, .infer = infer_unsqueeze, .reference = copy_input},
+    {.name = "Flatten", .types = kTensorTypes, .infer = infer_flatten, .reference = copy_input},
+    {.name = "Squeeze",
+     .inputs = {1, 2},
+     .types = kTensorTypes,
+     .infer = infer_squeeze,
+     .reference = copy_input},
+    {.name = "Unsqueeze",
+     .inputs = {1, 2},
+     .types = kTensorTypes,
+     .infer = infer_unsqueeze,
+     .reference = copy_input},
 });
 
 }  // namespace

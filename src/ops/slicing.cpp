@@ -174,11 +174,16 @@ void infer_split(const Node& node, Inputs<Fact> inputs, std::span<Fact> outputs)
 }
 
 constexpr auto kOperators = std::to_array<Operator>({
-    {.name = "Slice", .inputs = {1, 5}, .infer = infer_slice, .reference = run_slice},
+    {.name = "Slice",
+     .inputs = {1, 5},
+     .types = kTensorTypes,
+     .infer = infer_slice,
+     .reference = run_slice},
     {.name = "Split",
      .since = 2,
      .inputs = {1, 2},
      .outputs = {1, Arity::kAny},
+     .types = kTensorTypes,
      .infer = infer_split,
      .reference = run_split},
 });

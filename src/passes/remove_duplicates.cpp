@@ -27,10 +27,6 @@ bool add_value(Key& key, const AttributeValue& value) {
 }
 
 std::optional<Key> key_of(const GraphEditor& graph, const Node& node) {
-  // An operator with a reference kernel gives the same for the same inputs. The exception is a
-  // Dropout in training mode, which the kernel refuses but another engine may run from a saved
-  // file.
-  if (node.is("Dropout")) return std::nullopt;
   const Operator* op = find_operator(node);
   if (op == nullptr || !op->is_foldable(node) || !graph.is_checked(node)) return std::nullopt;
   Key key;

@@ -54,7 +54,7 @@ def assert_same(actual, expected, rtol=1e-5, atol=1e-5):
     """Same types and shapes; integers exactly, and NaN and infinities in the same places."""
     for got, want in zip(actual, map(np.asarray, expected), strict=True):
         assert (got.dtype, got.shape) == (want.dtype, want.shape)
-        if want.dtype.kind in "biu":
+        if want.dtype.kind in "biuO":
             np.testing.assert_array_equal(got, want)
         else:
             np.testing.assert_allclose(got.astype(float), want.astype(float), rtol, atol)

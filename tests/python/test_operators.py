@@ -7,14 +7,27 @@ from pathlib import Path
 import numpy as np
 import onnx.defs
 import pytest
-from onnx import helper
+from onnx import TensorProto, helper
 
 from model_checks import LEVELS, assert_same, floats, ints, load, make_model, normal
-from operator_checks import (A, B, IMAGE, ONE, OPSETS, SIGNED, THREE, check_every_version_and_type, expect, split_arguments)
+from operator_checks import (
+    IMAGE,
+    ONE,
+    OPSETS,
+    SIGNED,
+    THREE,
+    A,
+    B,
+    check_every_version_and_type,
+    expect,
+    split_arguments,
+)
 from pellucid import _native, errors
 
 F32 = np.float32
 NAN, INF = np.nan, np.inf
+
+
 def sigmoid(x):
     return 1 / (1 + np.exp(-x))
 

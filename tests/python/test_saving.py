@@ -316,8 +316,8 @@ def test_a_node_keeps_the_opset_of_the_function_that_it_came_from():
 
 def test_an_operator_on_a_type_that_cannot_run_is_saved_as_it_was():
     join = helper.make_node("Concat", ["a", "a"], ["b"], "join", axis=0)
-    a, b = (helper.make_tensor_value_info(name, TensorProto.STRING, [None]) for name in "ab")
-    model = helper.make_model(helper.make_graph([join], "strings", [a], [b]))
+    a, b = (helper.make_tensor_value_info(name, TensorProto.COMPLEX64, [None]) for name in "ab")
+    model = helper.make_model(helper.make_graph([join], "complex", [a], [b]))
     assert list(optimized(model).graph.node) == [join]
 
 

@@ -69,14 +69,23 @@ TEST(Convert, OnlyZeroIsFalse) {
   EXPECT_EQ(to_integers(convert(integers({256}), kBool)), std::vector<int64_t>{1});
 }
 
+TEST(Convert, NarrowTypesSaturate) {
+  const Tensor values = floats({4}, {2.5F, -3.5F, 1e6F, -kInfinity});
+  const auto as = [&](ElementType type) { return to_doubles(convert(values, type)); };
+  EXPECT_EQ(as(kInt4), (std::vector<double>{2, -4, 7, -8}));
+  EXPECT_EQ(as(kUint4), (std::vector<double>{2, 0, 15, 0}));
+  EXPECT_EQ(as(kFloat8E5M2), (std::vector<double>{2.5, -3.5, 57344, -57344}));
+}
+
 TEST(Convert, RefusesStrings) {
   EXPECT_TRUE(fails_with(ErrorKind::kUnsupported, "string",
                          [] { convert(Tensor(kString, {1}), kFloat32); }));
 }
 
-TEST(ElementTypes, NarrowTypesArePacked) {
-  EXPECT_EQ(byte_size_of(kInt4, 3), 2);
-  EXPECT_EQ(byte_size_of(kUint2, 5), 2);
+TEST(ElementTypes, NarrowElementsTakeAByte) {
+  EXPECT_EQ(byte_size_of(kInt4, 3), 3);
+  EXPECT_EQ(byte_size_of(kUint2, 5), 5);
+  EXPECT_EQ(stored_bits_of(kUint2), 2);
   EXPECT_EQ(byte_size_of(kComplex128, 2), 32);
 }
 

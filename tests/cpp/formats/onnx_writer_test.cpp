@@ -4,6 +4,7 @@
 
 #include <gtest/gtest.h>
 
+#include "core/convert.h"
 #include "formats/onnx_reader.h"
 #include "support/temporary_folder.h"
 #include "support/tensors.h"
@@ -59,6 +60,20 @@ TEST(OnnxWriter, SharesEqualDataAndReplacesNone) {
   EXPECT_EQ(write_onnx_file(path, model_of(2), kSmallLimit), path + ".2.data");
   expect_weights(path, model_of(2));
   expect_weights(copy, model_of(1));
+}
+
+TEST(OnnxWriter, PacksNarrowElementsInExternalData) {
+  std::vector<int64_t> values(4001);
+  for (int64_t i = 0; i < std::ssize(values); ++i) values[i] = i % 15 - 8;
+  Model model{.ir_version = 10, .opsets = {{"", 21}}};
+  model.graph.initializers = {{"w", convert(Tensor::of({4001}, values), ElementType::kInt4)}};
+  model.graph.outputs = {{"w"}};
+
+  const TemporaryFolder folder;
+  write_onnx_file(folder.path("m.onnx"), model, kSmallLimit);
+  EXPECT_EQ(folder.read("m.onnx.data").size(), 2001U);
+  EXPECT_EQ(to_integers(read_onnx_file(folder.path("m.onnx")).graph.initializers.at(0).value),
+            values);
 }
 
 TEST(OnnxWriter, AFailureLeavesNoDataBehind) {
