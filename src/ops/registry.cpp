@@ -11,15 +11,30 @@
 
 #include "core/fail.h"
 #include "ops/families.h"
+#include "ops/ml_map.h"
 
 namespace pellucid {
 namespace {
 
 constexpr std::array kFamilies{
-    unary_operators, activation_operators, binary_operators, logic_operators, reduction_operators,
-    matmul_operators, convolution_operators, pooling_operators, normalization_operators,
-    generator_operators, cast_operators, reshaping_operators, rearranging_operators,
-    slicing_operators, padding_operators, indexing_operators, resize_operators, control_operators,
+    unary_operators,
+    activation_operators,
+    binary_operators,
+    logic_operators,
+    reduction_operators,
+    matmul_operators,
+    convolution_operators,
+    pooling_operators,
+    normalization_operators,
+    generator_operators,
+    cast_operators,
+    reshaping_operators,
+    rearranging_operators,
+    slicing_operators,
+    padding_operators,
+    indexing_operators,
+    resize_operators,
+    control_operators,
 
     // Mathematics.
     bitwise_operators, cumulative_operators, einsum_operators, linear_algebra_operators,
@@ -39,8 +54,14 @@ constexpr std::array kFamilies{
     // Containers.
 
     // Text.
+    string_operators,
+    text_operators,
 
     // Classical machine learning.
+    ml_linear_operators,
+    ml_tree_operators,
+    ml_feature_operators,
+    ml_map_operators,
 };
 
 std::vector<Operator> gather_families() {
@@ -48,6 +69,10 @@ std::vector<Operator> gather_families() {
   for (const auto family : kFamilies) std::ranges::copy(family(), std::back_inserter(operators));
   std::ranges::sort(operators, {}, &Operator::name);
   return operators;
+}
+
+int newest_opset(std::string_view domain) {
+  return domain == kMlDomain ? kNewestMlOpset : kNewestOpset;
 }
 
 const Operator* find_by_name(const Node& node) {
@@ -92,8 +117,10 @@ class Obstacles {
   std::string describe() const {
     std::string text;
     const auto add = [&](const std::string& part) { text += (text.empty() ? "" : "; ") + part; };
-    if (opset_ > kNewestOpset) {
-      add(fmt::format("opset {} is newer than {}, the newest supported", opset_, kNewestOpset));
+    for (const auto& [domain, opset] : opsets_) {
+      if (opset <= newest_opset(domain)) continue;
+      add(fmt::format("opset {}{} is newer than {}, the newest supported", opset,
+                      domain.empty() ? "" : " of " + domain, newest_opset(domain)));
     }
     std::string list;
     for (const auto& [name, count] : operators_) {
@@ -118,7 +145,9 @@ class Obstacles {
     for (const Node& member : node.body) visit(member);
     if (node.is_fused()) return;
 
-    if (node.domain.empty()) opset_ = std::max(opset_, node.opset);
+    if (node.domain.empty() || node.domain == kMlDomain) {
+      opsets_[node.domain] = std::max(opsets_[node.domain], node.opset);
+    }
     if (const Operator* op = find_by_name(node); op == nullptr) {
       ++operators_[node.domain.empty() ? node.op_type : node.domain + "." + node.op_type];
     } else if (node.opset < op->since) {
@@ -133,7 +162,7 @@ class Obstacles {
     }
   }
 
-  int opset_ = 0;
+  std::map<std::string, int> opsets_;
   std::map<std::string, int> operators_;
   std::set<std::string> values_;
 };
@@ -147,7 +176,9 @@ std::span<const Operator> all_operators() {
 
 const Operator* find_operator(const Node& node) {
   const Operator* op = find_by_name(node);
-  return op != nullptr && node.opset >= op->since && node.opset <= kNewestOpset ? op : nullptr;
+  return op != nullptr && node.opset >= op->since && node.opset <= newest_opset(op->domain)
+             ? op
+             : nullptr;
 }
 
 void require_supported(const Graph& graph) {

@@ -1,0 +1,149 @@
+"""Models that skl2onnx exports give what scikit-learn and onnxruntime give."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from onnx import TensorProto, helper
+from skl2onnx import to_onnx
+from sklearn import compose, ensemble, impute, linear_model, pipeline, preprocessing, svm, tree
+from sklearn.base import clone
+
+from ml_checks import assert_same_values, run
+from model_checks import normal, run_onnxruntime
+
+pytestmark = pytest.mark.filterwarnings("ignore:Attribute `prob[AB]_` was deprecated")
+
+X = normal(160, 4)
+SIGNAL = X[:, 0] + X[:, 1] * X[:, 2] + 0.3 * normal(160)
+TRAIN, TEST = slice(100), slice(100, None)
+TARGETS = {
+    "two numbers": np.where(SIGNAL > 0, 7, 3),
+    "two words": np.where(SIGNAL > 0, "yes", "no"),
+    "three numbers": np.digitize(SIGNAL, [-0.5, 0.5]) * 2,
+    "three words": np.array(["low", "middle", "high"])[np.digitize(SIGNAL, [-0.5, 0.5])],
+}
+SMALL = {"n_estimators": 10, "random_state": 0}
+OPSETS = {"": 18, "ai.onnx.ml": 3}
+CLASSIFIERS = [
+    linear_model.LogisticRegression(),
+    tree.DecisionTreeClassifier(random_state=0),
+    ensemble.RandomForestClassifier(**SMALL),
+    ensemble.ExtraTreesClassifier(**SMALL),
+    ensemble.GradientBoostingClassifier(**SMALL),
+    ensemble.HistGradientBoostingClassifier(max_iter=5),
+    svm.SVC(),
+]
+REGRESSORS = [
+    linear_model.Ridge(),
+    ensemble.RandomForestRegressor(**SMALL),
+    ensemble.GradientBoostingRegressor(**SMALL),
+    ensemble.HistGradientBoostingRegressor(max_iter=5),
+    svm.SVR(),
+]
+
+
+def name_of(estimator):
+    return type(estimator).__name__
+
+
+@pytest.fixture(autouse=True)
+def accept_booleans_as_integers(monkeypatch):
+    """skl2onnx gives protobuf such a list for histogram boosting, and protobuf refuses it."""
+    make_attribute = helper.make_attribute
+
+    def mended(name, value, *more):
+        is_mixed = name == "nodes_missing_value_tracks_true"
+        return make_attribute(name, list(map(int, value)) if is_mixed else value, *more)
+
+    monkeypatch.setattr(helper, "make_attribute", mended)
+
+
+def onnxruntime_can_run(model):
+    """It refuses most models of doubles, and 1.26 gives -p for 1 - p in a forest of two classes."""
+    for node in model.graph.node:
+        attributes = {each.name: helper.get_attribute_value(each) for each in node.attribute}
+        if set(attributes.get("class_ids", ())) == {0} and attributes["post_transform"] == b"NONE":
+            return False
+    return all(x.type.tensor_type.elem_type != TensorProto.DOUBLE for x in model.graph.input)
+
+
+def predict(estimator, x):
+    """Pellucid's outputs, which are checked against onnxruntime's."""
+    model = to_onnx(estimator, x[:1], target_opset=OPSETS)
+    is_table = isinstance(x, pd.DataFrame)
+    feeds = {name: x[[name]].to_numpy() for name in x} if is_table else {"X": x}
+    outputs = run((model, feeds))
+    if onnxruntime_can_run(model):
+        assert_same_values(outputs, run_onnxruntime(model, feeds))
+    return outputs
+
+
+def check_classifier(classifier, x):
+    labels, scores = predict(classifier, x)
+    assert labels.tolist() == classifier.predict(x).tolist()
+    if hasattr(classifier, "predict_proba"):
+        chances = [[row[label] for label in classifier.classes_] for row in scores]
+        np.testing.assert_allclose(chances, classifier.predict_proba(x), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("target", "dtype"),
+    [*((t, np.float32) for t in TARGETS), ("two words", np.float64), ("three numbers", np.float64)],
+)
+@pytest.mark.parametrize("classifier", CLASSIFIERS, ids=name_of)
+def test_a_classifier(classifier, target, dtype):
+    x = X.astype(dtype)
+    check_classifier(clone(classifier).fit(x[TRAIN], TARGETS[target][TRAIN]), x[TEST])
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_a_classifier_of_margins(target):
+    check_classifier(svm.LinearSVC().fit(X[TRAIN], TARGETS[target][TRAIN]), X[TEST])
+
+
+def test_boosted_trees_send_missing_values_their_own_way():
+    x = np.where(normal(160, 4, seed=1) > 0.8, np.nan, X)
+    classifier = ensemble.HistGradientBoostingClassifier(max_iter=5, min_samples_leaf=5)
+    check_classifier(classifier.fit(x[TRAIN], TARGETS["two numbers"][TRAIN]), x[TEST])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("regressor", REGRESSORS, ids=name_of)
+def test_a_regressor(regressor, dtype):
+    x = X.astype(dtype)
+    regressor = clone(regressor).fit(x[TRAIN], SIGNAL[TRAIN])
+    (y,) = predict(regressor, x[TEST])
+    np.testing.assert_allclose(y[:, 0], regressor.predict(x[TEST]), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "detector", [ensemble.IsolationForest(n_estimators=3, random_state=0), svm.OneClassSVM()]
+)
+def test_an_outlier_detector(detector):
+    labels, scores = predict(detector.fit(X[TRAIN]), X[TEST])
+    assert labels[:, 0].tolist() == detector.predict(X[TEST]).tolist()
+    np.testing.assert_allclose(scores[:, 0], detector.decision_function(X[TEST]), atol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("classifier", [CLASSIFIERS[0], CLASSIFIERS[2]], ids=name_of)
+def test_a_pipeline_over_a_table(classifier, dtype):
+    table = pd.DataFrame(X.astype(dtype), columns=list("abcd"))
+    table["word"] = TARGETS["three words"][::-1].astype(object)
+    table["answer"] = TARGETS["two words"][::-1].astype(object)
+    table["code"] = TARGETS["three numbers"]
+    table.loc[130, "word"] = "unheard of"
+    filled = [preprocessing.StandardScaler()]
+    if dtype == np.float32:  # skl2onnx cannot impute doubles.
+        table.loc[::7, "a"] = np.nan
+        filled.insert(0, impute.SimpleImputer())
+    columns = compose.make_column_transformer(
+        (pipeline.make_pipeline(*filled), ["a", "b"]),
+        (preprocessing.MinMaxScaler(), ["c"]),
+        (preprocessing.RobustScaler(), ["d"]),
+        (preprocessing.OneHotEncoder(handle_unknown="ignore"), ["word"]),
+        (preprocessing.OneHotEncoder(drop="first"), ["code"]),
+        (preprocessing.OrdinalEncoder(), ["answer"]),
+    )
+    whole = pipeline.make_pipeline(columns, clone(classifier))
+    check_classifier(whole.fit(table[TRAIN], TARGETS["two words"][TRAIN]), table[TEST])
