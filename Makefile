@@ -67,7 +67,7 @@ format: ## Format the C++ and Python sources
 
 exporter = $(if $(EXPORT_PYTHON),,VENV=.venv-export scripts/setup.sh export &&) \
            $(or $(EXPORT_PYTHON),.venv-export/bin/python)
-.PHONY: other-models test-trained
+.PHONY: other-models extension test-nine
 
 bench: benchmark-models ## Race Pellucid, onnxruntime, OpenVINO and ncnn (BENCH_ARGS=--help)
 	$(SETUP) bench
@@ -77,12 +77,15 @@ bench: benchmark-models ## Race Pellucid, onnxruntime, OpenVINO and ncnn (BENCH_
 other-models: ## Write further architectures to models/others/, for BENCH_ARGS=--files
 	@$(exporter) -m bench.export_others
 
-test-trained: benchmark-models ## Download two trained models and compare with onnxruntime
-	$(SETUP) test browser
-	@$(exporter) -m bench.export_trained
+test-models: export EXPORT_PYTHON := $(or $(EXPORT_PYTHON),.venv-export/bin/python)
+test-models: extension ## Download trained models; check outputs and speed beside onnxruntime
+	$(SETUP) tools test browser
+	@VENV=$(EXPORT_PYTHON:%/bin/python=%) scripts/setup.sh export applications
+	$(EXPORT_PYTHON) -m bench.export_trained
 	$(WITH_PELLUCID) $(PYTHON) -m pytest -q -m trained_models
+	$(WITH_PELLUCID) $(PYTHON) -m bench --suite trained --rounds 6 $(BENCH_ARGS)
 
-test-all: test lint test-cross test-sanitize test-install test-models ## Run every check
+test-all: test lint test-cross test-sanitize test-install test-nine ## Run every check that needs no model hub
 
 test-sanitize: ## Run the C++ tests under the address and undefined-behaviour sanitizers
 	$(SETUP) engine googletest
@@ -95,7 +98,7 @@ test-install: $(DEMO_MODEL) ## Install with CMake, and with pip in three ways; u
 	cmake --build $(BUILD) -j $(JOBS) --target pellucid_library pellucid_cli pellucid_python
 	WERROR=$(WERROR) CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) scripts/check_install.sh $(BUILD) $(DEMO_MODEL)
 
-test-models: benchmark-models ## Compare the nine benchmark models with onnxruntime
+test-nine: benchmark-models ## Compare the nine benchmark models with onnxruntime
 	$(SETUP) tools test browser
 	$(WITH_PELLUCID) $(PYTHON) -m pytest -q -m benchmark_models
 
@@ -103,11 +106,13 @@ $(DEMO_MODEL): $(EXAMPLE_MODELS)
 	$(SETUP) models
 	$(PYTHON) $(EXAMPLE_MODELS) $(@D) --only $(basename $(@F))
 
-# The exporter's large environment is made only when needed.
-benchmark-models: ## Build the extension and write the nine benchmark models to models/
+extension:
 	$(SETUP) engine extension models
 	@$(call configure,release,$(EXTENSION))
 	cmake --build $(BUILD) -j $(JOBS) --target pellucid_python
+
+# The exporter's large environment is made only when needed.
+benchmark-models: extension ## Build the extension and write the nine benchmark models to models/
 	$(PYTHON) $(EXAMPLE_MODELS) models
 	@if ! $(PYTHON) -m bench.catalog; then \
 	  $(if $(EXPORT_PYTHON),,VENV=.venv-export scripts/setup.sh export &&) \

@@ -6,7 +6,7 @@ import sys
 import zipfile
 from pathlib import Path
 
-from bench import cases, catalog, machine, speed, startup
+from bench import cases, catalog, machine, speed, startup, trained
 from bench.engines import ENGINES, RaceError
 
 
@@ -15,9 +15,10 @@ def make_parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add(
         "--suite",
-        choices=["speed", "shapes", "startup"],
+        choices=["speed", "shapes", "startup", "trained"],
         default="speed",
-        help="a run; a run at other shapes; or loading, memory and idling (default: %(default)s)",
+        help="a run; a run at other shapes; loading, memory and idling; or a run of each "
+"trained model (default: %(default)s)",
     )
     subjects = parser.add_mutually_exclusive_group()
     subjects.add_argument(
@@ -52,7 +53,7 @@ def make_parser() -> argparse.ArgumentParser:
 def choose_engines(arguments: argparse.Namespace) -> list[str]:
     converted = arguments.suite == "speed" and not arguments.files
     if arguments.engines is None:
-        if arguments.suite == "startup":
+        if arguments.suite in ("startup", "trained"):
             return ["pellucid", "onnxruntime"]
         return [name for name in ENGINES if converted or name != "ncnn"]
     if "ncnn" in arguments.engines and (not converted or arguments.engines[0] == "ncnn"):
@@ -71,6 +72,10 @@ def read_case(path: Path) -> cases.Case:
 
 
 def choose_cases(arguments: argparse.Namespace) -> list[cases.Case]:
+    if arguments.suite == "trained":
+        if missing := ", ".join(n for n in trained.NAMES if not trained.path_of(n).is_file()):
+            raise ValueError(f"{missing}: not downloaded; `make test-models` does that")
+        return list(map(trained.case_of, trained.NAMES))
     if arguments.files:
         if arguments.suite == "shapes":
             raise ValueError("the suite `shapes` takes --models, not --files")

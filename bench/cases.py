@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from bench import catalog
+from bench.accuracy import TOLERANCE
 from bench.catalog import Feeds, Shape
 
 _OTHER_SHAPES: dict[str, list[Shape]] = {
@@ -31,6 +32,7 @@ class Case:
     path: Path
     calls: Sequence[Feeds]
     calls_a_run: int = 1
+    tolerance: float = TOLERANCE
 
 
 def usual(model: catalog.Model, folder: Path) -> Case:

@@ -9,6 +9,8 @@ from bench.catalog import Feeds
 from bench.race import wait_until_idle
 from pellucid import _native
 
+_PRODUCTS = ("Attention", "Conv", "ConvTranspose", "Gemm", "LSTM", "MatMul")
+
 
 def describe() -> str:
     cpuinfo = Path("/proc/cpuinfo").read_text(encoding="utf-8")
@@ -28,4 +30,4 @@ def peak_gflops(threads: int) -> float:
 def gflop_of(path: Path, feeds: Feeds) -> float:
     """The convolutions and matrix products of one run, counted by the direct method."""
     flops = _native.flops_by_operator(os.fsencode(path), feeds)
-    return sum(flops.get(op_type, 0) for op_type in ("Conv", "Gemm", "MatMul")) / 1e9
+    return sum(flops.get(op_type, 0) for op_type in _PRODUCTS) / 1e9

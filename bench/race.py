@@ -61,10 +61,10 @@ def turns(names: Sequence[str], rounds: int) -> Iterator[str]:
         yield from (*names[first:], *names[:first])
 
 
-def check(name: str, actual: Outputs, expected: Outputs) -> None:
-    if (error := relative_error(actual, expected)) > TOLERANCE:
+def check(name: str, actual: Outputs, expected: Outputs, tolerance: float = TOLERANCE) -> None:
+    if (error := relative_error(actual, expected)) > tolerance:
         raise RaceError(
-            f"{name} is off by {error:.2g} of the largest output; {TOLERANCE:g} is allowed"
+            f"{name} is off by {error:.2g} of the largest output; {tolerance:g} is allowed"
         )
 
 

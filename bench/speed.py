@@ -42,7 +42,7 @@ def _measure(
             notes += reason.args
             continue
         for feeds, outputs in zip(case.calls, expected, strict=True):
-            check(engine.title, infer(feeds), outputs)
+            check(engine.title, infer(feeds), outputs, case.tolerance)
         runs[engine.title] = _run_of(infer, case)
     timings = {
         name: Timing([seconds / case.calls_a_run for seconds in timing.rounds])

@@ -57,7 +57,7 @@ find_missing() {
     browser) need chromium has_program chromium ;;
     lint) need clang-format-19 has_program clang-format-19 ;;
     tidy) need clang-tidy-19 has_program clang-tidy-19 ;;
-    models | tools | test | packaging | bench | export) ;;
+    models | tools | test | packaging | bench | export | applications) ;;
     *)
       echo "$0: there is no group '$1'" >&2
       exit 2
@@ -90,7 +90,10 @@ install_python_packages() {
     python3 -m venv "$venv"
   fi
   echo "Installing into $venv: $(paste -s -d ' ' "$list")"
-  "$venv/bin/python" -m pip install --quiet --disable-pip-version-check --requirement "$list"
+  # The applications would bring onnxruntime, which their test must do without.
+  local options=(--quiet --disable-pip-version-check)
+  if [[ $1 == applications ]]; then options+=(--no-deps); fi
+  "$venv/bin/python" -m pip install "${options[@]}" --requirement "$list"
   cp "$list" "$installed"
 }
 

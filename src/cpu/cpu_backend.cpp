@@ -6,7 +6,9 @@
 #include "cpu/copy.h"
 #include "cpu/instruction_sets.h"
 #include "cpu/lowering.h"
+#include "cpu/masks.h"
 #include "cpu/networks.h"
+#include "cpu/standardization.h"
 #include "ops/fused.h"
 #include "ops/recurrent.h"
 
@@ -32,6 +34,8 @@ constexpr auto kLowerings = std::to_array<Lowering>({
     {"Gemm", lower_matmul},
     {"GlobalAveragePool", lower_reduction},
     {"GlobalMaxPool", lower_reduction},
+    {"GroupNormalization", lower_channel_norm},
+    {"InstanceNormalization", lower_channel_norm},
     {fused::kLayerNorm, lower_layer_norm},
     {"LayerNormalization", lower_layer_norm},
     {"LogSoftmax", lower_softmax},
@@ -56,8 +60,8 @@ class CpuBackend final : public Backend {
   bool lower(const Node& node, PlanBuilder& builder) const override {
     const Target target{builder, kernels_, memory_};
     if (node.is("Concat")) return lower_concat(node, target);
-    if (node.is("Where")) return lower_where(node, target);
     if (is_recurrent(node)) return lower_recurrent(node, target);
+    if (lower_mask(node, target)) return true;
     if (!node.has_input(0) || !target.holds_floats(node.inputs[0]) || !node.has_output(0) ||
         !target.holds_floats(node.outputs[0])) {
       return false;

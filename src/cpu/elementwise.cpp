@@ -6,40 +6,11 @@
 #include "core/convert.h"
 #include "cpu/formula.h"
 #include "cpu/functions.h"
-#include "cpu/loop_nest.h"
 #include "ops/arguments.h"
 #include "ops/fused.h"
 
 namespace pellucid::cpu {
 namespace {
-
-/// The order of the input with the most elements, so that the fewest have to be rearranged.
-AxisOrder prevailing_order(std::span<const std::string> names, const Shape& shape,
-                           PlanBuilder& builder) {
-  Operand largest = builder.input(names.front());
-  for (const std::string& name : names.subspan(1)) {
-    if (Operand other = builder.input(name); other.size() > largest.size()) largest = other;
-  }
-  return largest.broadcast(shape).order();
-}
-
-/// A value as a Formula can read it for `output`.
-Operand streamed(std::string_view name, const Operand& output, PlanBuilder& builder) {
-  Operand operand = builder.input(name);
-  const AxisOrder order = output.order();
-  const auto innermost =
-      std::find_if(order.rbegin(), order.rend(), [&](int axis) { return output.shape[axis] > 1; });
-  if (innermost == order.rend()) return operand;
-  const int64_t stride = operand.broadcast(output.shape).strides[*innermost];
-  if (stride == 0 || stride == 1) return operand;
-
-  AxisOrder own;
-  const int missing = output.rank() - operand.rank();
-  for (const int axis : order) {
-    if (axis >= missing) own.push_back(axis - missing);
-  }
-  return builder.input(name, own);
-}
 
 bool broadcasts_as_numpy(const Node& node, const Target& target) {
   if (node.inputs.size() != 2) return true;
@@ -143,38 +114,6 @@ bool lower_elementwise(const Node& node, const Target& target) {
   Translation translation(output, target);
   for (const Node& inner : nodes) translation.add(inner);
   translation.emit();
-  builder.name_kernel("elementwise");
-  return true;
-}
-
-bool lower_where(const Node& node, const Target& target) {
-  if (!target.holds_floats(node.outputs[0])) return false;
-  PlanBuilder& builder = target.builder;
-  const Shape shape = target.shape(node.outputs[0]);
-  const Operand output =
-      builder.output(node.outputs[0], prevailing_order(node.inputs, shape, builder));
-  std::vector<Layout> layouts;
-  std::vector<Address> addresses;
-  for (const std::string& name : node.inputs) {
-    const Operand input = streamed(name, output, builder);
-    layouts.push_back(input.broadcast(shape));
-    addresses.push_back(input.address);
-  }
-  layouts.push_back(output);
-  addresses.push_back(output.address);
-
-  builder.emit([select = target.kernels.select, nest = LoopNest(layouts, output.order()),
-                addresses](const Frame& frame) {
-    nest.for_each_piece(frame.threads, [&](const LoopNest::Piece& piece, int) {
-      const auto start = [&](size_t i) { return frame.at(addresses[i]) + nest.offset(i, piece); };
-      const auto source = [&](size_t i) {
-        return kernels::Source{start(i), nest.row_stride(i), nest.column_stride(i) == 0};
-      };
-      select({frame.at<uint8_t>(addresses[0]) + nest.offset(0, piece), nest.row_stride(0),
-              nest.column_stride(0) == 0},
-             source(1), source(2), {start(3), nest.row_stride(3), piece.rows, piece.columns});
-    });
-  });
   builder.name_kernel("elementwise");
   return true;
 }

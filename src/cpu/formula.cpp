@@ -59,6 +59,32 @@ struct FormulaAction {
 
 }  // namespace
 
+AxisOrder prevailing_order(std::span<const std::string> names, const Shape& shape,
+                           PlanBuilder& builder) {
+  Operand largest = builder.input(names.front());
+  for (const std::string& name : names.subspan(1)) {
+    if (Operand other = builder.input(name); other.size() > largest.size()) largest = other;
+  }
+  return largest.broadcast(shape).order();
+}
+
+Operand streamed(std::string_view name, const Operand& output, PlanBuilder& builder) {
+  Operand operand = builder.input(name);
+  const AxisOrder order = output.order();
+  const auto innermost =
+      std::find_if(order.rbegin(), order.rend(), [&](int axis) { return output.shape[axis] > 1; });
+  if (innermost == order.rend()) return operand;
+  const int64_t stride = operand.broadcast(output.shape).strides[*innermost];
+  if (stride == 0 || stride == 1) return operand;
+
+  AxisOrder own;
+  const int missing = output.rank() - operand.rank();
+  for (const int axis : order) {
+    if (axis >= missing) own.push_back(axis - missing);
+  }
+  return builder.input(name, own);
+}
+
 Formula::Term Formula::input(Operand operand) { return add({std::move(operand)}); }
 
 Formula::Term Formula::apply(kernels::Function function, Term x) {

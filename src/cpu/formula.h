@@ -42,4 +42,11 @@ class Formula {
   std::vector<Step> steps_;
 };
 
+/// The order of the input with the most elements, so that the fewest have to be rearranged.
+AxisOrder prevailing_order(std::span<const std::string> names, const Shape& shape,
+                           PlanBuilder& builder);
+
+/// A value as a Formula can read it for `output`.
+Operand streamed(std::string_view name, const Operand& output, PlanBuilder& builder);
+
 }  // namespace pellucid::cpu

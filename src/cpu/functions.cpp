@@ -27,15 +27,18 @@ std::optional<Value> look_up(const std::array<Named<Value>, kSize>& table, std::
 constexpr auto kFunctions = std::to_array<Named<Function>>({
     {"Abs", {Unary::kAbs}},
     {"Ceil", {Unary::kCeil}},
+    {"Cos", {Unary::kCos}},
     {"Erf", {Unary::kErf}},
     {"Exp", {Unary::kExp}},
     {"Floor", {Unary::kFloor}},
     {"HardSwish", {Unary::kHardSwish}},
     {"Log", {Unary::kLog}},
+    {"Mish", {Unary::kMish}},
     {"Neg", {Unary::kNeg}},
     {"Reciprocal", {Unary::kReciprocal}},
     {"Relu", {Unary::kClamp, 0, std::numeric_limits<float>::infinity()}},
     {"Sigmoid", {Unary::kSigmoid}},
+    {"Sin", {Unary::kSin}},
     {"Softplus", {Unary::kSoftplus}},
     {"Sqrt", {Unary::kSqrt}},
     {"Tanh", {Unary::kTanh}},
@@ -87,6 +90,7 @@ std::optional<Function> function_of(const Node& node, PlanBuilder& builder) {
   }
   if (node.is("LeakyRelu")) return Function{Unary::kLeakyRelu, attributes.real("alpha", 0.01F)};
   if (node.is("Pow")) return power(builder.constant(node.inputs[1]));
+  if (node.is("Swish") && attributes.real("alpha", 1) == 1) return Function{Unary::kSilu};
   if (node.is("Elu")) return Function{Unary::kElu, attributes.real("alpha", 1)};
   return look_up(kFunctions, node.op_type);
 }

@@ -57,7 +57,6 @@ inline std::string_view input_in_role(const Node& node, std::string_view role) {
 }
 
 bool lower_concat(const Node& node, const Target& target);
-bool lower_where(const Node& node, const Target& target);
 
 // The first input and the first output hold floats.
 bool lower_attention(const Node& node, const Target& target);

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "cpu/lowering.h"
+#include "cpu/standardization.h"
 #include "ops/arguments.h"
 #include "ops/fused.h"
 
@@ -37,6 +37,15 @@ void plan_rows(const Node& node, AxisRange range, PlanBuilder& builder, const Ke
       });
 }
 
+/// Rows that run across the channels' order, as over the time of a signal, are not worth two
+/// transpositions.
+bool has_long_strided_rows(const Layout& input, int axis) {
+  constexpr int64_t kLong = 64;
+  const int innermost = input.order().back();
+  return innermost < axis && input.shape[innermost] > 1 &&
+         element_count(std::span(input.shape).subspan(axis)) >= kLong;
+}
+
 }  // namespace
 
 bool lower_softmax(const Node& node, const Target& target) {
@@ -65,16 +74,23 @@ bool lower_layer_norm(const Node& node, const Target& target) {
            std::equal(own.rbegin(), own.rbegin() + std::min(std::ssize(own), std::ssize(row)),
                       row.rbegin());
   };
-  if (!has_only_first_output(node) || target.shape(node.outputs[0]) != shape ||
-      !std::ranges::all_of(names, is_one_row)) {
-    return false;
+  if (!has_only_first_output(node) || target.shape(node.outputs[0]) != shape) return false;
+  const bool centers = node.is("LayerNormalization") || node.is_fused(fused::kLayerNorm);
+  const bool by_rows = std::ranges::all_of(names, is_one_row);
+  const auto is_float = [&](std::string_view name) {
+    return name.empty() || target.holds_floats(name);
+  };
+  if (centers && std::ranges::all_of(names, is_float) &&
+      (!by_rows || has_long_strided_rows(builder.input(node.inputs[0]), axis))) {
+    plan_strided_layer_norm(node, axis, names[0], names[1], target);
+    return true;
   }
+  if (!by_rows) return false;
 
   const Address scale =
       names[0].empty() ? builder.embed(Tensor::of(row, std::vector<float>(element_count(row), 1)))
                        : target.row_major_input(names[0]).address;
   const Address shift = names[1].empty() ? Address{} : target.row_major_input(names[1]).address;
-  const bool centers = node.is("LayerNormalization") || node.is_fused(fused::kLayerNorm);
   plan_rows(
       node, {axis, rank}, builder,
       [=, normalize = target.kernels.normalize, epsilon = node.attributes.real("epsilon", 1e-5F)](

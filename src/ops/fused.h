@@ -3,6 +3,7 @@
 // The kinds of fused node: passes make them, back ends recognise them. A back end that has no
 // kernel for one runs its body.
 
+#include <array>
 #include <string_view>
 
 namespace pellucid::fused {
@@ -32,6 +33,13 @@ inline constexpr std::string_view kConvChain = "ConvChain";
 
 /// Operators that each compute an element from those at the same place in their inputs.
 inline constexpr std::string_view kElementwise = "Elementwise";
+/// Beside BatchNormalization and the activations above, its body holds these.
+inline constexpr auto kElementwiseOperators = std::to_array<std::string_view>(
+    {"Abs",   "Add",        "Ceil",  "Clip",    "Cos",         "Div",       "Elu",
+     "Erf",   "Exp",        "Floor", "Gelu",    "HardSigmoid", "HardSwish", "LeakyRelu",
+     "Log",   "Max",        "Min",   "Mish",    "Mul",         "Neg",       "Pow",
+     "PRelu", "Reciprocal", "Relu",  "Sigmoid", "Sin",         "Softplus",  "Sqrt",
+     "Sub",   "Sum",        "Swish", "Tanh"});
 
 // The kinds below say in attributes what their inputs mean. An attribute that names an input holds
 // its position in `inputs`, and is absent where the body has no such term.

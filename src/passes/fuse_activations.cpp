@@ -23,6 +23,7 @@ std::vector<Activation> activations() {
   const auto sigmoid = [](const Pattern& a) { return Pattern::call("Sigmoid", {a}); };
   const auto hard_sigmoid = [](const Pattern& a) { return Pattern::call("HardSigmoid", {a}); };
   const auto pow = [](const Pattern& a, const Pattern& b) { return Pattern::call("Pow", {a, b}); };
+  const auto relu6 = [](const Pattern& a) { return Pattern::call("Clip", {a, 0, 6}); };
   constexpr double kSqrt2 = std::numbers::sqrt2;
   constexpr double kSqrt2OverPi = kSqrt2 * std::numbers::inv_sqrtpi;
   constexpr double kCubic = 0.044715;
@@ -31,6 +32,9 @@ std::vector<Activation> activations() {
   return {
       {fused::kSilu, "Sigmoid", x * sigmoid(x)},
       {fused::kHardSwish, "HardSigmoid", x * hard_sigmoid(x)},
+      {fused::kHardSwish, "Clip", x * relu6(x + 3) / 6},
+      {fused::kHardSwish, "Clip", x * (relu6(x + 3) / 6)},
+      {fused::kHardSwish, "Clip", x * relu6(x + 3) * (1.0 / 6)},
       {fused::kGelu, "Erf", x * (erf(x / kSqrt2) + 1) * 0.5},
       {fused::kGelu, "Erf", x * (erf(x * (1 / kSqrt2)) + 1) * 0.5},
       {fused::kGeluTanh, "Tanh", x * (tanh(kSqrt2OverPi * (x + kCubic * pow(x, 3))) + 1) * 0.5},
@@ -49,7 +53,7 @@ bool fuse_activation(GraphEditor& graph, const Node& root, const Activation& act
   const std::optional<Match> found = match(graph, activation.formula, root);
   if (!found) return false;
   const Node& main = found->last(activation.main);
-  if (activation.kind == fused::kHardSwish && !is_gate_of_hard_swish(main)) return false;
+  if (main.is("HardSigmoid") && !is_gate_of_hard_swish(main)) return false;
   if (!gives_float32(graph, root)) return graph.decline(main, "its type is not float32");
   fuse(graph, {activation.kind, found->nodes, &main, found->variables[0]});
   return true;
@@ -60,7 +64,8 @@ bool fuse_activation(GraphEditor& graph, const Node& root, const Activation& act
 int fuse_activations(GraphEditor& graph) {
   static const std::vector<Activation> kActivations = activations();
   return graph.rewrite_each([&](const Node& node) {
-    return node.is("Mul") && std::ranges::any_of(kActivations, [&](const Activation& activation) {
+    return (node.is("Mul") || node.is("Div")) &&
+           std::ranges::any_of(kActivations, [&](const Activation& activation) {
              return fuse_activation(graph, node, activation);
            });
   });

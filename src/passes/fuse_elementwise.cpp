@@ -13,16 +13,12 @@ namespace {
 constexpr size_t kMostNodes = 16;
 
 bool is_elementwise(const GraphEditor& graph, const Node& node) {
-  static constexpr auto kStandard = std::to_array<std::string_view>(
-      {"Abs",  "Add",     "Ceil",     "Clip",        "Div",       "Elu",       "Erf",
-       "Exp",  "Floor",   "Gelu",     "HardSigmoid", "HardSwish", "LeakyRelu", "Log",
-       "Max",  "Min",     "Mul",      "Neg",         "Pow",       "PRelu",     "Reciprocal",
-       "Relu", "Sigmoid", "Softplus", "Sqrt",        "Sub",       "Sum",       "Tanh"});
   static constexpr std::array kFused{fused::kGelu, fused::kGeluTanh, fused::kHardSwish,
                                      fused::kSilu};
   if (!graph.is_checked(node) || node.outputs.empty() || !gives_float32(graph, node)) return false;
   if (node.is("BatchNormalization")) return is_plain_batch_norm(node);
-  return std::ranges::any_of(kStandard, [&](std::string_view type) { return node.is(type); }) ||
+  return std::ranges::any_of(fused::kElementwiseOperators,
+                             [&](std::string_view type) { return node.is(type); }) ||
          std::ranges::any_of(kFused, [&](std::string_view kind) { return node.is_fused(kind); });
 }
 

@@ -10,6 +10,7 @@ import numpy as np
 from model_checks import floats, ints, normal
 
 NUMBERS = {"zero": 0, "half": 0.5, "one": 1, "two": 2, "three": 3, "eps": 1e-2, "root": 2**0.5}
+NUMBERS |= {"six": 6, "ceiling": 6}
 NUMBERS |= {"cubic": 0.044715, "slope": 0.7978845608, "lowest": -np.inf, "minus_half": -0.5}
 CONSTANTS = {name: floats(value).reshape(()) for name, value in NUMBERS.items()}
 CONSTANTS |= {
@@ -124,6 +125,10 @@ FORMS = {
     "conv_epilogue": Form("c = Conv(x, w1)  a = Add(c, x)  y = Relu(a)", "*FusedConv"),
     "silu": Form("s = Sigmoid(x)  y = Mul(x, s)", "*Silu"),
     "hard_swish": Form("s = HardSigmoid<alpha = 0.16666667>(x)  y = Mul(x, s)", "*HardSwish"),
+    "hard_swish_by_clip": Form(
+        "a = Add(x, three)  c = Clip(a, zero, ceiling)  m = Mul(x, c)  y = Div(m, six)",
+        "*HardSwish",
+),
     "gelu_script": Form(
         "d = Div(x, root)  e = Erf(d)  a = Add(e, one)  m = Mul(x, a)  y = Mul(m, half)", "*Gelu"
     ),

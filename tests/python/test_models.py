@@ -9,7 +9,6 @@ import pytest
 import pellucid
 from bench import catalog
 from bench.accuracy import TOLERANCE, relative_error
-from bench.cases import of_file
 from bench.engines import ENGINES
 from pellucid.tools import example_models
 
@@ -107,13 +106,6 @@ def test_only_inputs_and_outputs_are_copied_to_another_layout(model, tmp_path):
     session = pellucid.InferenceSession(model.path(), options)
     edges = {value.name for value in (*session.get_inputs(), *session.get_outputs())}
     assert values_copied_to_another_layout(session, model.feeds()) - edges == set()
-
-
-@pytest.mark.trained_models
-@pytest.mark.parametrize("name", ["resnet50", "minilm_l6"])
-def test_trained_model(name):
-    case = of_file(catalog.TRAINED_FOLDER / f"{name}.onnx")
-    check(case.path, *case.calls)
 
 
 @pytest.mark.parametrize(("model", "shape"), cases(["attention_cnn", "subnormal_conv"]))

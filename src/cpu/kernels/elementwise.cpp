@@ -67,6 +67,8 @@ void unary(Function function, Source x, Block y) {
       return map(x, y, [](Vector v) { return hn::Ceil(v); });
     case Unary::kClamp:
       return map(x, y, [=](Vector v) { return clamp(v, splat(alpha), splat(beta)); });
+    case Unary::kCos:
+      return map(x, y, [](Vector v) { return sine<true>(v); });
     case Unary::kCube:
       return map(x, y, [](Vector v) { return v * v * v; });
     case Unary::kElu:
@@ -89,6 +91,8 @@ void unary(Function function, Source x, Block y) {
       return map(x, y, [=](Vector v) { return leaky(v, splat(alpha)); });
     case Unary::kLog:
       return map(x, y, [](Vector v) { return log(v); });
+    case Unary::kMish:
+      return map(x, y, [](Vector v) { return v * tanh(softplus(v)); });
     case Unary::kNeg:
       return map(x, y, [](Vector v) { return hn::Neg(v); });
     case Unary::kReciprocal:
@@ -97,6 +101,8 @@ void unary(Function function, Source x, Block y) {
       return map(x, y, [](const auto& v) { return times_sigmoid(polynomial(v, 1), v); });
     case Unary::kSilu:
       return map(x, y, [](const auto& v) { return times_sigmoid(v, v); });
+    case Unary::kSin:
+      return map(x, y, [](Vector v) { return sine<false>(v); });
     case Unary::kSoftplus:
       return map(x, y, [](Vector v) { return softplus(v); });
     case Unary::kSqrt:
@@ -139,31 +145,6 @@ HWY_FLATTEN void affine(Source x, Source scale, Source shift, Block y) {
       });
     };
     scale.repeats ? apply.operator()<true>() : apply.operator()<false>();
-  }
-}
-
-HWY_FLATTEN void select(Condition condition, Source yes, Source no, Block y) {
-  constexpr hn::RebindToSigned<Tag> kIntegers;
-  for (int64_t row = 0; row < y.rows; ++row) {
-    const uint8_t* flags = condition.data + row * condition.stride;
-    const auto value = [row](const Source& source, auto lanes, int64_t i) {
-      const float* from = source.data + row * source.stride;
-      return source.repeats ? splat(*from) : lanes.load(from + i);
-    };
-    for_each_vector(y.columns, [&](auto lanes, int64_t i) {
-      uint8_t gathered[kLanes] = {};
-      const uint8_t* bytes = condition.repeats ? flags : flags + i;
-      if (condition.repeats || i + kLanes > y.columns) {
-        for (int64_t k = 0; k < lesser(kLanes, y.columns - i); ++k) {
-          gathered[k] = bytes[condition.repeats ? 0 : k];
-        }
-        bytes = gathered;
-      }
-      const auto wide = hn::PromoteTo(kIntegers, hn::LoadU(hn::Rebind<uint8_t, Tag>(), bytes));
-      lanes.store(hn::IfThenElse(hn::RebindMask(kTag, wide == hn::Zero(kIntegers)),
-                                 value(no, lanes, i), value(yes, lanes, i)),
-                  y.data + row * y.stride + i);
-    });
   }
 }
 

@@ -36,11 +36,14 @@ struct WinogradTransforms {
 void unary(Function function, Source x, Block y);
 void binary(Binary operation, Source a, Source b, Block y);
 void affine(Source x, Source scale, Source shift, Block y);
+void compare(Comparison comparison, bool integers, Source a, Source b, Flags y);
 void select(Condition condition, Source yes, Source no, Block y);
 void transpose(Source x, Block y);
 
 void reduce_rows(Reduction kind, Source x, int64_t rows, int64_t length, float scale, float* y);
 void reduce_columns(Reduction kind, Source x, int64_t rows, int64_t length, float scale, float* y);
+void deviate_rows(Source x, int64_t rows, int64_t length, Deviations y);
+void deviate_columns(Source x, int64_t rows, int64_t length, Deviations y);
 void softmax(bool logarithm, Source x, Block y);
 void weigh(const Weighting& how, Block scores, float* factors);
 void normalize(const Normalization& how, Source x, Block y);

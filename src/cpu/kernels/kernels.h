@@ -30,11 +30,22 @@ struct Condition {
   bool repeats = false;
 };
 
+/// Booleans to write, like a Block.
+struct Flags {
+  uint8_t* data = nullptr;
+  int64_t stride = 0;
+  int64_t rows = 0;
+  int64_t columns = 0;
+};
+
+enum class Comparison { kEqual, kLess, kLessOrEqual };
+
 enum class Unary {
   kIdentity,
   kAbs,
   kCeil,
   kClamp,  ///< To [alpha, beta].
+  kCos,
   kCube,
   kElu,  ///< alpha (e^x - 1) below zero.
   kErf,
@@ -46,10 +57,12 @@ enum class Unary {
   kHardSwish,
   kLeakyRelu,  ///< alpha x below zero.
   kLog,
+  kMish,
   kNeg,
   kReciprocal,
   kSigmoid,
   kSilu,
+  kSin,
   kSoftplus,
   kSqrt,
   kSquare,
@@ -183,6 +196,13 @@ struct Normalization {
   const float* shift = nullptr;
 };
 
+/// The sums of some runs of values' differences from their `centers`, and of the squares of those.
+struct Deviations {
+  const float* centers = nullptr;
+  float* sums = nullptr;
+  float* squares = nullptr;
+};
+
 /// How attention turns scores into weights: the softmax of scale * score + mask.
 struct Weighting {
   float scale = 1;
@@ -214,6 +234,8 @@ struct Kernels {
   void (*binary)(Binary operation, Source a, Source b, Block y);
   /// x * scale + shift. Either both of those repeat, or neither.
   void (*affine)(Source x, Source scale, Source shift, Block y);
+  /// With `integers`, the operands' bits are those of int32.
+  void (*compare)(Comparison comparison, bool integers, Source a, Source b, Flags y);
   void (*select)(Condition condition, Source yes, Source no, Block y);
   /// y(r, c) = x(c, r), bit for bit, so it moves any type of four bytes.
   void (*transpose)(Source x, Block y);
@@ -224,6 +246,9 @@ struct Kernels {
   /// Reduces `rows` rows of `length` to one such row, times `scale`.
   void (*reduce_columns)(Reduction kind, Source x, int64_t rows, int64_t length, float scale,
                          float* y);
+  /// For each of `rows` rows of `length`, or for each of their columns.
+  void (*deviate_rows)(Source x, int64_t rows, int64_t length, Deviations y);
+  void (*deviate_columns)(Source x, int64_t rows, int64_t length, Deviations y);
   void (*softmax)(bool logarithm, Source x, Block y);
   /// Leaves out the softmax's division: each row is still to be multiplied by its `factors` entry.
   /// Rows must have room for whole vectors.

@@ -131,6 +131,8 @@ struct Division {
   Division(int64_t total, int64_t most)
       : parts((total + most - 1) / most), size(total / parts), longer(total % parts) {}
 
+  int64_t size_of(int64_t part) const { return size + (part < longer ? 1 : 0); }
+
   int64_t parts;
   int64_t size;
   int64_t longer;
@@ -156,7 +158,7 @@ void multiply_panel(const Product& product, int64_t column, int64_t columns, con
 
   const auto& functions = kTileFunctions.by_vectors_and_rows[vectors];
   for (int64_t part = 0; part < slices.parts; ++part) {
-    slice.depth = slices.size + (part < slices.longer ? 1 : 0);
+    slice.depth = slices.size_of(part);
     if (part == slices.parts - 1) slice.bounds = bounds_of(epilogue);
     const float* next = slice.b + slice.depth * vectors * kLanes;
     slice.prefetch = reinterpret_cast<uintptr_t>(next);
@@ -171,6 +173,39 @@ void multiply_panel(const Product& product, int64_t column, int64_t columns, con
   }
 }
 
+/// One row has too few sums in a panel to hide a multiply-add's latency, and uses each weight
+/// once, so several panels stream side by side. The sums are those of multiply_panel(), bit for
+/// bit.
+constexpr int kRowVectors = 8;
+
+HWY_FLATTEN void multiply_row(const Product& product, int64_t column, const Division& slices) {
+  const Epilogue& epilogue = product.epilogue;
+  const float* a = product.a + (product.row_offsets == nullptr ? 0 : product.row_offsets[0]);
+  const int64_t* offset = product.depth_offsets;
+  const float* b = product.b + column * product.depth;
+  const int64_t panel_size = product.depth * kPanelVectors * kLanes;
+  float* c = product.c.data + column;
+  const float* addend = epilogue.residual == nullptr ? nullptr : epilogue.residual + column;
+  for (int64_t part = 0; part < slices.parts; ++part, addend = c) {
+    Vector sums[kRowVectors];
+    unroll<kRowVectors>([&](int v) {
+      sums[v] = part == 0 ? bias_at(epilogue, kWhole, column + v * kLanes) : zeros();
+    });
+    for (int64_t k = slices.size_of(part); k > 0; --k, b += kPanelVectors * kLanes) {
+      const Vector x = splat(a[*offset++]);
+      unroll<kRowVectors>([&](int v) {
+        const float* weights = b + v / kPanelVectors * panel_size + v % kPanelVectors * kLanes;
+        sums[v] = hn::MulAdd(x, kWhole.load(weights), sums[v]);
+      });
+    }
+    const Bounds bounds = part == slices.parts - 1 ? bounds_of(epilogue) : Bounds{};
+    unroll<kRowVectors>([&](int v) {
+      if (addend != nullptr) sums[v] += kWhole.load(addend + v * kLanes);
+      kWhole.store(bounds.active ? bounds(sums[v]) : sums[v], c + v * kLanes);
+    });
+  }
+}
+
 }  // namespace
 
 void multiply(const Product& product) {
@@ -178,6 +213,15 @@ void multiply(const Product& product) {
   const Division slices(product.depth, kSliceDepth);
   const Division tiles(c.rows, tile_rows(kPanelVectors));
   int64_t column = 0;
+  if (c.rows == 1) {
+    // What remains must not be part of a last panel, which may be wider than the others.
+    constexpr int64_t kStep = kRowVectors * kLanes;
+    constexpr int64_t kJoined = (kLastPanelVectors - kPanelVectors) * kLanes;
+    for (; c.columns - column == kStep || c.columns - column > kStep + kJoined; column += kStep) {
+      multiply_row(product, column, slices);
+    }
+    if (column == c.columns) return activate(product.epilogue, c);
+  }
   for (; c.columns - column > kLastPanelVectors * kLanes; column += kPanelVectors * kLanes) {
     multiply_panel(product, column, kPanelVectors * kLanes, tiles, slices);
   }

@@ -134,6 +134,32 @@ HWY_INLINE V gelu_tanh(const V& x) {
       x, each([](Vector v) { return v * polynomial(v * v, kSlope, kSlope * 0.044715F); }, x));
 }
 
+/// The sine, or with kCosine the cosine.
+template <bool kCosine>
+HWY_INLINE Vector sine(Vector x) {
+  // x = (n - 1/2) pi + rest for the cosine, else n pi + rest. An odd n turns the sign.
+  constexpr float kShift = kCosine ? 0.5F : 0;
+  constexpr float kToInteger = 0x1.8p23F;
+  const Vector rounded = hn::MulAdd(x, splat(0.318309886F), splat(kShift)) + splat(kToInteger);
+  const Vector n = rounded - splat(kToInteger) - splat(kShift);
+  // Pi in four parts, the first three so short that their products with n are exact.
+  constexpr float kParts[] = {0x1.92p1F, 0x1.fcp-11F, -0x1.58p-20F, 1.98418716e-9F};
+  Vector rest = x;
+  unroll<4>([&](int i) { rest = hn::NegMulAdd(n, splat(kParts[i]), rest); });
+  const Vector series = rest * polynomial(rest * rest, 1, -1.0F / 6, 1.0F / 120, -1.0F / 5040,
+                                          1.0F / 362880, -1.0F / 39916800);
+  const auto sign = hn::ShiftLeft<31>(hn::BitCast(hn::RebindToUnsigned<Tag>(), rounded));
+  const Vector result = hn::Xor(series, hn::BitCast(kTag, sign));
+
+  // Beyond this those products are not exact.
+  constexpr float kReach = 1e5F;
+  if (HWY_LIKELY(hn::AllFalse(kTag, hn::Abs(x) > splat(kReach)))) return result;
+  float lanes[kLanes];
+  kWhole.store(x, lanes);
+  for (float& lane : lanes) lane = kCosine ? __builtin_cosf(lane) : __builtin_sinf(lane);
+  return hn::IfThenElse(hn::Abs(x) > splat(kReach), kWhole.load(lanes), result);
+}
+
 HWY_INLINE Vector leaky(Vector x, Vector slope) {
   return hn::IfThenElse(x < zeros(), x * slope, x);
 }

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 #include <limits>
 
@@ -6,6 +7,7 @@
 #include "cpu/kernel_test.h"
 #include "ops/fused.h"
 #include "ops/reference_evaluator.h"
+#include "ops/registry.h"
 
 namespace pellucid::test {
 namespace {
@@ -15,6 +17,8 @@ constexpr float kInfinity = std::numeric_limits<float>::infinity();
 const std::vector<std::pair<std::string, Attributes>> kFunctions{
     {"Abs", {}},
     {"Ceil", {}},
+    {"Cos", {}},
+    {"Sin", {}},
     {"Elu", {{"alpha", 0.5F}}},
     {"Floor", {}},
     {"Log", {}},
@@ -54,8 +58,8 @@ TEST_P(KernelTest, FunctionsAreAccurateOverTheirWholeRange) {
     const auto expected = to_doubles(evaluate_graph(trial.build(y), trial.feeds).front());
     const auto actual = to_doubles(run(trial, y));
     // These fall towards zero by cancellation or a clamp, so only an absolute error can be small.
-    const double floor =
-        op_type == "Gelu" || op_type.starts_with("Hard") || op_type == "Sigmoid" ? 3e-7 : 3e-45;
+    const bool has_tail = op_type == "Gelu" || op_type.starts_with("Hard") || op_type == "Sigmoid";
+    const double floor = has_tail ? 3e-7 : 3e-45;
     for (size_t i = 0; i < values.size(); ++i) {
       const bool agrees = std::isnan(expected[i])   ? std::isnan(actual[i])
                           : std::isinf(expected[i]) ? actual[i] == expected[i]
@@ -64,6 +68,19 @@ TEST_P(KernelTest, FunctionsAreAccurateOverTheirWholeRange) {
       ASSERT_TRUE(agrees) << op_type << " of " << values[i] << " is " << actual[i] << ", not "
                           << expected[i];
     }
+  }
+}
+
+TEST_P(KernelTest, EveryOperatorThatJoinsAChainHasAKernel) {
+  for (const std::string_view name : fused::kElementwiseOperators) {
+    SCOPED_TRACE(name);
+    Trial trial(random, 24);
+    std::vector<std::string> inputs{trial.input(random.tensor({5, 7}, 0.5F, 4))};
+    const Operator& op = *std::ranges::find(all_operators(), name, &Operator::name);
+    if (op.inputs.least == 2 || op.inputs.most == Arity::kAny) {
+      inputs.push_back(trial.graph.constant(floats({}, {2})));
+    }
+    check(trial, trial.graph.add(std::string(name), inputs), "elementwise");
   }
 }
 
@@ -116,6 +133,24 @@ TEST_P(KernelTest, WhereOfEveryLengthAndBroadcast) {
           trial.graph.add("Where",
                           {condition, trial.shuffled_input(part()), trial.shuffled_input(part())}),
           "elementwise", 0);
+  }
+}
+
+TEST_P(KernelTest, ComparisonsOfEveryLengthAndBroadcast) {
+  for (const char* op_type : {"Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"}) {
+    for (int64_t length = 1; length <= 3 * lanes(); ++length) {
+      Trial trial(random);
+      const auto side = [&] {
+        const Shape shape{random.coin() ? 3 : 1, random.integer(0, 3) > 0 ? length : 1};
+        const Tensor whole = convert(random.tensor(shape, -3, 3), ElementType::kInt32);
+        if (length % 2 == 0) return trial.input(whole);
+        Tensor real = convert(whole, ElementType::kFloat32);
+        if (real.size() > 2) real.values<float>()[1] = NAN;
+        return trial.input(real);
+      };
+      const auto flags = trial.graph.add(op_type, {side(), side()});
+      check(trial, trial.graph.add("Cast", {flags}, {{"to", int64_t{1}}}), "elementwise", 0);
+    }
   }
 }
 

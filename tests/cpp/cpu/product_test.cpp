@@ -26,6 +26,9 @@ TEST_P(KernelTest, MatMulOfEveryTileShapeAndTail) {
   multiply(301, 90, 70);
   multiply(40, 300, 333);
   multiply(1, 700, 500);
+  for (int64_t vectors = 7; vectors <= 11; ++vectors) {
+    for (const int64_t extra : {0, 1}) multiply(1, 520, vectors * lanes() + extra);
+  }
 }
 
 TEST_P(KernelTest, MatMulOfStacksVectorsAndStridedFactors) {

@@ -90,7 +90,10 @@ TEST_P(KernelTest, NormalizationOfEveryLength) {
     const int64_t axis = random.integer(1, 2);
     const Shape row = axis == 1 ? Shape{3, length} : Shape{length};
     Trial trial(random, 23);
-    std::vector<std::string> inputs{trial.shuffled_input({length == 17 ? 900 : 2, 3, length}),
+    const Shape shape{length == 17 ? 900 : 2, 3, length};
+    // Long rows in another layout are left to the kernel of the next two tests.
+    const bool dense = centers && element_count(row) >= 64;
+    std::vector<std::string> inputs{dense ? trial.input(shape) : trial.shuffled_input(shape),
                                     trial.constant(row)};
     if (centers && random.coin()) inputs.push_back(trial.input(row));
     check(trial,
@@ -98,6 +101,30 @@ TEST_P(KernelTest, NormalizationOfEveryLength) {
                           {{"axis", axis}}),
           "normalize");
   }
+}
+
+TEST_P(KernelTest, NormalizationOfChannelsAndGroupsInAnyLayout) {
+  for (int64_t i = 0; i < 6 * lanes(); ++i) {
+    const int64_t groups = random.integer(1, 3);
+    const int64_t channels = groups * (1 + i);
+    Trial trial(random);
+    const std::vector<std::string> inputs{
+        trial.shuffled_input({2, channels, i == 9 ? 700 : random.integer(2, 9), 3}),
+        trial.constant({channels}), trial.input({channels})};
+    check(trial,
+          i % 2 == 0 ? trial.graph.add("InstanceNormalization", inputs)
+                     : trial.graph.add("GroupNormalization", inputs, {{"num_groups", groups}}),
+          "standardize");
+  }
+}
+
+TEST_P(KernelTest, LayerNormalizationAcrossTheLayoutSurvivesALargeMean) {
+  Trial trial(random);
+  const std::string x =
+      trial.graph.add("Transpose", {trial.input(random.tensor({300, 37}, 1e5F, 1e5F + 2))});
+  check(trial,
+        trial.graph.add("LayerNormalization", {x, trial.constant({300}), trial.input({37, 1})}),
+        "standardize");
 }
 
 TEST_P(KernelTest, LayerNormalizationSurvivesALargeMean) {

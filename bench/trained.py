@@ -1,0 +1,54 @@
+"""The trained models that bench.export_trained writes, as cases to race."""
+
+from pathlib import Path
+
+import numpy as np
+
+from bench import catalog
+from bench.cases import Case, of_file
+from bench.catalog import Feeds
+from bench.engines import ENGINES, Infer
+
+NAMES = (
+    "minilm_l6",
+    "piper",
+    "kokoro",
+    "resnet50",
+    "detr",
+    "whisper_tiny",
+    "distilgpt2",
+    "rapidocr_detector",
+    "rapidocr_classifier",
+    "rapidocr_recognizer",
+    "magika",
+    "silero_vad",
+)
+DECODED_TOKENS = 50
+
+
+def path_of(name: str) -> Path:
+    return catalog.TRAINED_FOLDER / f"{name}.onnx"
+
+
+def decode(infer: Infer, prompt: Feeds, tokens: int) -> list[Feeds]:
+    """The inputs of each step of greedy decoding, from the prompt's on."""
+    steps = [prompt]
+    while len(steps) < tokens:
+        logits, *cache = infer(steps[-1])
+        length = cache[0].shape[2]
+        step: Feeds = {
+            "input_ids": logits[:, -1:].argmax(-1),
+            "position_ids": np.array([[length]]),
+            "attention_mask": np.ones((1, length + 1), np.int64),
+        }
+        steps.append(step | {f"past_{i}": each for i, each in enumerate(cache)})
+    return steps
+
+
+def case_of(name: str) -> Case:
+    case = of_file(path_of(name))
+    if name != "distilgpt2":
+        return case
+    infer = ENGINES["onnxruntime"].open(case.path, case.calls, 1)
+    steps = decode(infer, case.calls[0], DECODED_TOKENS)
+    return Case("distilgpt2, a token", case.path, steps, calls_a_run=len(steps))
