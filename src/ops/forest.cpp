@@ -91,8 +91,8 @@ Forest::Forest(const Trees& trees, int64_t targets, Aggregate aggregate)
   std::vector<Step> branches(trees.branches.size());
   for (size_t i = 0; i < branches.size(); ++i) {
     const Trees::Branch& branch = trees.branches[i];
-    branches[i] = {branch.threshold, static_cast<uint32_t>(2 * i),
-                   flags_of(branch), static_cast<uint32_t>(branch.feature)};
+    branches[i] = {branch.threshold, static_cast<uint32_t>(2 * i), flags_of(branch),
+                   static_cast<uint32_t>(branch.feature)};
     features_ = std::max(features_, branch.feature + 1);
     if (branch.test != Trees::Test::kMember) continue;
     branches[i].threshold = static_cast<double>(sets_.size());

@@ -30,8 +30,7 @@ void run_zip_map(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outp
   maps.reserve(values->size() / keys.size());
   for (int64_t start = 0; start < values->size(); start += keys.size()) {
     std::byte* row = values->data() + byte_size_of(values->type(), start);
-    maps.push_back(
-        Tensor::map(keys, Tensor::view(values->type(), keys.shape(), row, values)));
+    maps.push_back(Tensor::map(keys, Tensor::view(values->type(), keys.shape(), row, values)));
   }
   outputs[0] = Tensor::sequence(std::move(maps));
 }

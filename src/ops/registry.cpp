@@ -37,8 +37,14 @@ constexpr std::array kFamilies{
     control_operators,
 
     // Mathematics.
-    bitwise_operators, cumulative_operators, einsum_operators, linear_algebra_operators,
-    loss_operators, channel_normalization_operators, selection_operators, scatter_operators,
+    bitwise_operators,
+    cumulative_operators,
+    einsum_operators,
+    linear_algebra_operators,
+    loss_operators,
+    channel_normalization_operators,
+    selection_operators,
+    scatter_operators,
     block_moving_operators,
 
     // Images and signals.

@@ -19,13 +19,10 @@ from ml_checks import (
 )
 from model_checks import floats, ints, normal, run_onnxruntime
 
-COVERED = {
-    f"{ML}.{name}"
-    for name in """ArrayFeatureExtractor Binarizer CastMap CategoryMapper DictVectorizer
-    FeatureVectorizer Imputer LabelEncoder LinearClassifier LinearRegressor Normalizer OneHotEncoder
-    SVMClassifier SVMRegressor Scaler TreeEnsemble TreeEnsembleClassifier TreeEnsembleRegressor
-    ZipMap""".split()
-}
+NAMES = """ArrayFeatureExtractor Binarizer CastMap CategoryMapper DictVectorizer FeatureVectorizer
+    Imputer LabelEncoder LinearClassifier LinearRegressor Normalizer OneHotEncoder SVMClassifier
+    SVMRegressor Scaler TreeEnsemble TreeEnsembleClassifier TreeEnsembleRegressor ZipMap"""
+COVERED = {f"{ML}.{name}" for name in NAMES.split()}
 
 X = np.array([[1, -2, 3], [0, 0, 0], [4, 2, -1], [2, 1, 1]], np.float32)
 WORDS = strings([["b", "a"], ["é", "z"]])
@@ -156,7 +153,9 @@ def test_a_forest_with_every_test_and_missing_values(aggregate):
     rng = np.random.default_rng(0)
     x = rng.choice(floats(-np.inf, -1, 0, 0.5, 1, NAN), (300, 3))
     options = {"aggregate_function": aggregate, "n_targets": 2, "base_values": [1.0, 2.0]}
-    check_like_onnxruntime(node_model("TreeEnsembleRegressor", [x], **options, **random_forest(rng)))
+    check_like_onnxruntime(
+        node_model("TreeEnsembleRegressor", [x], **options, **random_forest(rng))
+    )
 
 
 def test_a_target_without_votes_has_its_base_value():
@@ -167,7 +166,9 @@ def test_a_target_without_votes_has_its_base_value():
 def test_a_threshold_keeps_its_double_precision():
     attributes = stump(nodes_values=None, nodes_values_as_tensor=tensor(np.array([0.1, 0, 0])))
     x = np.array([[0.1], [0.1 + 1e-12]])
-    check_values(node_model("TreeEnsembleRegressor", [x], **attributes), np.float32([[0.25], [0.75]]))
+    check_values(
+        node_model("TreeEnsembleRegressor", [x], **attributes), np.float32([[0.25], [0.75]])
+    )
 
 
 def ensemble(x, **changes):
@@ -195,7 +196,9 @@ def test_an_ensemble_with_sets_and_shared_nodes(dtype):
     sums = np.array([[0, 4], [4, 8], [1, 8], [5, 0]], dtype)
     check_values(ensemble(x), sums)
     check_values(ensemble(x, aggregate_function=0), sums / 2)
-    check_values(ensemble(x, aggregate_function=2), np.array([[0, 2], [4, 8], [1, 8], [1, 0]], dtype))
+    check_values(
+        ensemble(x, aggregate_function=2), np.array([[0, 2], [4, 8], [1, 8], [1, 0]], dtype)
+    )
     powers = np.exp(sums.astype(float))
     softmax = powers / powers.sum(1, keepdims=True)
     check_values(ensemble(x, post_transform=1), softmax.astype(dtype))

@@ -57,15 +57,15 @@ def test_stopwords_are_found_whatever_their_case():
     check_refused(node_model("StringNormalizer", [x.reshape(2, 2)]), r"\[C\] or \[1, C\]")
 
 
-ATOMS = r"""a b A é É k . \d \W \s \S \. \n \x41 \x{e9} \101 [ab] [^a] []a] [a-] [^\Wb] [A-Zé] \Qa.\E
-    [[:upper:]] [[:^alpha:]1] ^ $ \A \z \b \B (?i) (?s) (?m) (?-i) { a{,2} ()""".split()
+ATOMS = r"""a b A é É k . \d \W \s \S \. \n \x41 \x{e9} \101 [ab] [^a] []a] [a-] [^\Wb] [A-Zé]
+    \Qa.\E [[:upper:]] [[:^alpha:]1] ^ $ \A \z \b \B (?i) (?s) (?m) (?-i) { a{,2} ()"""
 REPEATS = ["", "", "", "*", "+", "?", "*?", "{2}", "{0,2}", "{1,}", "{0}"]
 
 
 def random_pattern(rng, depth=2):
     def piece():
         if depth == 0 or rng.random() < 0.7:
-            atom = rng.choice(ATOMS)
+            atom = rng.choice(ATOMS.split())
             return atom if atom.startswith("(?") else atom + rng.choice(REPEATS)
         opening = rng.choice(["(", "(?:", "(?i:", "(?sm:"])
         return f"{opening}{random_pattern(rng, depth - 1)}){rng.choice(REPEATS)}"
