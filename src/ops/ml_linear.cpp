@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 #include "core/fail.h"
 #include "ops/families.h"
@@ -32,7 +33,8 @@ void require_rows(const Node& node, std::string_view name, int64_t count, Sample
 std::vector<double> linear_scores(const Node& node, const SampleRows& samples,
                                   std::span<const float> intercepts) {
   const std::span<const float> weights = list_of<float>(node, "coefficients");
-  const int64_t count = std::ssize(weights) / samples.features();
+  const int64_t count =
+      intercepts.size() > 1 ? std::ssize(intercepts) : std::ssize(weights) / samples.features();
   std::vector<double> scores;
   scores.reserve(samples.count() * count);
   for (int64_t row = 0; row < samples.count(); ++row) {
@@ -81,7 +83,11 @@ void infer_linear_classifier(const Node& node, Inputs<Fact> inputs, std::span<Fa
   const int64_t weights = std::ssize(list_of<float>(node, "coefficients"));
   const bool may_share =
       intercepts == 1 || (intercepts == 0 && !samples.features.differs_from(weights));
-  require_linear_model(node, classes == 2 && may_share ? 1 : classes, samples);
+  // onnxruntime's own example has more coefficients than it uses, and people start from it.
+  const bool has_surplus = classes > 1 && std::cmp_equal(intercepts, classes) &&
+                           samples.features.is_number() && samples.features.number() > 0 &&
+                           samples.features.number() < weights / classes;
+  if (!has_surplus) require_linear_model(node, classes == 2 && may_share ? 1 : classes, samples);
   describe_classifier(node, samples.rows, classes, outputs);
 }
 

@@ -320,6 +320,7 @@ def test_the_iris_example_is_onnxruntimes_and_survives_saving(tmp_path):
     assert (ours.graph.input, ours.graph.output) == (theirs.graph.input, theirs.graph.output)
     expected = run_onnxruntime(theirs, feeds)
     check_values((ours, feeds), *expected)
+    check_values((theirs, feeds), *expected)
 
     options = pellucid.SessionOptions()
     options.optimized_model_filepath = str(tmp_path / "saved.onnx")
