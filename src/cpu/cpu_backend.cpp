@@ -3,11 +3,14 @@
 #include <algorithm>
 #include <array>
 
+#include "cpu/block_moving.h"
 #include "cpu/copy.h"
+#include "cpu/einsum.h"
 #include "cpu/instruction_sets.h"
 #include "cpu/lowering.h"
 #include "cpu/masks.h"
 #include "cpu/networks.h"
+#include "cpu/reduction.h"
 #include "cpu/standardization.h"
 #include "ops/fused.h"
 #include "ops/recurrent.h"
@@ -29,6 +32,8 @@ constexpr auto kLowerings = std::to_array<Lowering>({
     {"Conv", lower_convolution},
     {fused::kConv, lower_convolution},
     {fused::kConvChain, lower_conv_chain},
+    {"DepthToSpace", lower_block_moving},
+    {"Einsum", lower_einsum},
     {fused::kGatedConv, lower_gated_conv},
     {fused::kMatMul, lower_matmul},
     {"Gemm", lower_matmul},
@@ -39,16 +44,21 @@ constexpr auto kLowerings = std::to_array<Lowering>({
     {fused::kLayerNorm, lower_layer_norm},
     {"LayerNormalization", lower_layer_norm},
     {"LogSoftmax", lower_softmax},
+    {"LpNormalization", lower_lp_normalization},
     {"MatMul", lower_matmul},
     {"MaxPool", lower_pool},
     {"Pad", lower_pad},
     {"RMSNormalization", lower_layer_norm},
+    {"ReduceL1", lower_reduction},
+    {"ReduceL2", lower_reduction},
     {"ReduceMax", lower_reduction},
     {"ReduceMean", lower_reduction},
     {"ReduceMin", lower_reduction},
     {"ReduceSum", lower_reduction},
+    {"ReduceSumSquare", lower_reduction},
     {fused::kRmsNorm, lower_layer_norm},
     {"Softmax", lower_softmax},
+    {"SpaceToDepth", lower_block_moving},
 });
 
 class CpuBackend final : public Backend {

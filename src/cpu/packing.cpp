@@ -81,8 +81,9 @@ Address plan_packing(std::string_view name, const Operand& operand, Matrices mat
   const Shape shape{std::ssize(matrices.offsets), matrices.depth(),
                     Panels(kernels, matrices.columns).padded_columns()};
   if (const Tensor* weight = builder.constant(name)) {
-    std::string form = fmt::format("panels {} {} {} {}", to_string(shape), matrices.column_stride,
-                                   matrices.run_stride, matrices.taps);
+    std::string form =
+        fmt::format("panels {} {} {} {} {}", to_string(shape), matrices.column_stride,
+                    matrices.run_stride, matrices.taps, matrices.tap_stride);
     const auto pack = [&] {
       Tensor packed = target.memory.allocate(shape);
       pack_all(kernels, matrices, weight->values<float>().data(), packed.values<float>().data(),

@@ -1,16 +1,18 @@
-// Sums, means and extremes over some axes, global pooling among them.
+// Sums, means, norms and extremes over some axes, global pooling among them.
 
 #include "cpu/reduction.h"
 
 #include <algorithm>
-#include <numeric>
+#include <limits>
 
+#include "cpu/formula.h"
 #include "ops/arguments.h"
 
 namespace pellucid::cpu {
 namespace {
 
 using kernels::Reduction;
+using kernels::Unary;
 
 /// `order` without the reduced axes, numbered anew.
 AxisOrder remaining_order(const AxisOrder& order, const std::vector<bool>& reduced) {
@@ -39,6 +41,33 @@ struct ReductionAction {
     });
   }
 };
+
+/// y = function(x), for `count` floats in a row.
+void emit_map(const Target& target, Unary function, Address x, Address y, int64_t count) {
+  target.builder.emit([=, unary = target.kernels.unary](const Frame& frame) {
+    frame.threads.for_ranges(count, kGrain, [&](int64_t begin, int64_t end, int) {
+      unary({function}, {frame.at(x) + begin}, {frame.at(y) + begin, 0, 1, end - begin});
+    });
+  });
+}
+
+/// y = last(the sum of first(x)).
+struct Norm {
+  Unary first;
+  Unary last = Unary::kIdentity;
+};
+constexpr Norm kL1{Unary::kAbs};
+constexpr Norm kL2{Unary::kSquare, Unary::kSqrt};
+constexpr Norm kSumOfSquares{Unary::kSquare};
+
+void emit_norm(const Target& target, Norm norm, Extents extents, const Operand& x,
+               const Operand& y) {
+  const Address terms = target.builder.scratch(x.shape).address;
+  emit_map(target, norm.first, x.address, terms, x.size());
+  target.builder.emit(
+      ReductionAction{target.kernels, Reduction::kSum, 1, extents, terms, y.address});
+  if (norm.last != Unary::kIdentity) emit_map(target, norm.last, y.address, y.address, y.size());
+}
 
 }  // namespace
 
@@ -82,6 +111,13 @@ bool lower_reduction(const Node& node, const Target& target) {
   const Operand output =
       builder.output(node.outputs[0], keeps_axes ? order : remaining_order(order, reduced));
 
+  builder.name_kernel(extents.inner == 1 ? "reduce_rows" : "reduce_columns");
+
+  if (node.is("ReduceL1") || node.is("ReduceL2") || node.is("ReduceSumSquare")) {
+    const Norm norm = node.is("ReduceL1") ? kL1 : node.is("ReduceL2") ? kL2 : kSumOfSquares;
+    emit_norm(target, norm, extents, input, output);
+    return true;
+  }
   const bool is_mean = node.is("ReduceMean") || node.is("GlobalAveragePool");
   const Reduction kind = is_mean || node.is("ReduceSum") ? Reduction::kSum
                          : node.is("ReduceMin")          ? Reduction::kMin
@@ -89,7 +125,33 @@ bool lower_reduction(const Node& node, const Target& target) {
   const float scale = is_mean ? 1 / static_cast<float>(extents.length) : 1;
   builder.emit(
       ReductionAction{target.kernels, kind, scale, extents, input.address, output.address});
-  builder.name_kernel(extents.inner == 1 ? "reduce_rows" : "reduce_columns");
+  return true;
+}
+
+bool lower_lp_normalization(const Node& node, const Target& target) {
+  PlanBuilder& builder = target.builder;
+  Shape shape = target.shape(node.inputs[0]);
+  std::vector<bool> reduced(shape.size());
+  const int axis =
+      normalize_axis(node.attributes.integer("axis", -1), static_cast<int>(shape.size()));
+  reduced[axis] = true;
+  const AxisOrder order = builder.input(node.inputs[0]).order();
+  const Extents extents = extents_of(shape, order, reduced).value();
+  const Operand input = builder.input(node.inputs[0], order);
+
+  shape[axis] = 1;
+  const Operand norms = builder.scratch(shape).viewed(Layout::dense(shape, order));
+  emit_norm(target, node.attributes.integer("p", 2) == 1 ? kL1 : kL2, extents, input, norms);
+  // A norm of zero must give zeros, as a division by infinity does.
+  builder.emit([address = norms.address, count = norms.size()](const Frame& frame) {
+    std::replace(frame.at(address), frame.at(address) + count, 0.0F,
+                 std::numeric_limits<float>::infinity());
+  });
+  Formula formula;
+  const Formula::Term x = formula.input(input);
+  formula.apply(kernels::Binary::kDiv, x, formula.input(norms));
+  formula.emit(target, builder.output(node.outputs[0], order));
+  builder.name_kernel("normalize");
   return true;
 }
 

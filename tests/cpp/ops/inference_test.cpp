@@ -108,11 +108,11 @@ TEST(Operators, AllThatCannotRunAreListedAtOnce) {
   Node custom = make_node("Relu", {"x"}, {"r"});
   custom.domain = "com.example";
   const auto branch = std::make_shared<const Graph>(Graph{.nodes = {custom}});
-  const Graph graph{.nodes = {make_node("Det", {"x"}, {"a"}), make_node("Det", {"x"}, {"b"}),
+  const Graph graph{.nodes = {make_node("Odd", {"x"}, {"a"}), make_node("Odd", {"x"}, {"b"}),
                               make_node("Gelu", {"x"}, {"c"}, {}, 19),
                               make_node("If", {"x"}, {"d"}, {{"then_branch", branch}}),
                               make_node("Abs", {"x"}, {"e"}, {}, kNewestOpset + 1)}};
-  for (const char* part : {"Det (2 nodes)", "Gelu before opset 20 (1 node)",
+  for (const char* part : {"Odd (2 nodes)", "Gelu before opset 20 (1 node)",
                            "com.example.Relu (1 node)", "the newest supported"}) {
     EXPECT_TRUE(fails_with(ErrorKind::kUnsupported, part, [&] { require_supported(graph); }));
   }
