@@ -1,14 +1,54 @@
 #include "pellucid/tensor.h"
 
 #include <algorithm>
+#include <atomic>
 #include <string>
 
+#include "core/containers.h"
 #include "core/element_types.h"
 #include "core/fail.h"
 #include "core/memory.h"
 #include "core/shape.h"
 
 namespace pellucid {
+namespace {
+
+/// Room for a sequence that grows. It and its forerunners each see their own first places.
+struct Places {
+  std::vector<Tensor> items;
+  std::atomic<size_t> taken = 0;
+};
+
+/// What a container's data points to: items of its own, or the first `count` of `shared`.
+struct Content {
+  std::vector<Tensor> own;
+  std::shared_ptr<Places> shared;
+  size_t count = 0;
+};
+
+Tensor holding(ElementType type, Content content) {
+  const auto held = std::make_shared<Content>(std::move(content));
+  return Tensor::view(type, {}, held.get(), held);
+}
+
+}  // namespace
+
+Tensor appended(const Tensor& sequence, Tensor item) {
+  const std::span<const Tensor> items = sequence.items();
+  const size_t count = items.size();
+  std::shared_ptr<Places> places = reinterpret_cast<const Content*>(sequence.data())->shared;
+  // Only the first to append to a sequence gets the place after it.
+  size_t expected = count;
+  if (places == nullptr || count == places->items.size() ||
+      !places->taken.compare_exchange_strong(expected, count + 1)) {
+    places = std::make_shared<Places>();
+    places->items.resize(2 * count + 1);
+    std::ranges::copy(items, places->items.begin());
+    places->taken = count + 1;
+  }
+  places->items[count] = std::move(item);
+  return holding(ElementType::kSequence, {.shared = std::move(places), .count = count + 1});
+}
 
 Tensor::Tensor(ElementType type, Shape shape)
     : type_(type), shape_(std::move(shape)), size_(element_count(shape_)) {
@@ -38,8 +78,7 @@ Tensor Tensor::view(ElementType type, Shape shape, void* data, std::shared_ptr<v
 }
 
 Tensor Tensor::container(ElementType type, std::vector<Tensor> items) {
-  const auto held = std::make_shared<std::vector<Tensor>>(std::move(items));
-  return view(type, {}, held.get(), held);
+  return holding(type, {std::move(items)});
 }
 
 Tensor Tensor::sequence(std::vector<Tensor> items) {
@@ -61,7 +100,9 @@ std::span<const Tensor> Tensor::items() const {
     fail(ErrorKind::kInvalidArgument,
          "expected a sequence, an optional or a map, got a tensor of {}", name_of(type_));
   }
-  return *reinterpret_cast<const std::vector<Tensor>*>(data_);
+  const Content& content = *reinterpret_cast<const Content*>(data_);
+  if (content.shared == nullptr) return content.own;
+  return {content.shared->items.data(), content.count};
 }
 
 size_t Tensor::byte_size() const { return byte_size_of(type_, size_); }

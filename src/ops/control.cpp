@@ -1,32 +1,106 @@
-// Operators that run subgraphs. The runtime runs them, and infer_graph() finds their outputs.
+// Operators that run subgraphs. Their rules only check: infer_control() finds their outputs.
+
+#include "ops/control.h"
 
 #include <array>
 
 #include "core/fail.h"
-#include "graph/graph.h"
+#include "core/shape.h"
+#include "ops/apply.h"
+#include "ops/control_forms.h"
 #include "ops/families.h"
+#include "ops/loops.h"
+#include "ops/registry.h"
 #include "ops/rules.h"
 
 namespace pellucid {
 namespace {
 
-void check_if(const Node& node, Inputs<Fact> inputs, std::span<Fact> outputs) {
+constexpr TypeSet kCounts = kSetOf<ElementType::kInt64>;
+
+void check_if(const Node& node, Inputs<Fact> inputs, std::span<Fact> /*outputs*/) {
   require_one_element(inputs[0], "the condition");
-  for (const std::string_view name : {"then_branch", "else_branch"}) {
-    const Graph& branch = *node.attributes.required<Subgraph>(name);
-    if (!branch.inputs.empty()) fail(ErrorKind::kInvalidGraph, "{} must have no inputs", name);
-    if (branch.outputs.size() != outputs.size()) {
-      fail(ErrorKind::kInvalidGraph, "{} has {} outputs, but the node has {}", name,
-           branch.outputs.size(), outputs.size());
-    }
+  for (const bool condition : {true, false}) branch_of(node, condition);
+}
+
+void check_loop(const Node& node, Inputs<Fact> inputs, std::span<Fact> /*outputs*/) {
+  const LoopForm form(node);
+  if (node.has_input(0)) require_one_element(inputs[0], "the trip count");
+  if (node.has_input(1)) {
+    require_type(inputs[1], kBools, "the condition");
+    require_one_element(inputs[1], "the condition");
   }
 }
 
+void check_scan(const Node& node, Inputs<Fact> inputs, std::span<Fact> /*outputs*/) {
+  const ScanForm form(node);
+  const int batch_axes = form.is_batched ? 1 : 0;
+  Dim batch;
+  Dim length;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (!node.has_input(i)) continue;
+    const Fact& input = inputs[i];
+    const bool is_scanned = i >= form.first + form.states;
+    require_type(input, i < form.first ? kCounts : kTensorTypes, "an input");
+    if (i < form.first) require_rank(input, 1, "'sequence_lens'");
+    require_least_rank(input, batch_axes + (is_scanned ? 1 : 0), "an input");
+    if (!input.dims) continue;
+    if (form.is_batched) batch = merge_dims(batch, input.dims->front(), "the batch sizes");
+    if (!is_scanned) continue;
+    const int axis = normalize_axis(form.inputs[i - form.first - form.states].axis, input.rank());
+    length = merge_dims(length, (*input.dims)[axis + batch_axes], "the scanned lengths");
+  }
+}
+
+void check_sequence_map(const Node& node, Inputs<Fact> /*inputs*/, std::span<Fact> /*outputs*/) {
+  mapped_body(node);
+}
+
+/// With Arity::kAny, no input could be left out.
+constexpr Arity kAnyWithGaps = {0, Arity::kAny - 1};
+
 constexpr auto kOperators = std::to_array<Operator>({
     {.name = "If", .outputs = {1, Arity::kAny}, .types = kBools, .infer = check_if},
+    {.name = "Loop",
+     .inputs = kAnyWithGaps,
+     .outputs = {1, Arity::kAny},
+     .types = kCounts,
+     .infer = check_loop},
+    {.name = "Scan",
+     .since = 8,
+     .inputs = kAnyWithGaps,
+     .outputs = {1, Arity::kAny},
+     .types = kTensorTypes,
+     .infer = check_scan},
+    {.name = "SequenceMap",
+     .since = 17,
+     .inputs = {1, Arity::kAny},
+     .outputs = {1, Arity::kAny},
+     .types = kSetOf<ElementType::kSequence>,
+     .infer = check_sequence_map},
 });
 
+/// Checks no more than it needs, since a model may pass through many in a few microseconds.
+std::vector<Tensor> run_if(const Node& node, Inputs<Tensor> inputs, SubgraphRunner& runner) {
+  if (inputs.find(0) == nullptr) fail(ErrorKind::kInvalidGraph, "the condition is missing");
+  return runner.run(branch_of(node, truth_of(inputs[0])), {});
+}
+
 }  // namespace
+
+std::vector<Tensor> run_control(const Node& node, Inputs<Tensor> inputs, SubgraphRunner& runner) {
+  try {
+    if (node.is("If")) return run_if(node, inputs, runner);
+    const Operator* op = find_operator(node);
+    if (op == nullptr) fail(ErrorKind::kUnsupported, "it is not supported in opset {}", node.opset);
+    apply_rule(*op, node, InputFacts(inputs));
+    if (node.is("Loop")) return run_loop(node, inputs, runner);
+    if (node.is("Scan")) return run_scan(node, inputs, runner);
+    return run_sequence_map(node, inputs, runner);
+  } catch (const Error& error) {
+    rethrow_in(node.label(), error);
+  }
+}
 
 std::span<const Operator> control_operators() { return kOperators; }
 

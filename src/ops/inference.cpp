@@ -4,7 +4,11 @@
 
 #include "core/convert.h"
 #include "core/fail.h"
+#include "graph/subgraphs.h"
 #include "ops/apply.h"
+#include "ops/container_facts.h"
+#include "ops/control.h"
+#include "ops/control_inference.h"
 #include "ops/registry.h"
 #include "ops/rules.h"
 
@@ -60,49 +64,44 @@ std::optional<std::vector<Tensor>> try_kernel(const Operator& op, const Node& no
   }
 }
 
-/// What holds whichever of the two is the case. A branch of unknown type adds nothing, as both
-/// must have the same.
-Fact either(const Fact& a, const Fact& b) {
-  const bool both_typed = a.type != ElementType::kUndefined && b.type != ElementType::kUndefined;
-  if (both_typed && a.type != b.type) {
-    fail(ErrorKind::kInvalidGraph, "the branches give an output different types: {} and {}",
-         name_of(a.type), name_of(b.type));
-  }
-  Fact result{.type = a.type == ElementType::kUndefined ? b.type : a.type};
-  if (a.dims && b.dims && a.rank() == b.rank()) {
-    Dims dims(a.rank());
-    std::ranges::transform(*a.dims, *b.dims, dims.begin(),
-                           [](Dim x, Dim y) { return x.same_as(y) ? x : Dim(); });
-    result.dims = std::move(dims);
-  }
-  return result;
-}
-
-size_t count_symbols(const Facts& facts) {
-  int64_t count = 0;
-  for (const auto& [name, fact] : facts) {
-    for (const std::optional<Dims>* dims : {&fact.dims, &fact.elements}) {
-      if (!dims->has_value()) continue;
-      for (const Dim dim : **dims) {
-        if (dim.is_symbol()) count = std::max(count, dim.symbol_id() + 1);
-      }
+int64_t count_symbols(const Fact& fact) {
+  int64_t count = fact.item ? count_symbols(*fact.item) : 0;
+  for (const std::optional<Dims>* dims : {&fact.dims, &fact.elements}) {
+    if (!dims->has_value()) continue;
+    for (const Dim dim : **dims) {
+      if (dim.is_symbol()) count = std::max(count, dim.symbol_id() + 1);
     }
   }
   return count;
 }
 
+/// Without any size.
+Fact declared_types(const ValueType& type) {
+  if (type.kind == ValueType::Kind::kTensor) return {.type = type.element};
+  if (!kContainers.contains(value_type_of(type))) return {};
+  return Fact::container(value_type_of(type), declared_types(type.content.at(0)));
+}
+
+/// Under this key, a graph's facts tell what holds for the input `name` of any of its subgraphs.
+std::string subgraph_input_key(const std::string& name) { return '\0' + name; }
+
 class GraphInference {
  public:
-  GraphInference(const Graph& graph, const Facts* outer, bool names_sizes)
-      : outer_(outer), names_sizes_(names_sizes) {
+  /// With `given`, for the first inputs of a subgraph that lies in so many `loops`.
+  GraphInference(const Graph& graph, const Facts* outer, bool names_sizes,
+                 std::optional<std::span<const Fact>> given = std::nullopt, int loops = 0)
+      : outer_(outer), names_sizes_(names_sizes), loops_(loops) {
     for (const Initializer& initializer : graph.initializers) {
       result_.facts[initializer.name] = Fact::of(initializer.value);
     }
-    // The symbols of the graphs around this one are taken.
-    if (outer != nullptr && !graph.inputs.empty()) {
-      result_.symbol_names.resize(count_symbols(*outer));
+    if (given) {
+      for (size_t i = 0; i < given->size(); ++i) define_input(graph.inputs[i], (*given)[i]);
+    } else if (outer != nullptr) {
+      define_subgraph_inputs(graph);
+    } else {
+      for (const Declaration& input : graph.inputs)
+        result_.facts[input.name] = declared(input.type);
     }
-    for (const Declaration& input : graph.inputs) result_.facts[input.name] = declared(input.type);
     for (const Node& node : graph.nodes) visit(node);
     for (const Declaration& output : graph.outputs) fact_of(output.name);
   }
@@ -123,19 +122,46 @@ class GraphInference {
   }
 
   Fact declared(const ValueType& type) {
-    using Kind = ValueType::Kind;
-    if (type.kind == Kind::kSequence || type.kind == Kind::kOptional || type.kind == Kind::kMap) {
-      // Each item may have sizes of its own, so they get no symbols.
-      return Fact::container(value_type_of(type), {.type = value_type_of(type.content.at(0))});
-    }
-    if (type.kind != Kind::kTensor) return {};
-    if (!type.shape) return {.type = type.element};
+    // Each item of a container may have sizes of its own, so they get no symbols.
+    if (type.kind != ValueType::Kind::kTensor || !type.shape) return declared_types(type);
     Dims dims;
     for (const Dimension& dimension : *type.shape) {
       const bool is_fixed = dimension.size && *dimension.size >= 0;
       dims.push_back(is_fixed ? Dim(*dimension.size) : new_symbol(dimension.name));
     }
     return {.type = type.element, .dims = std::move(dims)};
+  }
+
+  /// Nothing holds a subgraph's inputs to their declared shapes, so those are never used.
+  Fact& define_input(const Declaration& input, const Fact& known) {
+    const bool is_typed = known.type != ElementType::kUndefined;
+    return result_.facts[input.name] = is_typed ? known : declared_types(input.type);
+  }
+
+  void define_subgraph_inputs(const Graph& graph) {
+    if (graph.inputs.empty()) return;
+    // The symbols of the graphs around this one are taken.
+    int64_t taken = 0;
+    for (const auto& [name, fact] : *outer_) taken = std::max(taken, count_symbols(fact));
+    result_.symbol_names.resize(taken);
+    for (const Declaration& input : graph.inputs) {
+      const auto known = outer_->find(subgraph_input_key(input.name));
+      name_sizes(define_input(input, known != outer_->end() ? known->second : Fact{}));
+    }
+  }
+
+  /// Subgraphs side by side may give their inputs the same names.
+  void record_subgraph_inputs(const Node& node, std::span<const Fact> facts) {
+    for_each_subgraph(node, [&](const Graph& graph) {
+      for (size_t i = 0; i < graph.inputs.size(); ++i) {
+        const Fact fact = i < facts.size() ? form_of(facts[i]) : Fact{};
+        const auto [entry, is_new] =
+            result_.facts.try_emplace(subgraph_input_key(graph.inputs[i].name), fact);
+        if (is_new) continue;
+        const bool is_alike = same_form(types_of(entry->second), types_of(fact));
+        entry->second = is_alike ? either(entry->second, fact, "the inputs have") : Fact{};
+      }
+    });
   }
 
   const Fact& fact_of(const std::string& name) {
@@ -159,11 +185,13 @@ class GraphInference {
     for (const std::string& name : captured_names(node)) fact_of(name);
 
     std::vector<Fact> outputs(node.outputs.size());
+    std::vector<Fact> body_inputs;
     try {
       outputs = infer_node(node, Inputs<Fact>(inputs));
-      if (node.is("If") && find_operator(node) != nullptr &&
-          inputs[0]->type != ElementType::kUndefined) {
-        infer_branches(node, *inputs[0], outputs);
+      if (is_control(node)) {
+        ControlFacts inside = infer_control(node, Inputs<Fact>(inputs), result_.facts, loops_);
+        outputs = std::move(inside.outputs);
+        body_inputs = std::move(inside.body_inputs);
       }
     } catch (const Error& error) {
       // The optimizer, which names sizes, leaves alone what cannot run.
@@ -172,41 +200,16 @@ class GraphInference {
         throw Error(unsupported ? error.kind() : ErrorKind::kInvalidGraph, error.what());
       }
     }
+    record_subgraph_inputs(node, body_inputs);
     for (size_t i = 0; i < outputs.size(); ++i) {
       if (names_sizes_) name_sizes(outputs[i]);
       if (node.has_output(i)) result_.facts[node.outputs[i]] = std::move(outputs[i]);
     }
   }
 
-  /// For an If that its rule has accepted.
-  void infer_branches(const Node& node, const Fact& condition, std::vector<Fact>& outputs) const {
-    if (condition.value) {
-      const bool taken = condition.value->values<bool>()[0];
-      outputs = branch_outputs(node, taken ? "then_branch" : "else_branch");
-      // The If's outputs are values of their own, made when it runs.
-      for (Fact& output : outputs) output = {.type = output.type, .dims = output.dims};
-      return;
-    }
-    const std::vector<Fact> then_facts = branch_outputs(node, "then_branch");
-    const std::vector<Fact> else_facts = branch_outputs(node, "else_branch");
-    try {
-      std::ranges::transform(then_facts, else_facts, outputs.begin(), either);
-    } catch (const Error& error) {
-      rethrow_in(node.label(), error);
-    }
-  }
-
-  std::vector<Fact> branch_outputs(const Node& node, std::string_view name) const {
-    const Graph& branch = *node.attributes.required<Subgraph>(name);
-    const Facts facts = infer_graph(branch, &result_.facts).facts;
-    std::vector<Fact> outputs;
-    outputs.reserve(branch.outputs.size());
-    for (const Declaration& output : branch.outputs) outputs.push_back(facts.at(output.name));
-    return outputs;
-  }
-
   const Facts* outer_;
   bool names_sizes_;
+  int loops_;
   GraphFacts result_;
 };
 
@@ -232,6 +235,15 @@ std::vector<Fact> infer_node(const Node& node, Inputs<Fact> inputs) {
 
 GraphFacts infer_graph(const Graph& graph, const Facts* outer) {
   return GraphInference(graph, outer, false).take();
+}
+
+std::vector<Fact> infer_subgraph(const Graph& graph, std::span<const Fact> inputs,
+                                 const Facts& outer, int loops) {
+  const Facts facts = GraphInference(graph, &outer, false, inputs, loops).take().facts;
+  std::vector<Fact> outputs;
+  outputs.reserve(graph.outputs.size());
+  for (const Declaration& output : graph.outputs) outputs.push_back(facts.at(output.name));
+  return outputs;
 }
 
 GraphFacts infer_graph_naming_sizes(const Graph& graph) {

@@ -5,7 +5,7 @@
 
 #include "core/checkpoint.h"
 #include "core/fail.h"
-#include "core/shape.h"
+#include "ops/control.h"
 #include "ops/evaluate.h"
 
 namespace pellucid {
@@ -27,10 +27,25 @@ std::vector<std::vector<std::string>> last_uses(const Graph& graph) {
   return uses;
 }
 
+/// What outlasts an iteration of a loop. A seeded generator, for one, goes on where it stopped.
+struct Prepared {
+  std::unordered_map<const Graph*, std::vector<std::vector<std::string>>> last_uses;
+  std::unordered_map<const Node*, Kernel> kernels;
+};
+
 /// The live values of one graph or fused body.
-class Scope {
+class Scope final : public SubgraphRunner {
  public:
-  explicit Scope(const Scope* outer = nullptr) : outer_(outer) {}
+  explicit Scope(Prepared& prepared, const Scope* outer = nullptr)
+      : prepared_(prepared), outer_(outer) {}
+
+  std::vector<Tensor> run(const Graph& graph, std::span<const Tensor> inputs) override {
+    Scope inner(prepared_, this);
+    for (size_t i = 0; i < inputs.size(); ++i) inner.define(graph.inputs[i].name, inputs[i]);
+    return inner.run(graph);
+  }
+
+  Tensor captured(const std::string& name) const override { return value(name); }
 
   void define(const std::string& name, Tensor value) { values_[name] = std::move(value); }
 
@@ -39,11 +54,14 @@ class Scope {
       values_.try_emplace(initializer.name, initializer.value);
     }
     for (const Declaration& input : graph.inputs) {
-      if (!values_.contains(input.name)) {
+      if (values_.contains(input.name)) continue;
+      if (input.type.kind != ValueType::Kind::kOptional) {
         fail(ErrorKind::kInvalidArgument, "input '{}' is missing", input.name);
       }
+      define(input.name, Tensor::optional({}));
     }
-    const std::vector<std::vector<std::string>> finished = last_uses(graph);
+    std::vector<std::vector<std::string>>& finished = prepared_.last_uses[&graph];
+    if (finished.empty()) finished = last_uses(graph);
     for (size_t i = 0; i < graph.nodes.size(); ++i) {
       Checkpoint().pass();
       run(graph.nodes[i]);
@@ -71,20 +89,26 @@ class Scope {
     }
   }
 
-  std::vector<Tensor> outputs_of(const Node& node) const {
+  std::vector<Tensor> outputs_of(const Node& node) {
     if (node.is_fused()) return run_body(node);
-    if (node.is("If")) return run_branch(node);
     std::vector<const Tensor*> inputs;
     inputs.reserve(node.inputs.size());
     for (const std::string& name : node.inputs) {
       inputs.push_back(name.empty() ? nullptr : &value(name));
     }
-    return evaluate_node(node, Inputs<Tensor>(inputs));
+    if (is_control(node)) return run_control(node, Inputs<Tensor>(inputs), *this);
+    Kernel& kernel = prepared_.kernels[&node];
+    // Prepared only once the rule has accepted the node.
+    return evaluate_node(node, Inputs<Tensor>(inputs),
+                         [&](Inputs<Tensor> arguments, std::span<Tensor> outputs) {
+                           if (!kernel) kernel = reference_kernel(node);
+                           kernel(arguments, outputs);
+                         });
   }
 
   std::vector<Tensor> run_body(const Node& node) const {
     // No outer scope: a body may read only what the fused node lists.
-    Scope body;
+    Scope body(prepared_);
     for (const std::string& name : node.inputs) body.define(name, value(name));
     for (const Node& part : node.body) body.run(part);
     std::vector<Tensor> outputs;
@@ -93,26 +117,7 @@ class Scope {
     return outputs;
   }
 
-  std::vector<Tensor> run_branch(const Node& node) const {
-    try {
-      if (!node.has_input(0)) fail(ErrorKind::kInvalidGraph, "the condition is missing");
-      const Tensor& condition = value(node.inputs[0]);
-      if (condition.type() != ElementType::kBool || condition.size() != 1) {
-        fail(ErrorKind::kRuntime, "the condition must be one bool, but is {}{}",
-             name_of(condition.type()), to_string(condition.shape()));
-      }
-      const Graph& branch = *node.attributes.required<Subgraph>(
-          condition.values<bool>()[0] ? "then_branch" : "else_branch");
-      if (branch.outputs.size() != node.outputs.size()) {
-        fail(ErrorKind::kInvalidGraph, "the branch has {} outputs, not {}", branch.outputs.size(),
-             node.outputs.size());
-      }
-      return Scope(this).run(branch);
-    } catch (const Error& error) {
-      rethrow_in(node.label(), error);
-    }
-  }
-
+  Prepared& prepared_;
   const Scope* outer_;
   std::unordered_map<std::string, Tensor> values_;
 };
@@ -122,7 +127,8 @@ class Scope {
 std::vector<Tensor> evaluate_graph(const Graph& graph, const std::map<std::string, Tensor>& feeds) {
   std::unordered_set<std::string_view> inputs;
   for (const Declaration& input : graph.inputs) inputs.insert(input.name);
-  Scope scope;
+  Prepared prepared;
+  Scope scope(prepared);
   for (const auto& [name, value] : feeds) {
     if (!inputs.contains(name)) fail(ErrorKind::kInvalidArgument, "there is no input '{}'", name);
     scope.define(name, value);

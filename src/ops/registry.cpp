@@ -58,6 +58,7 @@ constexpr std::array kFamilies{
     random_operators,
 
     // Containers.
+    sequence_operators, optional_operators,
 
     // Text.
     string_operators,

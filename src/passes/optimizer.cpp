@@ -18,6 +18,7 @@ constexpr std::array kPasses = {
     Pass{"remove_unused", kBasic, remove_unused},
     Pass{"fold_constants", kBasic, fold_constants},
     Pass{"fold_shapes", kBasic, fold_shapes},
+    Pass{"dissolve_sequences", kBasic, dissolve_sequences},
     Pass{"remove_no_ops", kBasic, remove_no_ops},
     Pass{"remove_duplicates", kBasic, remove_duplicates},
     Pass{"collapse_chains", kBasic, collapse_chains},

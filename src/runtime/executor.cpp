@@ -1,12 +1,15 @@
 #include "runtime/executor.h"
 
 #include <algorithm>
-#include <deque>
 #include <numeric>
+#include <utility>
 
 #include "core/checkpoint.h"
 #include "core/fail.h"
+#include "graph/subgraphs.h"
+#include "ops/control.h"
 #include "ops/evaluate.h"
+#include "ops/registry.h"
 #include "runtime/observed_run.h"
 #include "runtime/plan_memory.h"
 #include "runtime/step_descriptions.h"
@@ -26,14 +29,58 @@ void append_to_key(const Tensor* tensor, PlanCache::Key& key) {
 
 }  // namespace
 
+/// Runs the subgraphs of the node after a plan.
+class Executor::Subgraphs final : public SubgraphRunner {
+ public:
+  Subgraphs(const Executor& outer, const CachedPlan& cached, std::span<const Tensor> results,
+            Workspace& workspace, Watch watch)
+      : outer_(outer), cached_(cached), results_(results), workspace_(workspace), watch_(watch) {
+    ++watch_.depth;
+  }
+
+  std::vector<Tensor> run(const Graph& graph, std::span<const Tensor> inputs) override {
+    const Pause& pause = cached_.pause();
+    const Pause::Entrance& entrance =
+        *std::ranges::find(pause.subgraphs, &graph, &Pause::Entrance::graph);
+    Executor& inner = *entrance.executor;
+    const WorkspacePool::Loan loan(inner.workspaces_);
+    Workspace& workspace = *loan;
+    std::vector<const Tensor*>& arguments = workspace.next_arguments;
+    arguments.assign(graph.inputs.size(), nullptr);
+    for (size_t i = 0; i < inputs.size(); ++i) arguments[i] = &inputs[i];
+    for (const Pause::Source& source : entrance.captures) arguments.push_back(source.in(results_));
+
+    std::vector<Tensor> outputs = inner.run_plans(arguments, inner.all_outputs_,
+                                                  {&entrance, cached_.id()}, workspace, watch_);
+    // A branch's outputs are the node's.
+    if (pause.node->is("If")) {
+      std::ranges::copy(workspace.is_original, std::back_inserter(workspace_.is_original));
+    }
+    return outputs;
+  }
+
+  Tensor captured(const std::string& name) const override {
+    return *outer_.source_of(name, cached_.plan()).in(results_);
+  }
+
+ private:
+  const Executor& outer_;
+  const CachedPlan& cached_;
+  std::span<const Tensor> results_;
+  Workspace& workspace_;
+  Watch watch_;
+};
+
 Executor::Executor(const Graph& graph, const Backend& backend, const ProgramOptions& options,
                    WeightCache& weights, std::vector<std::string> captures, const Constants& outer)
     : graph_(graph),
       backend_(backend),
       options_(options),
       captures_(std::move(captures)),
+      all_outputs_(graph.outputs.size()),
       planner_(graph, {backend, options, constants_, weights, kernels_}),
       plans_(kCachedShapes * (graph.nodes.size() + 1)) {
+  std::iota(all_outputs_.begin(), all_outputs_.end(), 0);
   for (const Initializer& initializer : graph.initializers) {
     constants_[initializer.name] = initializer.value;
   }
@@ -61,26 +108,31 @@ Executor::Executor(const Graph& graph, const Backend& backend, const ProgramOpti
 
 std::vector<Tensor> Executor::run(std::span<const Tensor* const> arguments,
                                   std::span<const int> outputs, Watch watch) {
-  const Tick start = watch.record != nullptr ? now() : 0;
   const WorkspacePool::Loan loan(workspaces_);
-  Workspace& workspace = *loan;
+  return run_plans(arguments, outputs, {}, *loan, watch);
+}
 
+std::vector<Tensor> Executor::run_plans(std::span<const Tensor* const> arguments,
+                                        std::span<const int> outputs, Entry entry,
+                                        Workspace& workspace, Watch watch) {
+  const Tick start = watch.record != nullptr ? now() : 0;
+  workspace.is_original.clear();
   std::shared_ptr<const CachedPlan> cached;
   std::vector<Tensor> results;
-  std::vector<const Tensor*> carried;
   for (;;) {
-    cached = plan_for(cached.get(), arguments, outputs, workspace.key, watch.record);
+    cached = plan_for(cached.get(), entry, arguments, outputs, workspace.key, watch.record);
     const Plan& plan = cached->plan();
     run_steps(*cached, {workspace.bind(plan, arguments), options_.threads}, watch);
-    results = workspace.take_results(plan, arguments, plan.resume.has_value());
+    results = workspace.take_results(plan, arguments);
     if (!plan.resume) break;
 
-    for (Tensor& output : run_awaited(*plan.resume, results, watch)) {
-      results.push_back(std::move(output));
-    }
-    carried.clear();
-    for (const Tensor& tensor : results) carried.push_back(&tensor);
-    arguments = carried;
+    run_awaited(*cached, results, workspace, watch);
+    workspace.next_arguments.clear();
+    for (const Tensor& tensor : results) workspace.next_arguments.push_back(&tensor);
+    arguments = workspace.next_arguments;
+  }
+  for (size_t i = 0; entry.entrance == nullptr && i < results.size(); ++i) {
+    if (!workspace.is_original[i]) results[i] = separate_copy(results[i]);
   }
   if (watch.record != nullptr) watch.record->spans.push_back({nullptr, start, now(), watch.depth});
   return results;
@@ -90,17 +142,22 @@ PlanDescription Executor::describe(std::span<const Tensor* const> arguments,
                                    std::span<const int> outputs) {
   PlanCache::Key key;
   const std::shared_ptr<const CachedPlan> cached =
-      plan_for(nullptr, arguments, outputs, key, nullptr);
+      plan_for(nullptr, {}, arguments, outputs, key, nullptr);
   const Plan& plan = cached->plan();
   return {describe_placed_steps(plan, backend_.provider()), plan.arena_bytes,
           plan.resume ? &graph_.nodes[plan.resume->node - 1] : nullptr};
 }
 
-std::shared_ptr<const CachedPlan> Executor::plan_for(const CachedPlan* previous,
+std::shared_ptr<const CachedPlan> Executor::plan_for(const CachedPlan* previous, Entry entry,
                                                      std::span<const Tensor* const> arguments,
                                                      std::span<const int> outputs,
                                                      PlanCache::Key& key, RunRecord* record) {
-  key.assign({previous != nullptr ? previous->id() : 0, std::ssize(outputs)});
+  // The plan around a subgraph stands for the values that it has worked out.
+  const bool is_tied = entry.entrance != nullptr && !entry.entrance->known.empty();
+  key.assign({previous != nullptr ? previous->id()
+              : is_tied           ? -entry.plan_id
+                                  : 0,
+              std::ssize(outputs)});
   key.insert(key.end(), outputs.begin(), outputs.end());
   for (const Tensor* argument : arguments) append_to_key(argument, key);
   if (auto cached = plans_.find(key)) return cached;
@@ -109,18 +166,21 @@ std::shared_ptr<const CachedPlan> Executor::plan_for(const CachedPlan* previous,
   const std::lock_guard lock(planning_);
   if (auto cached = plans_.find(key)) return cached;
   const Tick start = now();
-  Plan plan = previous != nullptr ? planner_.plan(previous->plan().resume.value(), arguments)
-                                  : planner_.plan(first_start(arguments, outputs), arguments);
+  Plan plan = previous != nullptr
+                  ? planner_.plan(previous->plan().resume.value(), arguments)
+                  : planner_.plan(first_start(entry, arguments, outputs), arguments);
+  Pause pause = plan.resume ? pause_of(plan) : Pause();
   if (record != nullptr) {
     record->planning += now() - start - plan.packing_time;
     record->packing += plan.packing_time;
   }
-  return plans_.insert(key, std::move(plan));
+  return plans_.insert(key, std::move(plan), std::move(pause));
 }
 
-PlanStart Executor::first_start(std::span<const Tensor* const> arguments,
+PlanStart Executor::first_start(Entry entry, std::span<const Tensor* const> arguments,
                                 std::span<const int> outputs) const {
   PlanStart start = planner_.start(outputs);
+  if (entry.entrance != nullptr) start.known = entry.entrance->known;
   start.arguments.assign(argument_names_.begin(), argument_names_.end());
   for (size_t i = 0; i < arguments.size(); ++i) {
     if (arguments[i] != nullptr) continue;
@@ -128,6 +188,38 @@ PlanStart Executor::first_start(std::span<const Tensor* const> arguments,
     if (fallback != defaults_.end()) start.known.emplace_back(*fallback);
   }
   return start;
+}
+
+Pause Executor::pause_of(const Plan& plan) const {
+  const Node& node = graph_.nodes[plan.resume.value().node - 1];
+  const Operator* op = find_operator(node);
+  Pause pause{&node, is_control(node), op != nullptr && op->has_kernel() && !op->makes_outputs};
+  for (const std::string& name : node.inputs) pause.inputs.push_back(source_of(name, plan));
+  if (!pause.is_control) return pause;
+  for_each_subgraph(node, [&](const Graph& graph) {
+    const auto inner = subgraphs_.find(&graph);
+    if (inner == subgraphs_.end()) return;
+    Pause::Entrance entrance{&graph, inner->second.get()};
+    for (const std::string& name :
+         std::span(inner->second->argument_names_).subspan(graph.inputs.size())) {
+      Pause::Source& source = entrance.captures.emplace_back(source_of(name, plan));
+      if (source.result < 0) entrance.known.emplace_back(name, std::exchange(source.known, {}));
+    }
+    pause.subgraphs.push_back(std::move(entrance));
+  });
+  return pause;
+}
+
+Pause::Source Executor::source_of(std::string_view name, const Plan& plan) const {
+  if (name.empty()) return {};
+  // The planner sorts them by name.
+  const auto result = std::ranges::lower_bound(plan.results, name, {}, &Result::name);
+  if (result != plan.results.end() && result->name == name) {
+    return {static_cast<int>(result - plan.results.begin())};
+  }
+  const auto planned = plan.values.find(name);
+  return {.known = planned != plan.values.end() ? planned->second.fact.value.value()
+                                                : constants_.at(name)};
 }
 
 void Executor::run_steps(const CachedPlan& cached, const Frame& frame, Watch watch) const {
@@ -158,81 +250,63 @@ void Executor::run_steps(const CachedPlan& cached, const Frame& frame, Watch wat
   }
 }
 
-std::vector<Tensor> Executor::run_awaited(const PlanStart& resume, std::span<const Tensor> carried,
-                                          Watch watch) {
+void Executor::run_awaited(const CachedPlan& cached, std::vector<Tensor>& results,
+                           Workspace& workspace, Watch watch) {
   const Tick start = watch.record != nullptr ? now() : 0;
-  const Node& node = graph_.nodes[resume.node - 1];
-  Scope scope;
-  for (size_t i = 0; i < carried.size(); ++i) scope[resume.arguments[i]] = &carried[i];
-  for (const auto& [name, tensor] : resume.known) scope[name] = &tensor;
+  Checkpoint().pass();
+  const Pause& pause = cached.pause();
+  const Node& node = *pause.node;
+  std::vector<const Tensor*>& inputs = workspace.inputs;
+  inputs.clear();
+  for (const Pause::Source& source : pause.inputs) inputs.push_back(source.in(results));
 
-  std::vector<Tensor> outputs = run_node(node, scope, watch);
+  std::vector<Tensor> outputs;
+  if (pause.is_control) {
+    Subgraphs subgraphs(*this, cached, results, workspace, watch);
+    outputs = run_control(node, Inputs<Tensor>(inputs), subgraphs);
+  } else {
+    outputs = run_kernels(node, Inputs<Tensor>(inputs));
+  }
   if (watch.record != nullptr) {
     const Tick end = now();
     StepTable steps(1);
-    steps[0] = describe_awaited(node, look_up(node.inputs, scope), outputs, backend_.provider());
-    steps[0].memory = awaited_memory(resume, carried, outputs);
+    steps[0] = describe_awaited(node, inputs, outputs, backend_.provider());
+    steps[0].memory = awaited_memory(cached.plan().resume.value(), results, outputs);
     const StepTable& table =
         *watch.record->tables.emplace_back(std::make_shared<const StepTable>(std::move(steps)));
     watch.record->spans.push_back({table.data(), start, end, watch.depth});
   }
-  if (watch.observer != nullptr) {
-    (*watch.observer)(observe_awaited(node, look_up(node.inputs, scope), outputs));
+  if (watch.observer != nullptr) (*watch.observer)(observe_awaited(node, inputs, outputs));
+
+  for (Tensor& output : outputs) {
+    if (workspace.is_original.size() == results.size()) {
+      workspace.is_original.push_back(pause.allocates_outputs &&
+                                      !kObjectTypes.contains(output.type()));
+    }
+    results.push_back(std::move(output));
   }
-  return outputs;
 }
 
-std::vector<Tensor> Executor::run_node(const Node& node, Scope& scope, Watch watch) {
-  Checkpoint().pass();
-  if (node.is("If")) return run_if(node, scope, watch);
-  if (!node.is_fused()) {
-    return evaluate_node(node, Inputs<Tensor>(look_up(node.inputs, scope)), kernels_.of(node));
-  }
+std::vector<Tensor> Executor::run_kernels(const Node& node, Inputs<Tensor> inputs) {
+  if (!node.is_fused()) return evaluate_node(node, inputs, kernels_.of(node));
 
-  std::deque<Tensor> inner_values;
+  std::unordered_map<std::string_view, Tensor> values;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (node.has_input(i)) values[node.inputs[i]] = inputs[i];
+  }
   for (const Node& inner : node.body) {
-    std::vector<Tensor> outputs = run_node(inner, scope, watch);
-    for (size_t i = 0; i < outputs.size(); ++i) {
-      scope[inner.outputs[i]] = &inner_values.emplace_back(std::move(outputs[i]));
+    Checkpoint().pass();
+    std::vector<const Tensor*> read(inner.inputs.size());
+    for (size_t i = 0; i < read.size(); ++i) {
+      if (inner.has_input(i)) read[i] = &values.at(inner.inputs[i]);
     }
+    std::vector<Tensor> written = run_kernels(inner, Inputs<Tensor>(read));
+    for (size_t i = 0; i < written.size(); ++i) values[inner.outputs[i]] = std::move(written[i]);
   }
   std::vector<Tensor> outputs;
-  for (const Tensor* output : look_up(node.outputs, scope)) outputs.push_back(*output);
+  outputs.reserve(node.outputs.size());
+  for (const std::string& name : node.outputs) outputs.push_back(values.at(name));
   return outputs;
-}
-
-std::vector<Tensor> Executor::run_if(const Node& node, const Scope& scope, Watch watch) {
-  try {
-    const Tensor& condition = *look_up(node.inputs, scope).front();
-    if (condition.size() != 1) {
-      fail(ErrorKind::kRuntime, "the condition has {} elements instead of one", condition.size());
-    }
-    const char* taken = condition.values<bool>().front() ? "then_branch" : "else_branch";
-    Executor& branch = *subgraphs_.at(node.attributes.required<Subgraph>(taken).get());
-    if (branch.graph_.outputs.size() != node.outputs.size() || !branch.graph_.inputs.empty()) {
-      fail(ErrorKind::kInvalidGraph, "{} must have no inputs and {} outputs", taken,
-           node.outputs.size());
-    }
-    std::vector<int> outputs(node.outputs.size());
-    std::iota(outputs.begin(), outputs.end(), 0);
-    ++watch.depth;
-    return branch.run(look_up(branch.argument_names_, scope), outputs, watch);
-  } catch (const Error& error) {
-    rethrow_in(node.label(), error);
-  }
-}
-
-std::vector<const Tensor*> Executor::look_up(std::span<const std::string> names,
-                                             const Scope& scope) const {
-  std::vector<const Tensor*> tensors;
-  tensors.reserve(names.size());
-  for (const std::string& name : names) {
-    const auto found = scope.find(name);
-    tensors.push_back(name.empty()           ? nullptr
-                      : found != scope.end() ? found->second
-                                             : &constants_.at(name));
-  }
-  return tensors;
 }
 
 }  // namespace pellucid

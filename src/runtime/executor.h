@@ -40,28 +40,40 @@ class Executor {
   PlanDescription describe(std::span<const Tensor* const> arguments, std::span<const int> outputs);
 
  private:
-  /// The tensors in reach of a node that runs between two plans.
-  using Scope = std::unordered_map<std::string_view, const Tensor*>;
+  class Subgraphs;
 
+  /// How a subgraph is entered.
+  struct Entry {
+    const Pause::Entrance* entrance = nullptr;
+    /// Of the plan around it.
+    int64_t plan_id = 0;
+  };
+
+  /// Without an entrance, the results share memory with nothing.
+  std::vector<Tensor> run_plans(std::span<const Tensor* const> arguments,
+                                std::span<const int> outputs, Entry entry, Workspace& workspace,
+                                Watch watch);
   /// `previous` is the plan that paused, or null at the top of the graph.
-  std::shared_ptr<const CachedPlan> plan_for(const CachedPlan* previous,
+  std::shared_ptr<const CachedPlan> plan_for(const CachedPlan* previous, Entry entry,
                                              std::span<const Tensor* const> arguments,
                                              std::span<const int> outputs, PlanCache::Key& key,
                                              RunRecord* record);
-  PlanStart first_start(std::span<const Tensor* const> arguments,
+  PlanStart first_start(Entry entry, std::span<const Tensor* const> arguments,
                         std::span<const int> outputs) const;
+  Pause pause_of(const Plan& plan) const;
+  Pause::Source source_of(std::string_view name, const Plan& plan) const;
   void run_steps(const CachedPlan& cached, const Frame& frame, Watch watch) const;
-  std::vector<Tensor> run_awaited(const PlanStart& resume, std::span<const Tensor> carried,
-                                  Watch watch);
-  std::vector<Tensor> run_node(const Node& node, Scope& scope, Watch watch);
-  std::vector<Tensor> run_if(const Node& node, const Scope& scope, Watch watch);
-  std::vector<const Tensor*> look_up(std::span<const std::string> names, const Scope& scope) const;
+  /// Runs the node after the plan, and adds its outputs to the plan's `results`.
+  void run_awaited(const CachedPlan& cached, std::vector<Tensor>& results, Workspace& workspace,
+                   Watch watch);
+  std::vector<Tensor> run_kernels(const Node& node, Inputs<Tensor> inputs);
 
   const Graph& graph_;
   const Backend& backend_;
   const ProgramOptions& options_;
   std::vector<std::string> captures_;
   std::vector<std::string> argument_names_;
+  std::vector<int> all_outputs_;
   Constants constants_;
   /// Initializers that a run may override.
   Constants defaults_;

@@ -10,6 +10,10 @@ namespace {
 
 /// A plain loop, because the back end's copy is among the things being watched.
 Tensor gather(const Operand& operand, const Frame& frame) {
+  // Strings and containers are only ever read as they were given.
+  if (kObjectTypes.contains(operand.type)) {
+    return Tensor::view(operand.type, operand.shape, frame.at<void>(operand.address)).clone();
+  }
   Tensor tensor(operand.type, operand.shape);
   if (tensor.size() == 0) return tensor;
   if (operand.is_row_major()) {
@@ -75,12 +79,13 @@ void run_observed(const Plan& plan, const Frame& frame, const StepObserver& obse
 
 ObservedStep observe_awaited(const Node& node, std::span<const Tensor* const> inputs,
                              std::span<const Tensor> outputs) {
+  // Nothing writes to a value between two plans, so it needs no copy.
   ObservedStep observed{&node, awaited_kernel(node)};
   for (size_t i = 0; i < inputs.size(); ++i) {
-    if (node.has_input(i)) observed.inputs.push_back({node.inputs[i], inputs[i]->clone()});
+    if (node.has_input(i)) observed.inputs.push_back({node.inputs[i], *inputs[i]});
   }
   for (size_t i = 0; i < outputs.size(); ++i) {
-    if (node.has_output(i)) observed.outputs.push_back({node.outputs[i], outputs[i].clone()});
+    if (node.has_output(i)) observed.outputs.push_back({node.outputs[i], outputs[i]});
   }
   return observed;
 }

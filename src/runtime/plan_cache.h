@@ -9,15 +9,19 @@
 #include <vector>
 
 #include "profile/run_record.h"
+#include "runtime/pause.h"
 #include "runtime/plan.h"
 
 namespace pellucid {
 
 class CachedPlan {
  public:
-  CachedPlan(Plan plan, int64_t id) : plan_(std::move(plan)), id_(id) {}
+  CachedPlan(Plan plan, Pause pause, int64_t id)
+      : plan_(std::move(plan)), pause_(std::move(pause)), id_(id) {}
 
   const Plan& plan() const { return plan_; }
+  /// For a plan that has a `resume`.
+  const Pause& pause() const { return pause_; }
   /// Unique within the cache. The plans that follow a pause have it in their keys.
   int64_t id() const { return id_; }
   /// Made when a profiled run first needs it. See describe_steps().
@@ -26,6 +30,7 @@ class CachedPlan {
 
  private:
   Plan plan_;
+  Pause pause_;
   int64_t id_;
   mutable std::once_flag described_;
   mutable std::shared_ptr<const StepTable> table_;
@@ -40,7 +45,7 @@ class PlanCache {
   explicit PlanCache(size_t capacity) : capacity_(capacity) {}
 
   std::shared_ptr<const CachedPlan> find(const Key& key);
-  std::shared_ptr<const CachedPlan> insert(const Key& key, Plan plan);
+  std::shared_ptr<const CachedPlan> insert(const Key& key, Plan plan, Pause pause = {});
 
  private:
   using Entries = std::list<std::pair<Key, std::shared_ptr<const CachedPlan>>>;

@@ -10,7 +10,12 @@
 namespace pellucid {
 namespace {
 
-size_t bytes_of(const Tensor& tensor) { return byte_size_of(tensor.type(), tensor.size()); }
+size_t bytes_of(const Tensor& tensor) {
+  if (!kContainers.contains(tensor.type())) return tensor.byte_size();
+  size_t bytes = 0;
+  for (const Tensor& item : tensor.items()) bytes += bytes_of(item);
+  return bytes;
+}
 
 /// Elements that a broadcast repeats count once.
 size_t distinct_bytes(const PlannedValue& value) {

@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "ops/control.h"
 #include "profile/run_record.h"
 #include "runtime/plan.h"
 #include "runtime/plan_description.h"
@@ -33,7 +34,7 @@ std::vector<DescribedStep> describe_placed_steps(const Plan& plan, std::string_v
 
 /// The name of what runs a node between two plans.
 inline std::string_view awaited_kernel(const Node& node) {
-  return node.is("If") ? "subgraph" : "reference";
+  return is_control(node) ? "subgraph" : "reference";
 }
 
 }  // namespace pellucid

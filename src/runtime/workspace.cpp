@@ -35,25 +35,63 @@ std::byte* const* Workspace::bind(const Plan& plan, std::span<const Tensor* cons
 }
 
 std::vector<Tensor> Workspace::take_results(const Plan& plan,
-                                            std::span<const Tensor* const> arguments,
-                                            bool may_share) {
+                                            std::span<const Tensor* const> arguments) {
+  was_original_.swap(is_original);
+  is_original.clear();
   std::vector<Tensor> tensors;
-  tensors.reserve(plan.results.size());
+  tensors.reserve(plan.resume ? plan.resume->arguments.size() : plan.results.size());
   for (const Result& result : plan.results) {
     const Operand& operand = result.operand;
     const Buffer& buffer = plan.buffers[operand.address.buffer];
-    std::shared_ptr<void> owner = heap_[operand.address.buffer];
-    if (may_share && buffer.home != Buffer::Home::kHeap) {
-      const bool is_argument = buffer.home == Buffer::Home::kArgument;
-      owner = std::make_shared<Tensor>(is_argument ? *arguments[buffer.position] : buffer.constant);
+    const auto view = [&] {
+      return Tensor::view(operand.type, operand.shape,
+                          Frame{addresses_.data()}.at<void>(operand.address),
+                          heap_[operand.address.buffer]);
+    };
+    if (buffer.home == Buffer::Home::kHeap) {
+      tensors.push_back(view());
+      is_original.push_back(result.exclusive);
+      continue;
     }
-    Tensor tensor =
-        Tensor::view(operand.type, operand.shape,
-                     Frame{addresses_.data()}.at<void>(operand.address), std::move(owner));
-    tensors.push_back(may_share || result.exclusive ? std::move(tensor) : tensor.clone());
+    const bool is_argument = buffer.home == Buffer::Home::kArgument;
+    const Tensor& source = is_argument ? *arguments[buffer.position] : buffer.constant;
+    if (source.type() != operand.type || source.size() != operand.size()) {
+      // A view would have to hold on to its source, and a loop could chain such views without end.
+      tensors.push_back(view().clone());
+      is_original.push_back(true);
+      continue;
+    }
+    tensors.push_back(source.reshaped(operand.shape));
+    const bool inherits =
+        is_argument && buffer.position < was_original_.size() && was_original_[buffer.position];
+    if (inherits) was_original_[buffer.position] = false;
+    is_original.push_back(inherits);
   }
   for (const Result& result : plan.results) heap_[result.operand.address.buffer].reset();
   return tensors;
+}
+
+Tensor separate_copy(const Tensor& value) {
+  if (value.type() != ElementType::kSequence) return value.clone();
+  std::vector<Tensor> copies;
+  copies.reserve(value.items().size());
+  // A classifier gives a map for each row, all with the same keys. One copy of those will do.
+  const Tensor* last_keys = nullptr;
+  Tensor keys_copy;
+  for (const Tensor& item : value.items()) {
+    if (item.type() != ElementType::kMap) {
+      copies.push_back(item.clone());
+      continue;
+    }
+    const Tensor& keys = item.items()[0];
+    if (last_keys == nullptr || keys.data() != last_keys->data() ||
+        keys.shape() != last_keys->shape()) {
+      last_keys = &keys;
+      keys_copy = keys.clone();
+    }
+    copies.push_back(Tensor::map(keys_copy, item.items()[1].clone()));
+  }
+  return Tensor::sequence(std::move(copies));
 }
 
 WorkspacePool::Loan::Loan(WorkspacePool& pool) : pool_(pool) {
