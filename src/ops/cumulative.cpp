@@ -31,17 +31,24 @@ void run_cumulative(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> o
     using Total = std::conditional_t<std::is_floating_point_v<T>, double, T>;
     const T* from = x.values<T>().data();
     T* to = outputs[0].values<T>().data();
+    const auto advance = [&](Total& total, int64_t i) {
+      const Total before = total;
+      total = kCombine(total, static_cast<Total>(from[i]));
+      to[i] = static_cast<T>(exclusive ? before : total);
+    };
+    const int64_t stride = reverse ? -around.inner : around.inner;
     std::vector<Total> totals(around.inner);
     for (int64_t block = 0; block < around.outer; ++block) {
+      const int64_t first = (block * around.size + (reverse ? around.size - 1 : 0)) * around.inner;
+      if (around.inner == 1) {
+        // A single total stays in a register.
+        Total total{kIdentity};
+        for (int64_t step = 0; step < around.size; ++step) advance(total, first + step * stride);
+        continue;
+      }
       std::ranges::fill(totals, Total{kIdentity});
       for (int64_t step = 0; step < around.size; ++step) {
-        int64_t i =
-            (block * around.size + (reverse ? around.size - 1 - step : step)) * around.inner;
-        for (Total& total : totals) {
-          const Total before = total;
-          total = kCombine(total, static_cast<Total>(from[i]));
-          to[i++] = static_cast<T>(exclusive ? before : total);
-        }
+        for (int64_t i = 0; i < around.inner; ++i) advance(totals[i], first + step * stride + i);
       }
     }
   });

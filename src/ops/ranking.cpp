@@ -57,6 +57,30 @@ std::vector<uint64_t> order_keys(const Tensor& tensor) {
 
 std::span<const SmallestKeys::Entry> SmallestKeys::of(const uint64_t* line, int64_t length,
                                                       int64_t stride) {
+  constexpr int64_t kMostInserted = 16;
+  if (count_ <= kMostInserted) {
+    find_by_insertion(line, length, stride);
+  } else {
+    find_by_halving(line, length, stride);
+  }
+  return candidates_;
+}
+
+void SmallestKeys::find_by_insertion(const uint64_t* line, int64_t length, int64_t stride) {
+  candidates_.resize(count_);
+  const auto insert = [&](int64_t i, int64_t place) {
+    const uint64_t key = line[i * stride];
+    for (; place > 0 && key < candidates_[place - 1].key; --place)
+      candidates_[place] = candidates_[place - 1];
+    candidates_[place] = {key, i};
+  };
+  for (int64_t i = 0; i < count_; ++i) insert(i, i);
+  for (int64_t i = count_; i < length; ++i) {
+    if (line[i * stride] < candidates_.back().key) insert(i, count_ - 1);
+  }
+}
+
+void SmallestKeys::find_by_halving(const uint64_t* line, int64_t length, int64_t stride) {
   const auto before = [](const Entry& a, const Entry& b) {
     return a.key != b.key ? a.key < b.key : a.position < b.position;
   };
@@ -68,7 +92,7 @@ std::span<const SmallestKeys::Entry> SmallestKeys::of(const uint64_t* line, int6
   };
   // Whenever the candidates have doubled, the worse half goes, and the bound that admits more
   // drops.
-  const int64_t capacity = 2 * count_ + 8;
+  const int64_t capacity = 2 * count_;
   candidates_.clear();
   int64_t i = 0;
   for (; i < std::min(length, capacity); ++i) candidates_.push_back({line[i * stride], i});
@@ -80,7 +104,6 @@ std::span<const SmallestKeys::Entry> SmallestKeys::of(const uint64_t* line, int6
   }
   if (std::ssize(candidates_) > count_) keep_smallest();
   std::sort(candidates_.begin(), candidates_.end(), before);
-  return candidates_;
 }
 
 DistinctRows distinct_rows(std::span<const uint64_t> keys, int64_t rows, bool sorted) {

@@ -30,6 +30,9 @@ class SmallestKeys {
   std::span<const Entry> of(const uint64_t* line, int64_t length, int64_t stride);
 
  private:
+  void find_by_insertion(const uint64_t* line, int64_t length, int64_t stride);
+  void find_by_halving(const uint64_t* line, int64_t length, int64_t stride);
+
   int64_t count_;
   std::vector<Entry> candidates_;
 };

@@ -24,12 +24,22 @@ def one_node(operator, inputs, results=1, opset=22, **attributes):
 
 
 def gives(expected, operator, *inputs, **attributes):
-    check(*one_node(operator, inputs, len(as_tuple(expected)), **attributes), as_tuple(expected))
+    """Checks with the inputs' shapes declared, then with only their ranks, then with neither."""
+    model, feeds = one_node(operator, inputs, len(as_tuple(expected)), **attributes)
+    check(model, feeds, as_tuple(expected))
+    types = [value.type.tensor_type for value in model.graph.input]
+    for dim in (dim for declared in types for dim in declared.shape.dim):
+        dim.Clear()
+    check(model, feeds, as_tuple(expected))
+    for declared in types:
+        declared.ClearField("shape")
+    check(model, feeds, as_tuple(expected))
 
 
 def matches_onnxruntime(operator, *inputs, **attributes):
     model, feeds = one_node(operator, inputs, **attributes)
-    check(model, feeds, run_onnxruntime(model, feeds))
+    attributes.pop("results", None)
+    gives(tuple(run_onnxruntime(model, feeds)), operator, *inputs, **attributes)
 
 
 def refuses(message, operator, inputs, attributes):

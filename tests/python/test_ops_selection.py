@@ -70,7 +70,7 @@ def test_top_k_breaks_ties_by_position(axis, largest):
     noise = (normal(3, 200, 40) * 3).round()
     for x in (noise, np.sort(noise, axis), -np.sort(noise, axis)):
         order = np.argsort(-x if largest else x, axis, kind="stable")
-        for k in {0, 1, 2, x.shape[axis] // 3, x.shape[axis]}:
+        for k in {0, 1, 2, min(17, x.shape[axis]), x.shape[axis] // 3, x.shape[axis]}:
             top = order.take(range(k), axis)
             gives(
                 (np.take_along_axis(x, top, axis), top),
