@@ -9,6 +9,7 @@
 #include "cpu/instruction_sets.h"
 #include "cpu/lowering.h"
 #include "cpu/masks.h"
+#include "cpu/media_lowerings.h"
 #include "cpu/networks.h"
 #include "cpu/reduction.h"
 #include "cpu/standardization.h"
@@ -34,6 +35,8 @@ constexpr auto kLowerings = std::to_array<Lowering>({
     {fused::kConvChain, lower_conv_chain},
     {"DepthToSpace", lower_block_moving},
     {"Einsum", lower_einsum},
+    {"ConvTranspose", lower_conv_transpose},
+    {fused::kConvTranspose, lower_conv_transpose},
     {fused::kGatedConv, lower_gated_conv},
     {fused::kMatMul, lower_matmul},
     {"Gemm", lower_matmul},
@@ -57,6 +60,7 @@ constexpr auto kLowerings = std::to_array<Lowering>({
     {"ReduceSum", lower_reduction},
     {"ReduceSumSquare", lower_reduction},
     {fused::kRmsNorm, lower_layer_norm},
+    {"STFT", lower_stft},
     {"Softmax", lower_softmax},
     {"SpaceToDepth", lower_block_moving},
 });

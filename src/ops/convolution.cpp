@@ -15,27 +15,11 @@
 namespace pellucid {
 namespace {
 
-/// The spatial sizes of the weights, which the attribute kernel_shape may repeat.
-Dims kernel_dims(const Node& node, const Dims& weights) {
-  Dims kernel(weights.begin() + 2, weights.end());
-  const Shape stated = node.attributes.integers("kernel_shape");
-  if (stated.empty()) return kernel;
-  if (stated.size() != kernel.size()) {
-    fail(ErrorKind::kInvalidGraph, "'kernel_shape' is {}, but the weights have shape {}",
-         to_string(stated), to_string(weights));
-  }
-  for (size_t i = 0; i < kernel.size(); ++i) {
-    kernel[i] = merge_dims(stated[i], kernel[i], "kernel_shape and the size of the weights");
-  }
-  return kernel;
-}
-
 void infer_conv(const Node& node, Inputs<Fact> inputs, std::span<Fact> outputs) {
   require_same_type(inputs);
   require_least_rank(inputs[0], 3, "the input");
   require_least_rank(inputs[1], 3, "the weights");
-  const int64_t groups = node.attributes.integer("group", 1);
-  if (groups < 1) fail(ErrorKind::kInvalidGraph, "'group' must be positive, but is {}", groups);
+  const int64_t groups = group_count(node);
   outputs[0] = {.type = inputs[0].type};
   if (!inputs[0].dims && !inputs[1].dims) return;
 

@@ -19,12 +19,13 @@ inline constexpr std::string_view kSilu = "Silu";
 /// x clip(x / 6 + 1 / 2, 0, 1)
 inline constexpr std::string_view kHardSwish = "HardSwish";
 
-// A product and its epilogue. body[0] is the Conv, or the MatMul or Gemm. Each later node is the
-// only reader of the one before: up to two Adds (a bias, a residual), then up to one activation,
-// which is Relu, Clip, LeakyRelu, PRelu, Sigmoid, Tanh, HardSigmoid, HardSwish, Gelu or one of the
-// above. Whether the shapes suit a kernel is for the back end to see when it plans.
+// A product and its epilogue. body[0] is the Conv, ConvTranspose, MatMul or Gemm. Each later node
+// is the only reader of the one before: up to two Adds (a bias, a residual), then up to one
+// activation, which is Relu, Clip, LeakyRelu, PRelu, Sigmoid, Tanh, HardSigmoid, HardSwish, Gelu or
+// one of the above. Whether the shapes suit a kernel is for the back end to see when it plans.
 
 inline constexpr std::string_view kConv = "FusedConv";
+inline constexpr std::string_view kConvTranspose = "FusedConvTranspose";
 inline constexpr std::string_view kMatMul = "FusedMatMul";
 
 /// A depthwise Conv, with the dense Conv before it, the 1 x 1 Conv after it, or both. Each is alone

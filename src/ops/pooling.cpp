@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <utility>
 
+#include "core/fail.h"
 #include "core/shape.h"
 #include "ops/arithmetic.h"
 #include "ops/families.h"
@@ -53,10 +55,6 @@ Patch patch_at(std::span<const WindowAxis> window, std::span<const int64_t> outp
     patch.padded_count *= static_cast<double>(taps_before(axis.input + axis.pad_end));
   }
   return patch;
-}
-
-std::span<const int64_t> spatial_shape(const Tensor& tensor) {
-  return std::span(tensor.shape()).subspan(2);
 }
 
 /// Sets each output to `pool(values, first, patch, place)`, where its channel begins at
@@ -157,7 +155,64 @@ void run_global_pool(const Node& /*node*/, Inputs<Tensor> inputs, std::span<Tens
   store_doubles(std::move(results), outputs[0]);
 }
 
+/// The Lp norm of the values that are added to it.
+class Norm {
+ public:
+  explicit Norm(const Node& node)
+      : p_(node.opset < 2 ? node.attributes.real("p", 2)
+                          : static_cast<double>(node.attributes.integer("p", 2))) {
+    if (!(p_ > 0)) fail(ErrorKind::kInvalidGraph, "'p' must be positive, but is {}", p_);
+  }
+
+  void add(double value) { sum_ += p_ == 2 ? value * value : std::pow(std::abs(value), p_); }
+  double value() const { return p_ == 2 ? std::sqrt(sum_) : std::pow(sum_, 1 / p_); }
+
+ private:
+  double p_;
+  double sum_ = 0;
+};
+
+template <ShapeRule kRule>
+void infer_lp_pool(const Node& node, Inputs<Fact> inputs, std::span<Fact> outputs) {
+  [[maybe_unused]] const Norm checked(node);
+  kRule(node, inputs, outputs);
+}
+
+void run_lp_pool(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
+  const Norm empty(node);
+  pool_windows(node, inputs[0], outputs[0],
+               [&](std::span<const double> values, int64_t first, const Patch& patch, int64_t) {
+                 Norm norm = empty;
+                 for (const int64_t source : patch.sources) norm.add(values[first + source]);
+                 return norm.value();
+               });
+}
+
+void run_global_lp_pool(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
+  const int64_t plane = element_count(spatial_shape(inputs[0]));
+  const std::vector<double> values = to_doubles(inputs[0]);
+  std::vector<double> results(outputs[0].size());
+  const Norm empty(node);
+  const double* next = values.data();
+  for (double& result : results) {
+    Norm norm = empty;
+    for (int64_t i = 0; i < plane; ++i) norm.add(*next++);
+    result = norm.value();
+  }
+  store_doubles(std::move(results), outputs[0]);
+}
+
 constexpr std::array kOperators = {
+    Operator{.name = "LpPool",
+             .types = kReals,
+             .infer = infer_lp_pool<infer_pool>,
+             .reference = run_lp_pool,
+             .flops = pool_flops},
+    Operator{.name = "GlobalLpPool",
+             .types = kReals,
+             .infer = infer_lp_pool<infer_global_pool>,
+             .reference = run_global_lp_pool,
+             .flops = per_input_element},
     Operator{.name = "MaxPool",
              .outputs = {1, 2},
              .types = kReals | Types<int8_t, uint8_t>(),

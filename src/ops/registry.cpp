@@ -48,6 +48,7 @@ constexpr std::array kFamilies{
     block_moving_operators,
 
     // Images and signals.
+    conv_transpose_operators, signal_operators,
 
     // Networks.
     recurrent_operators,

@@ -94,6 +94,41 @@ bool keeps_size(const Node& node, const WindowAxis& axis) {
          (pads_to_same(auto_pad_of(node)) || axis.pad_begin + axis.pad_end == extent_of(axis) - 1);
 }
 
+/// The spatial part of output_shape, to which some exporters add the batch and the channels.
+Shape stated_output(const Node& node, size_t rank) {
+  Shape sizes = node.attributes.integers("output_shape");
+  if (sizes.size() == rank + 2) sizes.erase(sizes.begin(), sizes.begin() + 2);
+  if (!sizes.empty()) require_list("output_shape", sizes, rank, 0);
+  return sizes;
+}
+
+/// The size of the result along axis `index` of `rank`. If that is a number, completes `axis`.
+Dim fit_transposed(const Node& node, size_t index, size_t rank, Dim input, WindowAxis& axis) {
+  const AutoPad mode = auto_pad_of(node);
+  const Shape stated = stated_output(node, rank);
+  const int64_t extra = list_of(node, "output_padding", rank, 0)[index];
+  const Dim whole = (input - 1) * axis.stride + (extent_of(axis) + extra);
+  Dim size = input.same_as(0) ? input : whole - (axis.pad_begin + axis.pad_end);
+  if (pads_to_same(mode)) size = input * axis.stride;
+  if (!stated.empty()) size = stated[index];
+  if (!input.is_number()) return size;
+
+  if (size.number() < 0) {
+    fail(ErrorKind::kRuntime, "pads {} and {} crop more than all of an output of size {}",
+         axis.pad_begin, axis.pad_end, whole.number());
+  }
+  const int64_t total = whole.number() - size.number();
+  if (pads_to_same(mode) || !stated.empty()) {
+    // A result that is larger than the windows reach grows at its end.
+    const int64_t cropped = std::max<int64_t>(total, 0);
+    axis.pad_begin = mode == AutoPad::kSameUpper ? cropped / 2 : cropped - cropped / 2;
+  }
+  axis.pad_end = total - extra - axis.pad_begin;
+  axis.input = size.number();
+  axis.output = input.number();
+  return size;
+}
+
 }  // namespace
 
 std::vector<WindowAxis> window_of(const Node& node, std::span<const int64_t> input,
@@ -116,6 +151,64 @@ Dims window_output_dims(const Node& node, std::span<const Dim> input,
     }
   }
   return output;
+}
+
+std::vector<WindowAxis> transposed_window_of(const Node& node, std::span<const int64_t> input,
+                                             std::span<const int64_t> kernel) {
+  std::vector<WindowAxis> axes = read_axes(node, input.size(), kernel);
+  for (size_t i = 0; i < axes.size(); ++i) fit_transposed(node, i, axes.size(), input[i], axes[i]);
+  return axes;
+}
+
+Dims transposed_output_dims(const Node& node, std::span<const Dim> input,
+                            std::span<const int64_t> kernel) {
+  std::vector<WindowAxis> axes = read_axes(node, input.size(), kernel);
+  Dims output(axes.size());
+  for (size_t i = 0; i < axes.size(); ++i) {
+    output[i] = fit_transposed(node, i, axes.size(), input[i], axes[i]);
+  }
+  return output;
+}
+
+Dims kernel_dims(const Node& node, const Dims& weights) {
+  Dims kernel(weights.begin() + 2, weights.end());
+  const Shape stated = node.attributes.integers("kernel_shape");
+  if (stated.empty()) return kernel;
+  if (stated.size() != kernel.size()) {
+    fail(ErrorKind::kInvalidGraph, "'kernel_shape' is {}, but the weights have shape {}",
+         to_string(stated), to_string(weights));
+  }
+  for (size_t i = 0; i < kernel.size(); ++i) {
+    kernel[i] = merge_dims(stated[i], kernel[i], "kernel_shape and the size of the weights");
+  }
+  return kernel;
+}
+
+int64_t group_count(const Node& node, std::string_view name) {
+  const int64_t count = node.attributes.integer(name, 1);
+  if (count < 1) fail(ErrorKind::kInvalidGraph, "'{}' must be positive, but is {}", name, count);
+  return count;
+}
+
+std::vector<int64_t> places_under(std::span<const WindowAxis> window, int64_t output) {
+  std::vector<int64_t> places = {0};
+  int64_t stride = 1;
+  for (size_t i = window.size(); i-- > 0;) {
+    const WindowAxis& axis = window[i];
+    const int64_t inner = std::ssize(places);
+    places.resize(inner * axis.kernel);
+    // Backward, since the first tap overwrites the places along the inner axes.
+    for (int64_t tap = axis.kernel; tap-- > 0;) {
+      const int64_t at = output % axis.output * axis.stride - axis.pad_begin + tap * axis.dilation;
+      for (int64_t j = 0; j < inner; ++j) {
+        const bool inside = at >= 0 && at < axis.input && places[j] != kInPadding;
+        places[tap * inner + j] = inside ? places[j] + at * stride : kInPadding;
+      }
+    }
+    output /= axis.output;
+    stride *= axis.input;
+  }
+  return places;
 }
 
 }  // namespace pellucid

@@ -30,4 +30,30 @@ std::vector<WindowAxis> window_of(const Node& node, std::span<const int64_t> inp
 Dims window_output_dims(const Node& node, std::span<const Dim> input,
                         std::span<const int64_t> kernel);
 
+/// The same two for an operator that runs a window backward, as ConvTranspose does, with
+/// output_padding and output_shape. The window is that of the convolution which it transposes: its
+/// `input` is the size of the result, and its `pad_end` may be negative.
+std::vector<WindowAxis> transposed_window_of(const Node& node, std::span<const int64_t> input,
+                                             std::span<const int64_t> kernel);
+Dims transposed_output_dims(const Node& node, std::span<const Dim> input,
+                            std::span<const int64_t> kernel);
+
+/// The spatial sizes of a convolution's weights, which the attribute kernel_shape may repeat.
+Dims kernel_dims(const Node& node, const Dims& weights);
+
+/// The attribute `name`, which counts groups of channels.
+int64_t group_count(const Node& node, std::string_view name = "group");
+
+/// What a tap reads where it is not inside the input.
+inline constexpr int64_t kInPadding = -1;
+
+/// For each tap of the window at place `output` of an output channel, in row-major order: its place
+/// in an input channel, or kInPadding.
+std::vector<int64_t> places_under(std::span<const WindowAxis> window, int64_t output);
+
+/// The sizes after the batch and the channels.
+inline std::span<const int64_t> spatial_shape(const Tensor& tensor) {
+  return std::span(tensor.shape()).subspan(2);
+}
+
 }  // namespace pellucid

@@ -27,10 +27,12 @@ struct Channels {
   int rank = 0;
   int axis_from_end = 1;
   int weights_axis = 0;
+  /// The weights are this many blocks, each for its own run of the channels.
+  int64_t blocks = 1;
 };
 
 bool has_weights(const Node& node) {
-  return node.is("Conv") || node.is("MatMul") ||
+  return node.is("Conv") || node.is("ConvTranspose") || node.is("MatMul") ||
          (node.is("Gemm") && node.opset >= kNumpyBroadcastingSince) ||
          (node.is("BatchNormalization") && is_plain_batch_norm(node));
 }
@@ -43,6 +45,10 @@ std::optional<Channels> channels_of(const GraphEditor& graph, const Node& node) 
   if (node.is("Conv") || node.is("BatchNormalization")) {
     if (rank < 2) return std::nullopt;
     return Channels{shape[0], rank, rank - 1, 0};
+  }
+  if (node.is("ConvTranspose")) {
+    const int64_t groups = node.attributes.integer("group", 1);
+    return Channels{shape[1] * groups, rank, rank - 1, 1, groups};
   }
   if (shape.size() != 2) return std::nullopt;
   const int axis = node.is("Gemm") && node.attributes.flag("transB") ? 0 : 1;
@@ -131,16 +137,20 @@ bool keeps_range(T weight, T scaled) {
          (std::isfinite(scaled) && std::fpclassify(scaled) == std::fpclassify(weight));
 }
 
-/// `tensor` with each slice along `axis` scaled. Nothing unless each weight keeps its range.
-std::optional<Tensor> scale_along(const Tensor& tensor, int axis, const Numbers& scale) {
+/// The weights with each channel scaled. Nothing unless each weight keeps its range.
+std::optional<Tensor> scale_weights(const Tensor& tensor, const Channels& channels,
+                                    const Numbers& scale) {
+  const int axis = channels.weights_axis;
+  const int64_t count = tensor.shape()[axis];
+  const int64_t block_size = tensor.size() / channels.blocks;
   Tensor result(tensor.type(), tensor.shape());
   const int64_t run = element_count(std::span(tensor.shape()).subspan(axis + 1));
   bool in_range = true;
   visit_type(kFloats, tensor.type(), [&]<typename T>(T) {
     const T* from = tensor.values<T>().data();
     T* to = result.values<T>().data();
-    for (const T* end = from + tensor.size(); from != end;) {
-      for (const double factor : scale) {
+    for (int64_t done = 0; done < tensor.size(); done += count * run) {
+      for (const double factor : std::span(scale).subspan(done / block_size * count, count)) {
         for (int64_t i = 0; i < run; ++i) {
           *to = static_cast<T>(*from * factor);
           in_range &= keeps_range(*from++, *to++);
@@ -233,7 +243,7 @@ bool fold(GraphEditor& graph, const Node& node, MapReader read) {
   for (int64_t c = 0; c < channels->count; ++c) map.shift[c] += (*bias)[c] * map.scale[c];
   std::optional<Tensor> new_bias = bias_of(map.shift, type);
   std::optional<Tensor> new_weights =
-      scales ? scale_along(*weights, channels->weights_axis, map.scale) : Tensor();
+      scales ? scale_weights(*weights, *channels, map.scale) : Tensor();
   if (!new_weights || !new_bias)
     return graph.decline(node, "the folded weights would not be finite, or would underflow");
 

@@ -29,7 +29,9 @@ void explain_shared_result(GraphEditor& graph, const Node& node) {
 }
 
 bool fuse_epilogue(GraphEditor& graph, const Node& product) {
-  if (!product.is("Conv") && !product.is("MatMul") && !product.is("Gemm")) return false;
+  if (!product.is("Conv") && !product.is("ConvTranspose") && !product.is("MatMul") &&
+      !product.is("Gemm"))
+    return false;
   if (!graph.is_checked(product) || !gives_float32(graph, product)) return false;
 
   std::vector<const Node*> nodes = {&product};
@@ -43,7 +45,9 @@ bool fuse_epilogue(GraphEditor& graph, const Node& product) {
     nodes.push_back(next);
   }
   if (nodes.size() == 1) return false;
-  const std::string_view kind = product.is("Conv") ? fused::kConv : fused::kMatMul;
+  const std::string_view kind = product.is("Conv")            ? fused::kConv
+                                : product.is("ConvTranspose") ? fused::kConvTranspose
+                                                              : fused::kMatMul;
   fuse(graph, {kind, std::move(nodes), &product, product.inputs[0]});
   return true;
 }

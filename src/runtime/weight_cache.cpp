@@ -17,8 +17,8 @@ namespace {
 constexpr size_t kLeastDroppedBytes = size_t{64} << 10;
 
 /// Planning reads the large inputs of these only to pack or to embed them.
-constexpr auto kProducts =
-    std::to_array<std::string_view>({"Conv", "GRU", "Gemm", "LSTM", "MatMul", "RNN"});
+constexpr auto kProducts = std::to_array<std::string_view>(
+    {"Conv", "ConvTranspose", "GRU", "Gemm", "LSTM", "MatMul", "RNN"});
 
 /// Goes by names alone, so a name that several subgraphs use counts for all of them.
 struct Readers {
