@@ -21,9 +21,10 @@ ModelComparison compare(const Arguments& arguments) {
   const ModelRequest& request = arguments.request;
   if (!arguments.other) return compare_with_optimized(request.path, request.options);
   if (request.options.optimization != SessionOptions().optimization ||
-      !request.options.disabled_passes.empty()) {
+      !request.options.disabled_passes.empty() || request.options.nchwc_block != 0) {
     fail(ErrorKind::kInvalidArgument,
-         "two models are compared as they are: --level and --disable-pass apply to a single one");
+         "two models are compared as they are: --level, --disable-pass and --nchwc-block apply to "
+         "a single one");
   }
   Model first = read_onnx_file(request.path);
   return compare_models(std::move(first), read_onnx_file(*arguments.other));
@@ -61,6 +62,7 @@ Command diff_command() {
                [arguments](const std::string& path) { arguments->html = path; }},
               level_option(arguments->request.options),
               disable_pass_option(arguments->request.options),
+              nchwc_block_option(arguments->request.options),
           },
       .execute = [arguments](Palette palette) { return diff(*arguments, palette); },
   };

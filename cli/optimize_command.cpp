@@ -26,6 +26,7 @@ Command optimize_command() {
               {"-o,--output", "OUT", "The file to write, which may be MODEL", set_output},
               level_option(arguments->request.options),
               disable_pass_option(arguments->request.options),
+              nchwc_block_option(arguments->request.options),
               {"--flush-subnormal-weights", "", "Set subnormal weights to zero, after optimizing",
                [arguments](const std::string&) {
                  arguments->subnormals = SubnormalWeights::kFlush;

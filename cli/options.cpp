@@ -1,6 +1,7 @@
 #include "options.h"
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <utility>
 
@@ -46,6 +47,13 @@ Option disable_pass_option(SessionOptions& target) {
           [&target](const std::string& name) { target.disabled_passes.push_back(name); }, true};
 }
 
+Option nchwc_block_option(SessionOptions& target) {
+  static constexpr std::array<std::string_view, 2> kSizes = {"8", "16"};
+  return choice_option("--nchwc-block", kSizes,
+                       "The block size of a model saved by ONNX Runtime, if the file does not tell",
+                       [&target](size_t choice) { target.nchwc_block = choice == 0 ? 8 : 16; });
+}
+
 Option ModelArguments::model_option() {
   return {"MODEL", "", "The ONNX file", [this](const std::string& path) { request.path = path; }};
 }
@@ -67,6 +75,7 @@ std::vector<Option> ModelArguments::options(std::vector<Option> own) {
                        request.options.threads),
           level_option(request.options),
           disable_pass_option(request.options),
+          nchwc_block_option(request.options),
           {"--flush-subnormals", "", "Treat subnormal floats as zero while running",
            [this](const std::string&) { request.options.flush_subnormals = true; }},
           json_option(),

@@ -19,9 +19,10 @@ Option count_option(std::string name, std::string help, int most, int& target);
 Option choice_option(std::string name, std::span<const std::string_view> choices, std::string help,
                      std::function<void(size_t)> set);
 
-/// `--level` and `--disable-pass`.
+/// `--level`, `--disable-pass` and `--nchwc-block`.
 Option level_option(SessionOptions& target);
 Option disable_pass_option(SessionOptions& target);
+Option nchwc_block_option(SessionOptions& target);
 
 /// The arguments of every command that runs a model.
 struct ModelArguments {

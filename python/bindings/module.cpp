@@ -27,6 +27,7 @@
 #include "formats/onnx_reader.h"
 #include "graph/fix_dimensions.h"
 #include "graph/outline_functions.h"
+#include "ops/operator_list.h"
 #include "ops/registry.h"
 #include "profile/profiler.h"
 #include "session/engine.h"
@@ -172,7 +173,7 @@ nb::tuple optimize_from_bytes(const nb::bytes& content, const SessionOptions& op
   return to_tuple([&] {
     const EngineCall call;
     Model model = read_onnx(bytes, options.external_data_folder);
-    flatten(model);
+    flatten(model, options);
     return optimize_model(model, options);
   }());
 }
@@ -191,6 +192,21 @@ nb::dict flops_by_operator(const nb::bytes& path, nb::handle mapping) {
   return result;
 }
 
+nb::object full_name(const Operator& op) {
+  return to_text(fmt::format("{}{}{}", op.domain, op.domain.empty() ? "" : ".", op.name));
+}
+
+/// For each operator: its family, its name and its first opset.
+nb::list operator_families() {
+  nb::list rows;
+  for (const auto& [heading, operators] : all_families()) {
+    for (const Operator& op : operators()) {
+      rows.append(nb::make_tuple(to_text(heading), full_name(op), op.since));
+    }
+  }
+  return rows;
+}
+
 void bind_options(nb::module_& module) {
   nb::enum_<OptimizationLevel>(module, "OptimizationLevel")
       .value("NONE", OptimizationLevel::kNone)
@@ -203,16 +219,17 @@ void bind_options(nb::module_& module) {
           [](SessionOptions* self, OptimizationLevel optimization,
              std::vector<std::string> disabled, const nb::bytes& saved, int threads, bool profiling,
              const nb::bytes& prefix, const nb::bytes& folder, bool flush, DimensionSizes by_name,
-             DimensionSizes by_denotation) {
+             DimensionSizes by_denotation, int nchwc_block) {
             std::construct_at(
                 self, SessionOptions{optimization, std::move(disabled), to_path(saved), threads,
                                      profiling, to_path(prefix), to_path(folder), flush,
-                                     std::move(by_name), std::move(by_denotation)});
+                                     std::move(by_name), std::move(by_denotation), nchwc_block});
           },
           nb::arg("optimization"), nb::arg("disabled_passes"), nb::arg("optimized_model_path"),
           nb::arg("threads"), nb::arg("enable_profiling"), nb::arg("profile_file_prefix"),
           nb::arg("external_data_folder"), nb::arg("flush_subnormals"),
-          nb::arg("dimensions_by_name"), nb::arg("dimensions_by_denotation"));
+          nb::arg("dimensions_by_name"), nb::arg("dimensions_by_denotation"),
+          nb::arg("nchwc_block"));
   nb::class_<StopFlag>(module, "StopFlag")
       .def(nb::init<>())
       .def_prop_rw(
@@ -247,12 +264,10 @@ void bind_functions(nb::module_& module) {
   module.def("instruction_set", [] { return to_text(cpu_instruction_set()); });
   module.def("operator_names", [] {
     nb::list names;
-    for (const Operator& op : all_operators()) {
-      names.append(to_text(op.domain.empty() ? std::string(op.name)
-                                             : fmt::format("{}.{}", op.domain, op.name)));
-    }
+    for (const Operator& op : all_operators()) names.append(full_name(op));
     return names;
   });
+  module.def("operator_families", &operator_families);
   module.def("pass_names", &pass_names);
   module.def("optimize_file", &optimize_from_file);
   module.def("optimize_bytes", &optimize_from_bytes);

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from pellucid import _native
 from pellucid._models import Model, hand_over
-from pellucid._options import GraphOptimizationLevel, SessionOptions
+from pellucid._options import NCHWC_BLOCK, GraphOptimizationLevel, SessionOptions
 
 
 class NearMiss(NamedTuple):
@@ -44,8 +44,12 @@ def optimize_model(
     *,
     level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL,
     disabled_passes: Iterable[str] = (),
+    nchwc_block: int | None = None,
 ) -> OptimizationReport:
-    """Optimizes a model, also one that Pellucid cannot run, and saves it if given a path."""
+    """Optimizes a model, also one that Pellucid cannot run, and saves it if given a path.
+
+    `nchwc_block`, 8 or 16, is for a file saved by onnxruntime that does not reveal its block size.
+    """
     if output_path is not None and not os.fspath(output_path):
         raise ValueError("output_path is empty")
     options = SessionOptions(
@@ -53,6 +57,8 @@ def optimize_model(
         disabled_passes=disabled_passes,
         optimized_model_filepath=output_path or "",
     )
+    if nchwc_block is not None:
+        options.add_session_config_entry(NCHWC_BLOCK, str(nchwc_block))
     before, after, passes, data_path = hand_over(
         model, options._to_native(), _native.optimize_file, _native.optimize_bytes
     )

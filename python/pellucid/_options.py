@@ -12,6 +12,7 @@ from pellucid import _native
 
 _EXTERNAL_DATA_FOLDER = "session.model_external_initializers_file_folder_path"
 _FLUSH_SUBNORMALS = "session.set_denormal_as_zero"
+NCHWC_BLOCK = "pellucid.nchwc_block"
 
 
 class _Choice(enum.IntEnum):
@@ -111,7 +112,7 @@ class SessionOptions:
     _dimensions_by_denotation: dict[str, int] = field(default_factory=dict, init=False, repr=False)
 
     def add_session_config_entry(self, key: str, value: str) -> None:
-        """Accepts any key. Those for external data and for subnormals have an effect."""
+        """Accepts any key. Those for external data, subnormals and NCHWc blocks have an effect."""
         _put_entry(self._entries, key, value)
 
     def get_session_config_entry(self, key: str) -> str:
@@ -142,6 +143,9 @@ class SessionOptions:
         flush = self._entries.get(_FLUSH_SUBNORMALS, "0")
         if flush not in ("0", "1"):
             raise ValueError(f'{_FLUSH_SUBNORMALS} is "0" or "1", not {flush!r}')
+        block = self._entries.get(NCHWC_BLOCK)
+        if block not in (None, "8", "16"):
+            raise ValueError(f'{NCHWC_BLOCK} is "8" or "16", not {block!r}')
         return _native.Options(
             optimization=_NATIVE_LEVELS[GraphOptimizationLevel(self.graph_optimization_level)],
             disabled_passes=_names(self.disabled_passes, "disabled_passes"),
@@ -153,6 +157,7 @@ class SessionOptions:
             flush_subnormals=flush == "1",
             dimensions_by_name=self._dimensions_by_name,
             dimensions_by_denotation=self._dimensions_by_denotation,
+            nchwc_block=int(block or 0),
         )
 
 

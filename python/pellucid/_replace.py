@@ -40,6 +40,15 @@ def _list_as_installed() -> None:
     sys.meta_path.append(Finder())
 
 
+class _BackendFinder:
+    """Gives `onnxruntime.backend` on demand, since it imports the onnx package."""
+
+    def find_spec(self, name: str, *_: object) -> importlib.machinery.ModuleSpec | None:
+        if name != f"{_NAME}.backend":
+            return None
+        return importlib.util.spec_from_file_location(name, _SHIM / "_backend.py")
+
+
 def _make_package() -> ModuleType:
     """A module of its own, since it has another version and none of Pellucid's other submodules."""
     import pellucid
@@ -78,4 +87,5 @@ def replace_onnxruntime() -> None:
             sys.modules[_NAME + name.removeprefix("pellucid")] = module
     if str(_SHIM) not in sys.path:
         sys.path.insert(1, str(_SHIM))  # Scripts take the first entry for their own folder.
+    sys.meta_path.insert(0, _BackendFinder())
     _list_as_installed()

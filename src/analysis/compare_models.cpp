@@ -216,7 +216,7 @@ ModelComparison compare_with_optimized(const std::string& path, const SessionOpt
   Model source = read_onnx_file(path);
   Model optimized = source;
   try {
-    flatten(optimized);
+    flatten(optimized, options);
     optimize_model(optimized, options);
   } catch (const Error& error) {
     rethrow_in(path, error);

@@ -12,69 +12,58 @@
 #include "core/fail.h"
 #include "ops/families.h"
 #include "ops/ml_map.h"
+#include "ops/operator_list.h"
 
 namespace pellucid {
 namespace {
 
 constexpr std::array kFamilies{
-    unary_operators,
-    activation_operators,
-    binary_operators,
-    logic_operators,
-    reduction_operators,
-    matmul_operators,
-    convolution_operators,
-    pooling_operators,
-    normalization_operators,
-    generator_operators,
-    cast_operators,
-    reshaping_operators,
-    rearranging_operators,
-    slicing_operators,
-    padding_operators,
-    indexing_operators,
-    resize_operators,
-    control_operators,
-
-    // Mathematics.
-    bitwise_operators,
-    cumulative_operators,
-    einsum_operators,
-    linear_algebra_operators,
-    loss_operators,
-    channel_normalization_operators,
-    selection_operators,
-    scatter_operators,
-    block_moving_operators,
-
-    // Images and signals.
-    conv_transpose_operators, signal_operators,
-
-    // Networks.
-    recurrent_operators,
-
-    // Quantization.
-
-    // Random numbers.
-    random_operators,
-
-    // Containers.
-    sequence_operators, optional_operators,
-
-    // Text.
-    string_operators,
-    text_operators,
-
-    // Classical machine learning.
-    ml_linear_operators,
-    ml_tree_operators,
-    ml_feature_operators,
-    ml_map_operators,
+    Family{"Functions", unary_operators},
+    Family{"Activations", activation_operators},
+    Family{"Arithmetic", binary_operators},
+    Family{"Arithmetic", cumulative_operators},
+    Family{"Logic", logic_operators},
+    Family{"Logic", bitwise_operators},
+    Family{"Reductions", reduction_operators},
+    Family{"Products", matmul_operators},
+    Family{"Products", einsum_operators},
+    Family{"Products", linear_algebra_operators},
+    Family{"Convolution", convolution_operators},
+    Family{"Convolution", conv_transpose_operators},
+    Family{"Pooling", pooling_operators},
+    Family{"Normalization", normalization_operators},
+    Family{"Normalization", channel_normalization_operators},
+    Family{"Recurrent", recurrent_operators},
+    Family{"Losses", loss_operators},
+    Family{"Generators", generator_operators},
+    Family{"Random numbers", random_operators},
+    Family{"Copies and casts", cast_operators},
+    Family{"Reshaping", reshaping_operators},
+    Family{"Moving data", rearranging_operators},
+    Family{"Moving data", slicing_operators},
+    Family{"Moving data", padding_operators},
+    Family{"Moving data", block_moving_operators},
+    Family{"Indexing", indexing_operators},
+    Family{"Indexing", scatter_operators},
+    Family{"Indexing", selection_operators},
+    Family{"Images", resize_operators},
+    Family{"Signals", signal_operators},
+    Family{"Control flow", control_operators},
+    Family{"Sequences and optionals", sequence_operators},
+    Family{"Sequences and optionals", optional_operators},
+    Family{"Text", string_operators},
+    Family{"Text", text_operators},
+    Family{"Classical machine learning", ml_linear_operators},
+    Family{"Classical machine learning", ml_tree_operators},
+    Family{"Classical machine learning", ml_feature_operators},
+    Family{"Classical machine learning", ml_map_operators},
 };
 
 std::vector<Operator> gather_families() {
   std::vector<Operator> operators;
-  for (const auto family : kFamilies) std::ranges::copy(family(), std::back_inserter(operators));
+  for (const Family& family : kFamilies) {
+    std::ranges::copy(family.operators(), std::back_inserter(operators));
+  }
   std::ranges::sort(operators, {}, &Operator::name);
   return operators;
 }
@@ -112,6 +101,17 @@ std::string describe_unsupported(const ValueType& type) {
   }
 }
 
+/// Why a standard operator is left out on purpose; empty for any other.
+std::string_view reason_to_refuse(const Node& node) {
+  if (node.domain == "ai.onnx.training" || node.domain == "ai.onnx.preview.training") {
+    return "training is out of scope";
+  }
+  if (node.domain.starts_with("ai.onnx.preview")) {
+    return "the operators of a preview domain may still change";
+  }
+  return node.is("ImageDecoder") ? "Pellucid has no codecs, so decode images before the run" : "";
+}
+
 /// Collects everything in a graph that cannot run.
 class Obstacles {
  public:
@@ -136,6 +136,7 @@ class Obstacles {
                           count == 1 ? "" : "s");
     }
     if (!list.empty()) add("unsupported operators: " + list);
+    for (const std::string_view reason : reasons_) add(std::string(reason));
     for (const std::string& value : values_) add(value);
     return text;
   }
@@ -158,6 +159,9 @@ class Obstacles {
     }
     if (const Operator* op = find_by_name(node); op == nullptr) {
       ++operators_[node.domain.empty() ? node.op_type : node.domain + "." + node.op_type];
+      if (const std::string_view reason = reason_to_refuse(node); !reason.empty()) {
+        reasons_.insert(reason);
+      }
     } else if (node.opset < op->since) {
       ++operators_[fmt::format("{} before opset {}", node.op_type, op->since)];
     }
@@ -172,10 +176,13 @@ class Obstacles {
 
   std::map<std::string, int> opsets_;
   std::map<std::string, int> operators_;
+  std::set<std::string_view> reasons_;
   std::set<std::string> values_;
 };
 
 }  // namespace
+
+std::span<const Family> all_families() { return kFamilies; }
 
 std::span<const Operator> all_operators() {
   static const std::vector<Operator> kOperators = gather_families();

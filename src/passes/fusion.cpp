@@ -6,8 +6,11 @@
 namespace pellucid {
 
 void absorb(Origin& origin, const Node& node) {
-  const std::vector<std::string>& names = node.origin.source_nodes;
-  origin.source_nodes.insert(origin.source_nodes.end(), names.begin(), names.end());
+  std::vector<std::string>& names = origin.source_nodes;
+  for (const std::string& name : node.origin.source_nodes) {
+    // Several nodes in a row can be the translation of one.
+    if (names.empty() || names.back() != name) names.push_back(name);
+  }
 }
 
 bool gives_float32(const GraphEditor& graph, const Node& node) {

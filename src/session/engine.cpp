@@ -58,7 +58,7 @@ struct Engine::State {
     end_stage("read");
     backend = make_cpu_backend();
     in_model([&] {
-      flatten(model);
+      flatten(model, options);
       fix_dimensions(model.graph, options.dimensions_by_name, options.dimensions_by_denotation);
       require_supported(model.graph);
       source = model;

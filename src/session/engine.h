@@ -49,7 +49,7 @@ class Engine {
   /// The graph that runs: the model's, optimized.
   const Graph& graph() const;
   const Program& program() const;
-  /// The model with its functions inlined and the options' dimensions fixed, otherwise untouched.
+  /// The model after flatten() and with the options' dimensions fixed, otherwise untouched.
   const Model& source_model() const;
   const Graph& source_graph() const;
   /// source_model() and graph() keep the weights in memory a second time, beside their packed

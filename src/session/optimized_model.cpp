@@ -5,6 +5,7 @@
 
 #include "core/fail.h"
 #include "core/float_mode.h"
+#include "dialects/translate.h"
 #include "formats/onnx_reader.h"
 #include "formats/onnx_writer.h"
 #include "graph/inline_functions.h"
@@ -46,9 +47,10 @@ std::string save(Model model, const SessionOptions& options) {
 
 }  // namespace
 
-void flatten(Model& model) {
+void flatten(Model& model, const SessionOptions& options) {
   model.graph = inline_functions(model);
   model.functions.clear();
+  translate_dialects(model, options.nchwc_block);
 }
 
 Optimization optimize_model(Model& model, const SessionOptions& options,
@@ -71,7 +73,7 @@ Optimization optimize_file(const std::string& path, const SessionOptions& option
                            SubnormalWeights subnormals) {
   Model model = read_onnx_file(path);
   try {
-    flatten(model);
+    flatten(model, options);
     return optimize_model(model, options, subnormals);
   } catch (const Error& error) {
     rethrow_in(path, error);

@@ -29,8 +29,9 @@ struct Optimization {
   std::optional<int64_t> flushed_weights;
 };
 
-/// Puts the nodes of the model's functions in the place of their calls, and drops the functions.
-void flatten(Model& model);
+/// Puts the nodes of the model's functions in the place of their calls, drops the functions, and
+/// translates ONNX Runtime's own operators into standard ones.
+void flatten(Model& model, const SessionOptions& options);
 
 enum class SubnormalWeights { kKeep, kFlush };
 

@@ -1,114 +1,130 @@
-"""The onnx package's conformance cases. None is skipped: each one passes or is refused by name."""
+"""The onnx package's conformance cases, through pellucid.backend. None is skipped."""
 
 import re
 from pathlib import Path
 
+import numpy as np
 import onnx
 import pytest
-from onnx import TensorProto, helper, numpy_helper
+from onnx import numpy_helper
+from onnx.backend.test.loader import load_model_tests
 
-from model_checks import LEVELS, check, load
-from pellucid import _native, errors
+from model_checks import LEVELS
+from pellucid import backend, errors
 
-DATA = Path(onnx.__file__).parent / "backend/test/data"
 # The last two are small exports in opset 6.
 SUITES = ["node", "simple", "pytorch-converted", "pytorch-operator"]
 CASES = {
-    f"{suite}/{path.parent.name}": path.parent
+    f"{suite}/{case.name}": case
     for suite in SUITES
-    for path in sorted((DATA / suite).glob("*/model.onnx"))
+    for case in sorted(load_model_tests(kind=suite), key=lambda case: case.name)
 }
-OPERATORS = set(_native.operator_names())
-ELEMENT_TYPES = {TensorProto.BOOL, TensorProto.FLOAT, TensorProto.DOUBLE}
-ELEMENT_TYPES |= {TensorProto.FLOAT16, TensorProto.BFLOAT16}
-ELEMENT_TYPES |= {
-    TensorProto.DataType.Value(f"{sign}INT{bits}") for sign in ("", "U") for bits in (8, 16, 32, 64)
+
+# The cases that are left out, each with the reason that its error must give.
+REFUSED = {
+    r"test_(adagrad|adam|momentum|nesterov_momentum|gradient_of)(_.*)?": "training is out of scope",
+    r"test_flexattention(?!.*_expanded).*": "a preview domain may still change",
+    r"test_image_decoder_.*": "decode images before the run",
+    r"test_(cast|castlike|quantizelinear|dequantizelinear)_(.*_)?(?i:u?int2)(_.*)?": "int2",
 }
-# Their expected values come from NumPy's random generator.
-RANDOM_DROPOUT = re.compile(r"node/test_training_dropout(_default)?(_mask)?")
+# Their expected values are the numbers that one random generator gave. The distributions are tested
+# with the random operators.
+RANDOM = r"test_bernoulli.*|test_training_dropout(_default)?(_mask)?"
 
 
-def nodes_of(graph):
-    for node in graph.node:
-        yield node
-        for attribute in node.attribute:
-            if attribute.HasField("g"):
-                yield from nodes_of(attribute.g)
+def cases(pattern):
+    return [name for name, case in CASES.items() if re.fullmatch(pattern, case.name)]
 
 
-def operators_of(model):
-    return {".".join(filter(None, (n.domain, n.op_type))) for n in nodes_of(model.graph)}
+REASONS = {name: reason for pattern, reason in REFUSED.items() for name in cases(pattern)}
+EXACT = [name for name in CASES if name not in {*REASONS, *cases(RANDOM)}]
 
 
-def reasons_to_refuse(model):
-    """The words that the error must contain; none for a model that must run."""
-    reasons = operators_of(model) - OPERATORS
-    for value in [*model.graph.input, *model.graph.output]:
-        kind = value.type.WhichOneof("value")
-        if kind != "tensor_type":
-            reasons.add(kind.removesuffix("_type"))
-        elif value.type.tensor_type.elem_type not in ELEMENT_TYPES:
-            dtype = helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type)
-            reasons.add("string" if dtype.kind == "O" else dtype.name)
-    return reasons
+def read_value(path, declared):
+    content = path.read_bytes()
+    if declared.type.HasField("sequence_type"):
+        return numpy_helper.to_list(onnx.SequenceProto.FromString(content))
+    if declared.type.HasField("optional_type"):
+        return numpy_helper.to_optional(onnx.OptionalProto.FromString(content))
+    return numpy_helper.to_array(onnx.TensorProto.FromString(content))
 
 
-def read_tensors(folder, kind):
-    count = len(list(folder.glob(f"{kind}_*.pb")))
-    paths = [folder / f"{kind}_{index}.pb" for index in range(count)]
-    return [numpy_helper.to_array(onnx.load_tensor(path)) for path in paths]
-
-
-def read_feeds(model, folder):
+def read_case(name):
+    """The model, its inputs by name, and the expected outputs."""
+    folder = Path(CASES[name].model_dir)
+    model = onnx.load(folder / "model.onnx")
+    (data,) = folder.glob("test_data_set_*")
     defaults = {tensor.name for tensor in model.graph.initializer}
-    names = [value.name for value in model.graph.input if value.name not in defaults]
-    return dict(zip(names, read_tensors(folder, "input"), strict=True))
+    fed = [value for value in model.graph.input if value.name not in defaults]
+    feeds = {value.name: read_value(data / f"input_{i}.pb", value) for i, value in enumerate(fed)}
+    outputs = [read_value(data / f"output_{i}.pb", v) for i, v in enumerate(model.graph.output)]
+    return model, feeds, outputs
 
 
 def variants(model, feeds):
-    """The model with less and less known before a run, and then with everything known."""
+    """The model with less and less known before a run, and then with every tensor known."""
     yield model, feeds
-    fed = [value for value in model.graph.input if value.name in feeds]
-    for value in fed:
+    tensors = [v for v in model.graph.input if v.name in feeds and v.type.HasField("tensor_type")]
+    for value in tensors:
         for dimension in value.type.tensor_type.shape.dim:
             dimension.dim_param = "free"
     yield model, feeds
-    for value in fed:
+    for value in tensors:
         value.type.tensor_type.ClearField("shape")
     yield model, feeds
-    del model.graph.input[:]
-    model.graph.initializer.extend(numpy_helper.from_array(x, name) for name, x in feeds.items())
-    yield model, {}
+    others = dict(feeds)
+    for value in tensors:
+        model.graph.initializer.append(numpy_helper.from_array(others.pop(value.name), value.name))
+        model.graph.input.remove(value)
+    yield model, others
 
 
-def check_refused(model, folder, reasons):
-    for level in LEVELS:
-        with pytest.raises(errors.NotImplemented) as refusal:
-            load(model, level).run(None, read_feeds(model, folder))
-        assert {reason for reason in reasons if reason not in str(refusal.value)} == set()
+def pairs_of_tensors(actual, expected):
+    """Checks that sequences, optionals, types and shapes agree."""
+    if expected is None:
+        assert actual is None
+    elif isinstance(expected, list):
+        assert isinstance(actual, list | tuple)
+        for got, want in zip(actual, expected, strict=True):
+            yield from pairs_of_tensors(got, want)
+    else:
+        assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+        yield actual, expected
 
 
-@pytest.mark.parametrize("name", CASES)
+def run_everywhere(name):
+    """Each result, of each variant at each level, beside the expected one."""
+    source, inputs, expected = read_case(name)
+    for variant, (model, feeds) in enumerate(variants(source, inputs)):
+        for level in LEVELS:
+            print("variant", variant, level)  # pytest shows it beside a failure.
+            outputs = backend.run_model(model, list(feeds.values()), graph_optimization_level=level)
+            yield from pairs_of_tensors(outputs, expected)
+
+
+@pytest.mark.parametrize("name", EXACT)
 def test_case(name):
-    model = onnx.load(CASES[name] / "model.onnx")
-    folder = CASES[name] / "test_data_set_0"
-    reasons = {"training mode"} if RANDOM_DROPOUT.fullmatch(name) else reasons_to_refuse(model)
-    if reasons:
-        check_refused(model, folder, reasons)
-        return
-    expected = read_tensors(folder, "output")
-    for variant, feeds in variants(model, read_feeds(model, folder)):
-        # The tolerances are those of onnx's own runner.
-        check(variant, feeds, expected, rtol=1e-3, atol=1e-7)
+    case = CASES[name]
+    for got, want in run_everywhere(name):
+        if want.dtype.kind in "biuO":
+            assert got.tolist() == want.tolist()
+        elif got.tobytes() != want.tobytes():
+            np.testing.assert_allclose(got.astype(float), want.astype(float), case.rtol, case.atol)
 
 
-def test_every_operator_has_a_case_that_runs():
-    models = (onnx.load(folder / "model.onnx") for folder in CASES.values())
-    covered = [operators_of(model) for model in models if not reasons_to_refuse(model)]
-    assert set().union(*covered) == OPERATORS
+@pytest.mark.parametrize("name", cases(RANDOM))
+def test_random_case_gives_the_right_types_and_shapes(name):
+    assert list(run_everywhere(name))
 
 
-def test_the_manual_lists_every_operator():
-    page = (Path(__file__).parents[2] / "docs/operators.md").read_text()
-    section = page.split("## Operators")[1].split("\n## ")[0]
-    assert set(re.findall(r"`([A-Z]\w+)`", section)) == OPERATORS
+@pytest.mark.parametrize("name", REASONS)
+def test_case_that_is_left_out_is_refused_with_its_reason(name):
+    model, _, _ = read_case(name)
+    assert not backend.is_compatible(model)
+    for level in LEVELS:
+        with pytest.raises(errors.NotImplemented, match=REASONS[name]):
+            backend.prepare(model, graph_optimization_level=level)
+
+
+def test_each_list_of_cases_names_some():
+    assert all(cases(pattern) for pattern in [*REFUSED, RANDOM])

@@ -96,3 +96,18 @@ def test_wrong_usage(python, arguments):
     ended = python("-m", "pellucid", *arguments)
     assert ended.returncode == 2
     assert "usage: python -m pellucid SCRIPT" in ended.stderr
+
+
+def test_the_backend_is_imported_on_demand(python):
+    script = """
+        import sys, pellucid
+        pellucid.replace_onnxruntime()
+        import onnxruntime.datasets
+        assert "onnx" not in sys.modules
+
+        import onnxruntime.backend
+        from onnxruntime.backend import run
+        assert onnxruntime.backend is pellucid.backend
+        print(run(onnxruntime.datasets.get_example("mul_1.onnx"), [[[1, 1]] * 3])[0].sum())"""
+    ended = python("main.py", main=script)
+    assert (ended.stdout, ended.stderr) == ("21.0\n", "")
