@@ -27,10 +27,10 @@ class Ziggurat {
       const size_t layer = bits % kLayers;
       const double across = static_cast<double>(static_cast<int64_t>(bits) >> 11) * 0x1p-52;
       const double x = across * widths_[layer];
-      if (std::abs(x) < widths_[layer + 1]) return x;
-      if (layer == 0) return std::copysign(draw_tail(stream), x);
-      const double rise = heights_[layer + 1] - heights_[layer];
-      if (heights_[layer] + stream.uniform() * rise < density(x)) return x;
+      if (std::abs(x) < widths_[layer + 1]) [[likely]]
+        return x;
+      if (layer == 0) return std::copysign(draw_tail(RandomStream(stream.bits())), x);
+      if (is_under_density(x, layer, stream.uniform())) return x;
     }
   }
 
@@ -41,7 +41,11 @@ class Ziggurat {
 
   static double density(double x) { return std::exp(-x * x / 2); }
 
-  static double draw_tail(RandomStream& stream) {
+  bool is_under_density(double x, size_t layer, double up) const {
+    return heights_[layer] + up * (heights_[layer + 1] - heights_[layer]) < density(x);
+  }
+
+  static double draw_tail(RandomStream stream) {
     for (;;) {
       const double excess = -std::log(1 - stream.uniform()) / kTailStart;
       if (-2 * std::log(1 - stream.uniform()) > excess * excess) return kTailStart + excess;
@@ -56,7 +60,8 @@ class Ziggurat {
 template <typename T>
 void fill(RandomStream& stream, std::span<T> values, double mean, double deviation) {
   static const Ziggurat kZiggurat;
-  for (T& value : values) value = static_cast<T>(mean + deviation * kZiggurat.draw(stream));
+  RandomStream own(stream.bits());  // Local, so that it stays in a register.
+  for (T& value : values) value = static_cast<T>(mean + deviation * kZiggurat.draw(own));
 }
 
 uint64_t fresh_seed() {

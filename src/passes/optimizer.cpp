@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
+#include <optional>
 
 #include "core/fail.h"
 #include "graph/subgraphs.h"
@@ -25,6 +26,7 @@ constexpr std::array kPasses = {
     Pass{"fold_pads", kBasic, fold_pads},
     Pass{"fold_batch_norms", kBasic, fold_batch_norms},
     Pass{"fold_arithmetic", kBasic, fold_arithmetic},
+    Pass{"widen_halves", kExtended, widen_halves},
     // Each before those that would take a part of its formula: attention a Mul, an epilogue an Add.
     Pass{"fuse_activations", kExtended, fuse_activations},
     Pass{"fuse_norms", kExtended, fuse_norms},
@@ -119,6 +121,38 @@ class Phase {
   std::vector<PassReport> reports_;
 };
 
+void simplify(Phase& simplification, GraphEditor& editor) {
+  for (int round = 0; round < kMostRounds && simplification.run_round(editor); ++round) {
+    editor.refresh();
+  }
+}
+
+void count_nodes(const Graph& graph, int sign, std::map<std::string, int>& counts) {
+  for (const Node& node : graph.nodes) {
+    counts[node.op_type] += sign;
+    for_each_subgraph(node, [&](const Graph& subgraph) { count_nodes(subgraph, sign, counts); });
+  }
+}
+
+/// Runs widen_halves, which enters subgraphs by itself and leaves the nodes that it adds in groups.
+/// If it rewrites anything, `editor` has finished.
+PassReport widen(const Pass& pass, Graph& graph, GraphEditor& editor) {
+  const auto start = std::chrono::steady_clock::now();
+  std::map<std::string, int> changes;
+  count_nodes(graph, -1, changes);
+  PassReport report{.name = std::string(pass.name), .rewrites = pass.run(editor)};
+  editor.report_to(report);
+  if (report.rewrites > 0) {
+    editor.finish();
+    unfuse(graph);
+    count_nodes(graph, 1, changes);
+    std::erase_if(changes, [](const auto& change) { return change.second == 0; });
+    report.node_changes = std::move(changes);
+  }
+  report.nanoseconds = std::chrono::nanoseconds(std::chrono::steady_clock::now() - start).count();
+  return report;
+}
+
 }  // namespace
 
 std::span<const Pass> all_passes() { return kPasses; }
@@ -130,24 +164,33 @@ std::vector<PassReport> optimize(Graph& graph, const OptimizerOptions& options,
   if (options.level == kNone) return {};
 
   Phase simplification;
+  const Pass* widening = nullptr;
   Phase fusion;
   for (const Pass& pass : passes) {
     if (pass.level > options.level) continue;
     if (std::ranges::find(disabled, pass.name) != disabled.end()) continue;
-    (pass.level <= kBasic ? simplification : fusion).add(pass);
+    if (pass.run == widen_halves) {
+      widening = &pass;
+    } else {
+      (pass.level <= kBasic ? simplification : fusion).add(pass);
+    }
   }
 
   // Fusion only groups the nodes of a graph that is as simple as it gets. So the bodies, put back
   // in their places, leave nothing to simplify, and are grouped in the same way again.
   unfuse(graph);
-  GraphEditor editor(graph);
-  for (int round = 0; round < kMostRounds && simplification.run_round(editor); ++round) {
-    editor.refresh();
-  }
-  fusion.run_round(editor);
-  editor.finish();
+  std::optional<GraphEditor> editor(std::in_place, graph);
+  simplify(simplification, *editor);
+  // Between two simplifications: the first reveals types and constants, and the second does what is
+  // done only in float32.
+  std::optional<PassReport> widened;
+  if (widening != nullptr) widened = widen(*widening, graph, *editor);
+  if (widened && widened->rewrites > 0) simplify(simplification, editor.emplace(graph));
+  fusion.run_round(*editor);
+  editor->finish();
 
   std::vector<PassReport> reports = simplification.reports();
+  if (widened) reports.push_back(std::move(*widened));
   reports.insert(reports.end(), fusion.reports().begin(), fusion.reports().end());
   return reports;
 }

@@ -262,7 +262,6 @@ def test_dropouts_that_may_be_random_stay_apart(header):
 @pytest.mark.parametrize(
     "graph",
     [
-        '() => (string[2] y) { y = Constant<value_strings = ["a", "b"]>() }',
         "(string[2] x) => (string[2] y) { y = Identity(x) }",
         "(float[2] x) => (string[2] y) { y = Cast<to = 8>(x) }",
     ],
@@ -272,6 +271,11 @@ def test_a_node_that_gives_strings_is_saved(graph):
     model.graph.node[0].name = "node"
     model.graph.node[0].ClearField("domain")  # The parser spells out the default.
     assert optimized(model).graph.node == model.graph.node
+
+
+def test_folded_strings_are_saved():
+    model = parse('g () => (string[2] y) { y = Constant<value_strings = ["a", "b"]>() }')
+    assert optimized(model).graph.initializer[0].string_data == [b"a", b"b"]
 
 
 @pytest.mark.parametrize(
