@@ -6,7 +6,6 @@
 #include <cstring>
 
 #include "cpu/loop_nest.h"
-#include "ops/arguments.h"
 #include "ops/broadcast.h"
 
 namespace pellucid::cpu {
@@ -118,23 +117,6 @@ bool lower_concat(const Node& node, const Target& target) {
     builder.emit_copy(part, window_into(output, part, corner));
     corner[axis] += part.shape[axis];
   }
-  builder.name_kernel("copy");
-  return true;
-}
-
-bool lower_pad(const Node& node, const Target& target) {
-  PlanBuilder& builder = target.builder;
-  const auto amounts = pad_amounts(node, builder.input_facts(node));
-  if (node.attributes.text("mode", "constant") != "constant" || !amounts ||
-      std::ranges::any_of(*amounts, [](int64_t amount) { return amount < 0; })) {
-    return false;
-  }
-  const Operand source = builder.input(node.inputs[0]);
-  const Address filler =
-      node.has_input(2) ? builder.input(node.inputs[2]).address
-                        : builder.embed(Tensor::of<float>({}, {node.attributes.real("value", 0)}));
-  emit_padding(target, source, filler, std::span(*amounts).first(source.rank()),
-               builder.output(node.outputs[0], source.order()));
   builder.name_kernel("copy");
   return true;
 }

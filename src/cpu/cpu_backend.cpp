@@ -33,10 +33,10 @@ constexpr auto kLowerings = std::to_array<Lowering>({
     {"Conv", lower_convolution},
     {fused::kConv, lower_convolution},
     {fused::kConvChain, lower_conv_chain},
-    {"DepthToSpace", lower_block_moving},
-    {"Einsum", lower_einsum},
     {"ConvTranspose", lower_conv_transpose},
     {fused::kConvTranspose, lower_conv_transpose},
+    {"DepthToSpace", lower_block_moving},
+    {"Einsum", lower_einsum},
     {fused::kGatedConv, lower_gated_conv},
     {fused::kMatMul, lower_matmul},
     {"Gemm", lower_matmul},
@@ -59,10 +59,12 @@ constexpr auto kLowerings = std::to_array<Lowering>({
     {"ReduceMin", lower_reduction},
     {"ReduceSum", lower_reduction},
     {"ReduceSumSquare", lower_reduction},
+    {"Resize", lower_resize},
     {fused::kRmsNorm, lower_layer_norm},
     {"STFT", lower_stft},
     {"Softmax", lower_softmax},
     {"SpaceToDepth", lower_block_moving},
+    {"Upsample", lower_resize},
 });
 
 class CpuBackend final : public Backend {

@@ -1,5 +1,8 @@
 // MaxPool and AveragePool over one or two axes.
 
+#include <algorithm>
+#include <limits>
+
 #include "cpu/image_window.h"
 #include "cpu/lowering.h"
 
@@ -25,7 +28,7 @@ std::vector<float> average_scales(const WindowAxis& axis, bool counts_padding) {
   return scales;
 }
 
-struct PoolAction {
+struct Pooling {
   const kernels::Kernels& kernels;
   ImageWindow window;
   Address input;
@@ -33,7 +36,9 @@ struct PoolAction {
   /// Empty for a maximum.
   std::vector<float> y_scales;
   std::vector<float> x_scales;
+};
 
+struct PoolAction : Pooling {
   void operator()(const Frame& frame) const {
     const int64_t row_size = window.output_row_size();
     frame.threads.for_ranges(
@@ -52,6 +57,56 @@ struct PoolAction {
   }
 };
 
+/// Too few channels to fill a vector are pooled as separate planes, with vectors along their rows:
+/// first down, then across at every position, of which the stride picks some.
+struct PlanarPoolAction : Pooling {
+  static bool suits(const ImageWindow& window, int64_t lanes) {
+    const WindowAxis& x = window.x;
+    return 2 * window.channels <= lanes && x.input >= 2 * lanes &&
+           x.stride * window.channels <= lanes && x.kernel * x.dilation <= x.input;
+  }
+
+  int64_t positions() const { return (window.x.output - 1) * window.x.stride + 1; }
+  int64_t padded_width() const {
+    const WindowAxis& x = window.x;
+    return std::max(positions() + (x.kernel - 1) * x.dilation, x.pad_begin + x.input);
+  }
+  /// For each thread, in whole cache lines: a padded row, and its results at every position.
+  int64_t scratch_size() const { return round_up(padded_width() + positions(), 16); }
+
+  void run_rows(const Frame& frame, int64_t begin, int64_t end, int seat) const {
+    const WindowAxis& x = window.x;
+    const bool averages = !x_scales.empty();
+    const auto kind = averages ? kernels::Reduction::kSum : kernels::Reduction::kMax;
+    float* padded = frame.at(scratch) + seat * scratch_size();
+    float* results = padded + padded_width();
+    const float neutral = averages ? 0 : -std::numeric_limits<float>::infinity();
+    std::fill_n(padded, x.pad_begin, neutral);
+    std::fill(padded + x.pad_begin + x.input, results, neutral);
+    for (int64_t row = begin; row < end; ++row) {
+      const int64_t y = row % window.y.output;
+      const kernels::WindowRows rows =
+          window.rows_under(frame.at(input), row, TapRange(window.y, y));
+      kernels.reduce_columns(kind, {rows.data, window.y.dilation * x.input}, rows.count, x.input,
+                             averages ? y_scales[y] : 1, padded + x.pad_begin);
+      float* to = frame.at(output) + row * x.output;
+      kernels.reduce_columns(kind, {padded, x.dilation}, x.kernel, positions(), 1,
+                             x.stride == 1 ? to : results);
+      for (int64_t i = 0; x.stride > 1 && i < x.output; ++i) to[i] = results[i * x.stride];
+      if (!averages) continue;
+      kernels.binary(kernels::Binary::kMul, {to}, {x_scales.data()}, {to, 0, 1, x.output});
+    }
+  }
+
+  void operator()(const Frame& frame) const {
+    frame.threads.for_ranges(
+        window.output_rows(), ceil_div(kGrain / 4, window.x.input),
+        [&](int64_t begin, int64_t end, int seat) { run_rows(frame, begin, end, seat); });
+  }
+
+  Address scratch;
+};
+
 }  // namespace
 
 bool lower_pool(const Node& node, const Target& target) {
@@ -59,19 +114,28 @@ bool lower_pool(const Node& node, const Target& target) {
   const Shape shape = target.shape(node.inputs[0]);
   const int rank = static_cast<int>(shape.size());
   if (rank > 4 || !has_only_first_output(node)) return false;
-  const ImageWindow window(shape, window_of(node, std::span(shape).subspan(2),
-                                            node.attributes.integers("kernel_shape")));
+  const std::vector<WindowAxis> axes =
+      window_of(node, std::span(shape).subspan(2), node.attributes.integers("kernel_shape"));
+  const ImageWindow window(shape, axes);
   if (!always_meets_input(window.y) || !always_meets_input(window.x)) return false;
 
-  PoolAction action{target.kernels, window,
-                    builder.input(node.inputs[0], channels_last(rank)).address,
-                    builder.output(node.outputs[0], channels_last(rank)).address};
+  const bool is_planar = PlanarPoolAction::suits(window, target.kernels.lanes);
+  const AxisOrder order = is_planar ? row_major(rank) : channels_last(rank);
+  Pooling pooling{target.kernels, is_planar ? ImageWindow({shape[0] * shape[1], 1}, axes) : window,
+                  builder.input(node.inputs[0], order).address,
+                  builder.output(node.outputs[0], order).address};
   if (node.is("AveragePool")) {
     const bool counts_padding = node.attributes.flag("count_include_pad");
-    action.y_scales = average_scales(window.y, counts_padding);
-    action.x_scales = average_scales(window.x, counts_padding);
+    pooling.y_scales = average_scales(window.y, counts_padding);
+    pooling.x_scales = average_scales(window.x, counts_padding);
   }
-  builder.emit(std::move(action));
+  if (is_planar) {
+    PlanarPoolAction action{std::move(pooling), {}};
+    action.scratch = builder.scratch({target.threads(), action.scratch_size()}).address;
+    builder.emit(std::move(action));
+  } else {
+    builder.emit(PoolAction{std::move(pooling)});
+  }
   builder.name_kernel("pool");
   return true;
 }

@@ -15,11 +15,6 @@ using Filter = Sampling::Filter;
 using Mapping = Sampling::Mapping;
 using Rounding = Sampling::Rounding;
 
-struct Tap {
-  int64_t position = 0;
-  double weight = 0;
-};
-
 /// Samples one axis.
 class AxisSampler {
  public:
@@ -29,37 +24,37 @@ class AxisSampler {
         input_(static_cast<double>(input)),
         output_(static_cast<double>(output)) {}
 
-  bool changes_nothing() const {
-    return input_ == output_ && axis_.scale.value() == 1 && axis_.crop_start == 0 &&
-           axis_.crop_end == 1;
-  }
-
   int64_t nearest(int64_t position) const {
-    if (changes_nothing()) return position;
     const std::optional<double> at = locate(position);
     return at ? clamped(rounded(*at)) : kOutside;
   }
 
-  /// Weights that add up to 1. None where the output is extrapolated.
-  std::vector<Tap> taps(int64_t position) const {
+  void append_taps(int64_t position, std::vector<Tap>& taps) const {
+    if (sampling_.filter == Filter::kNearest) {
+      if (const int64_t source = nearest(position); source != kOutside) taps.push_back({source, 1});
+      return;
+    }
     const std::optional<double> at = locate(position);
-    if (!at) return {};
+    if (!at) return;
     const double squeeze = sampling_.antialias ? std::min(axis_.scale.value(), 1.0) : 1.0;
     const double reach = (sampling_.filter == Filter::kCubic ? 2 : 1) / squeeze;
     const auto last = static_cast<int64_t>(std::floor(*at + reach));
-    std::vector<Tap> result;
+    const size_t first = taps.size();
     double total = 0;
     for (auto i = static_cast<int64_t>(std::ceil(*at - reach)); i <= last; ++i) {
       const auto place = static_cast<double>(i);
       const double weight = filter(std::abs(place - *at) * squeeze);
       // A tap without weight must not bring in a NaN or an infinity.
       if (weight == 0 || (sampling_.exclude_outside && clamped(place) != i)) continue;
-      result.push_back({clamped(place), weight});
+      taps.push_back({clamped(place), weight});
       total += weight;
     }
-    if (total == 0) return {{clamped(*at), 1}};
-    for (Tap& tap : result) tap.weight /= total;
-    return result;
+    if (total == 0) {
+      taps.resize(first);
+      taps.push_back({clamped(*at), 1});
+      return;
+    }
+    for (Tap& tap : std::span(taps).subspan(first)) tap.weight /= total;
   }
 
  private:
@@ -122,9 +117,7 @@ class AxisSampler {
   /// A triangle, or Keys' cubic convolution kernel.
   double filter(double distance) const {
     if (sampling_.filter == Filter::kLinear) return std::max(1 - distance, 0.0);
-    const double a = sampling_.cubic_coefficient;
-    if (distance < 1) return ((a + 2) * distance - (a + 3)) * distance * distance + 1;
-    return distance < 2 ? a * (distance - 1) * (distance - 2) * (distance - 2) : 0;
+    return cubic_weight(distance, sampling_.cubic_coefficient);
   }
 
   const Sampling& sampling_;
@@ -134,12 +127,8 @@ class AxisSampler {
 };
 
 /// Resizes one axis of a float64 tensor.
-Tensor interpolate_axis(const Tensor& source, int axis, int64_t output_size,
-                        const AxisSampler& sampler, double extrapolation_value) {
-  std::vector<std::vector<Tap>> taps(output_size);
-  for (int64_t position = 0; position < output_size; ++position) {
-    taps[position] = sampler.taps(position);
-  }
+Tensor interpolate_axis(const Tensor& source, int axis, int64_t output_size, const AxisTaps& taps,
+                        double extrapolation_value) {
   Shape shape = source.shape();
   shape[axis] = output_size;
   Tensor target(ElementType::kFloat64, std::move(shape));
@@ -148,7 +137,8 @@ Tensor interpolate_axis(const Tensor& source, int axis, int64_t output_size,
   const double* from = source.values<double>().data();
   double* to = target.values<double>().data();
   for (int64_t row = 0; row < outer; ++row, from += size * inner) {
-    for (const std::vector<Tap>& reads : taps) {
+    for (int64_t position = 0; position < output_size; ++position) {
+      const std::span<const Tap> reads = taps.of(position);
       std::fill_n(to, inner, reads.empty() ? extrapolation_value : 0);
       for (const Tap& tap : reads) {
         for (int64_t i = 0; i < inner; ++i) to[i] += tap.weight * from[tap.position * inner + i];
@@ -167,9 +157,10 @@ void interpolate(const Tensor& source, const Sampling& sampling, std::span<const
     for (int axis = 0; axis < source.rank(); ++axis) {
       const int64_t input = source.shape()[axis];
       const int64_t output = target.shape()[axis];
-      const AxisSampler sampler(sampling, axes[axis], input, output);
-      if ((output < input) != shrinking || sampler.changes_nothing()) continue;
-      values = interpolate_axis(values, axis, output, sampler, sampling.extrapolation_value);
+      if ((output < input) != shrinking || changes_nothing(axes[axis], input, output)) continue;
+      values =
+          interpolate_axis(values, axis, output, axis_taps(sampling, axes[axis], input, output),
+                           sampling.extrapolation_value);
     }
   }
   if (kIntegers.kSet.contains(target.type())) {
@@ -184,6 +175,22 @@ double in_float_precision(double value) {
   return std::abs(value) < 0x1p22 ? static_cast<float>(value) : value;
 }
 
+bool changes_nothing(const SampledAxis& axis, int64_t input, int64_t output) {
+  return input == output && axis.scale.value() == 1 && axis.crop_start == 0 && axis.crop_end == 1;
+}
+
+AxisTaps axis_taps(const Sampling& sampling, const SampledAxis& axis, int64_t input,
+                   int64_t output) {
+  const AxisSampler sampler(sampling, axis, input, output);
+  AxisTaps list;
+  list.starts.reserve(output + 1);
+  for (int64_t position = 0; position < output; ++position) {
+    sampler.append_taps(position, list.taps);
+    list.starts.push_back(list.taps.size());
+  }
+  return list;
+}
+
 void resample(const Tensor& source, const Sampling& sampling, std::span<const SampledAxis> axes,
               Tensor& target) {
   if (sampling.filter != Filter::kNearest) return interpolate(source, sampling, axes, target);
@@ -191,10 +198,14 @@ void resample(const Tensor& source, const Sampling& sampling, std::span<const Sa
   for (size_t axis = 0; axis < axes.size(); ++axis) {
     const int64_t output = target.shape()[axis];
     const AxisSampler sampler(sampling, axes[axis], source.shape()[axis], output);
+    const bool stays = changes_nothing(axes[axis], source.shape()[axis], output);
     maps[axis].resize(output);
-    for (int64_t i = 0; i < output; ++i) maps[axis][i] = sampler.nearest(i);
+    for (int64_t i = 0; i < output; ++i) maps[axis][i] = stays ? i : sampler.nearest(i);
   }
-  copy_mapped(source, maps, scalar_of(source.type(), sampling.extrapolation_value), target);
+  const Tensor filler = source.type() == ElementType::kString
+                            ? Tensor(source.type(), {})
+                            : scalar_of(source.type(), sampling.extrapolation_value);
+  copy_mapped(source, maps, filler, target);
 }
 
 }  // namespace pellucid

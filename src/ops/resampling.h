@@ -4,7 +4,9 @@
 
 #include <cstdint>
 #include <span>
+#include <vector>
 
+#include "ops/stencil.h"
 #include "pellucid/tensor.h"
 
 namespace pellucid {
@@ -51,6 +53,21 @@ struct SampledAxis {
 /// `value` rounded as float32 arithmetic would, where that keeps fractions. A model's scales are
 /// float32, and 10 x 0.7f is meant to be 7, not just below it.
 double in_float_precision(double value);
+
+bool changes_nothing(const SampledAxis& axis, int64_t input, int64_t output);
+
+/// What the outputs along an axis read.
+struct AxisTaps {
+  /// Weights that add up to 1. None where the output is extrapolated.
+  std::span<const Tap> of(int64_t output) const {
+    return std::span(taps).subspan(starts[output], starts[output + 1] - starts[output]);
+  }
+
+  std::vector<Tap> taps;
+  std::vector<size_t> starts = {0};
+};
+AxisTaps axis_taps(const Sampling& sampling, const SampledAxis& axis, int64_t input,
+                   int64_t output);
 
 /// Fills `target`, which is not empty, from `source`. `axes` has an entry for each of their axes.
 void resample(const Tensor& source, const Sampling& sampling, std::span<const SampledAxis> axes,

@@ -1,4 +1,7 @@
-// Resize: its arguments and output shape. The sampling itself is in resampling.cpp.
+// Resize and its forerunner Upsample: their arguments and output shapes. The sampling itself is in
+// resampling.cpp.
+
+#include "ops/resize.h"
 
 #include <algorithm>
 #include <array>
@@ -8,7 +11,6 @@
 #include "core/fail.h"
 #include "ops/families.h"
 #include "ops/movement.h"
-#include "ops/resampling.h"
 #include "ops/rules.h"
 
 namespace pellucid {
@@ -18,6 +20,11 @@ enum class AspectPolicy { kStretch, kNotLarger, kNotSmaller };
 
 Sampling sampling_of(const Node& node) {
   const Attributes& attributes = node.attributes;
+  if (node.is("Upsample")) {
+    const bool is_linear = choice_of(node, "mode", {"nearest", "linear", "bilinear"}) > 0;
+    return {is_linear ? Sampling::Filter::kLinear : Sampling::Filter::kNearest,
+            Sampling::Mapping::kAsymmetric, Sampling::Rounding::kByDirection};
+  }
   const auto filter =
       static_cast<Sampling::Filter>(choice_of(node, "mode", {"nearest", "linear", "cubic"}));
   if (node.opset < 11) {
@@ -56,6 +63,16 @@ int64_t checked_size(double size) {
   return static_cast<int64_t>(size);
 }
 
+/// Upsample's scales before opset 9.
+Fact scales_in_attributes(const Node& node) {
+  const Attributes& attributes = node.attributes;
+  const std::vector<float> scales =
+      node.opset < 7 ? std::vector<float>{1, 1, attributes.required<float>("height_scale"),
+                                          attributes.required<float>("width_scale")}
+                     : attributes.required<std::vector<float>>("scales");
+  return Fact::of(Tensor::of({std::ssize(scales)}, scales));
+}
+
 /// The output's sizes, and how each axis is sampled, as far as they are known.
 class Geometry {
  public:
@@ -68,7 +85,11 @@ class Geometry {
     for (const int axis : axes_) output_[axis] = {};
     if (sampling_of(node).mapping == Sampling::Mapping::kCrop) read_region(inputs.find(1));
 
-    const Fact* scales = unless_empty(inputs.find(node.opset < 11 ? 1 : 2));
+    if (node.opset < 9) {
+      read_scales(scales_in_attributes(node));
+      return;
+    }
+    const Fact* scales = unless_empty(inputs.find(node.opset < 11 || node.is("Upsample") ? 1 : 2));
     const Fact* sizes = unless_empty(inputs.find(3));
     if (scales != nullptr && sizes != nullptr) {
       // One of the two may yet turn out to be empty.
@@ -87,7 +108,7 @@ class Geometry {
   }
 
   const Dims& output() const { return output_; }
-  std::span<const SampledAxis> sampled_axes() const { return sampled_; }
+  const std::vector<SampledAxis>& sampled_axes() const { return sampled_; }
 
  private:
   void read_region(const Fact* roi) {
@@ -160,6 +181,9 @@ class Geometry {
 };
 
 void infer_resize(const Node& node, Inputs<Fact> inputs, std::span<Fact> outputs) {
+  if (sampling_of(node).filter != Sampling::Filter::kNearest) {
+    require_type(inputs[0], kRunnableTypes, "an input that is interpolated");
+  }
   outputs[0].type = inputs[0].type;
   if (inputs[0].dims) outputs[0].dims = Geometry(node, inputs).output();
 }
@@ -187,12 +211,26 @@ constexpr auto kOperators = std::to_array<Operator>({
     {.name = "Resize",
      .since = 10,
      .inputs = {1, 4},
+     .types = kStrings | kRunnableTypes,
+     .infer = infer_resize,
+     .reference = run_resize,
+     .flops = resize_flops},
+    {.name = "Upsample",
+     .inputs = {1, 2},
+     .types = kStrings | kRunnableTypes,
      .infer = infer_resize,
      .reference = run_resize,
      .flops = resize_flops},
 });
 
 }  // namespace
+
+std::optional<ResizeArguments> resize_arguments(const Node& node, Inputs<Fact> inputs) {
+  const Sampling sampling = sampling_of(node);
+  if (sampling.mapping == Sampling::Mapping::kCrop && !inputs[1].value) return std::nullopt;
+  const Geometry geometry(node, inputs);
+  return ResizeArguments{sampling, geometry.sampled_axes()};
+}
 
 std::span<const Operator> resize_operators() { return kOperators; }
 

@@ -193,9 +193,9 @@ def test_faults_of_structure(doctor, kind, faulty, sound):
 
 @pytest.mark.parametrize(("element", "advised"), [("float", False), ("double", True)])
 def test_float32_is_advised_only_for_other_floats(doctor, element, advised):
-    image = f"{element}[1, 3, H, W]"
+    image = f"{element}[1, C, H, W]"
     resize = 'y = Resize<mode = "linear">(x, , s)'
-    build(f"({element}[1, 3, 128, 128] x) => ({image} y) {{ {resize} }}", s=[1, 1, 2, 2])
+    build(f"({element}[1, 3, 128, 128] x) => ({image} y) {{ {resize} }}", s=[1, 2, 2, 2])
     assert ("float32" in doctor()[0]["reference_kernel"]["remedy"]) == advised
 
 
