@@ -18,6 +18,9 @@ Complex operator*(Complex a, Complex b) {
   return {a.real * b.real - a.imaginary * b.imaginary, a.real * b.imaginary + a.imaginary * b.real};
 }
 
+Complex operator+(Complex a, Complex b) { return {a.real + b.real, a.imaginary + b.imaginary}; }
+Complex operator-(Complex a, Complex b) { return {a.real - b.real, a.imaginary - b.imaginary}; }
+
 Complex conjugate(Complex a) { return {a.real, -a.imaginary}; }
 
 Complex root_of_unity(int64_t k, int64_t n) {
@@ -38,9 +41,23 @@ int64_t factorize(int64_t n, std::vector<int64_t>& radices) {
 
 void add_multiple(Complex factor, const Complex* __restrict from, Complex* __restrict to,
                   int64_t count) {
+  for (int64_t i = 0; i < count; ++i) to[i] = to[i] + factor * from[i];
+}
+
+/// Transforms of length 4, which need no products, of `count` runs `distance` apart. The results
+/// lie side by side, and the last three are multiplied by `turns`.
+void transform_fours(const Complex* __restrict from, int64_t distance, std::array<Complex, 3> turns,
+                     Complex* __restrict to, int64_t count) {
   for (int64_t i = 0; i < count; ++i) {
-    const Complex term = factor * from[i];
-    to[i] = {to[i].real + term.real, to[i].imaginary + term.imaginary};
+    const Complex even_sum = from[i] + from[i + 2 * distance];
+    const Complex even_difference = from[i] - from[i + 2 * distance];
+    const Complex odd_sum = from[i + distance] + from[i + 3 * distance];
+    const Complex odd_difference = from[i + distance] - from[i + 3 * distance];
+    const Complex times_i{-odd_difference.imaginary, odd_difference.real};
+    to[i] = even_sum + odd_sum;
+    to[i + count] = (even_difference - times_i) * turns[0];
+    to[i + 2 * count] = (even_sum - odd_sum) * turns[1];
+    to[i + 3 * count] = (even_difference + times_i) * turns[2];
   }
 }
 
@@ -102,17 +119,24 @@ void FourierTransform::multiply_by(const std::vector<Complex>& factors) {
 void FourierTransform::run_stages(std::vector<Complex>& values, int64_t width) {
   const int64_t size = std::ssize(roots_);
   int64_t length = size;
+  spare_.resize(values.size());
   for (const int64_t radix : radices_) {
     const int64_t part = length / radix;
     const int64_t root_step = size / length;
     const int64_t turn = size / radix;
-    spare_.assign(values.size(), {});
     for (int64_t p = 0; p < part; ++p) {
+      Complex* to = &spare_[p * radix * width];
+      const int64_t first = p * root_step;
+      if (radix == 4) {
+        transform_fours(&values[p * width], part * width,
+                        {roots_[first], roots_[2 * first], roots_[3 * first]}, to, width);
+        continue;
+      }
+      std::fill_n(to, radix * width, Complex{});
       for (int64_t j = 0; j < radix; ++j) {
-        int64_t root = j * p * root_step;
+        int64_t root = j * first;
         for (int64_t k = 0; k < radix; ++k) {
-          add_multiple(roots_[root], &values[(p + k * part) * width],
-                       &spare_[(p * radix + j) * width], width);
+          add_multiple(roots_[root], &values[(p + k * part) * width], to + j * width, width);
           root += j * turn;
           if (root >= size) root -= size;
         }
