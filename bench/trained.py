@@ -1,5 +1,7 @@
 """The trained models that bench.export_trained writes, as cases to race."""
 
+import dataclasses
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +27,14 @@ NAMES = (
 )
 DECODED_TOKENS = 50
 
+_TOLERANCES = {
+    # Its vocoder magnifies rounding 300 times: both engines are near 1e-4 from the reference.
+    "piper": 5e-4,
+    # Only types, shapes and finiteness. It takes the phase of values that are rounding noise, so
+    # onnxruntime's own levels give unrelated samples. Its test compares the two sides of that step.
+    "kokoro": sys.float_info.max,
+}
+
 
 def path_of(name: str) -> Path:
     return catalog.TRAINED_FOLDER / f"{name}.onnx"
@@ -48,7 +58,7 @@ def decode(infer: Infer, prompt: Feeds, tokens: int) -> list[Feeds]:
 def case_of(name: str) -> Case:
     case = of_file(path_of(name))
     if name != "distilgpt2":
-        return case
+        return dataclasses.replace(case, tolerance=_TOLERANCES.get(name, case.tolerance))
     infer = ENGINES["onnxruntime"].open(case.path, case.calls, 1)
     steps = decode(infer, case.calls[0], DECODED_TOKENS)
     return Case("distilgpt2, a token", case.path, steps, calls_a_run=len(steps))

@@ -7,13 +7,16 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
+from onnx import helper
 
 import pellucid
 from bench import applications, trained
-from bench.accuracy import relative_error
+from bench.accuracy import TOLERANCE, relative_error
 from bench.engines import ENGINES
+from model_checks import declare
 
 pytestmark = pytest.mark.trained_models
 
@@ -35,6 +38,23 @@ def test_outputs(name):
         outputs = alone(feeds)
         assert relative_error(outputs, theirs(feeds)) <= case.tolerance
         assert relative_error(together(feeds), outputs) == 0
+
+
+def test_kokoro_on_both_sides_of_each_step_that_magnifies_rounding():
+    """The sine of a phase of thousands, and the phase of a spectrum, start from onnxruntime's."""
+    case = trained.case_of("kokoro")
+    model = onnx.load(case.path)
+    generator = "/decoder/decoder/generator/"
+    cuts = [f"{generator}{x}_output_0" for x in ("m_source/l_sin_gen/Resize_1", "STFT")]
+    model.graph.output.extend(helper.make_tensor_value_info(name, 1, None) for name in cuts)
+    expected = onnxruntime.InferenceSession(model.SerializeToString()).run(None, case.calls[0])
+
+    for node in model.graph.node:
+        node.input[:] = [f"given {name}" if name in cuts else name for name in node.input]
+    given = {f"given {name}": value for name, value in zip(cuts, expected[1:], strict=True)}
+    model.graph.input.extend(declare(name, value) for name, value in given.items())
+    actual = pellucid.InferenceSession(model.SerializeToString()).run(None, case.calls[0] | given)
+    assert relative_error(actual, expected) <= TOLERANCE
 
 
 def test_decoding_from_its_own_cache_gives_the_same_tokens():
