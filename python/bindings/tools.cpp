@@ -13,8 +13,8 @@
 #include "analysis/diagnosis.h"
 #include "analysis/profile_model.h"
 #include "analysis/saved_profile.h"
-#include "bindings/arrays.h"
 #include "bindings/errors.h"
+#include "bindings/values.h"
 #include "core/fail.h"
 #include "formats/onnx_reader.h"
 #include "profile/trace_scanner.h"
@@ -39,6 +39,16 @@ std::span<const std::byte> span_of(const nb::bytes& content) {
   return {static_cast<const std::byte*>(content.data()), content.size()};
 }
 
+/// The model is not loaded yet, so the object itself must say what kind of value it is.
+ValueInfo kind_of(nb::handle value) {
+  if (nb::isinstance<nb::dict>(value)) return {.type = ElementType::kMap, .content = {{}, {}}};
+  if (!nb::isinstance<nb::list>(value) && !nb::isinstance<nb::tuple>(value)) return {};
+  if (nb::len(value) == 0) return {.type = ElementType::kSequence, .content = {{}}};
+  const nb::object first = value[0];
+  if (!nb::isinstance<nb::dict>(first) && !nb::hasattr(first, "__array__")) return {};
+  return {.type = ElementType::kSequence, .content = {kind_of(first)}};
+}
+
 /// A request and the Python objects that it points into.
 struct Subject {
   ModelRequest request;
@@ -58,8 +68,8 @@ struct Subject {
       std::string name;
       if (!nb::try_cast(key, name)) throw nb::type_error("the names of inputs must be str");
       try {
-        kept.push_back(to_dense_array(value, ElementType::kUndefined));
-        request.inputs.tensors.emplace(name, view_of(kept.back()));
+        request.inputs.tensors.emplace(
+            name, value.is_none() ? Tensor::optional({}) : to_value(value, kind_of(value), kept));
       } catch (const Error& error) {
         rethrow_in(fmt::format("input '{}'", name), error);
       }

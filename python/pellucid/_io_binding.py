@@ -1,5 +1,6 @@
 """Inputs and outputs that stay attached from one run to the next."""
 
+import copy
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -8,7 +9,7 @@ from numpy.typing import NDArray
 
 from pellucid import errors
 from pellucid._options import RunOptions
-from pellucid._values import ElementType, OrtValue, require_cpu, value_at
+from pellucid._values import ElementType, OrtValue, require_cpu, unwrap, value_at, wrap
 
 if TYPE_CHECKING:
     from pellucid._session import InferenceSession
@@ -22,7 +23,7 @@ class IOBinding:
     def __init__(self, session: "InferenceSession") -> None:
         inputs = session.get_inputs() + session.get_overridable_initializers()
         self._input_names = [each.name for each in inputs]
-        self._inputs: dict[str, NDArray[Any]] = {}
+        self._inputs: dict[str, Any] = {}
         # Where each output goes; None has every run allocate it.
         self._targets: dict[str, NDArray[Any] | None] = {}
         self._results: dict[str, NDArray[Any]] = {}
@@ -34,7 +35,7 @@ class IOBinding:
     def bind_ortvalue_input(self, name: str, ortvalue: OrtValue) -> None:
         if name not in self._input_names:
             raise RuntimeError(f"there is no input {name!r}; the model has {self._input_names}")
-        self._inputs[name] = ortvalue.numpy()
+        self._inputs[name] = ortvalue.numpy() if ortvalue.is_tensor() else unwrap(ortvalue)
 
     def bind_input(
         self,
@@ -79,10 +80,13 @@ class IOBinding:
         """The last run's outputs, in the order in which they were bound."""
         if missing := [name for name in self._targets if name not in self._results]:
             raise RuntimeError(f"no run has computed {missing} yet")
-        return [OrtValue(self._results[name]) for name in self._targets]
+        return [wrap(self._results[name]) for name in self._targets]
 
-    def copy_outputs_to_cpu(self) -> list[NDArray[Any]]:
-        return [value.numpy().copy() for value in self.get_outputs()]
+    def copy_outputs_to_cpu(self) -> list[Any]:
+        return [
+            value.numpy().copy() if value.is_tensor() else copy.deepcopy(unwrap(value))
+            for value in self.get_outputs()
+        ]
 
     def clear_binding_inputs(self) -> None:
         self._inputs.clear()
@@ -109,6 +113,8 @@ class IOBinding:
         # All are checked first, so that a failed run writes nothing.
         for name, target in targets.items():
             result = results[name]
+            if not isinstance(result, np.ndarray):
+                raise RuntimeError(f"output {name!r} is not a tensor, but is bound to one")
             if (result.dtype, result.shape) != (target.dtype, target.shape):
                 raise RuntimeError(
                     f"output {name!r} is {result.dtype} {list(result.shape)}, but is bound to "

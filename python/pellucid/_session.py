@@ -13,7 +13,7 @@ from pellucid._io_binding import IOBinding
 from pellucid._models import Model, load_engine
 from pellucid._options import RunOptions, SessionOptions
 from pellucid._providers import Provider, get_available_providers, warn_of_unavailable
-from pellucid._values import OrtValue
+from pellucid._values import OrtValue, unwrap, wrap
 
 _UserData = TypeVar("_UserData")
 
@@ -115,7 +115,8 @@ class InferenceSession:
         run_options: RunOptions | None = None,
     ) -> list[OrtValue]:
         """The same as run(), with results that are `OrtValue`s."""
-        return list(map(OrtValue, self._run(output_names, input_dict_ort_values, run_options)))
+        feeds = {name: unwrap(value) for name, value in input_dict_ort_values.items()}
+        return list(map(wrap, self._run(output_names, feeds, run_options)))
 
     def run_async(
         self,

@@ -21,13 +21,24 @@ _ONNX_TYPES = {
     "int16": (5, "int16"),
     "int32": (6, "int32"),
     "int64": (7, "int64"),
+    "object": (8, "string"),
     "bool": (9, "bool"),
     "float16": (10, "float16"),
     "float64": (11, "double"),
     "uint32": (12, "uint32"),
     "uint64": (13, "uint64"),
     "bfloat16": (16, "bfloat16"),
+    "float8_e4m3fn": (17, "float8e4m3fn"),
+    "float8_e4m3fnuz": (18, "float8e4m3fnuz"),
+    "float8_e5m2": (19, "float8e5m2"),
+    "float8_e5m2fnuz": (20, "float8e5m2fnuz"),
+    "uint4": (21, "uint4"),
+    "int4": (22, "int4"),
+    "float4_e2m1fn": (23, "float4e2m1"),
+    "float8_e8m0fnu": (24, "float8e8m0"),
 }
+# From this number on, the types are those of the ml_dtypes package.
+_FIRST_ADDED = 16
 _NUMPY_NAMES = {number: name for name, (number, _) in _ONNX_TYPES.items()}
 
 
@@ -35,10 +46,12 @@ def _to_dtype(element_type: ElementType) -> np.dtype[Any]:
     if isinstance(element_type, int):
         name = _NUMPY_NAMES.get(element_type, f"ONNX type {element_type}")
     else:
-        name = np.dtype(element_type).name
+        given = np.dtype(element_type)
+        name = "object" if given.kind in "SUT" else given.name
     if name not in _ONNX_TYPES:
         raise RuntimeError(f"tensors of {name} are not supported")
-    return np.dtype(importlib.import_module("ml_dtypes").bfloat16 if name == "bfloat16" else name)
+    is_added = _ONNX_TYPES[name][0] >= _FIRST_ADDED
+    return np.dtype(getattr(importlib.import_module("ml_dtypes"), name) if is_added else name)
 
 
 def require_cpu(device_type: str) -> None:
@@ -49,6 +62,8 @@ def require_cpu(device_type: str) -> None:
 def value_at(address: int, element_type: ElementType, shape: Sequence[int]) -> "OrtValue":
     """A view of memory that the caller keeps alive."""
     dtype = _to_dtype(element_type)
+    if dtype.hasobject:
+        raise RuntimeError("strings cannot be bound by their address")
     if min(shape, default=0) < 0:
         raise RuntimeError(f"the shape {list(shape)} has a negative size")
     size = math.prod(shape) * dtype.itemsize
@@ -87,6 +102,8 @@ class OrtValue:
     ) -> "OrtValue":
         """Reads the array's bits as elements of another type of the same size."""
         dtype = _to_dtype(onnx_element_type)
+        if dtype.hasobject or data.dtype.kind in "OSUT":
+            raise RuntimeError("strings have no bits to read as another type")
         if dtype.itemsize != data.itemsize:
             raise RuntimeError(f"{data.dtype} and {dtype} differ in size")
         return cls(cls(data).numpy().view(dtype))
@@ -100,9 +117,10 @@ class OrtValue:
         device_id: int = 0,
         vendor_id: int = -1,
     ) -> "OrtValue":
-        """Allocates a tensor of zeros."""
+        """Allocates a tensor of zeros, or of empty strings."""
         require_cpu(device_type)
-        return cls(np.zeros(shape, _to_dtype(element_type)))
+        dtype = _to_dtype(element_type)
+        return cls(np.full(shape, "", dtype) if dtype.hasobject else np.zeros(shape, dtype))
 
     @classmethod
     def from_dlpack(cls, data: Any, /) -> "OrtValue":
@@ -167,3 +185,42 @@ class OrtValue:
 
     def __repr__(self) -> str:
         return f"<OrtValue {self.data_type()} {self.shape()}>"
+
+
+class _Container(OrtValue):
+    """A result that is a sequence, a map or an empty optional. It can only be fed again."""
+
+    __slots__ = ("content",)
+
+    def __init__(self, content: object) -> None:
+        self.content = content
+
+    def __getattr__(self, name: str) -> Any:
+        if name != "_array":
+            raise AttributeError(name)
+        raise RuntimeError(f"{self!r} is not a tensor: run() gives it as a Python object")
+
+    def has_value(self) -> bool:
+        return self.content is not None
+
+    def is_tensor(self) -> bool:
+        return False
+
+    def is_tensor_sequence(self) -> bool:
+        return isinstance(self.content, list) and not any(isinstance(x, dict) for x in self.content)
+
+    def __reduce__(self) -> tuple[type, tuple[object]]:
+        return _Container, (self.content,)
+
+    def __repr__(self) -> str:
+        return f"<OrtValue of {type(self.content).__name__}>"
+
+
+def wrap(result: object) -> OrtValue:
+    """From what `InferenceSession.run` gives."""
+    return OrtValue(result) if isinstance(result, np.ndarray) else _Container(result)
+
+
+def unwrap(value: OrtValue) -> Any:
+    """To what `InferenceSession.run` takes."""
+    return value.content if isinstance(value, _Container) else value

@@ -72,9 +72,14 @@ int64_t compare_floats(const Tensor& expected, const Tensor& actual, double leas
 
 int64_t compare_exactly(const Tensor& expected, const Tensor& actual, Comparison& result) {
   const size_t width = byte_size_of(expected.type(), 1);
+  const auto is_same = [&](int64_t i) {
+    return expected.type() == ElementType::kString
+               ? expected.values<std::string>()[i] == actual.values<std::string>()[i]
+               : std::memcmp(expected.data() + i * width, actual.data() + i * width, width) == 0;
+  };
   int64_t worst = 0;
   for (int64_t i = 0; i < expected.size(); ++i) {
-    if (std::memcmp(expected.data() + i * width, actual.data() + i * width, width) == 0) continue;
+    if (is_same(i)) continue;
     if (result.differing++ == 0) worst = i;
     result.largest_error = result.largest_distance = kInfinity;
   }
@@ -82,6 +87,7 @@ int64_t compare_exactly(const Tensor& expected, const Tensor& actual, Comparison
 }
 
 Scalar element_at(const Tensor& tensor, int64_t position) {
+  if (tensor.type() == ElementType::kString) return tensor.values<std::string>()[position];
   Tensor element(tensor.type(), {});
   std::memcpy(element.data(), tensor.data() + position * element.byte_size(), element.byte_size());
   return summarize(element).first_values.front();
@@ -95,17 +101,48 @@ Shape index_of(int64_t position, const Shape& shape) {
   return index;
 }
 
+TensorInfo form_of(const Tensor& value) {
+  if (!kContainers.contains(value.type())) return {value.type(), value.shape()};
+  const std::span<const Tensor> items = value.items();
+  return {value.type(), {value.type() == ElementType::kMap ? items[0].size() : std::ssize(items)}};
+}
+
+Comparison compare_items(const Tensor& expected, const Tensor& actual, Tolerance tolerance,
+                         Comparison result) {
+  const bool is_map = expected.type() == ElementType::kMap;
+  for (size_t i = 0; i < expected.items().size(); ++i) {
+    Comparison item = compare(expected.items()[i], actual.items()[i], tolerance);
+    if (!item.is_comparable()) return item;
+    if (item.worst && (!result.worst || item.largest_error > result.largest_error)) {
+      if (!is_map) item.worst->index.insert(item.worst->index.begin(), static_cast<int64_t>(i));
+      result.worst = std::move(item.worst);
+    }
+    result.tolerance = std::max(result.tolerance, item.tolerance);
+    result.largest_error = std::max(result.largest_error, item.largest_error);
+    result.largest_distance = std::max(result.largest_distance, item.largest_distance);
+    result.elements += item.elements;
+    result.differing += item.differing;
+  }
+  return result;
+}
+
 }  // namespace
 
 Comparison compare(const Tensor& expected, const Tensor& actual, Tolerance tolerance) {
-  Comparison result{{expected.type(), expected.shape()}, {actual.type(), actual.shape()}};
+  Comparison result{form_of(expected), form_of(actual)};
   const std::optional<Precision> precision = precision_of(expected.type());
   if (precision) result.tolerance = tolerance.value_or(precision->tolerance);
   if (!result.is_comparable()) {
     result.largest_error = result.largest_distance = kInfinity;
     return result;
   }
-  if (!kRunnableTypes.kSet.contains(expected.type())) fail_unsupported_type(expected.type());
+  if (kContainers.contains(expected.type())) {
+    return compare_items(expected, actual, tolerance, std::move(result));
+  }
+  if (!kTensorTypes.contains(expected.type())) fail_unsupported_type(expected.type());
+  result.elements = expected.size();
+  // A growing sequence shares all its earlier items.
+  if (expected.data() == actual.data()) return result;
 
   const int64_t worst = precision
                             ? compare_floats(expected, actual, precision->least_normal, result)
@@ -117,6 +154,8 @@ Comparison compare(const Tensor& expected, const Tensor& actual, Tolerance toler
   return result;
 }
 
-double typical_magnitude(const Tensor& tensor) { return typical_magnitude(to_doubles(tensor)); }
+double typical_magnitude(const Tensor& tensor) {
+  return kObjectTypes.contains(tensor.type()) ? 0 : typical_magnitude(to_doubles(tensor));
+}
 
 }  // namespace pellucid

@@ -24,7 +24,11 @@ struct ElementPair {
 ///
 /// An element's error is |actual - expected| / (|expected| + typical_magnitude(expected)): a sum
 /// that comes out near zero carries the rounding of its terms. The error is infinite for integers
-/// that differ, and for a NaN or an infinity that the other tensor does not have in that place.
+/// and strings that differ, and for a NaN or an infinity that the other tensor does not have in
+/// that place.
+///
+/// Containers are compared item by item. Their shape here is their length, and an index starts with
+/// the position of the item. Where two items cannot be compared, this tells of those alone.
 struct Comparison {
   TensorInfo expected;
   TensorInfo actual;
@@ -32,6 +36,7 @@ struct Comparison {
   double largest_error = 0;
   /// The largest |actual - expected|; infinite wherever the error is.
   double largest_distance = 0;
+  int64_t elements = 0;
   /// The number of elements whose error exceeds the tolerance.
   int64_t differing = 0;
   /// The first element that has the largest error, if any differs.

@@ -4,13 +4,16 @@
 #include <functional>
 #include <limits>
 #include <unordered_map>
+#include <unordered_set>
 #include <utility>
 
 #include "analysis/bench_models.h"
 #include "analysis/comparison.h"
 #include "analysis/profile_collector.h"
 #include "analysis/profile_model.h"
+#include "core/element_types.h"
 #include "core/float_mode.h"
+#include "graph/subgraphs.h"
 #include "passes/weights.h"
 #include "pellucid/error.h"
 #include "runtime/observer.h"
@@ -73,31 +76,57 @@ double measure_processor_penalty() {
       .value;
 }
 
+FloatCounts count_floats_within(const Tensor& value) {
+  if (!kContainers.contains(value.type())) return count_floats(value);
+  FloatCounts counts;
+  for (const Tensor& item : value.items()) counts += count_floats_within(item);
+  return counts;
+}
+
+void collect_body_inputs(const Graph& graph, std::unordered_set<std::string_view>& names) {
+  for (const Node& node : graph.nodes) {
+    for_each_subgraph(node, [&](const Graph& body) {
+      for (const Declaration& input : body.inputs) names.insert(input.name);
+      collect_body_inputs(body, names);
+    });
+  }
+}
+
 std::vector<ExaminedStep> examine_steps(const Engine& engine, const Feeds& feeds, FloatMode mode) {
   std::vector<ExaminedStep> steps;
   std::unordered_map<std::string_view, size_t> producers;
+  std::unordered_set<std::string_view> body_inputs;
+  collect_body_inputs(engine.graph(), body_inputs);
+  // The iterations of a loop add up.
+  std::unordered_map<const Node*, size_t> positions;
   const auto observe = [&](const ObservedStep& seen) {
     if (seen.is_layout_copy || seen.kernel == "planned") return;
     const Origin& origin = seen.node->origin;
-    ExaminedStep step{origin.name, origin.op_type, std::string(seen.kernel), origin.source_nodes};
+    const auto [entry, is_first] = positions.try_emplace(seen.node, steps.size());
+    const size_t position = entry->second;
+    if (is_first) {
+      steps.push_back({origin.name, origin.op_type, std::string(seen.kernel), origin.source_nodes});
+    }
+    ExaminedStep& step = steps[position];
     for (const auto& [name, tensor] : seen.inputs) {
       const auto producer = producers.find(name);
       const bool is_computed = producer != producers.end();
-      if (is_computed) steps[producer->second].readers.push_back(steps.size());
-      const bool varies = is_computed || feeds.contains(std::string(name));
-      (varies ? step.inputs : step.weights) += count_floats(tensor);
+      if (is_computed && is_first) steps[producer->second].readers.push_back(position);
+      const bool varies =
+          is_computed || body_inputs.contains(name) || feeds.contains(std::string(name));
+      if (varies || is_first) (varies ? step.inputs : step.weights) += count_floats_within(tensor);
     }
     for (const Tensor& weight : seen.packed_weights) {
       const auto is_same = [&](const ObservedValue& input) {
         return input.tensor.data() == weight.data();
       };
-      if (std::ranges::none_of(seen.inputs, is_same)) step.packed_weights += count_floats(weight);
+      if (is_first && std::ranges::none_of(seen.inputs, is_same))
+        step.packed_weights += count_floats(weight);
     }
     for (const auto& [name, tensor] : seen.outputs) {
-      step.outputs += count_floats(tensor);
-      producers[name] = steps.size();
+      step.outputs += count_floats_within(tensor);
+      producers[name] = position;
     }
-    steps.push_back(std::move(step));
   };
   const Signature signature(engine.graph());
   const FloatModeScope scope(mode);
@@ -171,7 +200,7 @@ Examination examine_model(const ModelRequest& request) {
   Examination examination{.flushes_subnormals = request.options.flush_subnormals,
                           .file_weights = count_weights(engine.source_graph()),
                           .passes = engine.pass_reports()};
-  for (const Tensor& output : engine.run(feeds)) examination.outputs += count_floats(output);
+  for (const Tensor& output : engine.run(feeds)) examination.outputs += count_floats_within(output);
   examination.steps = examine_steps(engine, feeds, float_mode_of(request.options));
   try {
     examination.nodes = request.options.optimization == OptimizationLevel::kNone

@@ -1,6 +1,7 @@
 #include "analysis/generated_inputs.h"
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <random>
@@ -55,9 +56,18 @@ GeneratedInput positions(ElementType type, const Shape& shape, std::optional<int
   return {filled<int64_t>(type, shape, next), "counting up from 0"};
 }
 
+GeneratedInput random_words(const std::string& name, const Shape& shape) {
+  constexpr std::array kWords = {"the", "one", "red", "day", "good", "time", "water", "people"};
+  const auto next = [&kWords, bits = random_bits_for(name)]() mutable {
+    return kWords[bits() % kWords.size()];
+  };
+  return {filled<std::string>(ElementType::kString, shape, next), "random words"};
+}
+
 int64_t usual_bound(ElementType type) {
   if (type == ElementType::kBool) return 2;
   if (type == ElementType::kUint8) return 256;  // Pixels.
+  if (kFourBitIntegers.contains(type)) return 8;
   return kIdsBelow;
 }
 
@@ -65,14 +75,15 @@ int64_t usual_bound(ElementType type) {
 
 GeneratedInput generate_input(const Graph& graph, const std::string& name, ElementType type,
                               const Shape& shape) {
-  if (!kRunnableTypes.kSet.contains(type)) {
+  if (type == ElementType::kString) return random_words(name, shape);
+  if (!(kNarrowTypes | kRunnableTypes).contains(type)) {
     fail(ErrorKind::kUnsupported, "cannot generate {} values", name_of(type));
   }
   const std::string hint = lower_case(name);
   if (mentions(hint, {"mask"}) && !mentions(hint, {"masked"})) {
     return {filled<float>(type, shape, [] { return 1.0F; }), "all ones"};
   }
-  if ((kFloats + kHalves).kSet.contains(type)) return random_reals(name, type, shape);
+  if ((kSmallFloats | (kFloats + kHalves)).contains(type)) return random_reals(name, type, shape);
   if (mentions(hint, {"token_type", "type_id", "segment"})) {
     return {filled<float>(type, shape, [] { return 0.0F; }), "all zeros"};
   }

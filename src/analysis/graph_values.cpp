@@ -3,7 +3,9 @@
 #include <ranges>
 #include <unordered_set>
 
+#include "graph/subgraphs.h"
 #include "ops/reference_evaluator.h"
+#include "ops/registry.h"
 
 namespace pellucid {
 namespace {
@@ -72,6 +74,18 @@ std::optional<Fault> first_difference(const Graph& graph, const Values& actual,
     for (std::string& name : names_read(node)) suspects.insert(std::move(name));
   }
   return first;
+}
+
+const Node* find_random(const Node& node) {
+  const Operator* op = find_operator(node);
+  if (op != nullptr && op->is_random != nullptr && op->is_random(node)) return &node;
+  const Node* found = nullptr;
+  const auto search = [&](const std::vector<Node>& nodes) {
+    for (size_t i = 0; found == nullptr && i < nodes.size(); ++i) found = find_random(nodes[i]);
+  };
+  search(node.body);
+  for_each_subgraph(node, [&](const Graph& graph) { search(graph.nodes); });
+  return found;
 }
 
 }  // namespace pellucid

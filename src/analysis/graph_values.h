@@ -25,4 +25,7 @@ std::vector<Tensor> evaluate_alone(const Node& node, const Feeds& inputs);
 std::optional<Fault> first_difference(const Graph& graph, const Values& actual,
                                       const Values& expected, Tolerance tolerance);
 
+/// `node` or one within it whose results differ from run to run. Null if there is none.
+const Node* find_random(const Node& node);
+
 }  // namespace pellucid

@@ -8,9 +8,11 @@
 
 #include "analysis/generated_inputs.h"
 #include "core/convert.h"
+#include "core/element_types.h"
 #include "core/fail.h"
 #include "core/shape.h"
 #include "formats/npy.h"
+#include "ops/pieces.h"
 #include "runtime/program.h"
 #include "session/engine.h"
 
@@ -61,21 +63,61 @@ std::map<std::string, std::string> by_input(std::string_view option,
   return values;
 }
 
-PreparedInput given_input(const ValueInfo& input, Tensor tensor, const std::string& file = "") {
-  PreparedInput prepared{.name = input.name, .tensor = std::move(tensor), .file = file};
-  // NumPy makes float64 unless told otherwise. Any other mismatch is more likely the wrong file.
-  if (prepared.tensor.type() == ElementType::kFloat64 && input.type == ElementType::kFloat32) {
-    prepared.converted_from = ElementType::kFloat64;
-    prepared.tensor = convert(prepared.tensor, input.type);
+/// What a container holds in the end: tensors or maps. The name stays the input's.
+ValueInfo innermost(const ValueInfo& input) {
+  if (input.type == ElementType::kMap || input.content.empty()) return input;
+  ValueInfo item = innermost(input.content[0]);
+  item.name = input.name;
+  return item;
+}
+
+/// Puts `item` into the containers around innermost().
+Tensor contained(const ValueInfo& input, Tensor item) {
+  if (input.type == item.type() || input.type == ElementType::kMap || input.content.empty()) {
+    return item;
   }
+  item = contained(input.content[0], std::move(item));
+  return input.type == ElementType::kOptional ? Tensor::optional(item) : Tensor::sequence({item});
+}
+
+PreparedInput given_input(const ValueInfo& input, Tensor tensor, const std::string& file = "") {
+  PreparedInput prepared{.name = input.name, .file = file};
+  const ValueInfo item = innermost(input);
+  // From Python, a list of arrays comes as a sequence, and a dict's floats as float64.
+  if (tensor.type() == ElementType::kSequence && !kContainers.contains(input.type) &&
+      !tensor.items().empty()) {
+    tensor = stacked(tensor.items(), 0);
+  }
+  if (tensor.type() == ElementType::kMap && item.type == ElementType::kMap &&
+      tensor.items()[1].type() == ElementType::kFloat64) {
+    tensor = Tensor::map(tensor.items()[0], convert(tensor.items()[1], item.content.at(1).type));
+  }
+  // NumPy makes float64 unless told otherwise. Any other mismatch is more likely the wrong file.
+  if (tensor.type() == ElementType::kFloat64 && item.type == ElementType::kFloat32) {
+    prepared.converted_from = ElementType::kFloat64;
+    tensor = convert(tensor, item.type);
+  }
+  prepared.tensor = contained(input, std::move(tensor));
   return prepared;
 }
 
-PreparedInput generated_input(const Engine& engine, const ValueInfo& input, ChosenShape chosen) {
+PreparedInput generated_input(const Engine& engine, const ValueInfo& input,
+                              const std::optional<Shape>& shape, FreeDimensions& free_dimensions) {
+  const ValueInfo item = innermost(input);
+  if (item.type == ElementType::kMap) {
+    const Tensor map =
+        Tensor::map(Tensor(item.content.at(0).type, {0}), Tensor(item.content.at(1).type, {0}));
+    return {.name = input.name, .tensor = contained(input, map), .generated = "an empty map"};
+  }
+  ChosenShape chosen = shape ? ChosenShape{*shape} : free_dimensions.choose(item);
   GeneratedInput values =
-      generate_input(engine.program().structure(), input.name, input.type, chosen.shape);
+      generate_input(engine.program().structure(), input.name, item.type, chosen.shape);
+  if (kContainers.contains(input.type)) {
+    values.description = fmt::format("one {} {}, {}", name_of(item.type), to_string(chosen.shape),
+                                     values.description);
+  }
   return {.name = input.name,
-          .tensor = std::move(values.tensor),
+          .tensor = contained(input, std::move(values.tensor)),
           .generated = std::move(values.description),
           .defaulted = std::move(chosen.defaulted)};
 }
@@ -99,13 +141,15 @@ auto for_input(const ValueInfo& input, const Action& action) {
 Given given_for(const ValueInfo& input, const std::map<std::string, std::string>& files,
                 const std::map<std::string, std::string>& shapes, const Feeds& tensors) {
   if (const auto fed = tensors.find(input.name); fed != tensors.end()) {
-    return {given_input(input, fed->second), fed->second.shape()};
+    PreparedInput read = given_input(input, fed->second);
+    return {read, read.tensor.shape()};
   }
   Given given;
   if (shapes.contains(input.name)) given.shape = parse_shape(shapes.at(input.name));
   if (files.contains(input.name)) {
-    given.read = given_input(input, read_npy(files.at(input.name)), files.at(input.name));
-    const Shape& stored = given.read->tensor.shape();
+    const Tensor tensor = read_npy(files.at(input.name));
+    given.read = given_input(input, tensor, files.at(input.name));
+    const Shape& stored = tensor.shape();
     if (given.shape && *given.shape != stored) {
       fail(ErrorKind::kInvalidArgument, "--shape says {}, but '{}' holds {}",
            to_string(*given.shape), given.read->file, to_string(stored));
@@ -135,7 +179,7 @@ std::vector<PreparedInput> prepare_inputs(const Engine& engine, const InputReque
   for (const ValueInfo& input : inputs) {
     Given given =
         for_input(input, [&] { return given_for(input, files, shapes, request.tensors); });
-    if (given.shape) free_dimensions.learn(input, *given.shape);
+    if (given.shape) free_dimensions.learn(innermost(input), *given.shape);
     all_given.push_back(std::move(given));
   }
 
@@ -146,10 +190,8 @@ std::vector<PreparedInput> prepare_inputs(const Engine& engine, const InputReque
     if (given.read) {
       prepared.push_back(std::move(*given.read));
     } else if (given.shape || index < engine.inputs().size()) {
-      prepared.push_back(for_input(input, [&] {
-        return generated_input(
-            engine, input, given.shape ? ChosenShape{*given.shape} : free_dimensions.choose(input));
-      }));
+      prepared.push_back(for_input(
+          input, [&] { return generated_input(engine, input, given.shape, free_dimensions); }));
     }
   }
   return prepared;

@@ -8,13 +8,16 @@
 #include "core/shape.h"
 #include "graph/inline_functions.h"
 #include "graph/subgraphs.h"
-#include "ops/inference.h"
+#include "ops/control.h"
+#include "ops/control_inference.h"
 #include "ops/registry.h"
 
 namespace pellucid {
 namespace {
 
 using InputShapes = std::map<std::string, Shape>;
+
+bool is_loop(const Node& node) { return runs_subgraphs(node) && !node.is("If"); }
 
 /// Unlike infer_graph(), this only has to inform: it trusts declarations, takes dimensions of one
 /// name to be equal, and goes on after an error.
@@ -54,12 +57,15 @@ class ShapeWalk {
   }
 
   Fact to_fact(const ValueType& type) {
+    if (kContainers.contains(value_type_of(type))) {
+      return Fact::container(value_type_of(type), to_fact(type.content.at(0)));
+    }
     return type.kind == ValueType::Kind::kTensor ? to_fact(type.element, type.shape) : Fact{};
   }
 
   ValueInfo to_info(const Fact& fact) const {
     ValueInfo info{.type = fact.type};
-    if (!fact.dims) return info;
+    if (!fact.dims || kContainers.contains(fact.type)) return info;
     info.shape.emplace();
     for (const Dim dim : *fact.dims) {
       Dimension& dimension = info.shape->emplace_back();
@@ -98,7 +104,9 @@ class ShapeWalk {
           fact = to_fact(known.type, inlined_->to_info(known).shape);
           fact.value = known.value;
         }
-        if (fact.type == ElementType::kUndefined && declared.contains(name)) {
+        const bool is_vague = fact.type == ElementType::kUndefined || (!fact.dims && is_loop(node));
+        if (is_vague && declared.contains(name) &&
+            declared.at(name)->kind != ValueType::Kind::kUndeclared) {
           fact = to_fact(*declared.at(name));
         }
         infos.push_back(to_info(fact));
@@ -120,6 +128,7 @@ class ShapeWalk {
     bool counted = false;
     try {
       outputs = infer_node(node, Inputs<Fact>(inputs));
+      if (is_loop(node)) outputs = infer_control(node, Inputs<Fact>(inputs), facts_).outputs;
       counted = is_main && count_flops(node, inputs, outputs);
     } catch (const Error& error) {
       // A subgraph may never be entered.

@@ -18,6 +18,7 @@ namespace pellucid {
 namespace {
 
 constexpr size_t kFirstValues = 6;
+constexpr size_t kFirstItems = 3;
 constexpr size_t kLongestFileStem = 100;
 
 template <typename T>
@@ -63,12 +64,31 @@ std::string file_stem(const std::string& output) {
 
 TensorSummary summarize(const Tensor& tensor) {
   TensorSummary summary{.type = tensor.type(), .shape = tensor.shape(), .size = tensor.size()};
-  if (!kRunnableTypes.kSet.contains(tensor.type())) return summary;
-  const Tensor wide =
-      kHalves.kSet.contains(tensor.type()) ? convert(tensor, ElementType::kFloat32) : tensor;
+  if (kContainers.contains(tensor.type())) {
+    const std::span<const Tensor> items = tensor.items();
+    summary.size = tensor.type() == ElementType::kMap ? items[0].size() : std::ssize(items);
+    for (const Tensor& item : items.first(std::min(items.size(), kFirstItems))) {
+      summary.first_items.push_back(summarize(item));
+    }
+    return summary;
+  }
+  if (tensor.type() == ElementType::kString) {
+    const std::span<const std::string> texts = tensor.values<std::string>();
+    summary.first_values.assign(texts.begin(),
+                                texts.begin() + std::min(texts.size(), kFirstValues));
+    return summary;
+  }
+  if (!kTensorTypes.contains(tensor.type())) return summary;
+  const Tensor wide = widened(tensor);
   visit_type(kNumbers + kBools, wide.type(),
              [&]<typename T>(T) { summarize_values(wide.values<T>(), summary); });
   return summary;
+}
+
+Tensor widened(const Tensor& tensor) {
+  if (kFourBitIntegers.contains(tensor.type())) return convert(tensor, ElementType::kInt8);
+  const bool is_small_float = (kSmallFloats | kHalves).contains(tensor.type());
+  return is_small_float ? convert(tensor, ElementType::kFloat32) : tensor;
 }
 
 std::vector<std::string> output_file_names(const std::vector<std::string>& outputs) {

@@ -11,7 +11,7 @@
 namespace pellucid {
 
 /// An element, in a type that holds it exactly.
-using Scalar = std::variant<bool, int64_t, uint64_t, float, double>;
+using Scalar = std::variant<bool, int64_t, uint64_t, float, double, std::string>;
 
 struct Range {
   Scalar least;
@@ -21,15 +21,20 @@ struct Range {
 struct TensorSummary {
   ElementType type = ElementType::kUndefined;
   Shape shape;
+  /// The number of elements, items or entries.
   int64_t size = 0;
-  /// Of the elements other than NaN; absent when there are none.
+  /// Of the numbers other than NaN; absent when there are none.
   std::optional<Range> range;
   int64_t nan_count = 0;
   std::vector<Scalar> first_values;
+  /// The first items of a sequence or an optional, or a map's keys and its values.
+  std::vector<TensorSummary> first_items;
 };
 
-/// Of a tensor that does not hold numbers, it gives type and shape alone.
 TensorSummary summarize(const Tensor& tensor);
+
+/// The same numbers in a type that C++ has. Any other value stays as it is.
+Tensor widened(const Tensor& tensor);
 
 /// A `.npy` file name for each output. Whatever the outputs are called, the names are plain, stay
 /// inside a folder, and differ even where the file system ignores case.

@@ -4,7 +4,10 @@
 #include <system_error>
 #include <utility>
 
+#include "analysis/value_json.h"
+#include "core/element_types.h"
 #include "core/fail.h"
+#include "core/system.h"
 #include "formats/npy.h"
 
 namespace pellucid {
@@ -14,6 +17,17 @@ void create_folder(const std::string& path) {
   std::error_code error;
   std::filesystem::create_directories(path, error);
   if (error) fail(ErrorKind::kIo, "cannot create the folder '{}': {}", path, error.message());
+}
+
+/// Returns the path, which ends in .json for what a .npy file cannot hold.
+std::string save(std::filesystem::path path, const Tensor& value) {
+  if (!kObjectTypes.contains(value.type())) {
+    write_npy(path.string(), kNarrowTypes.contains(value.type()) ? widened(value) : value);
+  } else {
+    system::write_file(path.replace_extension(".json").string(),
+                       [&](const system::Sink& sink) { sink(value_json(value)); });
+  }
+  return path.string();
 }
 
 }  // namespace
@@ -41,10 +55,8 @@ RunResult run_model(ModelRequest model, const RunRequest& request) {
   if (folder) create_folder(*folder);
   for (size_t index = 0; index < tensors.size(); ++index) {
     OutputResult output{.name = names[index], .summary = summarize(tensors[index])};
-    if (folder) {
-      output.file = (std::filesystem::path(*folder) / file_names[index]).string();
-      write_npy(output.file, tensors[index]);
-    }
+    if (folder)
+      output.file = save(std::filesystem::path(*folder) / file_names[index], tensors[index]);
     result.outputs.push_back(std::move(output));
   }
   return result;

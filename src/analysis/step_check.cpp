@@ -1,6 +1,7 @@
 #include "analysis/step_check.h"
 
 #include "analysis/graph_values.h"
+#include "ops/control.h"
 
 namespace pellucid {
 namespace {
@@ -24,8 +25,10 @@ bool is_input_rounding(const ObservedStep& step, const Comparison& comparison) {
 }  // namespace
 
 void StepCheck::check(const ObservedStep& step) {
-  // The steps of an If's branch come one by one.
-  if (fault_ || step.kernel == "subgraph") return;
+  if (fault_) return;
+  // The steps of a subgraph come one by one, and random numbers cannot be drawn again.
+  if (!step.is_layout_copy && (runs_subgraphs(*step.node) || find_random(*step.node) != nullptr))
+    return;
   ++totals_.count;
   const std::vector<Tensor> expected = expected_outputs(step);
   for (size_t i = 0; i < expected.size(); ++i) {

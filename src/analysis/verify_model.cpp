@@ -1,5 +1,6 @@
 #include "analysis/verify_model.h"
 
+#include <algorithm>
 #include <map>
 #include <set>
 #include <utility>
@@ -29,6 +30,20 @@ std::optional<Fault> locate_rounding(const Graph& source, const Program& program
     for (const auto& [name, tensor] : step.outputs) actual[std::string(name)] = tensor;
   });
   return first_difference(program.graph(), actual, evaluate_all(source, feeds), tolerance);
+}
+
+/// Outputs that differ prove nothing about a model that draws other numbers in every run.
+void require_repeatable(const Graph& graph, const Feeds& feeds, std::span<const Tensor> outputs) {
+  const auto random = std::ranges::find_if(
+      graph.nodes, [](const Node& node) { return find_random(node) != nullptr; });
+  const auto agree = [](const Tensor& a, const Tensor& b) { return compare(a, b, 0).agrees(); };
+  if (random == graph.nodes.end() ||
+      std::ranges::equal(outputs, evaluate_graph(graph, feeds), agree)) {
+    return;
+  }
+  fail(ErrorKind::kUnsupported,
+       "every step is right, but the outputs cannot be compared: {} draws random numbers",
+       find_random(*random)->label());
 }
 
 /// For each of `first`, the name that it has among `second`.
@@ -79,6 +94,7 @@ Verdict verify_program(const Recipe& recipe, const Program& program, const Feeds
     verdict.outputs.push_back({source.outputs[i].name, compare(expected[i], actual[i], tolerance)});
   }
   if (verdict.outputs_agree()) return verdict;
+  if (!verdict.fault) require_repeatable(source, feeds, expected);
   if (!verdict.fault) verdict.fault = faulty_pass();
   if (!verdict.fault) verdict.fault = steps.doubt();
   if (!verdict.fault) verdict.fault = locate_rounding(source, program, feeds, tolerance);

@@ -11,7 +11,7 @@
 
 namespace pellucid {
 
-inline bool is_control(const Node& node) {
+inline bool runs_subgraphs(const Node& node) {
   return node.is("If") || node.is("Loop") || node.is("Scan") || node.is("SequenceMap");
 }
 
@@ -30,7 +30,7 @@ class SubgraphRunner {
   virtual Tensor captured(const std::string& name) const = 0;
 };
 
-/// Checks and runs a node for which is_control() holds. Errors name the node.
+/// Checks and runs a node for which runs_subgraphs() holds. Errors name the node.
 std::vector<Tensor> run_control(const Node& node, Inputs<Tensor> inputs, SubgraphRunner& runner);
 
 }  // namespace pellucid

@@ -188,7 +188,7 @@ class GraphInference {
     std::vector<Fact> body_inputs;
     try {
       outputs = infer_node(node, Inputs<Fact>(inputs));
-      if (is_control(node)) {
+      if (runs_subgraphs(node)) {
         ControlFacts inside = infer_control(node, Inputs<Fact>(inputs), result_.facts, loops_);
         outputs = std::move(inside.outputs);
         body_inputs = std::move(inside.body_inputs);

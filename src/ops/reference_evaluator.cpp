@@ -96,7 +96,7 @@ class Scope final : public SubgraphRunner {
     for (const std::string& name : node.inputs) {
       inputs.push_back(name.empty() ? nullptr : &value(name));
     }
-    if (is_control(node)) return run_control(node, Inputs<Tensor>(inputs), *this);
+    if (runs_subgraphs(node)) return run_control(node, Inputs<Tensor>(inputs), *this);
     Kernel& kernel = prepared_.kernels[&node];
     // Prepared only once the rule has accepted the node.
     return evaluate_node(node, Inputs<Tensor>(inputs),

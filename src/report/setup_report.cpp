@@ -5,6 +5,7 @@
 
 #include <fmt/core.h>
 
+#include "core/element_types.h"
 #include "core/shape.h"
 
 namespace pellucid {
@@ -38,7 +39,9 @@ std::string shape_option_text(const std::vector<PreparedInput>& inputs) {
   for (const PreparedInput& input : inputs) {
     if (input.defaulted.empty()) continue;
     std::string sizes;
-    for (const int64_t size : input.tensor.shape()) {
+    const Tensor* item = &input.tensor;
+    while (kContainers.contains(item->type())) item = &item->items().front();
+    for (const int64_t size : item->shape()) {
       sizes += fmt::format("{}{}", sizes.empty() ? "" : "x", size);
     }
     return fmt::format("--shape {}={}", input.name, sizes);
@@ -80,8 +83,11 @@ Table setup_table(const Setup& setup) {
   table.add_row({"engine", fmt::format("{}, {}, optimization level {}", setup.instruction_set,
                                        counted(setup.threads, "thread"), setup.level)});
   for (const PreparedInput& input : setup.inputs) {
-    table.add_row({"input", fmt::format("{}: {} {}, {}", input.name, name_of(input.tensor.type()),
-                                        to_string(input.tensor.shape()), source_text(input))});
+    const ElementType type = input.tensor.type();
+    const std::string shape =
+        kContainers.contains(type) ? "" : " " + to_string(input.tensor.shape());
+    table.add_row({"input", fmt::format("{}: {}{}, {}", input.name, name_of(type), shape,
+                                        source_text(input))});
   }
   if (const std::string defaults = defaults_text(setup.inputs); !defaults.empty()) {
     table.add_row(

@@ -7,6 +7,7 @@
 
 #include "core/shape.h"
 #include "report/setup_report.h"
+#include "report/value_text.h"
 
 namespace pellucid {
 namespace {
@@ -19,7 +20,8 @@ std::string form_text(const TensorInfo& tensor) {
 }
 
 std::string exact_text(const Scalar& scalar) {
-  return std::visit([](auto value) { return fmt::format("{}", value); }, scalar);
+  if (const auto* text = std::get_if<std::string>(&scalar)) return python_string(*text);
+  return std::visit([](const auto& value) { return fmt::format("{}", value); }, scalar);
 }
 
 std::string difference_text(const Comparison& comparison) {
@@ -29,8 +31,8 @@ std::string difference_text(const Comparison& comparison) {
   }
   const ElementPair& worst = comparison.worst.value();
   return fmt::format("{} of {}; at {}, {} instead of {}", comparison.differing,
-                     counted(element_count(comparison.expected.shape), "element"),
-                     to_string(worst.index), exact_text(worst.actual), exact_text(worst.expected));
+                     counted(comparison.elements, "element"), to_string(worst.index),
+                     exact_text(worst.actual), exact_text(worst.expected));
 }
 
 std::string outputs_text(const Verdict& verdict, Palette palette) {
@@ -97,8 +99,10 @@ void write_comparison(JsonWriter& json, const Comparison& comparison) {
   if (!comparison.worst) return;
   json.key("worst").object([&] {
     json.key("index").array(comparison.worst->index);
-    std::visit([&](auto value) { json.key("expected").value(value); }, comparison.worst->expected);
-    std::visit([&](auto value) { json.key("actual").value(value); }, comparison.worst->actual);
+    std::visit([&](const auto& value) { json.key("expected").value(value); },
+               comparison.worst->expected);
+    std::visit([&](const auto& value) { json.key("actual").value(value); },
+               comparison.worst->actual);
   });
 }
 

@@ -193,9 +193,9 @@ PlanStart Executor::first_start(Entry entry, std::span<const Tensor* const> argu
 Pause Executor::pause_of(const Plan& plan) const {
   const Node& node = graph_.nodes[plan.resume.value().node - 1];
   const Operator* op = find_operator(node);
-  Pause pause{&node, is_control(node), op != nullptr && op->has_kernel() && !op->makes_outputs};
+  Pause pause{&node, runs_subgraphs(node), op != nullptr && op->has_kernel() && !op->makes_outputs};
   for (const std::string& name : node.inputs) pause.inputs.push_back(source_of(name, plan));
-  if (!pause.is_control) return pause;
+  if (!pause.runs_subgraphs) return pause;
   for_each_subgraph(node, [&](const Graph& graph) {
     const auto inner = subgraphs_.find(&graph);
     if (inner == subgraphs_.end()) return;
@@ -261,7 +261,7 @@ void Executor::run_awaited(const CachedPlan& cached, std::vector<Tensor>& result
   for (const Pause::Source& source : pause.inputs) inputs.push_back(source.in(results));
 
   std::vector<Tensor> outputs;
-  if (pause.is_control) {
+  if (pause.runs_subgraphs) {
     Subgraphs subgraphs(*this, cached, results, workspace, watch);
     outputs = run_control(node, Inputs<Tensor>(inputs), subgraphs);
   } else {

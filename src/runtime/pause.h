@@ -34,7 +34,7 @@ struct Pause {
   };
 
   const Node* node = nullptr;
-  bool is_control = false;
+  bool runs_subgraphs = false;
   /// Whether the node's tensors of numbers are allocated for it alone.
   bool allocates_outputs = false;
   std::vector<Source> inputs;

@@ -4,7 +4,10 @@
 #include <unordered_set>
 
 #include "core/fail.h"
+#include "graph/subgraphs.h"
+#include "ops/control_forms.h"
 #include "ops/inference.h"
+#include "ops/loops.h"
 #include "ops/registry.h"
 #include "runtime/kernel_cache.h"
 #include "runtime/views.h"
@@ -12,18 +15,55 @@
 namespace pellucid {
 namespace {
 
+bool infer(const Node& node, PlanBuilder& builder);
+
+bool is_plannable(const Fact& fact) {
+  return fact.is_concrete() && (fact.value || !kObjectTypes.contains(fact.type));
+}
+
+const Graph& taken_branch(const Node& node, PlanBuilder& builder) {
+  return branch_of(node, truth_of(*builder.constant(node.inputs[0])));
+}
+
+/// Where shapes decide an If, its branch becomes part of the plan, unless it needs a pause.
+bool infer_branch(const Node& node, PlanBuilder& builder) {
+  if (!builder.options().tune || !node.has_input(0) ||
+      builder.constant(node.inputs[0]) == nullptr) {
+    return false;
+  }
+  try {
+    const Graph& branch = taken_branch(node, builder);
+    // Another branch may have used the same names.
+    bool clashes = false;
+    for_each_definition(
+        branch, [&](const std::string& name) { clashes |= builder.values().contains(name); });
+    if (clashes) return false;
+    for (const auto& [name, value] : branch.initializers) builder.define(name, Fact::of(value));
+    for (const Node& inner : branch.nodes) {
+      if (!infer(inner, builder)) return false;
+    }
+    for (const Declaration& output : branch.outputs) {
+      if (!is_plannable(builder.fact(output.name))) return false;
+    }
+    for (size_t i = 0; i < node.outputs.size(); ++i) {
+      if (node.has_output(i)) builder.define(node.outputs[i], builder.fact(branch.outputs[i].name));
+    }
+    return true;
+  } catch (const Error& error) {
+    rethrow_in(node.label(), error);
+  }
+}
+
 /// Records the facts of a node's outputs, and of its body's. False when the node must run
 /// between two plans: those facts depend on data, or an output cannot lie in the arena.
 bool infer(const Node& node, PlanBuilder& builder) {
   if (node.is_fused()) {
     return std::ranges::all_of(node.body, [&](const Node& inner) { return infer(inner, builder); });
   }
+  if (node.is("If")) return infer_branch(node, builder);
   const Operator* op = find_operator(node);
   if (op == nullptr || !op->has_kernel() || op->makes_outputs) return false;
   std::vector<Fact> facts = infer_node(node, builder.input_facts(node));
-  const auto is_plannable = [](const Fact& fact) {
-    return fact.is_concrete() && (fact.value || !kObjectTypes.contains(fact.type));
-  };
   if (!std::ranges::all_of(facts, is_plannable)) return false;
   for (size_t i = 0; i < facts.size(); ++i) {
     if (node.has_output(i)) builder.define(node.outputs[i], std::move(facts[i]));
@@ -85,9 +125,20 @@ void lower(const Node& node, const Backend& backend, PlanBuilder& builder) {
     return product(builder.fact(name).dims.value()).same_as(0);
   };
 
+  const Graph* branch = node.is("If") ? &taken_branch(node, builder) : nullptr;
+  if (branch != nullptr) {
+    for (const Node& inner : branch->nodes) lower(inner, backend, builder);
+  }
+
   builder.begin_step(node);
   if (all_outputs(node, is_known)) {
     builder.name_kernel("planned");
+  } else if (branch != nullptr) {
+    for (size_t i = 0; i < node.outputs.size(); ++i) {
+      if (!node.has_output(i) || is_known(node.outputs[i])) continue;
+      builder.alias(node.outputs[i], builder.input(branch->outputs[i].name));
+    }
+    builder.name_kernel("view");
   } else if (all_outputs(node, is_empty)) {
     for (const std::string& name : node.outputs) {
       if (!name.empty()) builder.output(name, row_major(builder.fact(name).rank()));

@@ -34,7 +34,7 @@ std::vector<DescribedStep> describe_placed_steps(const Plan& plan, std::string_v
 
 /// The name of what runs a node between two plans.
 inline std::string_view awaited_kernel(const Node& node) {
-  return is_control(node) ? "subgraph" : "reference";
+  return runs_subgraphs(node) ? "subgraph" : "reference";
 }
 
 }  // namespace pellucid

@@ -2,7 +2,9 @@
 
 import itertools
 import json
+import subprocess
 import threading
+from pathlib import Path
 
 import numpy as np
 import onnx.parser
@@ -12,11 +14,11 @@ import pellucid
 from model_checks import LEVELS, assert_same, floats, ints, load, normal, run_onnxruntime
 from pellucid import errors
 
-COVERED = set(
-    """Loop Scan SequenceMap SequenceEmpty SequenceConstruct SequenceInsert SequenceErase SequenceAt
-    SequenceLength SplitToSequence ConcatFromSequence Optional OptionalHasElement
-    OptionalGetElement""".split()
-)
+COVERED = {
+    *("Loop", "Scan", "SplitToSequence", "ConcatFromSequence"),
+    *(f"Sequence{x}" for x in ["Map", "Empty", "Construct", "Insert", "Erase", "At", "Length"]),
+    *("Optional", "OptionalHasElement", "OptionalGetElement"),
+}
 ERRORS = (errors.Fail, errors.InvalidGraph, errors.InvalidArgument, errors.RuntimeException)
 X = normal(2, 3)
 TRUE, FALSE = np.array(True), np.array(False)
@@ -128,7 +130,8 @@ def test_inference_sees_through_loops():
     text = """(float[batch, 3] x, float[5, batch, 3] xs) => (kept, grown, ys, state, zs, joined)
             <int64 n = {4}> {
         none = SequenceEmpty()
-        kept, grown, list, ys = Loop(n, "", x, x, none) <body = b (i, c, a, g, l) => (c, b, h, m, b) {
+        kept, grown, list, ys = Loop(n, "", x, x, none) <
+                body = b (i, c, a, g, l) => (c, b, h, m, b) {
             b = Tanh(a)  h = Concat<axis = 1>(g, a)  m = SequenceInsert(l, b) }>
         state, zs = Scan<num_scan_inputs = 1, scan_output_axes = [-1], body = b (s, e) => (t, e) {
             t = Tanh(s) }>(x, xs)
@@ -154,8 +157,8 @@ def test_bodies_are_fused_and_profiled(tmp_path):
     options.profile_file_prefix = str(tmp_path / "trace")
     session = pellucid.InferenceSession(model_of(text).SerializeToString(), options)
     session.run(None, {"n": np.array(3), "x": X})
-    with open(session.end_profiling()) as trace:
-        steps = [event["name"] for event in json.load(trace) if event.get("cat") == "Node"]
+    events = json.loads(Path(session.end_profiling()).read_text())
+    steps = [event["name"] for event in events if event.get("cat") == "Node"]
     assert sorted(steps) == ["loop_kernel_time", *["product_kernel_time"] * 3]
 
 
@@ -167,6 +170,25 @@ def test_a_subgraph_plans_with_the_sizes_worked_out_around_it():
         for x in [X, normal(4, 5), X]:
             assert_same(runner.run(None, {"go": TRUE, "x": x}), [x.reshape(x.T.shape)])
             assert_same(runner.run(None, {"go": FALSE, "x": x}), [floats(*x.T.shape)])
+
+
+@pytest.mark.parametrize("second", ["r", "other"])
+def test_a_branch_that_the_shapes_choose_joins_the_plan(second, pellucid_program, tmp_path):
+    text = f"""(float[a, b] x) => (y, z, w, size) <int64 three = {{3}}> {{
+        n = Size(x)  big = Greater(n, three)  t = Neg(x)
+        y, z, size = If(big) <
+            then_branch = t () => (r, t, n) <float k = {{2}}> {{ r = Mul(t, k) }},
+            else_branch = e () => (r, r, three) {{
+                r = If(big) <then_branch = t () => (x) {{ }},
+                             else_branch = e () => (u) {{ u = Transpose(t) }}> }}>
+        w = If(big) <then_branch = t () => ({second}) {{ {second} = Add(y, z) }},
+                     else_branch = e () => (x) {{ }}> }}"""
+    check(text, {"x": X}, [-2 * X, -X, -3 * X, np.array(6)])
+    check(text, {"x": X[:1]}, [-X[:1].T, -X[:1].T, X[:1], np.array(3)])
+    onnx.save(model_of(text), tmp_path / "m.onnx")
+    line = [pellucid_program, "show", tmp_path / "m.onnx", "--plan", "--shape", "x=2x3"]
+    # With a name that the first branch has used, the second needs a plan of its own.
+    assert ("Add" in subprocess.check_output(line, text=True)) == (second == "other")
 
 
 def test_a_long_loop_passes_values_on_and_appends_without_copying():
@@ -253,7 +275,8 @@ def test_sequence_map(count):
 
 @pytest.mark.parametrize("position", range(-3, 3))
 def test_editing_a_sequence_leaves_it_as_it_was(position):
-    text = """(seq(int64[?]) s, int64[?] p, int64[?] q, int32 at) => (t, u, v, w, less, short, item, n) {
+    text = """(seq(int64[?]) s, int64[?] p, int64[?] q, int32 at)
+            => (t, u, v, w, less, short, item, n) {
         t = SequenceInsert(s, p)  u = SequenceInsert(t, p)  v = SequenceInsert(t, q)
         w = SequenceInsert(t, q, at)  less = SequenceErase(t, at)  short = SequenceErase(u)
         item = SequenceAt(t, at)  n = SequenceLength(w) }"""
@@ -309,7 +332,8 @@ DISSOLVED = [
     ("s = SequenceConstruct(x, x)  y = SequenceLength(s)", []),
     *(
         (
-            f"n = Neg(x)  s = SequenceConstruct(x, n)  y = ConcatFromSequence<axis = {axis}, new_axis = 1>(s)",
+            f"n = Neg(x)  s = SequenceConstruct(x, n)"
+            f"  y = ConcatFromSequence<axis = {axis}, new_axis = 1>(s)",
             ["Neg", "Concat", "Reshape"]
             if axis < 3
             else ["Neg", "SequenceConstruct", "ConcatFromSequence"],
@@ -371,7 +395,8 @@ def test_sequences_that_are_only_taken_apart_dissolve(nodes, left, opset, tmp_pa
         ("y = Scan<num_scan_inputs = 2, body = b (e) => (e) { }>(x)", "must be 1 to 1"),
         ("y = Scan<num_scan_inputs = 1, body = b (e) => (e) { }>(n)", "rank 1 or more"),
         (
-            "y = Scan<num_scan_inputs = 2, scan_input_axes = [0, 1], body = b (e, f) => (e) { }>(x, x)",
+            "y = Scan<num_scan_inputs = 2, scan_input_axes = [0, 1],"
+            " body = b (e, f) => (e) { }>(x, x)",
             "scanned lengths differ: 2 and 3",
         ),
         (
