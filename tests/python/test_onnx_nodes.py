@@ -30,6 +30,8 @@ REFUSED = {
 # Their expected values are the numbers that one random generator gave. The distributions are tested
 # with the random operators.
 RANDOM = r"test_bernoulli.*|test_training_dropout(_default)?(_mask)?"
+# Their expected values hold float32's rounding errors, above the tolerance, where the answer is 0.
+INEXACT = r"test_dft_inverse(_opset19)?"
 
 
 def cases(pattern):
@@ -37,7 +39,7 @@ def cases(pattern):
 
 
 REASONS = {name: reason for pattern, reason in REFUSED.items() for name in cases(pattern)}
-EXACT = [name for name in CASES if name not in {*REASONS, *cases(RANDOM)}]
+EXACT = [name for name in CASES if name not in {*REASONS, *cases(RANDOM), *cases(INEXACT)}]
 
 
 def read_value(path, declared):
@@ -112,6 +114,16 @@ def test_case(name):
             np.testing.assert_allclose(got.astype(float), want.astype(float), case.rtol, case.atol)
 
 
+@pytest.mark.parametrize("name", cases(INEXACT))
+def test_case_that_the_exact_answer_fails_gives_that_answer(name):
+    case, (_, feeds, (stored,)) = CASES[name], read_case(name)
+    signal = np.fft.ifft(feeds["x"].astype(float) @ [1, 1j], axis=1)
+    exact = np.stack([signal.real, signal.imag], axis=-1)
+    assert not np.allclose(exact, stored, case.rtol, case.atol)
+    for got, _ in run_everywhere(name):
+        np.testing.assert_allclose(got, exact, case.rtol, case.atol)
+
+
 @pytest.mark.parametrize("name", cases(RANDOM))
 def test_random_case_gives_the_right_types_and_shapes(name):
     assert list(run_everywhere(name))
@@ -127,4 +139,4 @@ def test_case_that_is_left_out_is_refused_with_its_reason(name):
 
 
 def test_each_list_of_cases_names_some():
-    assert all(cases(pattern) for pattern in [*REFUSED, RANDOM])
+    assert all(cases(pattern) for pattern in [*REFUSED, RANDOM, INEXACT])
