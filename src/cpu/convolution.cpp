@@ -14,7 +14,8 @@ constexpr int64_t kFewChannels = 4;
 
 }  // namespace
 
-Operand with_padding(const Operand& input, const Convolution& convolution, const Target& target) {
+Operand with_padding(const Operand& input, const Convolution& convolution, const Target& target,
+                     std::optional<Address> filler) {
   Shape shape = input.shape;
   Shape corner(shape.size());
   for (size_t i = 0; i < convolution.window.size(); ++i) {
@@ -23,8 +24,9 @@ Operand with_padding(const Operand& input, const Convolution& convolution, const
     shape[i + 2] += axis.pad_begin + axis.pad_end;
   }
   if (shape == input.shape) return input;
-  const Operand padded = target.builder.scratch(shape).viewed(Layout::dense(shape, input.order()));
-  emit_padding(target, input, zero_filler(target.builder), corner, padded);
+  const Operand padded =
+      target.builder.scratch(shape, input.type).viewed(Layout::dense(shape, input.order()));
+  emit_padding(target, input, filler ? *filler : zero_filler(target.builder), corner, padded);
   return padded;
 }
 

@@ -11,6 +11,7 @@
 #include "cpu/masks.h"
 #include "cpu/media_lowerings.h"
 #include "cpu/networks.h"
+#include "cpu/quantization.h"
 #include "cpu/reduction.h"
 #include "cpu/standardization.h"
 #include "ops/fused.h"
@@ -75,6 +76,7 @@ class CpuBackend final : public Backend {
 
   bool lower(const Node& node, PlanBuilder& builder) const override {
     const Target target{builder, kernels_, memory_};
+    if (const auto lower = quantized_lowering(node)) return lower(node, target);
     if (node.is("Concat")) return lower_concat(node, target);
     if (is_recurrent(node)) return lower_recurrent(node, target);
     if (lower_mask(node, target)) return true;

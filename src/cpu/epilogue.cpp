@@ -4,17 +4,29 @@
 
 #include "cpu/functions.h"
 #include "ops/arguments.h"
+#include "ops/fused.h"
 
 namespace pellucid::cpu {
 namespace {
+
+/// `rounding` of the result of `function`, as one function.
+std::optional<kernels::Function> rounding_after(const kernels::Function& function,
+                                                kernels::Function rounding) {
+  if (function.kind == kernels::Unary::kIdentity) return rounding;
+  if (function.kind != kernels::Unary::kClamp) return std::nullopt;
+  const auto within = [rounding](float x) { return std::clamp(x, rounding.alpha, rounding.beta); };
+  rounding.alpha = within(function.alpha);
+  rounding.beta = within(function.beta);
+  return rounding;
+}
+
+}  // namespace
 
 bool is_per_channel(const Shape& shape, const Shape& output, int channel_axis) {
   const int64_t axis = channel_axis - (std::ssize(output) - std::ssize(shape));
   return channel_axis >= 0 && axis >= 0 && shape[axis] == output[channel_axis] &&
          element_count(shape) == shape[axis];
 }
-
-}  // namespace
 
 bool EpilogueTerms::add(std::string_view name, const Shape& output, int channel_axis,
                         const Target& target) {
@@ -33,12 +45,21 @@ std::optional<EpilogueTerms> match_epilogue(const Node& node, EpilogueTerms term
     const std::string& previous = node.body[i - 1].outputs[0];
     if (std::ranges::count(inner.inputs, previous) != 1) return std::nullopt;
 
+    const bool is_activated =
+        terms.function.kind != kernels::Unary::kIdentity || !terms.slopes.empty();
+    if (inner.is_fused(fused::kRounding) && terms.slopes.empty()) {
+      const auto both = rounding_after(terms.function, *function_of(inner, target.builder));
+      if (!both) return std::nullopt;
+      terms.function = *both;
+      continue;
+    }
+    if (is_activated) return std::nullopt;
     if (inner.is("Add") && inner.opset >= kNumpyBroadcastingSince) {
       const std::string& other = inner.inputs[inner.inputs[0] == previous ? 1 : 0];
       if (!terms.add(other, shape, channel_axis, target)) return std::nullopt;
       continue;
     }
-    if (i + 1 != node.body.size() || inner.inputs[0] != previous) return std::nullopt;
+    if (inner.inputs[0] != previous) return std::nullopt;
     if (const auto function = function_of(inner, target.builder)) {
       terms.function = *function;
     } else if (inner.is("PRelu") && inner.opset >= kNumpyBroadcastingSince &&

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "core/convert.h"
+#include "cpu/quantization.h"
 #include "ops/arguments.h"
 #include "ops/fused.h"
 
@@ -73,6 +74,7 @@ std::optional<Function> power(const Tensor* exponent) {
 
 std::optional<Function> function_of(const Node& node, PlanBuilder& builder) {
   const Attributes& attributes = node.attributes;
+  if (node.is_fused(fused::kRounding)) return rounding_to(grid_in(attributes));
   if (node.is_fused()) return look_up(kFusedFunctions, node.op_type);
   if (node.is("Clip")) {
     const auto bounds = clip_bounds(node, builder.input_facts(node));

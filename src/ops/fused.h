@@ -42,6 +42,21 @@ inline constexpr auto kElementwiseOperators = std::to_array<std::string_view>(
      "PRelu", "Reciprocal", "Relu",  "Sigmoid", "Sin",         "Softplus",  "Sqrt",
      "Sub",   "Sum",        "Swish", "Tanh"});
 
+// Quantization.
+
+/// A QuantizeLinear and the DequantizeLinear that undoes it: inputs[0] rounded to the Grid in the
+/// attributes (ops/quantization.h). It may end an epilogue that has no activation but Relu or Clip.
+inline constexpr std::string_view kRounding = "Rounding";
+/// The same with DynamicQuantizeLinear, and without attributes.
+inline constexpr std::string_view kDynamicRounding = "DynamicRounding";
+
+/// A product of bytes with a float32 result. Either a MatMulInteger or ConvInteger, a Cast and a
+/// Mul; or a DequantizeLinear of constant bytes and the MatMul or Gemm that has them as its second
+/// input, while its first is known to lie on the Grid in the attributes.
+inline constexpr std::string_view kQuantizedProduct = "QuantizedProduct";
+/// Like kMatMul, for a body[0] of that kind.
+inline constexpr std::string_view kQuantizedWithEpilogue = "FusedQuantizedProduct";
+
 // The kinds below say in attributes what their inputs mean. An attribute that names an input holds
 // its position in `inputs`, and is absent where the body has no such term.
 

@@ -34,6 +34,8 @@ class ConstantFolder {
     if (op == nullptr || !op->is_foldable(node)) return false;
     try {
       update_facts(node);
+      // Weights stay quantized: saved, they are smaller, and a back end may multiply them so.
+      if (node.is("DequantizeLinear")) return false;
       // One name for shared weights lets a back end pack them once.
       if (node.is("Identity") && graph_.is_checked(node) && reads_only_constants(node) &&
           graph_.bypass(node, node.inputs[0])) {

@@ -10,13 +10,17 @@
 namespace pellucid {
 namespace {
 
-/// The constant filters of a float32 Conv, alone or with its epilogue; else null.
+/// The constant filters of a float32 Conv, alone or with its epilogue; else null. They may be
+/// quantized.
 const Tensor* filters_of(const GraphEditor& graph, const Node* node) {
   if (node == nullptr || (!node->is("Conv") && !node->is_fused(fused::kConv)) ||
       !graph.is_checked(*node) || !gives_float32(graph, *node)) {
     return nullptr;
   }
-  return graph.constant((node->is_fused() ? node->body.front() : *node).inputs[1]);
+  const std::string& filters = (node->is_fused() ? node->body.front() : *node).inputs[1];
+  const Node* producer = graph.producer(filters);
+  const bool is_quantized = producer != nullptr && producer->is("DequantizeLinear");
+  return graph.constant(is_quantized ? producer->inputs[0] : filters);
 }
 
 int64_t groups_of(const Node& node) {

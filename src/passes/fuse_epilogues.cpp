@@ -28,11 +28,17 @@ void explain_shared_result(GraphEditor& graph, const Node& node) {
   }
 }
 
+/// Empty for a node that is no product.
+std::string_view kind_with_epilogue(const Node& node) {
+  if (node.is("Conv")) return fused::kConv;
+  if (node.is("ConvTranspose")) return fused::kConvTranspose;
+  if (node.is("MatMul") || node.is("Gemm")) return fused::kMatMul;
+  return node.is_fused(fused::kQuantizedProduct) ? fused::kQuantizedWithEpilogue : "";
+}
+
 bool fuse_epilogue(GraphEditor& graph, const Node& product) {
-  if (!product.is("Conv") && !product.is("ConvTranspose") && !product.is("MatMul") &&
-      !product.is("Gemm"))
-    return false;
-  if (!graph.is_checked(product) || !gives_float32(graph, product)) return false;
+  const std::string_view kind = kind_with_epilogue(product);
+  if (kind.empty() || !graph.is_checked(product) || !gives_float32(graph, product)) return false;
 
   std::vector<const Node*> nodes = {&product};
   for (int adds = 0;; ++adds) {
@@ -44,10 +50,13 @@ bool fuse_epilogue(GraphEditor& graph, const Node& product) {
     if (!next->is("Add") || adds == kMostAdds) break;
     nodes.push_back(next);
   }
+  const Node& last = *nodes.back();
+  const Node* next = graph.sole_reader(last.outputs[0]);
+  if (next != nullptr && next->is_fused(fused::kRounding) &&
+      (!is_activation(last) || last.is("Relu") || last.is("Clip"))) {
+    nodes.push_back(next);
+  }
   if (nodes.size() == 1) return false;
-  const std::string_view kind = product.is("Conv")            ? fused::kConv
-                                : product.is("ConvTranspose") ? fused::kConvTranspose
-                                                              : fused::kMatMul;
   fuse(graph, {kind, std::move(nodes), &product, product.inputs[0]});
   return true;
 }

@@ -33,7 +33,7 @@ void fuse(GraphEditor& graph, const Fusion& fusion) {
     for (const std::string& name : node->inputs) {
       if (known.insert(name).second) fused.inputs.push_back(name);
     }
-    known.insert(node->outputs[0]);
+    known.insert(node->outputs.begin(), node->outputs.end());
     absorb(fused.origin, *node);
     fused.body.push_back(*node);
   }

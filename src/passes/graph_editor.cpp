@@ -1,6 +1,9 @@
 #include "passes/graph_editor.h"
 
 #include <algorithm>
+#include <iterator>
+
+#include "passes/expansion.h"
 
 namespace pellucid {
 namespace {
@@ -8,6 +11,12 @@ namespace {
 void rename_output(Node& node, const std::string& from, const std::string& to) {
   std::ranges::replace(node.outputs, from, to);
   if (node.is_fused()) rename_output(node.body.back(), from, to);
+}
+
+/// The nodes that will be in the place of `node` when the editor has finished.
+template <typename AnyNode>
+std::span<AnyNode> final_nodes(AnyNode& node) {
+  return node.is_fused(Expansion::kKind) ? std::span(node.body) : std::span(&node, 1);
 }
 
 }  // namespace
@@ -56,7 +65,12 @@ void GraphEditor::finish() {
   std::erase_if(graph_.initializers, [&](const Initializer& initializer) {
     return value(initializer.name).initializer == kNowhere;
   });
-  std::erase_if(graph_.nodes, [&](const Node& node) { return removed_[position(node)]; });
+  std::vector<Node> kept;
+  kept.reserve(graph_.nodes.size());
+  for (Node& node : graph_.nodes) {
+    if (!removed_[position(node)]) std::ranges::move(final_nodes(node), std::back_inserter(kept));
+  }
+  graph_.nodes = std::move(kept);
 }
 
 const Fact& GraphEditor::fact(const std::string& name) const {
@@ -260,7 +274,7 @@ void GraphEditor::add_constant(const std::string& name, Tensor constant) {
 
 void GraphEditor::link(size_t at) {
   const Node& node = graph_.nodes[at];
-  ++node_changes_[node.op_type];
+  for (const Node& each : final_nodes(node)) ++node_changes_[each.op_type];
   captures_[at] = captured_names(node);
   size_t slot = 0;
   for (const auto* names : {&node.inputs, &std::as_const(captures_[at])}) {
@@ -276,7 +290,7 @@ void GraphEditor::link(size_t at) {
 
 void GraphEditor::unlink(size_t at) {
   const Node& node = graph_.nodes[at];
-  --node_changes_[node.op_type];
+  for (const Node& each : final_nodes(node)) --node_changes_[each.op_type];
   size_t slot = 0;
   for (const auto* names : {&node.inputs, &std::as_const(captures_[at])}) {
     for (const std::string& name : *names) {

@@ -8,6 +8,7 @@
 #include "core/fail.h"
 #include "graph/subgraphs.h"
 #include "passes/passes.h"
+#include "passes/quantized.h"
 
 namespace pellucid {
 namespace {
@@ -26,8 +27,11 @@ constexpr std::array kPasses = {
     Pass{"fold_pads", kBasic, fold_pads},
     Pass{"fold_batch_norms", kBasic, fold_batch_norms},
     Pass{"fold_arithmetic", kBasic, fold_arithmetic},
+    // Last, since the nodes that it adds take their places only at the end of a round.
+    Pass{"simplify_quantized", kBasic, simplify_quantized},
     Pass{"widen_halves", kExtended, widen_halves},
     // Each before those that would take a part of its formula: attention a Mul, an epilogue an Add.
+    Pass{"fuse_quantized", kExtended, fuse_quantized},
     Pass{"fuse_activations", kExtended, fuse_activations},
     Pass{"fuse_norms", kExtended, fuse_norms},
     Pass{"fuse_attention", kExtended, fuse_attention},

@@ -68,8 +68,10 @@ HWY_FLATTEN HWY_NOINLINE void convolve_pixels(const DepthwiseRow& row, int64_t x
     if (residual != nullptr) {
       for_each_sum([&](Vector& sum, int64_t at) { sum += kWhole.load(residual + at); });
     }
-    if (bounds.active) {
-      for_each_sum([&](Vector sum, int64_t at) { kWhole.store(bounds(sum), output + at); });
+    if (bounds.clamps) {
+      for_each_sum([&](Vector sum, int64_t at) { kWhole.store(bounds.clamped(sum), output + at); });
+    } else if (bounds.rounds) {
+      for_each_sum([&](Vector sum, int64_t at) { kWhole.store(bounds.rounded(sum), output + at); });
     } else {
       for_each_sum([&](Vector sum, int64_t at) { kWhole.store(sum, output + at); });
     }

@@ -1,4 +1,5 @@
 #include "cpu/kernels/families.h"
+#include "cpu/kernels/rounding.h"
 #include "cpu/kernels/vector_math.h"
 
 namespace pellucid::kernels::PELLUCID_ISA {
@@ -97,6 +98,8 @@ void unary(Function function, Source x, Block y) {
       return map(x, y, [](Vector v) { return hn::Neg(v); });
     case Unary::kReciprocal:
       return map(x, y, [](Vector v) { return splat(1) / v; });
+    case Unary::kRoundToStep:
+      return map(x, y, [=](Vector v) { return round_to_step(v, function); });
     case Unary::kSigmoid:
       return map(x, y, [](const auto& v) { return times_sigmoid(polynomial(v, 1), v); });
     case Unary::kSilu:

@@ -1,29 +1,47 @@
 #pragma once
 
-// An epilogue's activation has two parts. A clamp, which is most of them, is applied in registers.
-// Anything else needs registers of its own, and follows while the output is still in cache.
+// An epilogue's activation has two parts. A clamp, which is most of them, or a rounding is applied
+// in registers. Anything else needs registers of its own, and follows while the output is still in
+// cache.
 
 #include "cpu/kernels/families.h"
+#include "cpu/kernels/rounding.h"
 
 namespace pellucid::kernels::PELLUCID_ISA {
 
 struct Bounds {
-  bool active = false;
+  bool clamps = false;
+  /// Instead of that: clamps, and rounds to a multiple of `step`.
+  bool rounds = false;
   float least = -kInfinity;
   float most = kInfinity;
+  float step = 0;
+  float inverse_step = 0;
 
-  HWY_INLINE Vector operator()(Vector x) const { return clamp(x, splat(least), splat(most)); }
+  HWY_INLINE Vector clamped(Vector x) const { return clamp(x, splat(least), splat(most)); }
+  /// Unlike round_to_step() it does not divide: a sum's last bit depends on the algorithm anyway.
+  HWY_INLINE Vector rounded(Vector x) const {
+    const Vector rounder = splat(kIntegerRounder);
+    return (hn::MulAdd(clamp_to_number(x, least, most), splat(inverse_step), rounder) - rounder) *
+           splat(step);
+  }
+
+  HWY_INLINE Vector operator()(Vector x) const { return rounds ? rounded(x) : clamped(x); }
 };
 
 HWY_INLINE Bounds bounds_of(const Epilogue& epilogue) {
   const Function& function = epilogue.function;
-  return function.kind == Unary::kClamp ? Bounds{true, function.alpha, function.beta} : Bounds{};
+  if (function.kind == Unary::kRoundToStep) {
+    return {false, true, function.alpha, function.beta, function.step, 1 / function.step};
+  }
+  if (function.kind == Unary::kClamp) return {true, false, function.alpha, function.beta};
+  return {};
 }
 
 /// Applies what bounds_of() leaves.
 HWY_INLINE void activate(const Epilogue& epilogue, Block y) {
   const Unary kind = epilogue.function.kind;
-  if (kind != Unary::kIdentity && kind != Unary::kClamp) {
+  if (kind != Unary::kIdentity && kind != Unary::kClamp && kind != Unary::kRoundToStep) {
     unary(epilogue.function, {y.data, y.stride}, y);
   }
   if (epilogue.slopes != nullptr) binary(Binary::kPRelu, {y.data, y.stride}, {epilogue.slopes}, y);

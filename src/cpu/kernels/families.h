@@ -48,4 +48,6 @@ void softmax(bool logarithm, Source x, Block y);
 void weigh(const Weighting& how, Block scores, float* factors);
 void normalize(const Normalization& how, Source x, Block y);
 
+extern const QuantizedKernels kQuantizedKernels;
+
 }  // namespace pellucid::kernels::PELLUCID_ISA

@@ -60,6 +60,7 @@ enum class Unary {
   kMish,
   kNeg,
   kReciprocal,
+  kRoundToStep,  ///< Clamped to [alpha, beta], NaN to alpha; then the nearest multiple of `step`.
   kSigmoid,
   kSilu,
   kSin,
@@ -73,6 +74,7 @@ struct Function {
   Unary kind = Unary::kIdentity;
   float alpha = 0;
   float beta = 0;
+  float step = 0;
 };
 
 enum class Binary { kAdd, kSub, kMul, kDiv, kMin, kMax, kPRelu };
@@ -211,6 +213,8 @@ struct Weighting {
   bool zeroes_nan = false;
 };
 
+struct QuantizedKernels;
+
 /// The kernels of one instruction set. Those that map a Source to a Block may work in place.
 struct Kernels {
   int64_t lanes;
@@ -254,6 +258,8 @@ struct Kernels {
   /// Rows must have room for whole vectors.
   void (*weigh)(const Weighting& how, Block scores, float* factors);
   void (*normalize)(const Normalization& how, Source x, Block y);
+
+  const QuantizedKernels* quantized;
 
   /// Does multiply-adds on registers for a time in proportion to `rounds`; returns the flops done.
   int64_t (*saturate)(int64_t rounds);

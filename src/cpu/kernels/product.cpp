@@ -50,8 +50,9 @@ HWY_INLINE void store_tile(Vector (&sums)[kRows][kVectors], const Slice& slice, 
     const float* addend = slice.addend + row * stride;
     for_each_sum([&](Vector& sum, auto lanes, int64_t at) { sum += lanes.load(addend + at); });
   }
-  if (slice.bounds.active) {
-    for_each_sum([&](Vector& sum, auto /*lanes*/, int64_t /*at*/) { sum = slice.bounds(sum); });
+  if (slice.bounds.clamps) {
+    for_each_sum(
+        [&](Vector& sum, auto /*lanes*/, int64_t /*at*/) { sum = slice.bounds.clamped(sum); });
   }
   float* c = slice.c + row * stride;
   for_each_sum([&](Vector& sum, auto lanes, int64_t at) { lanes.store(sum, c + at); });
@@ -138,6 +139,20 @@ struct Division {
   int64_t longer;
 };
 
+/// Apart from the tiles, where its constants would push a sum out of the registers.
+HWY_FLATTEN HWY_NOINLINE void round_panel(const Bounds bounds, Block y) {
+  for (int64_t row = 0; row < y.rows; ++row, y.data += y.stride) {
+    const auto round = [&](auto lanes, int64_t i) {
+      lanes.store(bounds.rounded(lanes.load(y.data + i)), y.data + i);
+    };
+    if (y.columns == kPanelVectors * kLanes) {
+      unroll<kPanelVectors>([&](int v) { round(kWhole, v * kLanes); });
+    } else {
+      for_each_vector(y.columns, round);
+    }
+  }
+}
+
 /// Even tiles keep the last from having too few sums to hide a multiply-add's latency.
 void multiply_panel(const Product& product, int64_t column, int64_t columns, const Division& tiles,
                     const Division& slices) {
@@ -171,6 +186,9 @@ void multiply_panel(const Product& product, int64_t column, int64_t columns, con
     slice.addend = slice.c;
     for (Vector& bias : slice.bias) bias = zeros();
   }
+  if (slice.bounds.rounds) {
+    round_panel(slice.bounds, {slice.c, product.c.stride, product.c.rows, columns});
+  }
 }
 
 /// One row has too few sums in a panel to hide a multiply-add's latency, and uses each weight
@@ -201,7 +219,7 @@ HWY_FLATTEN void multiply_row(const Product& product, int64_t column, const Divi
     const Bounds bounds = part == slices.parts - 1 ? bounds_of(epilogue) : Bounds{};
     unroll<kRowVectors>([&](int v) {
       if (addend != nullptr) sums[v] += kWhole.load(addend + v * kLanes);
-      kWhole.store(bounds.active ? bounds(sums[v]) : sums[v], c + v * kLanes);
+      kWhole.store(bounds.clamps || bounds.rounds ? bounds(sums[v]) : sums[v], c + v * kLanes);
     });
   }
 }

@@ -38,6 +38,7 @@ constinit const Kernels kKernels{
     .softmax = softmax,
     .weigh = weigh,
     .normalize = normalize,
+    .quantized = &kQuantizedKernels,
     .saturate = saturate,
 };
 

@@ -1,0 +1,36 @@
+#pragma once
+
+// What the two passes for quantized models share.
+
+#include <optional>
+#include <string>
+
+#include "ops/quantization.h"
+#include "passes/graph_editor.h"
+
+namespace pellucid {
+
+/// Brings quantized operators into one form: float operators, with a QuantizeLinear and its
+/// DequantizeLinear side by side between them.
+int simplify_quantized(GraphEditor& graph);
+
+/// Whether the node's only output holds nothing but elements of its first input, chosen by their
+/// places or their order. Such a node commutes with rounding and with a positive scale.
+bool only_selects(const GraphEditor& graph, const Node& node);
+
+/// The grid of a QuantizeLinear or DequantizeLinear from or to float32; nothing for other nodes.
+std::optional<Grid> grid_of(const GraphEditor& graph, const Node* node);
+
+/// The grid on which a float32 value is known to lie.
+std::optional<Grid> grid_under(const GraphEditor& graph, const std::string& name);
+
+/// A MatMulInteger or ConvInteger whose result is only cast to float32 and multiplied.
+struct ScaledProduct {
+  const Node& product;
+  const Node& cast;
+  const Node& scaling;
+  const std::string& scale;
+};
+std::optional<ScaledProduct> scaled_product(const GraphEditor& graph, const Node& product);
+
+}  // namespace pellucid

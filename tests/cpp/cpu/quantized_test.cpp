@@ -1,0 +1,138 @@
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <limits>
+
+#include "core/convert.h"
+#include "core/shape.h"
+#include "cpu/kernel_test.h"
+#include "ops/fused.h"
+#include "ops/quantization.h"
+
+namespace pellucid::test {
+namespace {
+
+using enum ElementType;
+
+ElementType any_bytes(Random& random) { return random.coin() ? kInt8 : kUint8; }
+
+/// From all the values of `type`, or only the two ends of its range.
+Tensor bytes(Random& random, ElementType type, const Shape& shape, bool extreme = false) {
+  const auto [least, most] = *quantized_range(type);
+  std::vector<int64_t> values(element_count(shape));
+  for (int64_t& value : values) {
+    value = !extreme ? random.integer(least, most) : random.coin() ? least : most;
+  }
+  return convert(Tensor::of(shape, values), type);
+}
+
+std::string given(Trial& trial, const Tensor& value, bool constant) {
+  return constant ? trial.graph.constant(value) : trial.input(value);
+}
+
+TEST_P(KernelTest, QuantizesAndDequantizesBitForBitInAnyLayout) {
+  for (int i = 0; i < 60; ++i) {
+    const Shape shape{random.integer(1, 3), random.integer(1, 40),
+                      i < 2 ? 999 : random.integer(1, 40)};
+    const int64_t axis = random.integer(0, 2);
+    const Shape each = random.coin() ? Shape{} : Shape{shape[axis]};
+    SCOPED_TRACE(to_string(shape) + to_string(each));
+    Trial trial(random);
+    const std::string scale = trial.input(random.tensor(each, 0.002F, 0.02F));
+    const std::string zero_point = trial.input(bytes(random, any_bytes(random), each));
+    const std::string quantized = trial.graph.add(
+        "QuantizeLinear", {trial.shuffled_input(shape), scale, zero_point}, {{"axis", axis}});
+    check(trial, quantized, "quantize", 0);
+    check(trial,
+          trial.graph.add("DequantizeLinear", {quantized, scale, zero_point}, {{"axis", axis}}),
+          "dequantize", 0);
+  }
+}
+
+TEST_P(KernelTest, RoundsTiesInfinitiesAndNanAsTheReferenceDoes) {
+  constexpr float kInfinity = std::numeric_limits<float>::infinity();
+  std::vector<float> values{std::nanf(""), kInfinity, -kInfinity, 1e30F, -1e30F, -0.0F};
+  for (int i = -600; i < 600; ++i) values.push_back(static_cast<float>(i) * 0.15F);
+  Trial trial(random);
+  const std::string scale = trial.graph.constant(floats({}, {0.3F}));
+  const std::string zero_point = trial.graph.constant(Tensor::of<int8_t>({}, {5}));
+  const std::string quantized = trial.graph.add(
+      "QuantizeLinear", {trial.input(floats({std::ssize(values)}, values)), scale, zero_point});
+  check(trial, quantized, "quantize", 0);
+  trial.fuse_from(quantized, fused::kRounding, to_attributes({0.3F, {-133, 122}}));
+  check(trial, trial.graph.add("DequantizeLinear", {quantized, scale, zero_point}), "elementwise",
+        0);
+}
+
+TEST_P(KernelTest, FindsTheRangeOfAnyNumberOfValues) {
+  for (int64_t size = 1; size <= 9 * lanes(); ++size) {
+    Tensor x = random.tensor({size == 9 * lanes() ? 100'000 : size}, -random.coin(), random.coin());
+    x.values<float>()[random.integer(0, size - 1)] = size % 3 == 0 ? std::nanf("") : 1.5F;
+    Trial trial(random);
+    const auto outputs = trial.graph.add_many("DynamicQuantizeLinear", {trial.input(x)}, 3);
+    for (const std::string& output : outputs) check(trial, output, "quantize_dynamic", 0);
+  }
+}
+
+TEST_P(KernelTest, IntegerMatMulIsExactForEveryTileAndTail) {
+  const auto multiply = [&](int64_t rows, int64_t depth, int64_t columns) {
+    SCOPED_TRACE(to_string(Shape{rows, depth, columns}));
+    Trial trial(random);
+    const ElementType left = any_bytes(random);
+    const ElementType right = any_bytes(random);
+    // The ends of the ranges are what would saturate a sum of two products.
+    const bool extreme = random.coin();
+    const bool constant = random.coin();
+    std::vector inputs{trial.input(bytes(random, left, {rows, depth}, extreme)),
+                       given(trial, bytes(random, right, {depth, columns}, extreme), constant),
+                       trial.input(bytes(random, left, {})),
+                       given(trial, bytes(random, right, {random.coin() ? columns : 1}), constant)};
+    inputs.resize(random.integer(2, 4));
+    check(trial, trial.graph.add("MatMulInteger", inputs), "gemm_integer", 0);
+  };
+  for (int64_t columns = 1; columns <= 5 * lanes(); ++columns) {
+    multiply(random.integer(1, 14), random.integer(1, 20), columns);
+  }
+  for (const int64_t depth : {63, 64, 65, 128, 1100}) multiply(7, depth, 2 * lanes() + 3);
+  multiply(301, 90, 70);
+  multiply(40, 300, 333);
+}
+
+TEST_P(KernelTest, IntegerConvolutionIsExact) {
+  for (int i = 0; i < 30; ++i) {
+    const int64_t groups = random.integer(1, 3);
+    const int64_t channels = random.integer(1, 12);
+    const int64_t filters = groups * random.integer(1, 20);
+    const int64_t pad = random.integer(0, 2);
+    const ElementType left = any_bytes(random);
+    const ElementType right = any_bytes(random);
+    Trial trial(random);
+    const Shape weights{filters, channels, random.integer(1, 3), random.integer(1, 3)};
+    const std::string y =
+        trial.graph.add("ConvInteger",
+                        {trial.input(bytes(random, left, {2, groups * channels, 5, 6})),
+                         given(trial, bytes(random, right, weights), random.coin()),
+                         trial.input(bytes(random, left, {})),
+                         trial.graph.constant(bytes(random, right, {filters}))},
+                        {{"group", groups},
+                         {"pads", Shape{pad, 0, 0, pad}},
+                         {"strides", Shape{random.integer(1, 2), 1}}});
+    check(trial, y, "conv_integer", 0);
+  }
+}
+
+TEST_P(KernelTest, IntegerProductsAreScaled) {
+  for (int64_t columns = 1; columns <= 3 * lanes(); ++columns) {
+    Trial trial(random);
+    const std::string sums = trial.graph.add(
+        "MatMulInteger", {trial.input(bytes(random, kUint8, {9, 20})),
+                          trial.graph.constant(bytes(random, kInt8, {20, columns}))});
+    trial.fuse_from(sums, fused::kQuantizedProduct);
+    const std::string real = trial.graph.add("Cast", {sums}, {{"to", int64_t{1}}});
+    check(trial, trial.graph.add("Mul", {trial.input(Shape{random.coin() ? columns : 1}), real}),
+          "gemm_integer");
+  }
+}
+
+}  // namespace
+}  // namespace pellucid::test
