@@ -47,6 +47,7 @@ _qoperator = partial(_static, quant_format=quantization.QuantFormat.QOperator)
 
 VARIANTS: dict[str, Callable[[Path, Path, Feeds], None]] = {
     "dynamic_int8": partial(_dynamic, weight_type=_INT8),
+    "dynamic_int8_channels": partial(_dynamic, weight_type=_INT8, per_channel=True),
     "dynamic_uint8_channels": partial(_dynamic, weight_type=_UINT8, per_channel=True),
     "qdq_int8": partial(_qdq, activation_type=_INT8, weight_type=_INT8),
     "qdq_uint8_channels": partial(_qdq, activation_type=_UINT8, per_channel=True),

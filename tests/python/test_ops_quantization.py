@@ -84,19 +84,20 @@ def test_every_granularity(dtype, attributes, shape):
         assert_same(by_reference(model, feeds), expected, rtol=0, atol=0)
 
 
-def test_the_division_has_the_precision_of_the_scale_unless_another_is_named():
-    x, half = floats(2049), scalar(1, np.float16)
-    zero = scalar(0, np.int16)
-    feeds = {"x": x, "s": half, "z": zero}
-    # Optimized, a model computes in float32 what it does not ask to have less precisely.
-    as_written = load(make_model(QUANTIZE, feeds, opset=23), LEVELS[0])
-    assert_same(as_written.run(None, feeds), [np.array([2048], np.int16)])
-    in_half = f"y = QuantizeLinear<precision = {TensorProto.FLOAT16}>(x, s, z)"
-    expect(in_half, np.array([2048], np.int16), 23, x=x, s=half, z=zero)
-    in_float = f"y = QuantizeLinear<precision = {TensorProto.FLOAT}>(x, s, z)"
-    expect(in_float, np.array([2049], np.int16), 23, x=x, s=half, z=zero)
-    in_bfloat = f"y = QuantizeLinear<precision = {TensorProto.BFLOAT16}>(x, s)"
-    expect(in_bfloat, np.array([200], np.uint8), 23, x=floats(200.5), s=scalar(0.999))
+@pytest.mark.parametrize(
+    ("precision", "scale", "y"),
+    [
+        (0, np.float32, 2057),
+        (0, np.float16, 2056),
+        (TensorProto.FLOAT, np.float16, 2057),
+        (TensorProto.BFLOAT16, np.float32, 2064),
+    ],
+)
+def test_the_division_has_the_precision_of_the_scale_unless_another_is_named(precision, scale, y):
+    """As written, since the optimizer computes halves in float32."""
+    feeds = {"x": floats(2057), "s": scalar(1, scale), "z": scalar(0, np.int16)}
+    model = make_model(f"y = QuantizeLinear<precision = {precision}>(x, s, z)", feeds, opset=23)
+    assert_same(load(model, LEVELS[0]).run(None, feeds), [np.array([y], np.int16)])
 
 
 def test_output_types():
