@@ -42,10 +42,11 @@ int first_opset(std::string_view op_type) {
 
 void Context::infer(const Node& node) {
   // As a subgraph, whose faults leave its outputs unknown: the whole graph is checked later.
-  Facts found = infer_graph(Graph{.nodes = {node}}, &facts).facts;
-  for (const Value& output : node.outputs) {
-    if (!output.empty()) facts[output] = std::move(found[output]);
-  }
+  learn(infer_graph(Graph{.nodes = {node}}, &facts).facts);
+}
+
+void Context::learn(Facts found) {
+  for (auto& [name, fact] : found) facts[name] = std::move(fact);
 }
 
 Builder::Builder(const Node& node, Graph& graph, Context& context, BlockedValues& blocked)

@@ -26,8 +26,9 @@ struct Context {
   /// For the values so far, of all graphs.
   Facts facts;
 
-  /// Records what follows for the outputs of a standard node.
+  /// Records what follows for the outputs of a standard node, and for its subgraphs' inputs.
   void infer(const Node& node);
+  void learn(Facts found);
 };
 
 /// Appends to a graph the standard nodes that stand for one foreign node.

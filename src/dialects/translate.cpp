@@ -72,11 +72,9 @@ class Translator {
     context_.names.avoid(graph);
   }
 
-  void translate(Graph& graph) {
+  void translate(Graph& graph, bool is_main) {
     const Graph sources{.inputs = graph.inputs, .initializers = graph.initializers};
-    for (auto& [name, fact] : infer_graph(sources, &context_.facts).facts) {
-      context_.facts[name] = std::move(fact);
-    }
+    context_.learn(infer_graph(sources, is_main ? nullptr : &context_.facts).facts);
     const Names used_before = names_in_use(graph);
     BlockedValues blocked(graph, context_.facts, block_size_);
     std::unordered_map<std::string, ElementType> declared;
@@ -106,7 +104,10 @@ class Translator {
   void translate(Node& node, Graph& graph, BlockedValues& blocked) {
     const Translation* translation = find_translation(node);
     if (translation == nullptr && node.domain != kNchwcDomain) {
-      edit_subgraphs(node, [&](Graph& subgraph) { translate(subgraph); });
+      edit_subgraphs(node, [&](Graph& subgraph) {
+        if (!subgraph.inputs.empty()) context_.infer(node);
+        translate(subgraph, false);
+      });
       if (unknown_.empty() && find_operator(node) == nullptr) unknown_ = node.label();
       context_.infer(graph.nodes.emplace_back(node));
       return;
@@ -159,7 +160,7 @@ void translate(Model& model, int nchwc_block) {
     Graph graph;
     do {
       graph = model.graph;
-      Translator(graph, opset, block_size).translate(graph);
+      Translator(graph, opset, block_size).translate(graph, true);
     } while (!block_size.confirm());
     model.graph = std::move(graph);
   }

@@ -262,8 +262,8 @@ QUANTIZED_CASES = [
         *[None] * 5,
         COLUMN_SCALES[None],
         np.zeros((1, 24), I8),
-        floats(0.004),
-        I8([0]),
+        COLUMN_SCALES[None, ::-1],
+        np.zeros((1, 24), I8),
         outputs="yhc",
         atol=0.01,
         hidden_size=6,
@@ -341,6 +341,13 @@ def test_a_profile_names_the_node_of_the_file(tmp_path):
         assert {(e["name"], e["args"]["op_name"]) for e in steps} == {
             ("mine_kernel_time", "FusedConv")
         }
+
+
+def test_the_body_of_a_scan_is_translated_with_what_is_known_of_its_inputs(tmp_path):
+    nodes = """y = Scan<num_scan_inputs = 1, body = b (float[3,8] row) => (float[8,8] u) {
+        u = com.microsoft.FusedMatMul<transA = 1>(row, row) }>(x)"""
+    model = foreign_model(nodes, {"x": X}, opset=11)
+    check_translated(model, {"x": X}, [X.transpose(0, 2, 1) @ X], tmp_path)
 
 
 def test_subgraphs_and_functions_are_translated(tmp_path):
