@@ -67,12 +67,17 @@ format: ## Format the C++ and Python sources
 
 exporter = $(if $(EXPORT_PYTHON),,VENV=.venv-export scripts/setup.sh export &&) \
            $(or $(EXPORT_PYTHON),.venv-export/bin/python)
-.PHONY: other-models extension test-nine
+.PHONY: bench-quantized other-models extension test-nine
 
 bench: benchmark-models ## Race Pellucid, onnxruntime, OpenVINO and ncnn (BENCH_ARGS=--help)
 	$(SETUP) bench
 	@if ! $(PYTHON) -m bench.ncnn_models --check; then $(exporter) -m bench.ncnn_models; fi
 	$(WITH_PELLUCID) $(PYTHON) -m bench $(BENCH_ARGS)
+
+bench-quantized: benchmark-models ## Quantize three models in several ways, and race them
+	$(SETUP) test browser
+	$(PYTHON) -m bench.quantized models/quantized
+	$(WITH_PELLUCID) $(PYTHON) -m bench.quantized_race models/quantized $(BENCH_ARGS)
 
 other-models: ## Write further architectures to models/others/, for BENCH_ARGS=--files
 	@$(exporter) -m bench.export_others

@@ -50,7 +50,7 @@ void map_reals(const Tensor& x, Tensor& y, Function function) {
 /// y = function(a, b), where a and b have one of `types` and y the type that `function` returns.
 template <typename TypeList, typename Function>
 void zip_elements(TypeList types, const Operands& operands, Tensor& y, Function function) {
-  visit_type(types, operands.a.type(), [&]<typename T>(T) {
+  visit_type(types, operands.a.type(), [&]<typename T>(const T&) {
     const T* a = operands.a.values<T>().data();
     const T* b = operands.b.values<T>().data();
     for (auto& to : y.values<decltype(function(T{}, T{}))>()) to = function(*a++, *b++);

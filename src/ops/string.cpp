@@ -58,7 +58,7 @@ std::vector<std::string_view> split_at_spaces(std::string_view text, int64_t mos
     if (follows_space && (most_splits < 0 || std::ssize(parts) <= most_splits)) {
       parts.push_back(character.bytes);
     } else {
-      parts.back() = {parts.back().data(), text.data()};
+      parts.back() = {parts.back().begin(), text.begin()};
     }
     follows_space = false;
   }
