@@ -38,6 +38,20 @@ HWY_INLINE Bounds bounds_of(const Epilogue& epilogue) {
   return {};
 }
 
+/// The rounding, for kernels whose loops have no registers to spare for its constants.
+HWY_FLATTEN HWY_NOINLINE inline void round_block(const Bounds bounds, Block y) {
+  for (int64_t row = 0; row < y.rows; ++row, y.data += y.stride) {
+    const auto round = [&](auto lanes, int64_t i) {
+      lanes.store(bounds.rounded(lanes.load(y.data + i)), y.data + i);
+    };
+    if (y.columns == kPanelVectors * kLanes) {
+      unroll<kPanelVectors>([&](int v) { round(kWhole, v * kLanes); });
+    } else {
+      for_each_vector(y.columns, round);
+    }
+  }
+}
+
 /// Applies what bounds_of() leaves.
 HWY_INLINE void activate(const Epilogue& epilogue, Block y) {
   const Unary kind = epilogue.function.kind;

@@ -14,7 +14,6 @@ using Weights = hn::Vec<decltype(kWeightTag)>;
 /// Of one step of one vector of columns.
 constexpr int64_t kStepBytes = kStepDepth * kLanes;
 constexpr int64_t kExtraBytes = sizeof(int32_t) + kStepBytes;
-constexpr int64_t kCacheLine = 64;
 
 /// Two vectors of weights, the broadcast bytes, a constant and the products take six registers.
 constexpr int kTileRows = kRegisters == 16 ? 4 : 6;
@@ -79,9 +78,9 @@ struct Panel {
   const int8_t* steps;
   const int32_t* first_extras;
   Bounds bounds;
-  /// The next panel is fetched meanwhile, so many lines before each tile.
+  /// The next panel is fetched meanwhile, so many bytes for each step.
   uintptr_t prefetch;
-  int64_t prefetch_lines;
+  int64_t prefetch_step;
   Integers first_sums[kIntegerPanelVectors];
   Integers zero_points[kIntegerPanelVectors];
   Vector scales[kIntegerPanelVectors];
@@ -129,11 +128,8 @@ HWY_INLINE void store_tile(Integers (&sums)[kRows][kVectors], const Panel& panel
 template <int kRows, int kVectors>
 HWY_FLATTEN HWY_NOINLINE void multiply_tiles(Panel& panel, int64_t row, int64_t tiles) {
   const IntegerProduct& product = panel.product;
+  uintptr_t prefetch = panel.prefetch;
   for (; tiles > 0; --tiles, row += kRows) {
-    for (int64_t line = 0; line < panel.prefetch_lines; ++line, panel.prefetch += kCacheLine) {
-      // NOLINTNEXTLINE(*-no-int-to-ptr): it may run past the weights, which a pointer must not.
-      __builtin_prefetch(reinterpret_cast<const void*>(panel.prefetch), 0, 2);
-    }
     const uint8_t* a[kRows];
     unroll<kRows>([&](int r) { a[r] = product.a + (row + r) * product.a_stride; });
     // Hides how the pointers are related, lest the compiler recompute them in the loop.
@@ -145,7 +141,11 @@ HWY_FLATTEN HWY_NOINLINE void multiply_tiles(Panel& panel, int64_t row, int64_t 
 
     const int8_t* b = panel.steps;
     const int64_t depth = product.depth;
+    const int64_t prefetch_step = panel.prefetch_step;
     for (int64_t k = 0; k < depth; k += kStepDepth, b += kVectors * kStepBytes) {
+      // NOLINTNEXTLINE(*-no-int-to-ptr): it may run past the weights, which a pointer must not.
+      __builtin_prefetch(reinterpret_cast<const void*>(prefetch), 0, 2);
+      prefetch += prefetch_step;
       Weights weights[kVectors];
       unroll<kVectors>([&](int v) { weights[v] = hn::LoadU(kWeightTag, b + v * kStepBytes); });
       unroll<kRows>([&](int r) {
@@ -177,6 +177,7 @@ HWY_FLATTEN HWY_NOINLINE void multiply_tiles(Panel& panel, int64_t row, int64_t 
       store_tile(sums, panel, row, Part{panel.last_lanes});
     }
   }
+  panel.prefetch = prefetch;
 }
 
 /// Whole tiles, then the rows that remain one by one: an addition's latency needs no hiding.
@@ -184,12 +185,9 @@ template <int kVectors>
 void multiply_rows(Panel& panel) {
   const int64_t rows = panel.product.c.rows;
   const int64_t tiles = rows / kTileRows;
-  // With few tiles, the processor's own prefetching does better than a burst.
-  if (tiles >= 4) {
-    panel.prefetch_lines = panel.product.depth * kVectors * kLanes / kCacheLine / tiles;
-  }
+  const int64_t passes = tiles + rows % kTileRows;
+  panel.prefetch_step = (kVectors * kStepBytes + passes - 1) / passes;
   multiply_tiles<kTileRows, kVectors>(panel, 0, tiles);
-  panel.prefetch_lines = 0;
   multiply_tiles<1, kVectors>(panel, tiles * kTileRows, rows % kTileRows);
 }
 

@@ -139,20 +139,6 @@ struct Division {
   int64_t longer;
 };
 
-/// Apart from the tiles, where its constants would push a sum out of the registers.
-HWY_FLATTEN HWY_NOINLINE void round_panel(const Bounds bounds, Block y) {
-  for (int64_t row = 0; row < y.rows; ++row, y.data += y.stride) {
-    const auto round = [&](auto lanes, int64_t i) {
-      lanes.store(bounds.rounded(lanes.load(y.data + i)), y.data + i);
-    };
-    if (y.columns == kPanelVectors * kLanes) {
-      unroll<kPanelVectors>([&](int v) { round(kWhole, v * kLanes); });
-    } else {
-      for_each_vector(y.columns, round);
-    }
-  }
-}
-
 /// Even tiles keep the last from having too few sums to hide a multiply-add's latency.
 void multiply_panel(const Product& product, int64_t column, int64_t columns, const Division& tiles,
                     const Division& slices) {
@@ -187,7 +173,7 @@ void multiply_panel(const Product& product, int64_t column, int64_t columns, con
     for (Vector& bias : slice.bias) bias = zeros();
   }
   if (slice.bounds.rounds) {
-    round_panel(slice.bounds, {slice.c, product.c.stride, product.c.rows, columns});
+    round_block(slice.bounds, {slice.c, product.c.stride, product.c.rows, columns});
   }
 }
 

@@ -233,11 +233,13 @@ HWY_FLATTEN void WinogradTransforms<kTile, kStride>::output(const WinogradTiles&
             const int64_t at = corner + y * row_stride + x * channels + c;
             value += bias;
             if (residual != nullptr) value += lanes.load(residual + at);
-            lanes.store(bounds(value), data + at);
+            lanes.store(bounds.clamped(value), data + at);
           });
     });
     for (int64_t y = 0; y < rows; ++y) {
-      activate(epilogue, {data + corner + y * row_stride, channels, columns, channels});
+      float* row = data + corner + y * row_stride;
+      if (bounds.rounds) round_block(bounds, {row, 0, 1, columns * channels});
+      activate(epilogue, {row, channels, columns, channels});
     }
   });
 }

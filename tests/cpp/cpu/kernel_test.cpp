@@ -75,6 +75,12 @@ void Trial::fuse_from(const std::string& first, std::string_view kind, Attribute
   roles_ = std::move(roles);
 }
 
+void Trial::nest_last_two(std::string_view kind, Attributes attributes) {
+  nested_ = {.op_type = std::string(kind),
+             .attributes = std::move(attributes),
+             .domain = std::string(kFusedDomain)};
+}
+
 Graph Trial::build(const std::string& output) const {
   Graph built = graph.build({output});
   if (first_fused_.empty() || first_fused_ == output) return built;
@@ -90,6 +96,14 @@ Graph Trial::build(const std::string& output) const {
     inside.insert(node.outputs[0]);
     return true;
   });
+  if (!nested_.op_type.empty()) {
+    Node nested = nested_;
+    nested.body.assign(fused.body.end() - 2, fused.body.end());
+    nested.inputs = nested.body.front().inputs;
+    nested.outputs = {output};
+    fused.body.pop_back();
+    fused.body.back() = std::move(nested);
+  }
   for (const auto& [role, name] : roles_) {
     fused.attributes.set(role,
                          int64_t{std::ranges::find(fused.inputs, name) - fused.inputs.begin()});

@@ -33,6 +33,9 @@ class Trial {
   void fuse_from(const std::string& first, std::string_view kind, Attributes attributes = {},
                  std::map<std::string, std::string> roles = {});
 
+  /// Has the last two nodes of the fused node's body fused with each other.
+  void nest_last_two(std::string_view kind, Attributes attributes);
+
   Graph build(const std::string& output) const;
 
   GraphBuilder graph;
@@ -42,6 +45,7 @@ class Trial {
   Random& random_;
   std::string first_fused_;
   Node fused_;
+  Node nested_;
   std::map<std::string, std::string> roles_;
 };
 

@@ -64,6 +64,39 @@ TEST_P(KernelTest, RoundsTiesInfinitiesAndNanAsTheReferenceDoes) {
         0);
 }
 
+TEST_P(KernelTest, EveryConvolutionRoundsInItsEpilogue) {
+  struct Case {
+    Shape input;
+    Shape filters;
+    std::string_view kernel;
+  };
+  for (const auto& [input, filters, kernel] : {
+           Case{{1, 8, 5, 7}, {5 * lanes() + 1, 8, 1, 1}, "conv_pointwise"},
+           Case{{1, 8, 1, 1}, {9 * lanes(), 8, 1, 1}, "conv_pointwise"},
+           Case{{1, 35, 9, 21}, {35, 1, 3, 3}, "conv_depthwise"},
+           Case{{1, 5, 6, 6}, {5, 1, 2, 2}, "conv_depthwise"},
+           Case{{1, 64, 18, 18}, {64, 64, 3, 3}, "conv_winograd"},
+           Case{{1, 2, 4, 40}, {1, 2, 3, 3}, "conv_planar"},
+       }) {
+    SCOPED_TRACE(kernel);
+    // Whole sums are never near a tie between multiples of 3.
+    const auto whole = [&](const Shape& shape) {
+      return convert(convert(random.tensor(shape, -4, 4), kInt8), kFloat32);
+    };
+    Trial trial(random);
+    std::string y =
+        trial.graph.add("Conv", {trial.input(whole(input)), trial.graph.constant(whole(filters))},
+                        {{"group", input[1] / filters[1]}});
+    trial.fuse_from(y, fused::kConv);
+    y = trial.graph.add("Relu", {y});
+    const std::string scale = trial.graph.constant(floats({}, {3}));
+    const std::string zero_point = trial.graph.constant(Tensor::of<int8_t>({}, {124}));
+    y = trial.graph.add("QuantizeLinear", {y, scale, zero_point});
+    trial.nest_last_two(fused::kRounding, to_attributes({3, {-252, 3}}));
+    check(trial, trial.graph.add("DequantizeLinear", {y, scale, zero_point}), kernel, 0);
+  }
+}
+
 TEST_P(KernelTest, FindsTheRangeOfAnyNumberOfValues) {
   for (int64_t size = 1; size <= 9 * lanes(); ++size) {
     Tensor x = random.tensor({size == 9 * lanes() ? 100'000 : size}, -random.coin(), random.coin());
