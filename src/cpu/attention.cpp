@@ -1,8 +1,11 @@
 // Attention, a head at a time. Heads are found by their strides, so nothing is transposed, and only
 // the scores of a few queries exist at once.
 
+#include "cpu/attention.h"
+
 #include <algorithm>
 #include <array>
+#include <limits>
 
 #include "cpu/packing.h"
 #include "cpu/product.h"
@@ -10,45 +13,95 @@
 namespace pellucid::cpu {
 namespace {
 
+using kernels::Binary;
+using kernels::Block;
+using kernels::Source;
+
 constexpr int64_t kMostQueries = 48;
+/// So few queries do not repay packing the keys and values.
+constexpr int64_t kMostQueriesInPlace = 6;
 
-/// A matrix for each head.
-struct Stack {
-  Stack() = default;
-  Stack(const Operand& operand, const Shape& heads)
-      : address(operand.address),
-        offsets(offsets_of(leading(operand, 2).broadcast(heads))),
-        row_stride(operand.strides.end()[-2]) {}
+/// The keys or the values, as the right-hand sides of products.
+class Factor {
+ public:
+  /// The left-hand side will have `rows` rows, whose elements are `step` apart.
+  Factor(const kernels::Kernels& kernels, const Operand& operand, const Shape& heads, int64_t rows,
+         int64_t step)
+      : kernels_(kernels),
+        stack_(operand, heads),
+        matrix_{.columns = operand.shape.back(),
+                .column_stride = operand.strides.back(),
+                .run = operand.shape.end()[-2],
+                .run_stride = operand.strides.end()[-2]},
+        panels_(kernels, matrix_.columns),
+        is_packed_(rows > kMostQueriesInPlace || step != 1 ||
+                   (matrix_.column_stride != 1 && matrix_.run_stride != 1)),
+        depth_offsets_(offsets_of({{depth()}, {is_packed_ ? step : matrix_.run_stride}})) {}
 
-  float* at(const Frame& frame, int64_t head, int64_t row = 0) const {
-    return offsets.empty() ? nullptr : frame.at(address) + offsets[head] + row * row_stride;
+  int64_t depth() const { return matrix_.depth(); }
+  int64_t columns() const { return matrix_.columns; }
+  int64_t room() const { return is_packed_ ? depth() * panels_.padded_columns() : 0; }
+
+  /// A head's matrix in the form that multiply() reads, for which it may use `room`.
+  const float* prepare(const Frame& frame, int64_t head, float* room) const {
+    if (!is_packed_) return stack_.at(frame, head);
+    pack_matrix(kernels_, matrix_, stack_.at(frame, head), room);
+    return room;
   }
 
-  Address address;
-  std::vector<int64_t> offsets;
-  int64_t row_stride = 0;
-};
+  /// The columns to compute when `count` are wanted. Whole vectors are stored faster.
+  int64_t columns_covering(int64_t count) const {
+    if (!is_packed_) return count;
+    return round_up(panels_.start(ceil_div(count, kernels_.panel_columns)), kernels_.lanes);
+  }
 
-Matrices right_hand_side(const Operand& operand) {
-  return {{},
-          operand.shape.back(),
-          operand.strides.back(),
-          operand.shape.end()[-2],
-          operand.strides.end()[-2]};
-}
+  /// y = x b, with the first `used` rows of b.
+  void multiply(Source x, const float* b, int64_t used, const Block& y) const {
+    if (!is_packed_) return multiply_in_place(x, b, used, y);
+    // Panels follow each other without a gap only if all their rows are used.
+    const int64_t parts = used == depth() ? 1 : panels_.count();
+    for (int64_t part = 0; part < parts; ++part) {
+      const int64_t begin = panels_.start(part);
+      const int64_t end = part + 1 == parts ? y.columns : panels_.start(part + 1);
+      kernels_.multiply({.a = x.data,
+                         .a_stride = x.stride,
+                         .depth_offsets = depth_offsets_.data(),
+                         .depth = used,
+                         .b = b + begin * depth(),
+                         .c = {y.data + begin, y.stride, y.rows, end - begin}});
+    }
+  }
+
+ private:
+  void multiply_in_place(Source x, const float* b, int64_t used, const Block& y) const {
+    for (int64_t r = 0; r < y.rows; ++r) {
+      const float* weights = x.data + r * x.stride;
+      float* row = y.data + r * y.stride;
+      if (matrix_.run_stride == 1) {
+        kernels_.dot_rows({b, matrix_.column_stride}, y.columns, used, weights, nullptr, row);
+      } else {
+        kernels_.combine_rows({b, depth_offsets_.data(), used}, weights, 0, nullptr, row,
+                              y.columns);
+      }
+    }
+  }
+
+  const kernels::Kernels& kernels_;
+  Stack stack_;
+  Matrices matrix_;
+  Panels panels_;
+  bool is_packed_;
+  /// Into the left-hand side if this one is packed, and otherwise into this one.
+  std::vector<int64_t> depth_offsets_;
+};
 
 struct AttentionAction {
   const kernels::Kernels& kernels;
   Stack query;
-  Stack key;
-  Stack value;
-  Stack mask;
+  Factor keys;
+  Factor values;
   Stack output;
-  Matrices keys;
-  Matrices values;
-  std::vector<int64_t> query_offsets;
-  std::vector<int64_t> score_offsets;
-  kernels::Weighting weighting;
+  Scoring scoring;
 
   int64_t queries;
   int64_t blocks;
@@ -56,47 +109,74 @@ struct AttentionAction {
   int64_t shares;
   Address scratch;
 
-  int64_t score_stride() const { return round_up(keys.columns, kernels.lanes); }
-  int64_t keys_size() const { return keys.depth() * score_stride(); }
-  int64_t values_size() const { return values.depth() * round_up(values.columns, kernels.lanes); }
+  int64_t score_stride() const { return round_up(keys.columns(), kernels.lanes); }
   int64_t scratch_size() const {
-    return keys_size() + values_size() + kMostQueries * score_stride();
+    return keys.room() + values.room() + std::min(queries, kMostQueries) * score_stride();
+  }
+
+  /// How many keys the queries before `end` can see.
+  int64_t keys_seen(const Frame& frame, int64_t head, int64_t end) const {
+    int64_t seen = keys.columns();
+    if (scoring.first_sees) seen = std::min(seen, *scoring.first_sees + end - 1);
+    if (scoring.lengths) seen = std::min(seen, *scoring.lengths.at<int64_t>(frame, head));
+    return seen;
+  }
+
+  /// Does the part of the scoring that Kernels::weigh cannot, and returns the scale that remains.
+  float adjust(const Frame& frame, int64_t head, int64_t first, const Block& scores) const {
+    const Source current{scores.data, scores.stride};
+    float scale = scoring.scale;
+    const auto apply_scale = [&] {
+      if (scale != 1) kernels.binary(Binary::kMul, current, {&scale, 0, true}, scores);
+      scale = 1;
+    };
+    if (scoring.softcap != 0) {
+      scale /= scoring.softcap;
+      apply_scale();
+      kernels.unary({kernels::Unary::kTanh}, current, scores);
+      scale = scoring.softcap;
+    }
+    if (const Stack& bias = scoring.bias) {
+      apply_scale();
+      kernels.binary(Binary::kAdd, current, {bias.at(frame, head, first), bias.row_stride}, scores);
+    }
+    if (const Stack& condition = scoring.condition) {
+      if (scoring.filler != -std::numeric_limits<float>::infinity()) apply_scale();
+      const Source filler{&scoring.filler, 0, true};
+      kernels.select({condition.at<uint8_t>(frame, head, first), condition.row_stride},
+                     scoring.fills_where ? filler : current, scoring.fills_where ? current : filler,
+                     scores);
+    }
+    return scale;
   }
 
   void attend(const Frame& frame, int64_t head, int64_t share, float* room) const {
-    float* const packed_keys = room;
-    float* const packed_values = packed_keys + keys_size();
-    pack_matrix(kernels, keys, key.at(frame, head), packed_keys);
-    pack_matrix(kernels, values, value.at(frame, head), packed_values);
-
-    for (int64_t block = blocks * share / shares; block < blocks * (share + 1) / shares; ++block) {
+    const float* key = keys.prepare(frame, head, room);
+    const float* value = values.prepare(frame, head, room + keys.room());
+    // Later blocks of causal attention take longer, so shares take turns.
+    for (int64_t block = share; block < blocks; block += shares) {
       const int64_t first = block_start(queries, blocks, block);
       const int64_t rows = block_start(queries, blocks, block + 1) - first;
-      const kernels::Block scores{packed_values + values_size(), score_stride(), rows,
-                                  keys.columns};
-      kernels.multiply({.a = query.at(frame, head, first),
-                        .a_stride = query.row_stride,
-                        .depth_offsets = query_offsets.data(),
-                        .depth = keys.depth(),
-                        .b = packed_keys,
-                        // Whole vectors are stored faster, and the rows have room for them.
-                        .c = {scores.data, scores.stride, rows, scores.stride}});
+      const Block result{output.at(frame, head, first), output.row_stride, rows, values.columns()};
+      const int64_t seen = keys_seen(frame, head, first + rows);
+      if (seen <= 0) {
+        const float zero = 0;
+        kernels.unary({}, {&zero, 0, true}, result);
+        continue;
+      }
 
-      kernels::Weighting how = weighting;
-      how.mask = {mask.at(frame, head, first), mask.row_stride};
+      const Block scores{room + keys.room() + values.room(), score_stride(), rows, seen};
+      keys.multiply({query.at(frame, head, first), query.row_stride}, key, keys.depth(),
+                    {scores.data, scores.stride, rows, keys.columns_covering(seen)});
       std::array<float, kMostQueries> factors;
-      kernels.weigh(how, scores, factors.data());
-
-      const kernels::Block result{output.at(frame, head, first), output.row_stride, rows,
-                                  values.columns};
-      kernels.multiply({.a = scores.data,
-                        .a_stride = scores.stride,
-                        .depth_offsets = score_offsets.data(),
-                        .depth = values.depth(),
-                        .b = packed_values,
-                        .c = result});
-      kernels.binary(kernels::Binary::kMul, {result.data, result.stride}, {factors.data(), 1, true},
-                     result);
+      kernels.weigh({.scale = adjust(frame, head, first, scores),
+                     .mask = {scoring.mask.at(frame, head, first), scoring.mask.row_stride},
+                     .first_sees = scoring.first_sees.value_or(seen) + first,
+                     .zeroes_nan = scoring.zeroes_nan,
+                     .zeroes_hidden = scoring.zeroes_hidden},
+                    scores, factors.data());
+      values.multiply({scores.data, scores.stride}, value, seen, result);
+      kernels.binary(Binary::kMul, {result.data, result.stride}, {factors.data(), 1, true}, result);
     }
   }
 
@@ -107,52 +187,19 @@ struct AttentionAction {
   }
 };
 
-/// The query's order but for the last axis, so that merging the heads again needs no copy.
-AxisOrder output_order(const Operand& query, const Shape& shape) {
-  Shape like_output = shape;
-  like_output.back() = query.shape.back();
-  AxisOrder order = query.broadcast(like_output).order();
-  std::ranges::stable_partition(order, [&](int axis) { return axis + 1 < std::ssize(shape); });
-  return order;
-}
-
 }  // namespace
 
-bool lower_attention(const Node& node, const Target& target) {
-  PlanBuilder& builder = target.builder;
-  const std::array names{input_in_role(node, "query"), input_in_role(node, "key"),
-                         input_in_role(node, "value")};
-  const std::string_view mask_name = input_in_role(node, "mask");
-  const auto is_matrices = [&](std::string_view name) {
-    return target.holds_floats(name) && builder.fact(name).rank() >= 2;
-  };
-  if (!std::ranges::all_of(names, is_matrices)) return false;
-  const Shape shape = target.shape(node.outputs[0]);
-  const int64_t queries = target.shape(names[0]).end()[-2];
-  const int64_t tokens = target.shape(names[1]).back();
-  // A mask could also broadcast the scores to more rows or columns.
-  if (shape.end()[-2] != queries || target.shape(names[2]).end()[-2] != tokens) return false;
-  if (!mask_name.empty() &&
-      (builder.fact(mask_name).rank() == 0 || target.shape(mask_name).back() != tokens)) {
-    return false;
-  }
+Stack::Stack(const Operand& operand, const Shape& heads)
+    : address(operand.address),
+      offsets(offsets_of(leading(operand, 2).broadcast(heads))),
+      row_stride(operand.strides.end()[-2]) {}
 
-  const Operand query = builder.input(names[0]);
-  const Operand key = builder.input(names[1]);
-  const Operand value = builder.input(names[2]);
-  const Shape heads(shape.begin(), shape.end() - 2);
-  Stack masks;
-  if (!mask_name.empty()) {
-    Operand mask = builder.input(mask_name);
-    if (tokens > 1 && mask.strides.back() != 1) mask = target.row_major_input(mask_name);
-    Shape scores = shape;
-    scores.back() = tokens;
-    masks = {mask.viewed(mask.broadcast(scores)), heads};
-  }
-
-  const int64_t cache = l2_cache_floats();
-  const int64_t rows =
-      std::clamp(cache / 4 / tokens / kTileRows * kTileRows, kTileRows, kMostQueries);
+void emit_attention(const Operand& query, const Operand& key, const Operand& value,
+                    const Operand& output, Scoring scoring, const Target& target) {
+  const Shape heads = leading(output, 2).shape;
+  const int64_t queries = query.shape.end()[-2];
+  const int64_t rows = std::clamp(l2_cache_floats() / 4 / key.shape.back() / kTileRows * kTileRows,
+                                  kTileRows, kMostQueries);
   const int64_t blocks = ceil_div(queries, rows);
   // Each share packs the keys and values again, so heads are divided only when they are few.
   const int64_t wanted =
@@ -160,23 +207,17 @@ bool lower_attention(const Node& node, const Target& target) {
   AttentionAction action{
       .kernels = target.kernels,
       .query = {query, heads},
-      .key = {key, heads},
-      .value = {value, heads},
-      .mask = masks,
-      .output = {builder.output(node.outputs[0], output_order(query, shape)), heads},
-      .keys = right_hand_side(key),
-      .values = right_hand_side(value),
-      .query_offsets = offsets_of({{query.shape.back()}, {query.strides.back()}}),
-      .score_offsets = offsets_of({{tokens}, {1}}),
-      .weighting = {node.attributes.real("scale", 1), {}, node.attributes.flag("zeroes_nan")},
+      .keys = {target.kernels, key, heads, queries, query.strides.back()},
+      .values = {target.kernels, value, heads, queries, 1},
+      .output = {output, heads},
+      .scoring = std::move(scoring),
       .queries = queries,
       .blocks = blocks,
       .shares = std::min(blocks, wanted),
   };
-  action.scratch = builder.scratch({target.threads(), action.scratch_size()}).address;
-  builder.emit(std::move(action));
-  builder.name_kernel("attention");
-  return true;
+  action.scratch = target.builder.scratch({target.threads(), action.scratch_size()}).address;
+  target.builder.emit(std::move(action));
+  target.builder.name_kernel("attention");
 }
 
 }  // namespace pellucid::cpu

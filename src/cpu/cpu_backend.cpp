@@ -29,7 +29,7 @@ struct Lowering {
 
 /// Operators of float32 tensors. Any other is tried as an elementwise one.
 constexpr auto kLowerings = std::to_array<Lowering>({
-    {fused::kAttention, lower_attention},
+    {fused::kAttention, lower_attention},  // Also the operator of that name.
     {"AveragePool", lower_pool},
     {"Conv", lower_convolution},
     {fused::kConv, lower_convolution},
@@ -62,6 +62,7 @@ constexpr auto kLowerings = std::to_array<Lowering>({
     {"ReduceSumSquare", lower_reduction},
     {"Resize", lower_resize},
     {fused::kRmsNorm, lower_layer_norm},
+    {"RotaryEmbedding", lower_rotary_embedding},
     {"STFT", lower_stft},
     {"Softmax", lower_softmax},
     {"SpaceToDepth", lower_block_moving},

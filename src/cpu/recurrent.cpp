@@ -27,6 +27,8 @@ constexpr int64_t kMostSequences = 2 * kTileRows;
 constexpr int64_t kStripColumns = 128;
 /// Fewer weights than this do not repay handing a part of each step to another thread.
 constexpr int64_t kLeastSharedWeights = 48 << 10;
+/// Weights that are not constant are read in place if a run uses them no more often than this.
+constexpr int64_t kMostUsesInPlace = 2;
 
 std::optional<kernels::Function> vector_function(const GateFunction& function) {
   using Kind = GateFunction::Kind;
@@ -56,6 +58,18 @@ Source read(const Block& block) { return {block.data, block.stride}; }
 /// A GRU's gates are multiplied separately, so each has a matrix of its own.
 int64_t matrices_of(const Recurrence& how) { return how.cell == Cell::kGru ? how.gates : 1; }
 
+/// y = x times the transpose of the dense `weights`, + bias, which may be null. With `adds`, y +=
+/// that.
+void multiply_in_place(const kernels::Kernels& kernels, Source x, const float* weights,
+                       int64_t depth, const float* bias, bool adds, const Block& y) {
+  for (int64_t r = 0; r < y.rows; ++r) {
+    float* row = y.data + r * y.stride;
+    kernels.dot_rows({weights, depth}, y.columns, depth, x.data + r * x.stride,
+                     adds ? row : nullptr, row);
+  }
+  if (bias != nullptr) kernels.binary(Binary::kAdd, read(y), {bias}, y);
+}
+
 struct Layer {
   const kernels::Kernels& kernels;
   Recurrence how;
@@ -64,6 +78,7 @@ struct Layer {
   int64_t batch;
   int64_t hidden;
 
+  bool is_packed;
   Address weights;
   /// Of one matrix.
   Panels panels;
@@ -123,9 +138,14 @@ class Step {
     const Panels& panels = layer_.panels;
     const int64_t depth = layer_.hidden;
     const int64_t index = direction_ * matrices_of(layer_.how) + matrix;
-    const float* weights = frame_.at(layer_.weights) + index * panels.padded_columns() * depth;
     const float* bias =
         floats_at(frame_, layer_.bias, (2 * direction_ + 1) * layer_.width() + matrix * depth);
+    if (!layer_.is_packed) {
+      return multiply_in_place(kernels_, read(x),
+                               frame_.at(layer_.weights) + index * y.columns * depth, depth, bias,
+                               adds, y);
+    }
+    const float* weights = frame_.at(layer_.weights) + index * panels.padded_columns() * depth;
     const int64_t strip_panels = kStripColumns / kernels_.panel_columns;
     const int64_t strips = ceil_div(panels.count(), strip_panels);
     const int64_t shares = std::clamp<int64_t>(y.columns * depth / kLeastSharedWeights, 1,
@@ -270,10 +290,30 @@ Address plan_weights(std::string_view name, int64_t parts, const Target& target)
       target);
 }
 
+bool repays_packing(std::string_view weights, const Operand& x, const Target& target) {
+  return target.builder.constant(weights) != nullptr || x.shape[0] * x.shape[1] > kMostUsesInPlace;
+}
+
 /// The inputs' share of the gates. `x` is [steps, batch, features].
 Address plan_gates(const Node& node, const Operand& x, Address bias, const Target& target) {
   const Shape w = target.shape(node.inputs[kW]);
   const int64_t width = w[1];
+  const std::optional<Layout> rows = x.reshaped({x.shape[0] * x.shape[1], w[2]});
+  if (!repays_packing(node.inputs[kW], x, target) && rows && rows->strides[1] == 1) {
+    const Address weights = target.row_major_input(node.inputs[kW]).address;
+    const Address gates = target.builder.scratch({w[0], rows->shape[0], width}).address;
+    target.builder.emit([=, &kernels = target.kernels](const Frame& frame) {
+      const int64_t count = rows->shape[0];
+      for (int64_t d = 0; d < w[0]; ++d) {
+        multiply_in_place(kernels, {frame.at(x.address), rows->strides[0]},
+                          frame.at(weights) + d * width * w[2], w[2],
+                          floats_at(frame, bias, 2 * d * width), false,
+                          {frame.at(gates) + d * count * width, width, count, width});
+      }
+    });
+    return gates;
+  }
+
   Products products{.columns = width,
                     .a = x.address,
                     .depth_offsets = offsets_of({{w[2]}, {x.strides[2]}}),
@@ -333,6 +373,7 @@ bool lower_recurrent(const Node& node, const Target& target) {
   // With the directions next to the units, joining the two is a view.
   const AxisOrder y_order = how.batch_first ? AxisOrder{1, 0, 2, 3} : AxisOrder{0, 2, 1, 3};
 
+  const bool packs = repays_packing(node.inputs[kR], x, target);
   Layer layer{
       .kernels = target.kernels,
       .how = how,
@@ -340,7 +381,8 @@ bool lower_recurrent(const Node& node, const Target& target) {
       .steps = x.shape[0],
       .batch = batch,
       .hidden = hidden,
-      .weights = plan_weights(node.inputs[kR], matrices_of(how), target),
+      .is_packed = packs,
+      .weights = packs ? plan_weights(node.inputs[kR], matrices_of(how), target) : dense_input(kR),
       .panels = Panels(target.kernels, how.gates / matrices_of(how) * hidden),
       .depth_offsets = offsets_of({{hidden}, {1}}),
       .bias = bias,

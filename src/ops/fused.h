@@ -67,10 +67,12 @@ inline constexpr std::string_view kLayerNorm = "LayerNorm";
 /// x / sqrt(mean x^2 + epsilon) * scale + bias, with the same attributes.
 inline constexpr std::string_view kRmsNorm = "RmsNorm";
 
-/// softmax(scale * query key + mask) value, over the last axis, with MatMul's broadcasting. `key`
-/// is the first product's right-hand side, so it is transposed already. Attributes: the inputs
-/// `query`, `key`, `value` and `mask`; the number `scale`; and `zeroes_nan`, 1 when weights that
-/// are NaN, as those of a wholly masked row are, are replaced by zero.
+/// softmax(fill(scale * query key + bias) + mask) value, over the last axis, with MatMul's
+/// broadcasting. `key` is the first product's right-hand side, so it is transposed already. fill()
+/// puts `filler` where `condition` equals `fills_where`. The scores may be reshaped for adding the
+/// mask, and back. Attributes: the inputs `query`, `key`, `value`, `bias`, `condition` and `mask`;
+/// the numbers `scale`, `filler` and `fills_where`; and `zeroes_nan`, 1 when weights that are NaN,
+/// as those of a wholly masked row are, are replaced by zero.
 inline constexpr std::string_view kAttention = "Attention";
 
 /// A Mul of inputs[0] by the input `gate`, which has one pixel, then a 1 x 1 Conv or kConv of that.

@@ -11,6 +11,7 @@
 #include "core/fail.h"
 #include "ops/arithmetic.h"
 #include "ops/families.h"
+#include "ops/optional_inputs.h"
 #include "ops/rules.h"
 
 namespace pellucid {
@@ -107,25 +108,8 @@ double evaluate(const GateFunction& function, double x) {
 
 void infer_recurrent(const Node& node, Inputs<Fact> inputs, std::span<Fact> outputs) {
   const Recurrence how(node);
-  for (const size_t input : {kW, kR, kBias, kInitialH, kInitialC, kPeepholes}) {
-    const std::array<const Fact*, 2> pair{&inputs[kX], inputs.find(input)};
-    require_same_type(Inputs<Fact>(pair));
-  }
-  const auto dims_of = [&](size_t input, int rank, std::string_view name) {
-    const Fact* fact = inputs.find(input);
-    if (fact == nullptr) return Dims(rank);
-    require_rank(*fact, rank, name);
-    return fact->dims.value_or(Dims(rank));
-  };
-  const auto require_shape = [&](size_t input, const Dims& wanted, std::string_view name) {
-    const Dims dims = dims_of(input, static_cast<int>(wanted.size()), name);
-    if (!std::ranges::equal(dims, wanted, [](Dim a, Dim b) { return !a.differs_from(b); })) {
-      fail(ErrorKind::kRuntime, "{} must have shape {}, but has shape {}", name, to_string(wanted),
-           to_string(dims));
-    }
-  };
-
-  const Dims x = dims_of(kX, 3, "X");
+  require_same_type_at(inputs, {kX, kW, kR, kBias, kInitialH, kInitialC, kPeepholes});
+  const Dims x = dims_of_rank(&inputs[kX], 3, "X");
   const Dim steps = x[how.batch_first ? 1 : 0];
   const Dim batch = x[how.batch_first ? 0 : 1];
   const Dim directions = how.directions;
@@ -133,16 +117,16 @@ void infer_recurrent(const Node& node, Inputs<Fact> inputs, std::span<Fact> outp
   if (given != nullptr && *given < 0) {
     fail(ErrorKind::kInvalidGraph, "attribute 'hidden_size' cannot be {}", *given);
   }
-  const Dim hidden = given != nullptr ? Dim(*given) : dims_of(kR, 3, "R")[2];
+  const Dim hidden = given != nullptr ? Dim(*given) : dims_of_rank(&inputs[kR], 3, "R")[2];
   const Dims state =
       how.batch_first ? Dims{batch, directions, hidden} : Dims{directions, batch, hidden};
-  require_shape(kW, {directions, hidden * how.gates, x[2]}, "W");
-  require_shape(kR, {directions, hidden * how.gates, hidden}, "R");
-  require_shape(kBias, {directions, hidden * (2 * how.gates)}, "B");
-  require_shape(kLengths, {batch}, "sequence_lens");
-  require_shape(kInitialH, state, "initial_h");
-  require_shape(kInitialC, state, "initial_c");
-  require_shape(kPeepholes, {directions, hidden * 3}, "P");
+  require_dims(inputs.find(kW), {directions, hidden * how.gates, x[2]}, "W");
+  require_dims(inputs.find(kR), {directions, hidden * how.gates, hidden}, "R");
+  require_dims(inputs.find(kBias), {directions, hidden * (2 * how.gates)}, "B");
+  require_dims(inputs.find(kLengths), {batch}, "sequence_lens");
+  require_dims(inputs.find(kInitialH), state, "initial_h");
+  require_dims(inputs.find(kInitialC), state, "initial_c");
+  require_dims(inputs.find(kPeepholes), {directions, hidden * 3}, "P");
   if (const Fact* lengths = inputs.find(kLengths)) {
     require_type(*lengths, Types<int32_t>(), "sequence_lens");
   }
@@ -151,11 +135,6 @@ void infer_recurrent(const Node& node, Inputs<Fact> inputs, std::span<Fact> outp
   if (outputs.empty()) return;
   outputs[kY].dims = how.batch_first ? Dims{batch, steps, directions, hidden}
                                      : Dims{steps, directions, batch, hidden};
-}
-
-/// The elements of an input, or `count` zeros where it is left out.
-std::vector<double> values_or_zeros(Inputs<Tensor> inputs, size_t input, int64_t count) {
-  return inputs.find(input) != nullptr ? to_doubles(inputs[input]) : std::vector<double>(count);
 }
 
 /// A node's weights, and how they turn one state into the next.
@@ -167,9 +146,8 @@ class Cells {
         width_(inputs[kW].shape()[2]),
         w_(to_doubles(inputs[kW])),
         r_(to_doubles(inputs[kR])),
-        bias_(values_or_zeros(inputs, kBias, how.directions * 2 * how.gates * hidden_)),
-        peepholes_(inputs.find(kPeepholes) != nullptr ? to_doubles(inputs[kPeepholes])
-                                                      : std::vector<double>()) {}
+        bias_(values_or_zeros(inputs.find(kBias), how.directions * 2 * how.gates * hidden_)),
+        peepholes_(values_or_zeros(inputs.find(kPeepholes), 0)) {}
 
   void advance(int64_t direction, const double* x, double* h, double* c) const {
     const std::vector<double> before(h, h + hidden_);
@@ -245,8 +223,8 @@ void run_recurrent(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> ou
   const Cells cells(how, inputs);
   const std::vector<double> x = to_doubles(inputs[kX]);
   std::array results{std::vector<double>(outputs[kY].size()),
-                     values_or_zeros(inputs, kInitialH, how.directions * batch * hidden),
-                     values_or_zeros(inputs, kInitialC, how.directions * batch * hidden)};
+                     values_or_zeros(inputs.find(kInitialH), how.directions * batch * hidden),
+                     values_or_zeros(inputs.find(kInitialC), how.directions * batch * hidden)};
   for (int64_t d = 0; d < how.directions; ++d) {
     for (int64_t b = 0; b < batch; ++b) {
       const int64_t state = how.batch_first ? b * how.directions + d : d * batch + b;

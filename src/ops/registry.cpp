@@ -34,6 +34,8 @@ constexpr std::array kFamilies{
     Family{"Normalization", normalization_operators},
     Family{"Normalization", channel_normalization_operators},
     Family{"Recurrent", recurrent_operators},
+    Family{"Attention", attention_operators},
+    Family{"Attention", linear_attention_operators},
     Family{"Quantization", quantization_operators},
     Family{"Quantization", quantized_product_operators},
     Family{"Losses", loss_operators},

@@ -12,7 +12,7 @@ namespace pellucid {
 namespace {
 
 /// The query, the key and their product each have a factor and a divisor, from kScales on.
-enum Variable { kQuery, kKey, kValue, kMask, kScales };
+enum Variable { kQuery, kKey, kValue, kBias, kCondition, kFiller, kMask, kScales };
 constexpr size_t kScaledTerms = 3;
 
 size_t factor_of(size_t term) { return kScales + 2 * term; }
@@ -23,6 +23,7 @@ Pattern attention() {
     return Pattern::call("MatMul", {a, b});
   };
   const auto softmax = [](const Pattern& a) { return Pattern::call("Softmax", {a}); };
+  const auto reshape = [](const Pattern& a) { return Pattern::call("Reshape", {a}); };
   const auto nan_to_zero = [](const Pattern& a) {
     return Pattern::call("Where", {Pattern::call("IsNaN", {a}), 0, a});
   };
@@ -32,10 +33,16 @@ Pattern attention() {
   const Pattern query = Pattern::variable(kQuery);
   const Pattern key = Pattern::variable(kKey);
   const Pattern value = Pattern::variable(kValue);
+  const Pattern condition = Pattern::variable(kCondition);
+  const Pattern filler = Pattern::scalar(kFiller);
   const Pattern mask = Pattern::variable(kMask);
 
   const Pattern scores = scaled(matmul(scaled(query, 0), scaled(key, 1)), 2);
-  const Pattern weights = softmax((scores + mask) | scores);
+  const Pattern biased = (scores + Pattern::variable(kBias)) | scores;
+  const Pattern filled = Pattern::call("Where", {condition, filler, biased}) |
+                         Pattern::call("Where", {condition, biased, filler}) | biased;
+  // Models that keep batch and heads in one axis split it for the mask.
+  const Pattern weights = softmax((filled + mask) | reshape(reshape(filled) + mask) | filled);
   return matmul(nan_to_zero(weights) | weights, value);
 }
 
@@ -74,13 +81,14 @@ std::string_view obstacle_in(const GraphEditor& graph, const Match& found, float
   return "";
 }
 
-/// masked_fill() is no addition: it also hides a score that is NaN or infinite.
-bool explain_selection(GraphEditor& graph, const Node& product) {
-  const Node* softmax = graph.producer(product.inputs[0]);
-  if (softmax == nullptr || !softmax->is("Softmax") || !graph.is_checked(*softmax)) return false;
-  const Node* masking = graph.producer(softmax->inputs[0]);
-  if (masking == nullptr || !masking->is("Where")) return false;
-  return graph.decline(*softmax, "the scores are masked by a Where, not by adding a mask");
+/// Adds the attributes of the Where that PyTorch writes for masked_fill().
+void describe_filling(const GraphEditor& graph, const Match& found, Attributes& attributes) {
+  const std::string& filler = found.variables[kFiller];
+  if (filler.empty()) return;
+  const Node* where =
+      *std::ranges::find_if(found.nodes, [](const Node* node) { return node->is("Where"); });
+  attributes.set("filler", graph.constant(filler)->values<float>()[0]);
+  attributes.set("fills_where", int64_t{where->inputs[1] == filler});
 }
 
 bool fuse_at(GraphEditor& graph, const Node& root) {
@@ -88,7 +96,7 @@ bool fuse_at(GraphEditor& graph, const Node& root) {
   if (!root.is("MatMul") || root.opset < kNumpyBroadcastingSince || !graph.is_checked(root))
     return false;
   const std::optional<Match> found = match(graph, kFormula, root);
-  if (!found) return explain_selection(graph, root);
+  if (!found) return false;
   const Node& softmax = found->last("Softmax");
   const float scale = scale_of(graph, *found);
   const std::string_view obstacle = obstacle_in(graph, *found, scale);
@@ -96,14 +104,18 @@ bool fuse_at(GraphEditor& graph, const Node& root) {
 
   const auto& names = found->variables;
   const bool zeroes_nan = root.inputs[0] != softmax.outputs[0];
+  Attributes attributes{{"scale", scale}, {"zeroes_nan", int64_t{zeroes_nan}}};
+  describe_filling(graph, *found, attributes);
   fuse(graph, {.kind = fused::kAttention,
                .nodes = found->nodes,
                .main = &root,  // The products take most of its time.
                .first_input = names[kQuery],
-               .attributes = {{"scale", scale}, {"zeroes_nan", int64_t{zeroes_nan}}},
+               .attributes = std::move(attributes),
                .roles = {{"query", names[kQuery]},
                          {"key", names[kKey]},
                          {"value", names[kValue]},
+                         {"bias", names[kBias]},
+                         {"condition", names[kCondition]},
                          {"mask", names[kMask]}}});
   return true;
 }

@@ -44,7 +44,7 @@ Pattern operator/(Pattern a, Pattern b);
 Pattern operator|(Pattern a, Pattern b);
 
 struct Match {
-  static constexpr size_t kMostVariables = 12;
+  static constexpr size_t kMostVariables = 16;
 
   /// The value of each variable, by index; "" for one in a choice that was not taken.
   std::array<std::string, kMostVariables> variables;

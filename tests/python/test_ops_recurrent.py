@@ -91,6 +91,14 @@ def test_against_onnxruntime(operator, seed, tmp_path):
 
 
 @pytest.mark.parametrize("operator", sorted(COVERED))
+def test_one_step_with_weights_that_are_not_constant(operator, tmp_path):
+    inputs = inputs_for(operator, 1, 2, 19, 13, 2)
+    attributes = {"hidden_size": 13, "direction": "bidirectional"}
+    model, feeds = layer_model(operator, inputs, outputs_of(operator), 14, **attributes)
+    check_layer(model, feeds, run_onnxruntime(model, feeds), "recurrent", tmp_path)
+
+
+@pytest.mark.parametrize("operator", sorted(COVERED))
 def test_a_wide_layer_whose_steps_are_shared_between_threads(operator, tmp_path):
     inputs = inputs_for(operator, 3, 1, 70, 181 if operator == "LSTM" else 323)
     hidden = inputs["R"].shape[2]

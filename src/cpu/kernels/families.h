@@ -19,6 +19,8 @@ int64_t saturate(int64_t rounds);
 
 void combine_rows(WindowRows rows, const float* weights, float bias, const float* residual,
                   float* y, int64_t length);
+void dot_rows(Source x, int64_t rows, int64_t length, const float* weights, const float* addend,
+              float* y);
 void depthwise(const DepthwiseRow& row);
 void pool(const PoolRow& row);
 

@@ -207,10 +207,15 @@ struct Deviations {
 
 /// How attention turns scores into weights: the softmax of scale * score + mask.
 struct Weighting {
+  /// Positive.
   float scale = 1;
   /// Its data may be null. Its rows do not repeat a value.
   Source mask;
+  /// Row r has only its first `first_sees + r` scores, at least one. The others weigh nothing.
+  int64_t first_sees = 0;
+  /// A row weighs nothing if its softmax is NaN, or with the second, if all its scores are -inf.
   bool zeroes_nan = false;
+  bool zeroes_hidden = false;
 };
 
 struct QuantizedKernels;
@@ -230,6 +235,9 @@ struct Kernels {
   /// y = bias + the sum of each row times its weight + residual, which may be null, or `y` itself.
   void (*combine_rows)(WindowRows rows, const float* weights, float bias, const float* residual,
                        float* y, int64_t length);
+  /// y[r] = row r of x times `weights`, summed, + addend[r], which may be null, or `y` itself.
+  void (*dot_rows)(Source x, int64_t rows, int64_t length, const float* weights,
+                   const float* addend, float* y);
   void (*depthwise)(const DepthwiseRow& row);
   Winograd winograd[4];
   void (*pool)(const PoolRow& row);

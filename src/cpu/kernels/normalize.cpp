@@ -14,13 +14,30 @@ struct QuickMaximum {
   static HWY_INLINE float finish(Vector x) { return hn::GetLane(hn::MaxOfLanes(kTag, x)); }
 };
 
-/// Writes e^(x - largest) to `y`, and returns the sum of that.
-HWY_INLINE float exponentiate(const float* x, int64_t length, float largest, float* y) {
-  const auto exponent = [=](Vector v) { return (v - splat(largest)) * splat(kLog2E); };
-  for_each_batch(length, [&](auto lanes, int64_t i) {
-    lanes.store(exp2(each(exponent, lanes.load(x + i))), y + i);
+/// Writes e^(scale (x - largest)) to `y`, and returns the sum of that.
+HWY_INLINE float exponentiate(const float* x, int64_t length, float largest, float scale,
+                              float* y) {
+  const Vector slope = splat(scale * kLog2E);
+  const auto exponent = [=](Vector v) { return (v - splat(largest)) * slope; };
+  constexpr int64_t kStep = Batch::kSize * kLanes;
+  Vector total = zeros();
+  int64_t done = 0;
+  while (done + kStep <= length) {
+    Vector part = zeros();
+    for (const int64_t end = lesser(length, done + kRun * kStep); done + kStep <= end;
+         done += kStep) {
+      const Batch powers = exp2(each(exponent, Several().load(x + done)));
+      Several().store(powers, y + done);
+      part += (powers.vectors[0] + powers.vectors[1]) + (powers.vectors[2] + powers.vectors[3]);
+    }
+    total += part;
+  }
+  for_each_vector(length - done, [&](auto lanes, int64_t i) {
+    const Vector power = exp2(exponent(lanes.load(x + done + i)));
+    lanes.store(power, y + done + i);
+    total += lanes.fill_rest(power, zeros());
   });
-  return fold_row<Sum>(y, length);
+  return sum_of(total);
 }
 
 HWY_INLINE void log_softmax(const float* x, int64_t length, float largest, float* y) {
@@ -40,7 +57,7 @@ HWY_FLATTEN void softmax(bool logarithm, Source x, Block y) {
       log_softmax(x.data, y.columns, largest, y.data);
       continue;
     }
-    const Vector scale = splat(1 / exponentiate(x.data, y.columns, largest, y.data));
+    const Vector scale = splat(1 / exponentiate(x.data, y.columns, largest, 1, y.data));
     for_each_vector(y.columns, [&](auto lanes, int64_t i) {
       lanes.store(lanes.load(y.data + i) * scale, y.data + i);
     });
@@ -48,30 +65,40 @@ HWY_FLATTEN void softmax(bool logarithm, Source x, Block y) {
 }
 
 HWY_FLATTEN void weigh(const Weighting& how, Block scores, float* factors) {
-  const Vector scale = splat(how.scale);
-  const int64_t length = scores.columns;
+  // Without a mask the scale can wait for the exponent, and the first pass has nothing to write.
+  const bool is_masked = how.mask.data != nullptr;
+  const auto length_of = [&](int64_t r) { return lesser(scores.columns, how.first_sees + r); };
   // Each pass covers all rows, so that one row's closing reduction overlaps the next row's start.
   for (int64_t r = 0; r < scores.rows; ++r) {
     float* row = scores.data + r * scores.stride;
-    const auto largest_with = [&](const auto& mask_at) {
-      return fold<QuickMaximum>(length, [&](auto lanes, int64_t i) {
-        const Vector score = hn::MulAdd(lanes.load(row + i), scale, mask_at(lanes, i));
-        kWhole.store(lanes.fill_rest(score, splat(-kInfinity)), row + i);
-        return score;
-      });
+    const auto padded = [=](auto lanes, int64_t i, Vector score) {
+      kWhole.store(lanes.fill_rest(score, splat(-kInfinity)), row + i);
+      return score;
     };
-    const float* mask = how.mask.data == nullptr ? nullptr : how.mask.data + r * how.mask.stride;
-    factors[r] = mask == nullptr
-                     ? largest_with([](auto, int64_t) { return zeros(); })
-                     : largest_with([=](auto lanes, int64_t i) { return lanes.load(mask + i); });
+    if (is_masked) {
+      const float* mask = how.mask.data + r * how.mask.stride;
+      const Vector scale = splat(how.scale);
+      factors[r] = fold<QuickMaximum>(length_of(r), [&](auto lanes, int64_t i) {
+        return padded(lanes, i, hn::MulAdd(lanes.load(row + i), scale, lanes.load(mask + i)));
+      });
+    } else {
+      factors[r] = fold<QuickMaximum>(length_of(r), [&]<typename Lanes>(Lanes lanes, int64_t i) {
+        const Vector score = kWhole.load(row + i);
+        return hwy::IsSame<Lanes, Whole>() ? score : padded(lanes, i, score);
+      });
+    }
   }
   for (int64_t r = 0; r < scores.rows; ++r) {
     float* row = scores.data + r * scores.stride;
-    factors[r] = 1 / exponentiate(row, vectors_for(length) * kLanes, factors[r], row);
-    if (how.zeroes_nan && __builtin_isnan(factors[r]) != 0) {
-      for (int64_t i = 0; i < length; i += kLanes) kWhole.store(zeros(), row + i);
+    const bool is_hidden = how.zeroes_hidden && factors[r] == -kInfinity;
+    int64_t weighed = vectors_for(length_of(r)) * kLanes;
+    factors[r] =
+        1 / exponentiate(row, weighed, is_hidden ? 0 : factors[r], is_masked ? 1 : how.scale, row);
+    if (__builtin_isnan(factors[r]) != 0 ? how.zeroes_nan : is_hidden) {
+      weighed = 0;
       factors[r] = 1;
     }
+    for (int64_t i = weighed; i < scores.columns; i += kLanes) kWhole.store(zeros(), row + i);
   }
 }
 

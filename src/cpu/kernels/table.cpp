@@ -22,6 +22,7 @@ constinit const Kernels kKernels{
     .multiply = multiply,
     .pack_panel = pack_panel,
     .combine_rows = combine_rows,
+    .dot_rows = dot_rows,
     .depthwise = depthwise,
     .winograd = {kWinograd<2, 1>, kWinograd<4, 1>, kWinograd<2, 2>, kWinograd<4, 2>},
     .pool = pool,
