@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "core/convert.h"
 #include "core/fail.h"
 #include "core/shape.h"
 #include "dialects/standard_forms.h"
@@ -94,35 +95,48 @@ bool is_standard(const Builder& b, ElementType quantized) {
   return bits_of(quantized) != 16 && b.opset() >= (!is_float32 ? 19 : has_axis(b) ? 13 : 10);
 }
 
-Value as_standard(Builder& b) {
-  return b.op(b.node().op_type, b.node().inputs, b.opset() >= 13 ? b.attributes() : Attributes());
+Value as_standard(Builder& b, std::vector<Value> inputs) {
+  return b.op(b.node().op_type, std::move(inputs), b.opset() >= 13 ? b.attributes() : Attributes());
 }
 
 /// The scale or the zero point as float32, in a shape that broadcasts along the axis.
-Value parameter(Builder& b, size_t index) {
+Value parameter(Builder& b, const Value& given) {
   std::vector<int64_t> shape;
   if (has_axis(b)) {
     const int rank = b.rank(b.input(0));
     shape.assign(rank - normalize_axis(b.attributes().integer("axis", 1), rank), 1);
     shape[0] = -1;
   }
-  return reshape(b, cast(b, b.input(index), ElementType::kFloat32), shape);
+  return reshape(b, cast(b, given, ElementType::kFloat32), shape);
+}
+
+/// The input `index`. Before opset 21 a 4-bit constant becomes bytes of the same values.
+Value without_nibbles(Builder& b, size_t index) {
+  if (!b.node().has_input(index) || b.opset() >= 21) return b.input(index);
+  const Fact& fact = b.fact(b.input(index));
+  const bool is_nibbles = fact.type == ElementType::kInt4 || fact.type == ElementType::kUint4;
+  if (!is_nibbles || !fact.value) return b.input(index);
+  return b.constant(convert(*fact.value, ElementType::kInt8));
 }
 
 void write_dequantize(Builder& b) {
-  if (is_standard(b, b.type(b.input(0)))) return b.set_output(0, as_standard(b));
-  Value x = cast(b, b.input(0), ElementType::kFloat32);
-  if (b.node().has_input(2)) x = b.op("Sub", {x, parameter(b, 2)});
-  b.set_output(0, cast(b, b.op("Mul", {x, parameter(b, 1)}), b.type(b.input(1))));
+  const Value levels = without_nibbles(b, 0);
+  const Value zero = without_nibbles(b, 2);
+  if (is_standard(b, b.type(levels))) {
+    return b.set_output(0, as_standard(b, {levels, b.input(1), zero}));
+  }
+  Value x = cast(b, levels, ElementType::kFloat32);
+  if (!zero.empty()) x = b.op("Sub", {x, parameter(b, zero)});
+  b.set_output(0, cast(b, b.op("Mul", {x, parameter(b, b.input(1))}), b.type(b.input(1))));
 }
 
 void write_quantize(Builder& b) {
   const ElementType type = b.node().has_input(2) ? b.type(b.input(2)) : ElementType::kUint8;
-  if (is_standard(b, type)) return b.set_output(0, as_standard(b));
+  if (is_standard(b, type)) return b.set_output(0, as_standard(b, b.node().inputs));
   if (bits_of(type) > 16) Builder::refuse(fmt::format("a zero point of {}", name_of(type)));
   const Value x = cast(b, b.input(0), ElementType::kFloat32);
-  Value y = b.op("Round", {b.op("Div", {x, parameter(b, 1)})});
-  if (b.node().has_input(2)) y = add(b, y, parameter(b, 2));
+  Value y = b.op("Round", {b.op("Div", {x, parameter(b, b.input(1))})});
+  if (b.node().has_input(2)) y = add(b, y, parameter(b, b.input(2)));
   const auto levels = static_cast<float>(1 << bits_of(type));
   const float least = kSignedIntegers.kSet.contains(type) ? -levels / 2 : 0;
   b.set_output(0, cast(b, clip(b, y, least, least + levels - 1), type));

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from onnx import helper
+from onnx import TensorProto, helper
 
 import pellucid
 from dialect_checks import MICROSOFT, check_translated, foreign_model, load, operators_of
@@ -418,3 +418,20 @@ def test_an_operator_without_a_translation_stays(tmp_path):
     model = foreign_model("t = com.microsoft.Inverse(x)  y = com.microsoft.Gelu(t)", {"x": X})
     with pytest.raises(errors.NotImplemented, match=r"after the unsupported node .* \(Inverse\)"):
         load(model)
+
+
+@pytest.mark.parametrize("opset", [12, 17, 21])
+@pytest.mark.parametrize(("kind", "least"), [(TensorProto.INT4, -8), (TensorProto.UINT4, 0)])
+def test_weights_of_four_bits_run_in_any_opset(kind, least, opset, tmp_path):
+    levels, zeros = np.arange(least, least + 16).reshape(2, 8), np.array([[3], [7]])
+    scales = floats(0.5, 0.25)
+    nodes = [
+        helper.make_node("DequantizeLinear", ["q", "s", "z"], ["w"], domain=MICROSOFT, axis=0),
+        helper.make_node("Add", ["x", "w"], ["y"]),
+    ]
+    feeds = {"x": normal(2, 8)}
+    model = foreign_model(nodes, feeds, {"s": scales}, opset=opset)
+    model.graph.initializer.append(helper.make_tensor("q", kind, [2, 8], levels.ravel()))
+    model.graph.initializer.append(helper.make_tensor("z", kind, [2], zeros.ravel()))
+    expected = feeds["x"] + F32(levels - zeros) * scales[:, None]
+    check_translated(model, feeds, [expected], tmp_path)
