@@ -6,6 +6,7 @@
 #include <limits>
 #include <vector>
 
+#include "analysis/precision.h"
 #include "core/convert.h"
 #include "core/element_types.h"
 
@@ -14,28 +15,6 @@ namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr double kMaskMagnitude = 1e30;
-
-struct Precision {
-  double tolerance = 0;
-  /// Below this, rounding errors no longer shrink with the numbers.
-  double least_normal = 0;
-};
-
-/// None for a type that must match exactly. The 16-bit types get four units in the last place.
-std::optional<Precision> precision_of(ElementType type) {
-  switch (type) {
-    case kElementTypeOf<float>:
-      return Precision{kDefaultTolerance, std::numeric_limits<float>::min()};
-    case kElementTypeOf<double>:
-      return Precision{kDefaultTolerance, std::numeric_limits<double>::min()};
-    case kElementTypeOf<Float16>:
-      return Precision{0x1p-8, 0x1p-14};
-    case kElementTypeOf<Bfloat16>:
-      return Precision{0x1p-5, std::numeric_limits<float>::min()};
-    default:
-      return std::nullopt;
-  }
-}
 
 double typical_magnitude(const std::vector<double>& values) {
   double sum = 0;

@@ -6,8 +6,10 @@
 #include <utility>
 
 #include "analysis/graph_values.h"
+#include "analysis/precision.h"
 #include "core/fail.h"
 #include "core/float_mode.h"
+#include "ops/inference.h"
 #include "ops/reference_evaluator.h"
 #include "passes/passes.h"
 #include "runtime/program.h"
@@ -30,6 +32,20 @@ std::optional<Fault> locate_rounding(const Graph& source, const Program& program
     for (const auto& [name, tensor] : step.outputs) actual[std::string(name)] = tensor;
   });
   return first_difference(program.graph(), actual, evaluate_all(source, feeds), tolerance);
+}
+
+/// What is computed from a half type is no more precise for being cast to float32.
+Tolerance tolerance_of_halves(const Graph& graph) {
+  Tolerance widest;
+  const Facts facts = infer_graph(graph).facts;
+  for (const Node& node : graph.nodes) {
+    for (const std::string& name : node.outputs) {
+      const auto found = facts.find(name);
+      if (found == facts.end() || !kHalves.kSet.contains(found->second.type)) continue;
+      widest = std::max(widest.value_or(0), precision_of(found->second.type).value().tolerance);
+    }
+  }
+  return widest;
 }
 
 /// Outputs that differ prove nothing about a model that draws other numbers in every run.
@@ -77,9 +93,10 @@ Verdict verify_program(const Recipe& recipe, const Program& program, const Feeds
                        Tolerance tolerance) {
   const Graph& source = recipe.source;
   const std::vector<Tensor> expected = evaluate_graph(source, feeds);
+  StepCheck steps(tolerance);
+  if (!tolerance) tolerance = tolerance_of_halves(source);
   const auto faulty_pass = [&] { return find_faulty_pass(recipe, feeds, expected, tolerance); };
 
-  StepCheck steps(tolerance);
   std::vector<Tensor> actual;
   try {
     actual = run_observed(program, feeds, [&](const ObservedStep& step) { steps.check(step); });

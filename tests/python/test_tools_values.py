@@ -29,6 +29,8 @@ MODELS = {
         again = Identity(maybe)
         row = ai.onnx.ml.DictVectorizer<string_vocabulary = ["a", "b"]>(table) }""",
     "random": "(float[8] x) => (y) { r = RandomUniformLike(x)  y = Add(x, r) }",
+    "halves": """(float[64] x) => (float[64] y) {
+        h = Cast<to = 10>(x)  e = Exp(h)  s = Mul(e, h)  y = Cast<to = 1>(s) }""",
 }
 
 
@@ -90,6 +92,12 @@ def test_verify_finds_the_label_and_the_score_that_differ(command):
 
 def test_verify_blames_nothing_for_random_numbers(command):
     assert "(RandomUniformLike) draws random numbers" in command("verify random.onnx", 6)
+
+
+def test_verify_allows_for_halves_behind_a_float32_output(command):
+    (output,) = json.loads(command("verify halves.onnx --json"))["outputs"]
+    assert 2e-4 < output["error"] < output["tolerance"] == 2**-8
+    assert "'widen_halves' is responsible" in command("verify halves.onnx --tolerance 2e-4", 9)
 
 
 def test_python_tools_take_containers():

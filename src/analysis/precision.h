@@ -1,0 +1,33 @@
+#pragma once
+
+#include <limits>
+#include <optional>
+
+#include "analysis/comparison.h"
+#include "core/element_types.h"
+
+namespace pellucid {
+
+struct Precision {
+  double tolerance = 0;
+  /// Below this, rounding errors no longer shrink with the numbers.
+  double least_normal = 0;
+};
+
+/// None for a type that must match exactly. The 16-bit types get four units in the last place.
+inline std::optional<Precision> precision_of(ElementType type) {
+  switch (type) {
+    case kElementTypeOf<float>:
+      return Precision{kDefaultTolerance, std::numeric_limits<float>::min()};
+    case kElementTypeOf<double>:
+      return Precision{kDefaultTolerance, std::numeric_limits<double>::min()};
+    case kElementTypeOf<Float16>:
+      return Precision{0x1p-8, 0x1p-14};
+    case kElementTypeOf<Bfloat16>:
+      return Precision{0x1p-5, std::numeric_limits<float>::min()};
+    default:
+      return std::nullopt;
+  }
+}
+
+}  // namespace pellucid
