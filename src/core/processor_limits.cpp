@@ -40,9 +40,9 @@ int64_t leading_number(std::string_view text, int base = 10) {
   return number;
 }
 
-bool lists_cpu(std::string_view controllers) {
+bool lists(std::string_view controllers, std::string_view controller) {
   const std::vector<std::string_view> names = split(controllers, ',');
-  return std::ranges::find(names, "cpu") != names.end();
+  return std::ranges::find(names, controller) != names.end();
 }
 
 std::string cpu_folder(const std::string& root, int cpu) {
@@ -63,7 +63,7 @@ std::string unescape(std::string_view text) {
   return plain;
 }
 
-/// A mounted hierarchy of control groups that can limit processor time.
+/// A mounted hierarchy of control groups.
 struct Hierarchy {
   bool is_v2;
   /// The group that is seen at `mount_point`: in a container, often not the root.
@@ -71,7 +71,7 @@ struct Hierarchy {
   std::string mount_point;
 };
 
-std::vector<Hierarchy> mounted_hierarchies(const std::string& root) {
+std::vector<Hierarchy> mounted_hierarchies(const std::string& root, std::string_view controller) {
   std::vector<Hierarchy> hierarchies;
   for (const std::string& line : read_lines(root + "/proc/self/mountinfo")) {
     // id parent device top mount-point options [tags...] - type source super-options
@@ -79,7 +79,7 @@ std::vector<Hierarchy> mounted_hierarchies(const std::string& root) {
     const auto dash = std::ranges::find(fields, "-");
     if (dash - fields.begin() < 6 || fields.end() - dash < 4) continue;
     const bool is_v2 = dash[1] == "cgroup2";
-    if (is_v2 || (dash[1] == "cgroup" && lists_cpu(dash[3]))) {
+    if (is_v2 || (dash[1] == "cgroup" && lists(dash[3], controller))) {
       hierarchies.push_back({is_v2, unescape(fields[3]), root + unescape(fields[4])});
     }
   }
@@ -87,17 +87,46 @@ std::vector<Hierarchy> mounted_hierarchies(const std::string& root) {
 }
 
 /// The path from the mount point to this process's group; "" when it is not below it.
-std::string own_group(const std::string& root, const Hierarchy& hierarchy) {
+std::string own_group(const std::string& root, const Hierarchy& hierarchy,
+                      std::string_view controller) {
   const std::string top = hierarchy.top_group == "/" ? "" : hierarchy.top_group;
   for (const std::string& line : read_lines(root + "/proc/self/cgroup")) {
     // id:controllers:path, where the path may hold colons too
     const std::vector<std::string_view> fields = split(line, ':');
-    if (fields.size() < 3 || !(hierarchy.is_v2 ? fields[1].empty() : lists_cpu(fields[1])))
+    if (fields.size() < 3 || !(hierarchy.is_v2 ? fields[1].empty() : lists(fields[1], controller)))
       continue;
     const std::string path = line.substr(fields[0].size() + fields[1].size() + 2);
     if (path.starts_with(top + "/") && !path.starts_with("/..")) return path.substr(top.size());
   }
   return "";
+}
+
+struct Group {
+  std::string folder;
+  bool is_v2;
+};
+
+/// This process's control groups and their parents, in the hierarchies that may have `controller`.
+std::vector<Group> enclosing_groups(const std::string& root, std::string_view controller) {
+  std::vector<Group> groups;
+  for (const Hierarchy& hierarchy : mounted_hierarchies(root, controller)) {
+    for (std::string path = own_group(root, hierarchy, controller);; path.erase(path.rfind('/'))) {
+      groups.push_back({hierarchy.mount_point + path, hierarchy.is_v2});
+      if (path.empty()) break;
+    }
+  }
+  return groups;
+}
+
+/// 0 when it is not known.
+int64_t physical_memory(const std::string& root) {
+  for (const std::string& line : read_lines(root + "/proc/meminfo")) {
+    const size_t digits = line.find_first_of("0123456789");
+    if (line.starts_with("MemTotal:") && digits != std::string::npos) {
+      return leading_number(std::string_view(line).substr(digits)) * 1024;
+    }
+  }
+  return 0;
 }
 
 std::optional<int> quota_of_group(const std::string& folder, bool is_v2) {
@@ -125,15 +154,22 @@ int physical_cores(const std::string& root, std::span<const int> cpus) {
 
 std::optional<int> processor_quota(const std::string& root) {
   std::optional<int> tightest;
-  for (const Hierarchy& hierarchy : mounted_hierarchies(root)) {
-    for (std::string group = own_group(root, hierarchy);; group.erase(group.rfind('/'))) {
-      const std::optional<int> quota =
-          quota_of_group(hierarchy.mount_point + group, hierarchy.is_v2);
-      if (quota && (!tightest || *quota < *tightest)) tightest = quota;
-      if (group.empty()) break;
-    }
+  for (const auto& [folder, is_v2] : enclosing_groups(root, "cpu")) {
+    const std::optional<int> quota = quota_of_group(folder, is_v2);
+    if (quota && (!tightest || *quota < *tightest)) tightest = quota;
   }
   return tightest;
+}
+
+std::optional<size_t> memory_capacity(const std::string& root) {
+  int64_t least = physical_memory(root);
+  for (const auto& [folder, is_v2] : enclosing_groups(root, "memory")) {
+    // No limit is written "max", or as a huge number.
+    const int64_t limit =
+        leading_number(first_line(folder + (is_v2 ? "/memory.max" : "/memory.limit_in_bytes")));
+    if (limit > 0 && (least == 0 || limit < least)) least = limit;
+  }
+  return least > 0 ? std::optional<size_t>(least) : std::nullopt;
 }
 
 std::optional<size_t> cache_bytes_of(const std::string& root, int cpu, int wanted_level) {

@@ -53,6 +53,22 @@ TEST(ProcessorQuota, ReadsVersion1AsAContainerMountsIt) {
   EXPECT_EQ(system::processor_quota(root.path()), 4);
 }
 
+TEST(MemoryCapacity, IsTheLeastOfTheMachineAndItsControlGroups) {
+  const TemporaryFolder root;
+  EXPECT_FALSE(system::memory_capacity(root.path()));
+  root.write("proc/meminfo", "MemTotal:        8 kB\nMemFree:  1 kB\n");
+  root.write("proc/self/mountinfo",
+             std::string(kV2Mount) + "41 24 0:31 / /old rw - cgroup cgroup rw,memory\n");
+  root.write("proc/self/cgroup", "4:memory:/job\n0::/outer/inner\n");
+  root.write("cg/outer/inner/memory.max", "max\n");
+  root.write("old/job/memory.limit_in_bytes", "9223372036854771712\n");
+  EXPECT_EQ(system::memory_capacity(root.path()), 8192U);
+  root.write("cg/outer/memory.max", "5000\n");
+  EXPECT_EQ(system::memory_capacity(root.path()), 5000U);
+  root.write("old/job/memory.limit_in_bytes", "3000\n");
+  EXPECT_EQ(system::memory_capacity(root.path()), 3000U);
+}
+
 TEST(ProcessorLimits, MissingFilesSayNothing) {
   const TemporaryFolder root;
   EXPECT_FALSE(system::processor_quota(root.path()));
