@@ -205,7 +205,14 @@ def test_a_near_miss_names_the_other_reader(tmp_path):
 
 def test_each_pass_can_be_switched_off(tmp_path):
     nodes = [form.nodes for form in FORMS.values() if 17 in form.opsets]
-    nodes.append("unused = Neg(x)  y = Abs(x)")
+    nodes += [
+        "unused = Neg(x)  y = Abs(x)",
+        "s = SequenceConstruct(x, x)  y = ConcatFromSequence<axis = 0>(s)",
+        "h = Cast<to = 10>(x)  t = Tanh(h)  y = Cast<to = 1>(t)",
+        """q = QuantizeLinear(x, eps)  d = DequantizeLinear(q, eps)  r = Relu(d)
+        p = QuantizeLinear(r, eps)  w = QuantizeLinear(matrix, eps)  z = Cast<to = 2>(zero)
+        m = QLinearMatMul(p, eps, z, w, eps, z, eps, z)  y = DequantizeLinear(m, eps)""",
+    ]
     active = set()
     for text in nodes:
         model = Case(text, 17, batch="n").model()
