@@ -38,6 +38,7 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--rounds", type=int, default=6)
     arguments = parser.parse_args()
+    ENGINES["onnxruntime"].package().set_default_logger_severity(3)  # Not each unused constant.
     rows = [
         measure(model, path, arguments.threads, arguments.rounds)
         for model in catalog.NINE
