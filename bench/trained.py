@@ -28,7 +28,7 @@ NAMES = (
 DECODED_TOKENS = 50
 
 _TOLERANCES = {
-    # Its vocoder magnifies rounding 300 times: both engines are near 1e-4 from the reference.
+    # Its vocoder magnifies rounding 300 times, so the order of a sum can take it past 1e-4.
     "piper": 5e-4,
     # Only types, shapes and finiteness. It takes the phase of values that are rounding noise, so
     # onnxruntime's own levels give unrelated samples. Its test compares the two sides of that step.

@@ -7,6 +7,8 @@
 #include <optional>
 #include <unordered_set>
 
+#include <fmt/core.h>
+
 #include "core/convert.h"
 #include "graph/subgraphs.h"
 #include "ops/registry.h"
@@ -236,7 +238,8 @@ class Widener {
     for (std::string& name : node.inputs) {
       if (!holds_halves(name)) continue;
       const auto factor = scales ? restored_factor(graph_.constant(name)) : std::nullopt;
-      name = factor ? graph_.new_constant(name + "_float32", *factor) : wide_form(name);
+      name =
+          factor ? graph_.new_constant(fmt::format("{}_float32", name), *factor) : wide_form(name);
     }
     for (std::string& name : node.outputs) {
       if (holds_halves(name)) name = define_wide(name);
