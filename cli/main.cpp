@@ -10,10 +10,12 @@
 
 #include "command.h"
 #include "core/fail.h"
+#include "core/stopping.h"
 #include "core/system.h"
 #include "parser.h"
 #include "report/setup_report.h"
 #include "report/terminal.h"
+#include "timeout.h"
 
 namespace pellucid::cli {
 namespace {
@@ -63,9 +65,9 @@ int report_failure(std::string_view message, int exit_code) {
 }
 
 Outcome execute(int argc, const char* const* argv) {
-  const std::array commands = {run_command(),   profile_command(), optimize_command(),
-                               show_command(),  diff_command(),    verify_command(),
-                               bench_command(), doctor_command()};
+  std::array commands = {run_command(),  profile_command(), optimize_command(), show_command(),
+                         diff_command(), verify_command(),  bench_command(),    doctor_command()};
+  for (Command& command : commands) add_timeout(command);
   const Invocation invocation = parse(argc, argv, commands);
   if (invocation.version) return version_text(this_installation());
   if (invocation.command != nullptr) return invocation.command->execute(output_palette());
@@ -79,6 +81,7 @@ int main(int argc, char** argv) {
   using namespace pellucid;
   try {
     system::report_failed_writes_as_errors();
+    system::stop_cleanly_on_signals();
     const cli::Outcome outcome = cli::execute(argc, argv);
     cli::print(outcome.text);
     return outcome.exit_status;

@@ -67,7 +67,7 @@ std::vector<Option> ModelArguments::options(std::vector<Option> own) {
       own.end(),
       {
           model_option(),
-          {"--input", "NAME=FILE.npy", "An input's values; those not given are generated",
+          {"--input", "[NAME=]FILE", "Values from .npy, .npz or .pb; others are generated",
            [this](const std::string& file) { request.inputs.files.push_back(file); }, true},
           {"--shape", "NAME=1x3x224x224", "The shape of an input to generate",
            [this](const std::string& shape) { request.inputs.shapes.push_back(shape); }, true},

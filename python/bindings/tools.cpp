@@ -13,6 +13,7 @@
 #include "analysis/diagnosis.h"
 #include "analysis/profile_model.h"
 #include "analysis/saved_profile.h"
+#include "bindings/engine_call.h"
 #include "bindings/errors.h"
 #include "bindings/values.h"
 #include "core/fail.h"
@@ -77,9 +78,10 @@ struct Subject {
   }
 };
 
+/// Ctrl-C still stops any run that `work` makes.
 template <typename Work>
 auto without_gil(const Work& work) {
-  const nb::gil_scoped_release unlocked;
+  const EngineCall call;
   return work();
 }
 

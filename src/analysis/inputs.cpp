@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <filesystem>
 #include <map>
 #include <optional>
 #include <utility>
@@ -11,7 +12,7 @@
 #include "core/element_types.h"
 #include "core/fail.h"
 #include "core/shape.h"
-#include "formats/npy.h"
+#include "formats/array_file.h"
 #include "ops/pieces.h"
 #include "runtime/program.h"
 #include "session/engine.h"
@@ -25,10 +26,12 @@ std::string_view trimmed(std::string_view text) {
   return text;
 }
 
-std::string names_of(const std::vector<ValueInfo>& inputs) {
+/// Of inputs or arrays.
+template <typename Named>
+std::string names_of(const std::vector<Named>& all) {
   std::string names;
-  for (const ValueInfo& input : inputs) {
-    names += fmt::format("{}'{}'", names.empty() ? "" : ", ", input.name);
+  for (const Named& each : all) {
+    names += fmt::format("{}'{}'", names.empty() ? "" : ", ", each.name);
   }
   return names.empty() ? "none" : names;
 }
@@ -44,23 +47,95 @@ std::string names_of(const std::vector<ValueInfo>& inputs) {
        names_of(inputs));
 }
 
-/// Splits each "NAME=VALUE" after the longest name that is an input's.
+/// The longest name of an input that "NAME=VALUE" starts with, or null.
+const std::string* assigned_name(const std::string& assignment,
+                                 const std::vector<ValueInfo>& inputs) {
+  const std::string* name = nullptr;
+  for (const ValueInfo& input : inputs) {
+    const bool longer = name == nullptr || input.name.size() > name->size();
+    if (longer && assignment.starts_with(input.name + '=')) name = &input.name;
+  }
+  return name;
+}
+
+/// Splits each "NAME=VALUE".
 std::map<std::string, std::string> by_input(std::string_view option,
                                             const std::vector<std::string>& assignments,
                                             const std::vector<ValueInfo>& inputs) {
   std::map<std::string, std::string> values;
   for (const std::string& assignment : assignments) {
-    const std::string* name = nullptr;
-    for (const ValueInfo& input : inputs) {
-      const bool longer = name == nullptr || input.name.size() > name->size();
-      if (longer && assignment.starts_with(input.name + '=')) name = &input.name;
-    }
+    const std::string* name = assigned_name(assignment, inputs);
     if (name == nullptr) fail_no_such_input(option, assignment, inputs);
     if (!values.try_emplace(*name, assignment.substr(name->size() + 1)).second) {
       fail(ErrorKind::kInvalidArgument, "{} names input '{}' twice", option, *name);
     }
   }
   return values;
+}
+
+/// Where an input's values are.
+struct Source {
+  std::string file;
+  std::function<Tensor()> read;
+};
+
+struct Sources {
+  std::map<std::string, Source> by_name;
+  /// Tells of the first array that is named after no input; "" if there is none.
+  std::string stray;
+};
+
+/// The array of that name, or else the only one.
+Tensor read_array(const std::string& file, const std::string& name) {
+  const std::vector<StoredArray> arrays = open_array_file(file);
+  const auto found = std::ranges::find(arrays, name, &StoredArray::name);
+  if (found != arrays.end()) return found->read();
+  if (arrays.size() > 1) {
+    fail(ErrorKind::kInvalidArgument, "{} holds several arrays, and none of that name (arrays: {})",
+         file, names_of(arrays));
+  }
+  return arrays.front().read();
+}
+
+/// Gives each array of `file` to the input that it is named after.
+void add_arrays(const std::string& file, const std::vector<ValueInfo>& inputs, Sources& sources) {
+  const std::vector<StoredArray> arrays = open_array_file(file);
+  const size_t before = sources.by_name.size();
+  for (const auto& [name, read] : arrays) {
+    if (std::ranges::find(inputs, name, &ValueInfo::name) == inputs.end()) {
+      if (sources.stray.empty()) sources.stray = fmt::format("{} holds '{}'", file, name);
+    } else if (!sources.by_name.try_emplace(name, Source{file, read}).second) {
+      fail(ErrorKind::kInvalidArgument, "--input names input '{}' twice", name);
+    }
+  }
+  if (sources.by_name.size() > before) return;
+  const bool is_nameless = arrays.size() == 1 && arrays.front().name.empty();
+  fail(ErrorKind::kInvalidArgument, "--input {0}: {1}; write --input NAME={0} (inputs: {2})", file,
+       is_nameless ? "its array has no name" : "no input is named like " + names_of(arrays),
+       names_of(inputs));
+}
+
+/// Each argument is "NAME=FILE", or a file that names its arrays. The former take precedence.
+Sources find_sources(const std::vector<std::string>& arguments,
+                     const std::vector<ValueInfo>& inputs) {
+  Sources sources;
+  std::vector<std::string> assignments;
+  for (const std::string& argument : arguments) {
+    std::error_code ignored;
+    const bool is_file =
+        argument.find('=') == std::string::npos ||
+        (assigned_name(argument, inputs) == nullptr && std::filesystem::exists(argument, ignored));
+    if (is_file) {
+      add_arrays(argument, inputs, sources);
+    } else {
+      assignments.push_back(argument);
+    }
+  }
+  for (const auto& named : by_input("--input", assignments, inputs)) {
+    sources.by_name[named.first] = {named.second,
+                                    [named] { return read_array(named.second, named.first); }};
+  }
+  return sources;
 }
 
 /// What a container holds in the end: tensors or maps. The name stays the input's.
@@ -138,7 +213,7 @@ auto for_input(const ValueInfo& input, const Action& action) {
   }
 }
 
-Given given_for(const ValueInfo& input, const std::map<std::string, std::string>& files,
+Given given_for(const ValueInfo& input, const Sources& sources,
                 const std::map<std::string, std::string>& shapes, const Feeds& tensors) {
   if (const auto fed = tensors.find(input.name); fed != tensors.end()) {
     PreparedInput read = given_input(input, fed->second);
@@ -146,9 +221,9 @@ Given given_for(const ValueInfo& input, const std::map<std::string, std::string>
   }
   Given given;
   if (shapes.contains(input.name)) given.shape = parse_shape(shapes.at(input.name));
-  if (files.contains(input.name)) {
-    const Tensor tensor = read_npy(files.at(input.name));
-    given.read = given_input(input, tensor, files.at(input.name));
+  if (const auto source = sources.by_name.find(input.name); source != sources.by_name.end()) {
+    const Tensor tensor = source->second.read();
+    given.read = given_input(input, tensor, source->second.file);
     const Shape& stored = tensor.shape();
     if (given.shape && *given.shape != stored) {
       fail(ErrorKind::kInvalidArgument, "--shape says {}, but '{}' holds {}",
@@ -164,7 +239,7 @@ Given given_for(const ValueInfo& input, const std::map<std::string, std::string>
 std::vector<PreparedInput> prepare_inputs(const Engine& engine, const InputRequest& request) {
   std::vector<ValueInfo> inputs = engine.inputs();
   inputs.insert(inputs.end(), engine.optional_inputs().begin(), engine.optional_inputs().end());
-  const auto files = by_input("--input", request.files, inputs);
+  const Sources sources = find_sources(request.files, inputs);
   const auto shapes = by_input("--shape", request.shapes, inputs);
   for (const auto& [name, tensor] : request.tensors) {
     if (std::ranges::find(inputs, name, &ValueInfo::name) == inputs.end()) {
@@ -178,7 +253,7 @@ std::vector<PreparedInput> prepare_inputs(const Engine& engine, const InputReque
   all_given.reserve(inputs.size());
   for (const ValueInfo& input : inputs) {
     Given given =
-        for_input(input, [&] { return given_for(input, files, shapes, request.tensors); });
+        for_input(input, [&] { return given_for(input, sources, shapes, request.tensors); });
     if (given.shape) free_dimensions.learn(innermost(input), *given.shape);
     all_given.push_back(std::move(given));
   }
@@ -190,6 +265,13 @@ std::vector<PreparedInput> prepare_inputs(const Engine& engine, const InputReque
     if (given.read) {
       prepared.push_back(std::move(*given.read));
     } else if (given.shape || index < engine.inputs().size()) {
+      // A misspelt name must not end in a run on random values.
+      if (!given.shape && !sources.stray.empty()) {
+        fail(ErrorKind::kInvalidArgument,
+             "{}, which is no input, while input '{}' is not given; rename the array, or give that "
+             "input with --input or --shape",
+             sources.stray, input.name);
+      }
       prepared.push_back(for_input(
           input, [&] { return generated_input(engine, input, given.shape, free_dimensions); }));
     }

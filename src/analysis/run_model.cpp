@@ -21,11 +21,17 @@ void create_folder(const std::string& path) {
 
 /// Returns the path, which ends in .json for what a .npy file cannot hold.
 std::string save(std::filesystem::path path, const Tensor& value) {
-  if (!kObjectTypes.contains(value.type())) {
+  const bool is_array = !kObjectTypes.contains(value.type());
+  if (!is_array) path.replace_extension(".json");
+  // The model chose the name, and a folder that came with it may hold links to anywhere.
+  if (std::error_code ignored; std::filesystem::is_symlink(path, ignored)) {
+    fail(ErrorKind::kIo, "cannot write {}: it is a link, which an output never follows",
+         path.string());
+  }
+  if (is_array) {
     write_npy(path.string(), kNarrowTypes.contains(value.type()) ? widened(value) : value);
   } else {
-    system::write_file(path.replace_extension(".json").string(),
-                       [&](const system::Sink& sink) { sink(value_json(value)); });
+    system::write_file(path.string(), [&](const system::Sink& sink) { sink(value_json(value)); });
   }
   return path.string();
 }

@@ -14,6 +14,7 @@
 #include <pthread.h>
 #include <sched.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -91,9 +92,13 @@ void discard(std::span<std::byte> memory) {
 void on_fork_in_child(void (*handler)()) { pthread_atfork(nullptr, nullptr, handler); }
 
 std::optional<size_t> peak_memory_of(const std::function<void()>& work) {
+  const pid_t parent = getpid();
   const pid_t child = fork();
   if (child < 0) return std::nullopt;
   if (child == 0) {
+    // The work may be endless, and must not outlive a parent that is stopped.
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (getppid() != parent) _exit(1);
     // _exit(), because the streams and static objects are the parent's to finish.
     try {
       work();
@@ -113,7 +118,10 @@ std::optional<size_t> peak_memory_of(const std::function<void()>& work) {
 
 bool is_terminal(std::FILE* stream) { return isatty(fileno(stream)) == 1; }
 
-void report_failed_writes_as_errors() { std::signal(SIGXFSZ, SIG_IGN); }
+void report_failed_writes_as_errors() {
+  std::signal(SIGXFSZ, SIG_IGN);
+  std::signal(SIGPIPE, SIG_IGN);  // Likewise a write to a pipe that nobody reads.
+}
 
 std::tm local_time(std::time_t moment) {
   std::tm local{};

@@ -12,6 +12,7 @@
 #endif
 
 #include "core/fail.h"
+#include "core/stopping.h"
 #include "core/system.h"
 
 namespace pellucid::system {
@@ -64,8 +65,13 @@ void write_and_close(File file, const std::string& path,
                      const std::function<void(const Sink&)>& write) {
   if (!file) fail_to_write(path);
   write([&](std::string_view piece) {
-    if (piece.empty()) return;
-    if (std::fwrite(piece.data(), 1, piece.size(), file.get()) != piece.size()) fail_to_write(path);
+    // In parts, so that Ctrl-C need not wait for gigabytes.
+    constexpr size_t kPart = size_t{4} << 20;
+    for (size_t start = 0; start < piece.size(); start += kPart) {
+      StopGuard::give_way();
+      const std::string_view part = piece.substr(start, kPart);
+      if (std::fwrite(part.data(), 1, part.size(), file.get()) != part.size()) fail_to_write(path);
+    }
   });
   if (std::fclose(file.release()) != 0) fail_to_write(path);
 }
@@ -118,6 +124,7 @@ void write_file(const std::string& path, const std::function<void(const Sink&)>&
   fs::path target = fs::canonical(path, error);
   if (error) target = path;
 
+  const StopGuard guard;
   static std::atomic<unsigned> drafts = 0;
   std::string draft;
   File file;

@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "core/fail.h"
+#include "formats/lookalikes.h"
 #include "formats/stored_tensor.h"
 
 namespace pellucid {
@@ -39,6 +40,11 @@ const system::MappedFile& ExternalData::file(std::string_view location) {
   }
   const std::string path = resolve(location);
   const system::MappedFile& mapped = files_by_real_path_.try_emplace(path, path).first->second;
+  try {
+    fail_if_lfs_pointer(as_text(mapped.bytes()));
+  } catch (const Error& error) {
+    rethrow_in(fmt::format("the external data '{}'", location), error);
+  }
   files_by_location_[std::move(key)] = &mapped;
   return mapped;
 }

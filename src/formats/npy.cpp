@@ -139,11 +139,7 @@ std::string_view take(std::string_view& bytes, size_t count) {
 
 /// Removes everything before the elements from `bytes`.
 Header take_header(std::string_view& bytes) {
-  if (bytes.starts_with("PK")) {
-    fail(ErrorKind::kInvalidFile,
-         "this is a zip archive, such as .npz; unzip it to get .npy files");
-  }
-  if (!bytes.starts_with(kMagic)) fail(ErrorKind::kInvalidFile, "this is not a .npy file");
+  if (!is_npy(bytes)) fail(ErrorKind::kInvalidFile, "this is not a .npy file");
   bytes.remove_prefix(kMagic.size());
   const int version = static_cast<uint8_t>(take(bytes, 2).front());
   if (version < 1 || version > 3) {
@@ -155,16 +151,22 @@ Header take_header(std::string_view& bytes) {
   return HeaderParser(take(bytes, length)).parse();
 }
 
-ElementType type_of(std::string_view descr) {
-  const std::string_view code = descr.substr(descr.find_first_of("<>|=") == 0 ? 1 : 0);
-  const auto found = std::ranges::find(kTypeCodes, code, &TypeCode::code);
-  if (found == kTypeCodes.end()) {
+/// "f4" of "<f4".
+std::string_view type_code(std::string_view descr) {
+  return descr.substr(descr.find_first_of("<>|=") == 0 ? 1 : 0);
+}
+
+[[noreturn]] void fail_unsupported(std::string_view descr) {
+  if (type_code(descr).starts_with('O')) {
     fail(ErrorKind::kUnsupported,
-         "dtype '{}' is not supported: only bool, and integers, floats and complex numbers with "
-         "parts of up to 64 bits, are",
+         "dtype '{}' is pickled Python objects, which are never loaded; save strings with a fixed "
+         "width, as numpy.array(strings, dtype=str) has",
          descr);
   }
-  return found->type;
+  fail(ErrorKind::kUnsupported,
+       "dtype '{}' is not supported: only bool, strings, and integers, floats and complex numbers "
+       "with parts of up to 64 bits, are",
+       descr);
 }
 
 void swap_bytes(Tensor& tensor) {
@@ -177,27 +179,79 @@ void swap_bytes(Tensor& tensor) {
   }
 }
 
+int64_t column_major_position(const Shape& index, const Shape& shape) {
+  int64_t position = 0;
+  for (size_t axis = shape.size(); axis-- > 0;) position = position * shape[axis] + index[axis];
+  return position;
+}
+
 Tensor from_column_major(const Tensor& stored) {
   const Shape& shape = stored.shape();
   Tensor tensor(stored.type(), shape);
   const size_t width = byte_size_of(stored.type(), 1);
   Shape index(shape.size());
   for (int64_t target = 0; target < tensor.size(); ++target, next_index(index, shape)) {
-    int64_t source = 0;
-    for (size_t axis = shape.size(); axis-- > 0;) source = source * shape[axis] + index[axis];
-    std::memcpy(tensor.data() + target * width, stored.data() + source * width, width);
+    const int64_t source = column_major_position(index, shape);
+    if (stored.type() == ElementType::kString) {
+      tensor.values<std::string>()[target] = stored.values<std::string>()[source];
+    } else {
+      std::memcpy(tensor.data() + target * width, stored.data() + source * width, width);
+    }
   }
   return tensor;
 }
 
-Tensor parse_npy(std::string_view bytes) {
-  const Header header = take_header(bytes);
-  const ElementType type = type_of(header.descr);
-  // Like NumPy, this ignores what follows the first array.
-  Tensor tensor =
-      tensor_from_bytes(type, header.shape, bytes.substr(0, stored_size(type, header.shape)));
-  if (header.descr.starts_with('>')) swap_bytes(tensor);
-  return header.fortran_order ? from_column_major(tensor) : tensor;
+/// Like NumPy, this ignores what follows the first array.
+Tensor read_elements(ElementType type, const Shape& shape, std::string_view descr,
+                     std::string_view bytes) {
+  Tensor tensor = tensor_from_bytes(type, shape, bytes.substr(0, stored_size(type, shape)));
+  if (descr.starts_with('>')) swap_bytes(tensor);
+  return tensor;
+}
+
+Tensor read_numbers(const Header& header, std::string_view bytes) {
+  const auto found = std::ranges::find(kTypeCodes, type_code(header.descr), &TypeCode::code);
+  if (found == kTypeCodes.end()) fail_unsupported(header.descr);
+  return read_elements(found->type, header.shape, header.descr, bytes);
+}
+
+void append_utf8(uint32_t code, std::string& text) {
+  if (code > 0x10FFFF || (code >= 0xD800 && code <= 0xDFFF)) {
+    fail(ErrorKind::kInvalidFile, "a string holds U+{:04X}, which is no character", code);
+  }
+  static constexpr std::array<uint32_t, 4> kLeads = {0, 0xC0, 0xE0, 0xF0};
+  int following = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
+  text += static_cast<char>(kLeads[following] | code >> 6 * following);
+  while (following-- > 0) text += static_cast<char>(0x80 | (code >> 6 * following & 0x3F));
+}
+
+/// Each string has the same room, filled up with zeros: "S5" is five bytes, "U5" five code points.
+Tensor read_strings(const Header& header, std::string_view bytes) {
+  const std::string_view code = type_code(header.descr);
+  int64_t room = 0;
+  const auto [end, error] = std::from_chars(code.data() + 1, code.data() + code.size(), room);
+  if (error != std::errc() || end != code.data() + code.size() || room < 1) {
+    fail_unsupported(header.descr);
+  }
+  const bool is_unicode = code.starts_with('U');
+  Shape shape = header.shape;
+  shape.push_back(room);
+  const Tensor units = read_elements(is_unicode ? ElementType::kUint32 : ElementType::kUint8, shape,
+                                     header.descr, bytes);
+
+  Tensor tensor(ElementType::kString, header.shape);
+  for (size_t start = 0; std::string & text : tensor.values<std::string>()) {
+    if (is_unicode) {
+      for (const uint32_t unit : units.values<uint32_t>().subspan(start, room)) {
+        append_utf8(unit, text);
+      }
+    } else {
+      text = as_text({units.data() + start, static_cast<size_t>(room)});
+    }
+    text.erase(text.find_last_not_of('\0') + 1);
+    start += room;
+  }
+  return tensor;
 }
 
 /// Everything before the elements, in version 1 of the format.
@@ -219,13 +273,13 @@ std::string header_for(const Tensor& tensor, std::string_view code) {
 
 }  // namespace
 
-Tensor read_npy(const std::string& path) {
-  const system::MappedFile file(path);
-  try {
-    return parse_npy(as_text(file.bytes()));
-  } catch (const Error& error) {
-    rethrow_in(path, error);
-  }
+bool is_npy(std::string_view bytes) { return bytes.starts_with(kMagic); }
+
+Tensor parse_npy(std::string_view bytes) {
+  const Header header = take_header(bytes);
+  const bool has_strings = type_code(header.descr).find_first_of("SU") == 0;
+  const Tensor stored = has_strings ? read_strings(header, bytes) : read_numbers(header, bytes);
+  return header.fortran_order ? from_column_major(stored) : stored;
 }
 
 void write_npy(const std::string& path, const Tensor& tensor) {

@@ -1,12 +1,12 @@
 #include "formats/onnx_reader.h"
 
-#include <array>
 #include <filesystem>
 #include <limits>
 #include <optional>
 
 #include "core/fail.h"
 #include "core/system.h"
+#include "formats/lookalikes.h"
 #include "formats/onnx_fields.h"
 #include "formats/onnx_graphs.h"
 #include "formats/onnx_types.h"
@@ -21,44 +21,6 @@ namespace {
 
 /// The first with opset imports, without which no operator has a definite meaning.
 constexpr int64_t kOldestIrVersion = 3;
-
-/// What people mistake for a model, known by the bytes at an offset.
-struct Lookalike {
-  size_t offset;
-  std::string_view signature;
-  std::string_view explanation;
-};
-
-constexpr auto kLookalikes = std::to_array<Lookalike>({
-    {0, "version https://git-lfs",
-     "a Git LFS pointer, not the model; fetch it with `git lfs pull`"},
-    {0, "PK\x03\x04",
-     "a zip archive, such as a PyTorch checkpoint; export that with torch.onnx.export"},
-    {0, "\x80\x02",
-     "a Python pickle, such as a PyTorch checkpoint; export that with torch.onnx.export"},
-    {4, "ORTM",
-     "a model in onnxruntime's own .ort format; use the .onnx file that it was made from"},
-    {4, "TFL3", "a TensorFlow Lite model; convert it to ONNX"},
-    {0, "GGUF", "a GGUF model, not an ONNX one"},
-    {0, "\x93NUMPY", "a NumPy array, not a model"},
-    {0, "\x1f\x8b", "a gzip archive; unpack it first"},
-});
-
-/// Only for a file that failed to load: a valid model can match a signature by chance.
-void fail_if_lookalike(std::string_view bytes) {
-  if (bytes.empty()) fail(ErrorKind::kInvalidFile, "the file is empty");
-  for (const auto& [offset, signature, explanation] : kLookalikes) {
-    if (bytes.size() >= offset && bytes.substr(offset).starts_with(signature)) {
-      fail(ErrorKind::kInvalidFile, "this is {}", explanation);
-    }
-  }
-  // After white space or a byte order mark.
-  const size_t start = bytes.find_first_not_of(" \t\r\n\xef\xbb\xbf");
-  if (start != std::string_view::npos && bytes[start] == '<') {
-    fail(ErrorKind::kInvalidFile,
-         "this is an HTML or XML page, not a model; download the raw file, not the page about it");
-  }
-}
 
 [[noreturn]] void fail_incomplete(std::string_view part) {
   fail(ErrorKind::kInvalidFile, "the file is damaged or not an ONNX model (it has no {})", part);
@@ -207,7 +169,7 @@ Model read_model(std::span<const std::byte> bytes, TensorReader tensors) {
   try {
     return parse_model(as_text(bytes), tensors);
   } catch (const Error& error) {
-    if (error.kind() == ErrorKind::kInvalidFile) fail_if_lookalike(as_text(bytes));
+    if (error.kind() == ErrorKind::kInvalidFile) fail_if_mistaken_for_model(as_text(bytes));
     throw;
   }
 }

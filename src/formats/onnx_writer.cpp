@@ -4,6 +4,7 @@
 #include <system_error>
 
 #include "core/fail.h"
+#include "core/stopping.h"
 #include "core/system.h"
 #include "formats/onnx_encoder.h"
 #include "formats/stored_tensor.h"
@@ -44,6 +45,7 @@ std::string write_with_external_data(const std::string& path, const Model& model
       fail(ErrorKind::kUnsupported, "cannot write {}: it exceeds 2 GiB even without its weights",
            path);
     }
+    const system::StopGuard guard;
     const bool is_new = system::create_new_file(data_path);
     if (!is_new && !file_holds(data_path, encoded.data)) continue;
     try {

@@ -4,6 +4,7 @@
 #include <cstdio>
 
 #include "core/fail.h"
+#include "core/stopping.h"
 #include "core/system.h"
 #include "profile/profiler.h"
 #include "profile/trace_format.h"
@@ -46,11 +47,13 @@ void write_trace(const Profiler& profiler, const std::string& path) {
 }
 
 void check_new_trace_path(const std::string& path) {
+  const system::StopGuard guard;
   create_new_trace_file(path);
   std::remove(path.c_str());
 }
 
 void write_new_trace(const Profiler& profiler, const std::string& path) {
+  const system::StopGuard guard;
   create_new_trace_file(path);
   try {
     write_trace(profiler, path);

@@ -1,6 +1,8 @@
 """Reading models: what the format allows, and what is said of a file that breaks it."""
 
+import pickle
 import re
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -174,8 +176,14 @@ def test_unsupported_operators_are_listed_at_once():
     refused(errors.NotImplemented, listed, model)
 
 
+def fill_with_ones(file):
+    with file.open("r+b") as in_place:
+        in_place.write(b"\xff" * file.stat().st_size)
+
+
+@pytest.mark.parametrize("spoil", [Path.unlink, lambda file: file.write_bytes(b""), fill_with_ones])
 @pytest.mark.parametrize("one_file", [True, False])
-def test_external_data_is_read_once_and_for_all(tmp_path, one_file):
+def test_external_data_is_read_once_and_for_all(tmp_path, one_file, spoil):
     constant = helper.make_node("Constant", [], ["c"], value=numpy_helper.from_array(W["w"], "c"))
     nodes = [constant, helper.make_node("Sum", ["x", "v", "w", "c"], ["y"])]
     onnx.save(
@@ -190,8 +198,21 @@ def test_external_data_is_read_once_and_for_all(tmp_path, one_file):
     files = list(tmp_path.iterdir())
     assert len(files) == (2 if one_file else 4)
     for file in files:
-        file.write_bytes(b"")
+        spoil(file)
     assert_same(session.run(None, X), SUM)
+
+
+@pytest.mark.parametrize("external", [True, False])
+def test_large_weights_do_not_stay_in_their_file(tmp_path, external):
+    x, w = normal(2, 256), normal(256, 256)
+    path = tmp_path / "model.onnx"
+    onnx.save(
+        make_model("y = MatMul(x, w)", {"x": x}, {"w": w}), path, save_as_external_data=external
+    )
+    session = pellucid.InferenceSession(path)
+    for file in tmp_path.iterdir():
+        fill_with_ones(file)
+    assert_same(session.run(None, {"x": x}), [x @ w], atol=1e-4)
 
 
 def save_with_external_weight(folder, **entries):
@@ -219,11 +240,23 @@ def test_external_data_of_a_model_given_as_bytes(tmp_path):
 
 
 def test_external_data_in_a_download_cache(tmp_path):
-    save_with_external_weight(tmp_path / "blobs")
-    for name in ("model.onnx", "w.bin"):
-        (tmp_path / "snapshot").mkdir(exist_ok=True)
-        (tmp_path / "snapshot" / name).symlink_to(f"../blobs/{name}")
-    assert_same(pellucid.InferenceSession(tmp_path / "snapshot/model.onnx").run(None, X), SUM)
+    blobs, seen = tmp_path / "blobs", tmp_path / "snapshots/revision/onnx"
+    save_with_external_weight(blobs)
+    seen.mkdir(parents=True)
+    for name, digest in [("model.onnx", "0a1b"), ("w.bin", "2c3d")]:
+        (blobs / name).rename(blobs / digest)
+        (seen / name).symlink_to(f"../../../blobs/{digest}")
+    assert_same(pellucid.InferenceSession(seen / "model.onnx").run(None, X), SUM)
+
+    (blobs / "2c3d").rename(tmp_path / "outside.bin")
+    (blobs / "2c3d").symlink_to("../outside.bin")
+    refused(errors.InvalidProtobuf, "outside the model's folder", seen / "model.onnx")
+
+
+def test_external_data_that_was_never_fetched(tmp_path):
+    path = save_with_external_weight(tmp_path)
+    (tmp_path / "w.bin").write_text("version https://git-lfs.github.com/spec/v1\nsize 12\n")
+    refused(errors.InvalidProtobuf, "the external data 'w.bin': this is a Git LFS pointer", path)
 
 
 @pytest.mark.parametrize(
@@ -247,7 +280,9 @@ def test_external_data_stays_inside_the_models_folder(tmp_path):
     folder = tmp_path / "model"
     folder.mkdir()
     (folder / "link.bin").symlink_to(outside)
-    for location in ("../outside.bin", str(outside), "link.bin"):
+    (folder / "up").symlink_to(tmp_path)
+    ways_out = ["../outside.bin", "a/../../outside.bin", "link.bin", "up/outside.bin"]
+    for location in [*ways_out, str(outside), str(folder / "w.bin")]:
         path = save_with_external_weight(folder, location=location)
         refused(errors.InvalidProtobuf, "outside the model's folder", path)
 
@@ -264,6 +299,11 @@ def test_a_missing_file_and_a_folder(tmp_path):
         (b"version https://git-lfs.github.com/spec/v1\nsize 12\n", "this is a Git LFS pointer"),
         (b"\n<!DOCTYPE html><html></html>", "this is an HTML or XML page"),
         (b"PK\x03\x04\x00\x00\x08\x08", "this is a zip archive"),
+        (pickle.dumps({}, protocol=2), "this is a Python pickle, such as a PyTorch checkpoint"),
+        (pickle.dumps({}, protocol=5), "this is a Python pickle, such as a PyTorch checkpoint"),
+        (b"\x14\0\0\0ORTM\0\0", "this is a model in onnxruntime's own .ort format"),
+        (b'\x08\0\0\0\0\0\0\0{"w":{}}', "this is a safetensors file"),
+        (b"\x89HDF\r\n\x1a\n", "this is an HDF5 file"),
         (b"just some words", "the file is damaged or not an ONNX model"),
     ],
 )

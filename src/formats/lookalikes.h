@@ -1,0 +1,21 @@
+#pragma once
+
+// Says what a file is when it is not what was wanted. Each function throws kInvalidFile if it knows
+// the content, and returns otherwise.
+
+#include <string_view>
+
+namespace pellucid {
+
+/// The few lines that stand for a large file in a Git repository.
+void fail_if_lfs_pointer(std::string_view bytes);
+
+// These two are only for a file that failed to load: a valid one can match a signature by chance.
+
+/// Nothing at all, a Git LFS pointer or a web page.
+void fail_if_failed_download(std::string_view bytes);
+
+/// Those, and the formats that people mistake for an ONNX model.
+void fail_if_mistaken_for_model(std::string_view bytes);
+
+}  // namespace pellucid
