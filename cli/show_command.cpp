@@ -35,7 +35,12 @@ std::string show(const Arguments& arguments, Palette palette) {
   const Model model = read_onnx_file(request.path);
   std::optional<ModelShapes> inferred;
   if (arguments.shapes || !request.inputs.shapes.empty()) {
-    inferred = infer_model_shapes(model, request.inputs.shapes);
+    try {
+      inferred = infer_model_shapes(model, request.inputs.shapes);
+    } catch (const Error& error) {
+      if (error.kind() == ErrorKind::kInvalidArgument) throw;
+      rethrow_in(request.path, error);
+    }
   }
   const ModelShapes* shapes = inferred ? &*inferred : nullptr;
   if (arguments.dot) return dot_plot(model, shapes);

@@ -7,6 +7,7 @@
 #include <type_traits>
 
 #include "core/element_types.h"
+#include "core/memory_budget.h"
 #include "core/narrow.h"
 
 namespace pellucid {
@@ -101,6 +102,7 @@ void convert_from_narrow(const Tensor& source, Tensor& target) {
 
 template <typename T>
 std::vector<T> to_vector(const Tensor& tensor) {
+  count_table(tensor.size(), sizeof(T));
   std::vector<T> values(tensor.size());
   Tensor target = Tensor::view(kElementTypeOf<T>, {tensor.size()}, values.data());
   convert_into(tensor, target);

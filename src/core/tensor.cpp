@@ -8,13 +8,29 @@
 #include "core/element_types.h"
 #include "core/fail.h"
 #include "core/memory.h"
+#include "core/memory_budget.h"
 #include "core/shape.h"
+#include "core/string_memory.h"
 
 namespace pellucid {
 namespace {
 
+/// What a container takes for an item. The elements are shared.
+size_t place_bytes(const Tensor& item) {
+  constexpr size_t kBookkeeping = 32;
+  return sizeof(Tensor) + kBookkeeping + item.shape().size() * sizeof(int64_t);
+}
+
+struct Strings {
+  explicit Strings(size_t count) : reservation(count, sizeof(std::string)), items(count) {}
+
+  Reservation reservation;
+  std::vector<std::string> items;
+};
+
 /// Room for a sequence that grows. It and its forerunners each see their own first places.
 struct Places {
+  Reservation reservation;
   std::vector<Tensor> items;
   std::atomic<size_t> taken = 0;
 };
@@ -24,6 +40,7 @@ struct Content {
   std::vector<Tensor> own;
   std::shared_ptr<Places> shared;
   size_t count = 0;
+  Reservation reservation;
 };
 
 Tensor holding(ElementType type, Content content) {
@@ -42,6 +59,7 @@ Tensor appended(const Tensor& sequence, Tensor item) {
   if (places == nullptr || count == places->items.size() ||
       !places->taken.compare_exchange_strong(expected, count + 1)) {
     places = std::make_shared<Places>();
+    places->reservation.add(2 * count + 1, place_bytes(item));
     places->items.resize(2 * count + 1);
     std::ranges::copy(items, places->items.begin());
     places->taken = count + 1;
@@ -57,8 +75,8 @@ Tensor::Tensor(ElementType type, Shape shape)
          name_of(type));
   }
   if (type == ElementType::kString) {
-    auto strings = std::make_shared<std::vector<std::string>>(size_);
-    data_ = reinterpret_cast<std::byte*>(strings->data());
+    auto strings = std::make_shared<Strings>(size_);
+    data_ = reinterpret_cast<std::byte*>(strings->items.data());
     owner_ = std::move(strings);
   } else {
     auto memory = allocate(byte_size());
@@ -78,7 +96,9 @@ Tensor Tensor::view(ElementType type, Shape shape, void* data, std::shared_ptr<v
 }
 
 Tensor Tensor::container(ElementType type, std::vector<Tensor> items) {
-  return holding(type, {std::move(items)});
+  size_t bytes = sizeof(Content);
+  for (const Tensor& item : items) bytes += place_bytes(item);
+  return holding(type, {.own = std::move(items), .reservation = Reservation(bytes)});
 }
 
 Tensor Tensor::sequence(std::vector<Tensor> items) {
@@ -122,10 +142,11 @@ Tensor Tensor::clone() const {
   }
   Tensor copy(type_, shape_);
   if (type_ == ElementType::kString) {
+    Reservation characters(character_count(*this));
     std::ranges::copy(values<std::string>(), copy.values<std::string>().begin());
-  } else {
-    std::copy_n(data_, byte_size(), copy.data_);
+    return with_reservation(std::move(copy), std::move(characters));
   }
+  std::copy_n(data_, byte_size(), copy.data_);
   return copy;
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/memory_budget.h"
 #include "core/shape.h"
 
 namespace pellucid::cpu {
@@ -20,6 +21,7 @@ ImageWindow::ImageWindow(const Shape& input, std::span<const WindowAxis> axes)
       channels(input[1]),
       y(axes.size() == 2 ? axes.front() : WindowAxis{}),
       x(axes.back()) {
+  count_table(std::min(y.kernel, y.input), 2 * sizeof(int64_t));
   for (int64_t k = 0; k < y.kernel && k * y.dilation < y.input; ++k) {
     row_offsets.push_back(k * y.dilation * input_row_size());
   }

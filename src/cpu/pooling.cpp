@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "core/memory_budget.h"
 #include "cpu/image_window.h"
 #include "cpu/lowering.h"
 
@@ -18,6 +19,7 @@ bool always_meets_input(const WindowAxis& axis) {
 
 /// For each output along `axis`, one over the taps that its average counts.
 std::vector<float> average_scales(const WindowAxis& axis, bool counts_padding) {
+  count_table(axis.output, sizeof(float));
   std::vector<float> scales(axis.output);
   for (int64_t i = 0; i < axis.output; ++i) {
     const TapRange taps = counts_padding

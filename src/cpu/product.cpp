@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/memory_budget.h"
 #include "cpu/packing.h"
 
 namespace pellucid::cpu {
@@ -112,6 +113,8 @@ Layout leading(const Layout& layout, int count) {
 }
 
 std::vector<int64_t> offsets_of(const Layout& layout) {
+  // Twice over, for the tables that are derived from it.
+  count_table(layout.size(), 2 * sizeof(int64_t));
   std::vector<int64_t> offsets(layout.size());
   int64_t done = 1;
   for (int axis = layout.rank(); axis-- > 0; done *= layout.shape[axis]) {

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "core/memory_budget.h"
 #include "cpu/media_lowerings.h"
 
 namespace pellucid::cpu {
@@ -30,6 +31,7 @@ std::optional<TapTable> table_of(const ResizeArguments& how, int axis, int64_t i
     if (list.of(i).empty()) return std::nullopt;
     table.taps = std::max<int64_t>(table.taps, std::ssize(list.of(i)));
   }
+  count_table(output, table.taps * (2 * sizeof(int64_t) + sizeof(float)));
   table.positions.reserve(output * table.taps);
   table.weights.reserve(output * table.taps);
   for (int64_t i = 0; i < output; ++i) {

@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "core/fail.h"
+#include "core/limits.h"
 #include "formats/onnx_fields.h"
 #include "formats/onnx_types.h"
 #include "formats/protobuf.h"
@@ -12,9 +13,7 @@
 namespace pellucid::onnx {
 namespace {
 
-// Far beyond any real model. Code that walks subgraphs recurses, and attributes are searched in
-// turn.
-constexpr int kDeepestGraph = 64;
+/// Far beyond any operator. Attributes are searched in turn.
 constexpr size_t kMostAttributes = 1024;
 
 /// The field that holds an attribute of each type.
@@ -119,10 +118,24 @@ int OpsetVersions::of(const std::string& domain) const {
        domain.empty() ? "ai.onnx" : domain);
 }
 
-Graph GraphReader::read_graph(std::string_view bytes) {
-  if (++depth_ > kDeepestGraph) {
-    fail(ErrorKind::kInvalidFile, "subgraphs nest more than {} deep", kDeepestGraph);
+void GraphReader::expect_nodes(size_t count) {
+  nodes_ += count;
+  if (nodes_ > limits().nodes) {
+    fail_at_limit(&Limits::nodes, ErrorKind::kInvalidGraph,
+                  fmt::format("the model has more than {} nodes", limits().nodes));
   }
+}
+
+Graph GraphReader::read_graph(std::string_view bytes) {
+  if (depth_++ > limits().nesting) {
+    fail_at_limit(&Limits::nesting, ErrorKind::kInvalidFile,
+                  fmt::format("subgraphs nest more than {} deep", limits().nesting));
+  }
+  size_t nodes = 0;
+  for (Message<GraphField> message(bytes); message.next();) {
+    nodes += message.field() == GraphField::kNode ? 1 : 0;
+  }
+  expect_nodes(nodes);
   Graph graph;
   for (Message<GraphField> message(bytes); message.next();) {
     switch (message.field()) {

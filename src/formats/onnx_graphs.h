@@ -40,6 +40,9 @@ class GraphReader {
 
   Graph read_graph(std::string_view bytes);
 
+  /// Throws, before they are read, if so many more nodes would pass the limit.
+  void expect_nodes(size_t count);
+
   /// Reads a NodeProto onto the end of `graph`.
   void add_node(std::string_view bytes, Graph& graph);
 
@@ -55,7 +58,8 @@ class GraphReader {
   const OpsetVersions& opsets_;
   int64_t ir_version_;
   Place place_;
-  int depth_ = 0;
+  size_t depth_ = 0;
+  size_t nodes_ = 0;
 };
 
 }  // namespace pellucid::onnx

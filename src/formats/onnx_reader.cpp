@@ -5,6 +5,8 @@
 #include <optional>
 
 #include "core/fail.h"
+#include "core/limits.h"
+#include "core/memory_budget.h"
 #include "core/system.h"
 #include "formats/lookalikes.h"
 #include "formats/onnx_fields.h"
@@ -90,6 +92,7 @@ Function read_function(std::string_view bytes, TensorReader& tensors,
   try {
     const OpsetVersions opsets(function.opsets, &model_opsets);
     GraphReader body_reader(tensors, opsets, ir_version, GraphReader::Place::kFunctionBody);
+    body_reader.expect_nodes(nodes.size());
     for (const std::string_view node : nodes) body_reader.add_node(node, body);
     sort_and_check(body);
 
@@ -171,6 +174,8 @@ Model read_model(std::span<const std::byte> bytes, TensorReader tensors) {
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::kInvalidFile) fail_if_mistaken_for_model(as_text(bytes));
     throw;
+  } catch (const std::exception&) {
+    rethrow_caught_in("");
   }
 }
 
@@ -178,6 +183,7 @@ Model read_model(std::span<const std::byte> bytes, TensorReader tensors) {
 }  // namespace onnx
 
 Model read_onnx_file(const std::string& path) {
+  limits();  // A bad variable is no fault of the file.
   std::error_code ignored;
   if (std::filesystem::is_directory(path, ignored)) {
     fail(ErrorKind::kInvalidFile, "{}: this is a folder; name the .onnx file in it", path);

@@ -6,6 +6,7 @@
 #include "core/convert.h"
 #include "core/element_types.h"
 #include "core/fail.h"
+#include "core/limits.h"
 #include "core/shape.h"
 #include "formats/onnx_fields.h"
 #include "formats/protobuf.h"
@@ -13,9 +14,6 @@
 
 namespace pellucid::onnx {
 namespace {
-
-/// A few bytes of sparse tensors can claim any size. This much would fill a dense model's file.
-constexpr size_t kMostDensifiedBytes = size_t{2} << 30;
 
 /// A TensorProto apart from its typed lists of values.
 struct Header {
@@ -228,6 +226,7 @@ Initializer TensorReader::read(std::string_view message) {
   std::string name(header.name);
   try {
     const ElementType type = element_type_of(header);
+    require_allowed_rank(header.shape.size(), ErrorKind::kInvalidFile);
     if (header.is_segment) fail(ErrorKind::kUnsupported, "tensors in segments are not supported");
     if (!header.is_external && header.raw_data.empty()) {
       return {name, read_typed_list(message, type, header.shape)};
@@ -259,12 +258,8 @@ Initializer TensorReader::read_sparse(std::string_view message) {
   }
   try {
     if (values.value.rank() != 1) fail(ErrorKind::kInvalidFile, "it has no list of values");
-    const ElementType type = values.value.type();
-    densified_bytes_ += stored_size(type, shape) * (bits_of(type) / stored_bits_of(type));
-    if (densified_bytes_ > kMostDensifiedBytes) {
-      fail(ErrorKind::kUnsupported, "made dense, the sparse tensors would take more than {} GiB",
-           kMostDensifiedBytes >> 30);
-    }
+    require_allowed_rank(shape.size(), ErrorKind::kInvalidFile);
+    stored_size(values.value.type(), shape);  // Refuses a shape that no tensor can have.
     return {values.name,
             scatter(values.value, sparse_positions(indices, values.value.size(), shape), shape)};
   } catch (const Error& error) {

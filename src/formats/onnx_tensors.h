@@ -29,7 +29,6 @@ class TensorReader {
  private:
   ExternalData external_;
   const system::MappedFile* file_;
-  size_t densified_bytes_ = 0;
 };
 
 }  // namespace pellucid::onnx

@@ -2,6 +2,7 @@
 
 #include "core/element_types.h"
 #include "core/fail.h"
+#include "core/limits.h"
 #include "formats/onnx_fields.h"
 #include "formats/onnx_tensors.h"
 #include "formats/protobuf.h"
@@ -11,9 +12,7 @@ namespace {
 
 using Kind = ValueType::Kind;
 
-constexpr int kDeepestType = 32;
-
-ValueType read_type(std::string_view bytes, int depth);
+ValueType read_type(std::string_view bytes, size_t depth);
 
 ElementType to_element_type(int64_t number) {
   return is_element_type(number) ? static_cast<ElementType>(number) : ElementType::kUndefined;
@@ -44,12 +43,13 @@ ValueType read_tensor_type(std::string_view bytes, Kind kind) {
       for (Message<ShapeField> axes(message.bytes()); axes.next();) {
         if (axes.field() == ShapeField::kDim) add_dimension(axes.bytes(), type, shape);
       }
+      require_allowed_rank(shape.size(), ErrorKind::kInvalidFile);
     }
   }
   return type;
 }
 
-ValueType read_container_type(std::string_view bytes, Kind kind, int depth) {
+ValueType read_container_type(std::string_view bytes, Kind kind, size_t depth) {
   ValueType type{.kind = kind, .content = {ValueType{}}};
   for (Message<ContainerTypeField> message(bytes); message.next();) {
     if (message.field() == ContainerTypeField::kElemType) {
@@ -59,7 +59,7 @@ ValueType read_container_type(std::string_view bytes, Kind kind, int depth) {
   return type;
 }
 
-ValueType read_map_type(std::string_view bytes, int depth) {
+ValueType read_map_type(std::string_view bytes, size_t depth) {
   ValueType type{.kind = Kind::kMap, .content = {ValueType{}}};
   for (Message<MapTypeField> message(bytes); message.next();) {
     if (message.field() == MapTypeField::kKeyType) {
@@ -71,9 +71,10 @@ ValueType read_map_type(std::string_view bytes, int depth) {
   return type;
 }
 
-ValueType read_type(std::string_view bytes, int depth) {
-  if (depth > kDeepestType) {
-    fail(ErrorKind::kInvalidFile, "types nest more than {} deep", kDeepestType);
+ValueType read_type(std::string_view bytes, size_t depth) {
+  if (depth > limits().nesting) {
+    fail_at_limit(&Limits::nesting, ErrorKind::kInvalidFile,
+                  fmt::format("types nest more than {} deep", limits().nesting));
   }
   ValueType type;
   std::string_view denotation;
@@ -110,13 +111,19 @@ ValueType read_type(std::string_view bytes, int depth) {
 
 Declaration read_declaration(std::string_view message) {
   Declaration declaration;
+  std::string_view type;
   for (Message<ValueInfoField> fields(message); fields.next();) {
     if (fields.field() == ValueInfoField::kName) declaration.name = fields.bytes();
-    if (fields.field() == ValueInfoField::kType) declaration.type = read_type(fields.bytes(), 0);
+    if (fields.field() == ValueInfoField::kType) type = fields.bytes();
     if (fields.field() == ValueInfoField::kDocString) declaration.doc = fields.bytes();
     if (fields.field() == ValueInfoField::kMetadataProps) {
       declaration.metadata.emplace_back(read_entry(fields.bytes()));
     }
+  }
+  try {
+    declaration.type = read_type(type, 0);
+  } catch (const Error& error) {
+    rethrow_in(fmt::format("value '{}'", declaration.name), error);
   }
   return declaration;
 }

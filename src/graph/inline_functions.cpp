@@ -6,15 +6,19 @@
 #include <unordered_set>
 
 #include "core/fail.h"
+#include "core/limits.h"
+#include "core/memory_budget.h"
+#include "graph/inlined_size.h"
 #include "graph/rename.h"
 #include "graph/subgraphs.h"
 
 namespace pellucid {
 namespace {
 
-// A few lines of functions can stand for more nodes than any memory holds, nested to any depth.
-constexpr size_t kMostBytes = size_t{512} << 20;
-constexpr int kDeepest = 128;
+/// Few nodes can still copy long names and attributes. They get this much for each node that the
+/// limit allows, and the least in any case.
+constexpr size_t kBytesOfNode = 1024;
+constexpr size_t kLeastBytes = size_t{64} << 20;
 
 /// Roughly the memory that a copy takes. Tensors share their elements and subgraphs their nodes.
 template <typename T>
@@ -72,7 +76,7 @@ class Inliner {
     }
   }
 
-  void expand(Graph& graph, int depth) {
+  void expand(Graph& graph, size_t depth) {
     scopes_.emplace_back();
     for_each_definition(graph, [&](const std::string& name) { scopes_.back().insert(name); });
     expand_nodes(graph, depth);
@@ -80,29 +84,38 @@ class Inliner {
   }
 
  private:
-  void expand_nodes(Graph& graph, int depth) {
-    if (depth > kDeepest) {
-      fail(ErrorKind::kInvalidGraph, "function calls and subgraphs nest more than {} deep",
-           kDeepest);
+  void expand_nodes(Graph& graph, size_t depth) {
+    if (depth > limits().nesting) {
+      fail_at_limit(
+          &Limits::nesting, ErrorKind::kInvalidGraph,
+          fmt::format("function calls and subgraphs nest more than {} deep", limits().nesting));
     }
     std::vector<Node> expanded;
     for (Node& node : graph.nodes) {
-      if (!active_.empty()) charge(footprint(node));
-      // First, so that a graph handed to a function may call that function without being recursive.
-      edit_subgraphs(node, [&](Graph& inner) { expand(inner, depth + 1); });
-      const auto found = functions_.find({node.domain, node.op_type, node.overload});
-      if (found == functions_.end()) {
-        expanded.push_back(std::move(node));
-      } else {
-        for (Node& part : expand_call(node, *found->second, depth)) {
-          expanded.push_back(std::move(part));
-        }
+      try {
+        expand_node(node, depth, expanded);
+      } catch (const Error& error) {
+        // The names of inlined nodes tell the rest of the way.
+        if (depth > 0) throw;
+        rethrow_in(node.label(), error);
       }
     }
     graph.nodes = std::move(expanded);
   }
 
-  std::vector<Node> expand_call(const Node& call, const Function& function, int depth) {
+  void expand_node(Node& node, size_t depth, std::vector<Node>& expanded) {
+    if (!active_.empty()) charge(footprint(node));
+    // First, so that a graph handed to a function may call that function without being recursive.
+    edit_subgraphs(node, [&](Graph& inner) { expand(inner, depth + 1); });
+    const auto found = functions_.find({node.domain, node.op_type, node.overload});
+    if (found == functions_.end()) {
+      expanded.push_back(std::move(node));
+      return;
+    }
+    for (Node& part : expand_call(node, *found->second, depth)) expanded.push_back(std::move(part));
+  }
+
+  std::vector<Node> expand_call(const Node& call, const Function& function, size_t depth) {
     if (std::ranges::find(active_, &function) != active_.end()) {
       fail(ErrorKind::kInvalidGraph, "function '{}' is recursive: {} calls it from within itself",
            function.name, call.label());
@@ -214,10 +227,13 @@ class Inliner {
 
   void charge(size_t bytes) {
     spent_ += bytes;
-    if (spent_ > kMostBytes) {
-      fail(ErrorKind::kInvalidGraph, "the model's functions expand to more than {} MiB of nodes",
-           kMostBytes >> 20);
+    const size_t most = std::max(limits().nodes * kBytesOfNode, kLeastBytes);
+    if (spent_ > most) {
+      fail_at_limit(
+          &Limits::nodes, ErrorKind::kInvalidGraph,
+          fmt::format("the model's functions expand to more than {} MiB of nodes", most >> 20));
     }
+    require_room(spent_);
   }
 
   const Model& model_;
@@ -236,6 +252,7 @@ class Inliner {
 Graph inline_functions(const Model& model) {
   Graph graph = model.graph;
   if (model.functions.empty()) return graph;
+  require_inlinable_size(model);
   Inliner(model).expand(graph, 0);
   // A graph that is a default attribute arrives with names of its own.
   rename_shadowing_values(graph);

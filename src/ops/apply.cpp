@@ -5,7 +5,10 @@
 
 #include "core/convert.h"
 #include "core/fail.h"
+#include "core/limits.h"
+#include "core/memory_budget.h"
 #include "core/shape.h"
+#include "ops/kernel_memory.h"
 #include "ops/rules.h"
 
 namespace pellucid {
@@ -44,6 +47,7 @@ bool check_signature(const Operator& op, const Node& node, Inputs<Fact> inputs) 
 
 /// Spares every later stage from shapes that no tensor can have.
 void require_possible(const Dims& dims) {
+  require_allowed_rank(dims.size(), ErrorKind::kRuntime);
   if (const std::optional<Shape> shape = to_numbers(dims)) {
     element_count(*shape);
   } else if (std::ranges::any_of(dims, [](Dim d) { return d.is_number() && d.number() < 0; })) {
@@ -84,7 +88,11 @@ bool has_halves(Inputs<Tensor> inputs, std::span<const Tensor> outputs) {
 std::vector<Fact> apply_rule(const Operator& op, const Node& node, Inputs<Fact> inputs) {
   std::vector<Fact> outputs(node.outputs.size());
   if (!check_signature(op, node, inputs)) return outputs;
-  op.infer(node, inputs, outputs);
+  try {
+    op.infer(node, inputs, outputs);
+  } catch (const std::exception&) {
+    rethrow_caught_in("");
+  }
   for (const Fact& output : outputs) {
     if (output.dims) require_possible(*output.dims);
   }
@@ -94,16 +102,23 @@ std::vector<Fact> apply_rule(const Operator& op, const Node& node, Inputs<Fact> 
 Kernel bind_kernel(const Operator& op, const Node& node) {
   Kernel kernel = op.prepare != nullptr ? op.prepare(node)
                                         : Kernel(std::bind_front(op.reference, std::cref(node)));
-  if (op.makes_outputs) return kernel;
-  return [&op, kernel = std::move(kernel)](Inputs<Tensor> inputs, std::span<Tensor> outputs) {
-    if (std::ranges::all_of(outputs, [](const Tensor& output) { return output.size() == 0; }))
-      return;
-    if (op.widens_halves && has_halves(inputs, outputs)) {
-      run_widened(kernel, inputs, outputs);
-    } else {
-      kernel(inputs, outputs);
-    }
-  };
+  return
+      [&op, &node, kernel = std::move(kernel)](Inputs<Tensor> inputs, std::span<Tensor> outputs) {
+        const auto is_empty = [](const Tensor& output) { return output.size() == 0; };
+        if (!op.makes_outputs && std::ranges::all_of(outputs, is_empty)) return;
+        try {
+          const TableScope scope;
+          require_kernel_room(node, inputs, outputs);
+          if (!op.makes_outputs && op.widens_halves && has_halves(inputs, outputs)) {
+            run_widened(kernel, inputs, outputs);
+          } else {
+            kernel(inputs, outputs);
+          }
+          count_new_strings(op, inputs, outputs);
+        } catch (const std::exception&) {
+          rethrow_caught_in("");
+        }
+      };
 }
 
 std::vector<Tensor> allocate_outputs(const Node& node, std::span<const Fact> facts) {

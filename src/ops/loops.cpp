@@ -5,6 +5,7 @@
 
 #include "core/checkpoint.h"
 #include "core/fail.h"
+#include "core/memory_budget.h"
 #include "core/shape.h"
 #include "ops/control_forms.h"
 #include "ops/control_inference.h"
@@ -35,7 +36,10 @@ void require_kept_type(const Tensor& before, const Tensor& after) {
        name_of(before.type()), name_of(after.type()));
 }
 
-void add_piece(Pieces& pieces, Tensor piece) {
+/// `places` counts the list, which grows even when every piece shares the same elements.
+void add_piece(Pieces& pieces, Tensor piece, Reservation& places) {
+  // While a vector doubles, it holds each item three times over.
+  places.add(3 * sizeof(Tensor) + piece.shape().size() * sizeof(int64_t));
   if (!pieces.empty() && piece.shape() != pieces.front().shape()) {
     fail(ErrorKind::kRuntime, "a scanned output changes its shape from {} to {} in iteration {}",
          to_string(pieces.front().shape()), to_string(piece.shape()), pieces.size());
@@ -112,6 +116,7 @@ std::vector<Pieces> scan(const ScanForm& form, std::vector<Tensor>& values, int6
                          SubgraphRunner& runner) {
   const std::vector<Tensor> wholes(values.begin() + form.states, values.end());
   std::vector<Pieces> scanned(form.outputs.size());
+  Reservation places;
   const Checkpoint checkpoint;
   for (int64_t step = 0; step < length; ++step) {
     checkpoint.pass();
@@ -126,7 +131,7 @@ std::vector<Pieces> scan(const ScanForm& form, std::vector<Tensor>& values, int6
       values[i] = std::move(results[i]);
     }
     for (size_t i = 0; i < scanned.size(); ++i) {
-      add_piece(scanned[i], std::move(results[form.states + i]));
+      add_piece(scanned[i], std::move(results[form.states + i]), places);
     }
   }
   values.resize(form.states);
@@ -143,6 +148,7 @@ Tensor padded_output(std::vector<Pieces> members, int64_t length, IdleBody& idle
   if (!has_run) return zeros(piece.type, std::move(shape));
 
   const Tensor padding = zeros(piece.type, piece.shape());
+  require_room(members.size() * length, 4 * sizeof(Tensor));
   Pieces all;
   for (Pieces& pieces : members) {
     pieces.resize(length, padding);
@@ -200,6 +206,7 @@ std::vector<Tensor> run_loop(const Node& node, Inputs<Tensor> inputs, SubgraphRu
   for (size_t i = 2; i < values.size(); ++i) values[i] = inputs[i];
 
   std::vector<Pieces> scanned(node.outputs.size() - form.carried);
+  Reservation places;
   const Checkpoint checkpoint;
   for (int64_t trip = 0; trip < trips && (condition || !form.heeds_condition); ++trip) {
     checkpoint.pass();
@@ -220,7 +227,7 @@ std::vector<Tensor> run_loop(const Node& node, Inputs<Tensor> inputs, SubgraphRu
       values[i] = std::move(results[i - 1]);
     }
     for (size_t i = 0; i < scanned.size(); ++i) {
-      add_piece(scanned[i], std::move(results[1 + form.carried + i]));
+      add_piece(scanned[i], std::move(results[1 + form.carried + i]), places);
     }
   }
 

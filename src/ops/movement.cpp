@@ -5,6 +5,7 @@
 
 #include "core/convert.h"
 #include "core/fail.h"
+#include "core/limits.h"
 #include "ops/broadcast.h"
 #include "ops/elements.h"
 #include "ops/rules.h"
@@ -37,6 +38,7 @@ bool has_elements_to_carry(Inputs<Fact> inputs, size_t data_inputs) {
 std::optional<Dims> listed_dims(const Fact& list, std::string_view what) {
   require_type(list, kIndexTypes, what);
   if (list.dims && list.rank() > 1) require_rank(list, 1, what);
+  if (list.value) require_allowed_rank(list.value->size(), ErrorKind::kRuntime);
   return known_elements(list);
 }
 

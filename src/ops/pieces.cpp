@@ -6,6 +6,7 @@
 #include "core/element_types.h"
 #include "core/fail.h"
 #include "core/shape.h"
+#include "core/string_memory.h"
 #include "ops/dim.h"
 
 namespace pellucid {
@@ -36,7 +37,8 @@ Tensor cut(const Tensor& whole, int axis, int64_t start, Shape shape) {
   for (int64_t row = 0; row < rows; ++row) {
     copy_elements(whole, row * pitch + offset, piece, row * length, length);
   }
-  return piece;
+  if (piece.type() != ElementType::kString) return piece;
+  return with_reservation(piece, Reservation(character_count(piece)));
 }
 
 Tensor join(std::span<const Tensor> pieces, int axis, Shape shape) {
@@ -45,14 +47,17 @@ Tensor join(std::span<const Tensor> pieces, int axis, Shape shape) {
   const int64_t rows = rows_before(whole, axis);
   const int64_t pitch = whole.size() / rows;
   int64_t offset = 0;
+  Reservation characters;
   for (const Tensor& piece : pieces) {
+    characters.add(character_count(piece));
     const int64_t length = piece.size() / rows;
     for (int64_t row = 0; row < rows; ++row) {
       copy_elements(piece, row * length, whole, row * pitch + offset, length);
     }
     offset += length;
   }
-  return whole;
+  if (whole.type() != ElementType::kString) return whole;
+  return with_reservation(std::move(whole), std::move(characters));
 }
 
 /// The sizes along `free_axis` may differ.

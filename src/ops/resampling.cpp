@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/convert.h"
+#include "core/memory_budget.h"
 #include "ops/movement.h"
 
 namespace pellucid {
@@ -182,6 +183,8 @@ bool changes_nothing(const SampledAxis& axis, int64_t input, int64_t output) {
 AxisTaps axis_taps(const Sampling& sampling, const SampledAxis& axis, int64_t input,
                    int64_t output) {
   const AxisSampler sampler(sampling, axis, input, output);
+  // Four taps for each position, in a list that doubles as it grows.
+  require_room(sampling.antialias ? std::max(input, output) : output, 12 * sizeof(Tap));
   AxisTaps list;
   list.starts.reserve(output + 1);
   for (int64_t position = 0; position < output; ++position) {

@@ -9,6 +9,7 @@
 #include "core/containers.h"
 #include "core/convert.h"
 #include "core/fail.h"
+#include "core/memory_budget.h"
 #include "ops/container_facts.h"
 #include "ops/families.h"
 #include "ops/movement.h"
@@ -258,6 +259,7 @@ std::optional<std::vector<int64_t>> part_sizes(const Node& node, Inputs<Fact> in
   const Dim total = (*inputs[0].dims)[split_axis(node, inputs[0].rank())];
   const int64_t size = split != nullptr ? to_integers(*split->value).front() : 1;
   if (!total.is_number() || size < 1 || total.number() / size >= most) return std::nullopt;
+  count_table(total.number() / size, sizeof(int64_t) + sizeof(Tensor));
   std::vector<int64_t> sizes(total.number() / size, size);
   if (total.number() % size != 0) sizes.push_back(total.number() % size);
   return sizes;

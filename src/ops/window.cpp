@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/fail.h"
+#include "core/memory_budget.h"
 #include "core/shape.h"
 #include "ops/rules.h"
 
@@ -196,6 +197,7 @@ std::vector<int64_t> places_under(std::span<const WindowAxis> window, int64_t ou
   for (size_t i = window.size(); i-- > 0;) {
     const WindowAxis& axis = window[i];
     const int64_t inner = std::ssize(places);
+    require_room(inner * axis.kernel, 2 * sizeof(int64_t));
     places.resize(inner * axis.kernel);
     // Backward, since the first tap overwrites the places along the inner axes.
     for (int64_t tap = axis.kernel; tap-- > 0;) {

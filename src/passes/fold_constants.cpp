@@ -89,6 +89,12 @@ class ConstantFolder {
       graph_.decline(node, "its result is too large to store, or of unknown size");
       return std::nullopt;
     }
+    if (*growth > room_) {
+      graph_.decline(
+          node,
+          "its result is past the limit on folded constants, which PELLUCID_MAX_FOLDED_BYTES sets");
+      return std::nullopt;
+    }
     std::vector<const Tensor*> inputs;
     inputs.reserve(node.inputs.size());
     for (const std::string& name : node.inputs) inputs.push_back(graph_.constant(name));
@@ -98,7 +104,7 @@ class ConstantFolder {
     return values;
   }
 
-  /// The elements that folding adds to the graph's constants; nothing when they are too many.
+  /// The elements that folding adds to the graph's constants; nothing when too many for one node.
   std::optional<int64_t> allowed_growth(const Node& node) const {
     if (node.is("Constant")) return 0;
     int64_t read = 0;
@@ -114,7 +120,7 @@ class ConstantFolder {
       if (name.empty()) continue;
       if (!graph_.fact(name).is_concrete()) return std::nullopt;
       written += element_count(graph_.fact(name).shape());
-      if (written - read > kMostGrowthOfNode || written - freed > room_) return std::nullopt;
+      if (written - read > kMostGrowthOfNode) return std::nullopt;
     }
     return written - freed;
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <iterator>
 
+#include "core/limits.h"
 #include "passes/expansion.h"
 
 namespace pellucid {
@@ -22,6 +23,7 @@ std::span<AnyNode> final_nodes(AnyNode& node) {
 }  // namespace
 
 GraphEditor::GraphEditor(Graph& graph, GraphEditor* outer) : graph_(graph), outer_(outer) {
+  room_for_constants_ = static_cast<int64_t>(limits().folded_bytes / sizeof(float));
   for (const Initializer& constant : graph.initializers)
     room_for_constants_ += constant.value.size();
   index();

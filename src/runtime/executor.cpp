@@ -6,6 +6,7 @@
 
 #include "core/checkpoint.h"
 #include "core/fail.h"
+#include "core/memory_budget.h"
 #include "graph/subgraphs.h"
 #include "ops/control.h"
 #include "ops/evaluate.h"
@@ -166,6 +167,7 @@ std::shared_ptr<const CachedPlan> Executor::plan_for(const CachedPlan* previous,
   const std::lock_guard lock(planning_);
   if (auto cached = plans_.find(key)) return cached;
   const Tick start = now();
+  TableScope scope;
   Plan plan = previous != nullptr
                   ? planner_.plan(previous->plan().resume.value(), arguments)
                   : planner_.plan(first_start(entry, arguments, outputs), arguments);
@@ -174,7 +176,7 @@ std::shared_ptr<const CachedPlan> Executor::plan_for(const CachedPlan* previous,
     record->planning += now() - start - plan.packing_time;
     record->packing += plan.packing_time;
   }
-  return plans_.insert(key, std::move(plan), std::move(pause));
+  return plans_.insert(key, std::move(plan), std::move(pause), std::move(scope.tables));
 }
 
 PlanStart Executor::first_start(Entry entry, std::span<const Tensor* const> arguments,

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/fail.h"
+#include "core/memory_budget.h"
 #include "runtime/arena.h"
 
 namespace pellucid {
@@ -189,7 +190,9 @@ Address PlanBuilder::add_buffer(Buffer buffer) {
 }
 
 Operand PlanBuilder::allocate(ElementType type, Shape shape, const AxisOrder& order) {
-  const Address address = add_buffer({.bytes = byte_size_of(type, element_count(shape))});
+  const size_t bytes = byte_size_of(type, element_count(shape));
+  require_within_memory(bytes, "one of its buffers");
+  const Address address = add_buffer({.bytes = bytes});
   return {Layout::dense(std::move(shape), order), type, address};
 }
 

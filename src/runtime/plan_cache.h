@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "core/memory_budget.h"
 #include "profile/run_record.h"
 #include "runtime/pause.h"
 #include "runtime/plan.h"
@@ -16,8 +17,8 @@ namespace pellucid {
 
 class CachedPlan {
  public:
-  CachedPlan(Plan plan, Pause pause, int64_t id)
-      : plan_(std::move(plan)), pause_(std::move(pause)), id_(id) {}
+  CachedPlan(Plan plan, Pause pause, Reservation tables, int64_t id)
+      : plan_(std::move(plan)), pause_(std::move(pause)), tables_(std::move(tables)), id_(id) {}
 
   const Plan& plan() const { return plan_; }
   /// For a plan that has a `resume`.
@@ -31,6 +32,8 @@ class CachedPlan {
  private:
   Plan plan_;
   Pause pause_;
+  /// For the large tables in the plan's actions.
+  Reservation tables_;
   int64_t id_;
   mutable std::once_flag described_;
   mutable std::shared_ptr<const StepTable> table_;
@@ -45,7 +48,8 @@ class PlanCache {
   explicit PlanCache(size_t capacity) : capacity_(capacity) {}
 
   std::shared_ptr<const CachedPlan> find(const Key& key);
-  std::shared_ptr<const CachedPlan> insert(const Key& key, Plan plan, Pause pause = {});
+  std::shared_ptr<const CachedPlan> insert(const Key& key, Plan plan, Pause pause = {},
+                                           Reservation tables = {});
 
  private:
   using Entries = std::list<std::pair<Key, std::shared_ptr<const CachedPlan>>>;

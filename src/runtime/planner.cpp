@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "core/fail.h"
+#include "core/memory_budget.h"
 #include "graph/subgraphs.h"
 #include "ops/control_forms.h"
 #include "ops/inference.h"
@@ -119,7 +120,23 @@ void lower_to_reference(const Node& node, PlanBuilder& builder) {
   });
 }
 
-void lower(const Node& node, const Backend& backend, PlanBuilder& builder) {
+/// Views too: whatever reads one makes tables, or takes time, by its size.
+void require_holdable(const Node& node, PlanBuilder& builder) {
+  for (const std::string& name : node.outputs) {
+    if (name.empty() || builder.constant(name) != nullptr) continue;
+    const Fact& fact = builder.fact(name);
+    require_within_memory(byte_size_of(fact.type, element_count(fact.shape())), "its result");
+  }
+}
+
+/// Within a handler: throws the exception again, naming `node` unless it names one already.
+[[noreturn]] void rethrow_at(const Node& node, const std::exception& error) {
+  rethrow_caught_in(std::string_view(error.what()).starts_with("node '") ? "" : node.label());
+}
+
+void lower(const Node& node, const Backend& backend, PlanBuilder& builder);
+
+void lower_step(const Node& node, const Backend& backend, PlanBuilder& builder) {
   const auto is_known = [&](const std::string& name) { return builder.constant(name) != nullptr; };
   const auto is_empty = [&](const std::string& name) {
     return product(builder.fact(name).dims.value()).same_as(0);
@@ -152,6 +169,15 @@ void lower(const Node& node, const Backend& backend, PlanBuilder& builder) {
     lower_to_reference(node, builder);
   }
   builder.end_step();
+}
+
+void lower(const Node& node, const Backend& backend, PlanBuilder& builder) {
+  try {
+    require_holdable(node, builder);
+    lower_step(node, backend, builder);
+  } catch (const std::exception& error) {
+    rethrow_at(node, error);
+  }
 }
 
 }  // namespace

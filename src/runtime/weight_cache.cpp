@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "core/memory_budget.h"
 #include "core/system.h"
 #include "graph/subgraphs.h"
 
@@ -38,6 +39,12 @@ struct Readers {
   std::vector<const Initializer*> initializers;
   std::unordered_set<std::string_view> read_by_others;
 };
+
+void restore_for_good(Tensor& plain, std::function<void(Tensor&)>& restore) {
+  if (!restore) return;
+  require_room(plain.byte_size());
+  std::exchange(restore, nullptr)(plain);
+}
 
 }  // namespace
 
@@ -77,9 +84,10 @@ std::shared_ptr<const Tensor> WeightCache::get(const Tensor& weight, Packing pac
 
   if (droppable == nullptr) return form;
   if (!droppable->restore && packing.unpack) {
-    droppable->restore = [form, unpack = std::move(packing.unpack)](Tensor& plain) {
-      unpack(*form, plain);
-    };
+    // The plain form does not count as held until it is kept again.
+    auto refund = std::make_shared<Reservation>(Reservation::refund(droppable->plain.byte_size()));
+    droppable->restore = [form, refund = std::move(refund), unpack = std::move(packing.unpack)](
+                             Tensor& plain) { unpack(*form, plain); };
   }
   if (droppable->restore) system::discard({droppable->plain.data(), droppable->plain.byte_size()});
   return form;
@@ -87,15 +95,15 @@ std::shared_ptr<const Tensor> WeightCache::get(const Tensor& weight, Packing pac
 
 void WeightCache::keep(const Tensor& weight) {
   const std::lock_guard lock(mutex_);
-  const auto entry = droppable_.extract(weight.data());
-  if (entry && entry.mapped().restore) entry.mapped().restore(entry.mapped().plain);
+  const auto found = droppable_.find(weight.data());
+  if (found == droppable_.end()) return;
+  restore_for_good(found->second.plain, found->second.restore);
+  droppable_.erase(found);
 }
 
 void WeightCache::keep_all() {
   const std::lock_guard lock(mutex_);
-  for (auto& [address, weight] : droppable_) {
-    if (weight.restore) weight.restore(weight.plain);
-  }
+  for (auto& [address, weight] : droppable_) restore_for_good(weight.plain, weight.restore);
   droppable_.clear();
 }
 

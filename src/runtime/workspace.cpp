@@ -1,13 +1,40 @@
 #include "runtime/workspace.h"
 
+#include <algorithm>
+#include <exception>
+
 #include "core/memory.h"
+#include "core/memory_budget.h"
 
 namespace pellucid {
+namespace {
+
+/// The node that writes the largest of the buffers that a run allocates; "" if there is none.
+std::string hungriest_node(const Plan& plan) {
+  const Buffer* largest = nullptr;
+  for (const Buffer& buffer : plan.buffers) {
+    if (buffer.home != Buffer::Home::kArena && buffer.home != Buffer::Home::kHeap) continue;
+    if (largest == nullptr || buffer.bytes > largest->bytes) largest = &buffer;
+  }
+  if (largest == nullptr) return "";
+  const auto step = std::ranges::find(plan.steps, largest->first, &Step::moment);
+  return step != plan.steps.end() && step->node != nullptr ? step->node->label() : "";
+}
+
+std::shared_ptr<std::byte> allocate_for(const Plan& plan, size_t bytes) {
+  try {
+    return allocate(bytes);
+  } catch (const std::exception&) {
+    rethrow_caught_in(hungriest_node(plan));
+  }
+}
+
+}  // namespace
 
 std::byte* const* Workspace::bind(const Plan& plan, std::span<const Tensor* const> arguments) {
   if (arena_ == nullptr || plan.arena_bytes > arena_bytes_) {
     arena_.reset();
-    arena_ = allocate(plan.arena_bytes);
+    arena_ = allocate_for(plan, plan.arena_bytes);
     arena_bytes_ = plan.arena_bytes;
   }
   addresses_.resize(plan.buffers.size());
@@ -20,7 +47,7 @@ std::byte* const* Workspace::bind(const Plan& plan, std::span<const Tensor* cons
         addresses_[i] = arena_.get() + buffer.position;
         break;
       case Buffer::Home::kHeap:
-        heap_[i] = allocate(buffer.bytes);
+        heap_[i] = allocate_for(plan, buffer.bytes);
         addresses_[i] = heap_[i].get();
         break;
       case Buffer::Home::kArgument:
@@ -97,17 +124,20 @@ Tensor separate_copy(const Tensor& value) {
 WorkspacePool::Loan::Loan(WorkspacePool& pool) : pool_(pool) {
   const std::lock_guard lock(pool.mutex_);
   if (pool.idle_.empty()) {
-    pool.idle_.reserve(pool.idle_.capacity() + 1);  // So that giving it back cannot throw.
+    pool.idle_.reserve(pool.lent_ + 1);  // So that giving it back cannot throw.
     workspace_ = std::make_unique<Workspace>();
   } else {
     workspace_ = std::move(pool.idle_.back());
     pool.idle_.pop_back();
   }
+  ++pool.lent_;
 }
 
 WorkspacePool::Loan::~Loan() {
   const std::lock_guard lock(pool_.mutex_);
-  pool_.idle_.push_back(std::move(workspace_));
+  --pool_.lent_;
+  // What a failed run holds could leave the next one no room.
+  if (std::uncaught_exceptions() == 0) pool_.idle_.push_back(std::move(workspace_));
 }
 
 }  // namespace pellucid

@@ -60,6 +60,7 @@ class WorkspacePool {
  private:
   std::mutex mutex_;
   std::vector<std::unique_ptr<Workspace>> idle_;
+  size_t lent_ = 0;
 };
 
 }  // namespace pellucid

@@ -6,6 +6,7 @@
 
 #include "core/fail.h"
 #include "core/float_mode.h"
+#include "core/memory_budget.h"
 #include "core/system.h"
 #include "cpu/cpu_backend.h"
 #include "formats/onnx_reader.h"
@@ -150,9 +151,8 @@ struct Engine::State {
   std::invoke_result_t<Work> in_model(const Work& work) const {
     try {
       return work();
-    } catch (const Error& error) {
-      if (path.empty()) throw;
-      rethrow_in(path, error);
+    } catch (const std::exception&) {
+      rethrow_caught_in(path);
     }
   }
 

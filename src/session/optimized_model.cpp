@@ -3,8 +3,8 @@
 #include <unordered_set>
 #include <utility>
 
-#include "core/fail.h"
 #include "core/float_mode.h"
+#include "core/memory_budget.h"
 #include "dialects/translate.h"
 #include "formats/onnx_reader.h"
 #include "formats/onnx_writer.h"
@@ -75,8 +75,8 @@ Optimization optimize_file(const std::string& path, const SessionOptions& option
   try {
     flatten(model, options);
     return optimize_model(model, options, subnormals);
-  } catch (const Error& error) {
-    rethrow_in(path, error);
+  } catch (const std::exception&) {
+    rethrow_caught_in(path);
   }
 }
 
