@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import onnx.parser
 from onnx import TensorProto, helper, numpy_helper
 
 from bench import report
@@ -78,7 +79,23 @@ def wide_model(count: int) -> bytes:
     return _model(nodes, constants, _WIDTH)
 
 
-_MODELS: dict[str, Callable[[int], bytes]] = {"deep": deep_model, "wide": wide_model}
+def looping_model(count: int) -> bytes:
+    """A chain of loops, each with a body of three nodes."""
+    nodes = []
+    for i in range(count // 4):
+        body = onnx.parser.parse_graph(
+            "body (int64 i, bool go, float[1, 8] x) => (bool go, float[1, 8] y)"
+            "{ a = Identity(x)  b = Neg(a)  y = Softmax(b) }"
+        )
+        nodes.append(helper.make_node("Loop", ["trips", "", f"v{i}"], [f"v{i + 1}"], body=body))
+    return _model(nodes, [numpy_helper.from_array(np.array(2), "trips")], _WIDTH)
+
+
+_MODELS: dict[str, Callable[[int], bytes]] = {
+    "deep": deep_model,
+    "wide": wide_model,
+    "loops": looping_model,
+}
 
 
 def _commands(model: Path) -> dict[str, list[str | Path]]:
@@ -108,7 +125,8 @@ def nodes_table(program: Path, folder: Path, few: int, many: int) -> str:
 
 def weights_table(program: Path, folder: Path, gigabytes: float) -> str:
     weight = np.full((_WEIGHT_SIDE, _WEIGHT_SIDE), 1 / _WEIGHT_SIDE, np.float32)
-    nodes, constants = [], []
+    nodes: list[onnx.NodeProto] = []
+    constants = []
     with (folder / "weights.data").open("wb") as data:
         while data.tell() < gigabytes * 1e9:
             i = len(nodes)

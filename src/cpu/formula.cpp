@@ -1,6 +1,7 @@
 #include "cpu/formula.h"
 
 #include <array>
+#include <unordered_map>
 
 #include "cpu/loop_nest.h"
 
@@ -138,12 +139,14 @@ void Formula::emit(const Target& target, const Operand& output) const {
     places.push_back(result);
   }
 
+  // By buffer, the one way in which the inputs see it; null if they see it in several.
+  std::unordered_map<int, const Operand*> views;
   for (const Operand* input : inputs) {
-    const auto sees_it_otherwise = [input](const Operand* other) {
-      return other->address.buffer == input->address.buffer && *other != *input;
-    };
-    if (std::ranges::none_of(inputs, sees_it_otherwise))
-      target.builder.allow_in_place(output, *input);
+    const Operand*& view = views.try_emplace(input->address.buffer, input).first->second;
+    if (view != nullptr && *view != *input) view = nullptr;
+  }
+  for (const Operand* input : inputs) {
+    if (views[input->address.buffer] != nullptr) target.builder.allow_in_place(output, *input);
   }
   const auto slots = std::ssize(taken_until);
   const Address scratch =

@@ -140,9 +140,16 @@ class GraphInference {
 
   void define_subgraph_inputs(const Graph& graph) {
     if (graph.inputs.empty()) return;
-    // The symbols of the graphs around this one are taken.
+    // The symbols that come in from the graphs around this one are taken. To look at all of theirs
+    // would take quadratic time in a graph of many loops.
     int64_t taken = 0;
-    for (const auto& [name, fact] : *outer_) taken = std::max(taken, count_symbols(fact));
+    const auto take_from = [&](const std::string& name) {
+      const auto found = outer_->find(name);
+      if (found != outer_->end()) taken = std::max(taken, count_symbols(found->second));
+    };
+    for (const Declaration& input : graph.inputs) take_from(subgraph_input_key(input.name));
+    for (const Declaration& output : graph.outputs) take_from(output.name);
+    for (const Node& node : graph.nodes) std::ranges::for_each(names_read(node), take_from);
     result_.symbol_names.resize(taken);
     for (const Declaration& input : graph.inputs) {
       const auto known = outer_->find(subgraph_input_key(input.name));

@@ -76,6 +76,17 @@ class Timeline {
   std::vector<std::pair<size_t, size_t>> taken_;
 };
 
+/// The longest life with which a block still shares its place. Placing one takes time in proportion
+/// to its life, so a graph in which most values live long would take quadratic time.
+int longest_shared_life(std::span<const Lifetime> blocks) {
+  constexpr int kLong = 4096;
+  int64_t total = 0;
+  for (const Lifetime& block : blocks) total += block.last - block.first;
+  return total / std::ssize(blocks) > kLong ? kLong : std::numeric_limits<int>::max();
+}
+
+size_t aligned_size(size_t bytes) { return (bytes + kAlignment - 1) / kAlignment * kAlignment; }
+
 }  // namespace
 
 ArenaLayout lay_out_arena(std::span<const Lifetime> blocks) {
@@ -88,12 +99,21 @@ ArenaLayout lay_out_arena(std::span<const Lifetime> blocks) {
   std::ranges::stable_sort(order, std::ranges::greater(),
                            [&](size_t i) { return blocks[i].bytes; });
 
+  const auto own_places =
+      std::ranges::stable_partition(order, [&, longest = longest_shared_life(blocks)](size_t i) {
+        return blocks[i].last - blocks[i].first <= longest;
+      });
+
   Timeline timeline(std::ranges::max(blocks, {}, &Lifetime::last).last);
-  for (const size_t i : order) {
+  for (const size_t i : std::span(order.begin(), own_places.begin())) {
     Lifetime block = blocks[i];
-    block.bytes = (block.bytes + kAlignment - 1) / kAlignment * kAlignment;
+    block.bytes = aligned_size(block.bytes);
     layout.offsets[i] = timeline.place(block);
     layout.bytes = std::max(layout.bytes, layout.offsets[i] + block.bytes);
+  }
+  for (const size_t i : own_places) {
+    layout.offsets[i] = layout.bytes;
+    layout.bytes += aligned_size(blocks[i].bytes);
   }
   return layout;
 }

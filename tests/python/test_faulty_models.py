@@ -34,7 +34,7 @@ def with_functions(*functions):
 
 
 def in_branch(nodes):
-    branches = f"then_branch = a () => (float r) {{ {nodes} }}, else_branch = b () => (float x) {{}}"
+    branches = f"then_branch = a () => (float r) {{{nodes}}}, else_branch = b () => (float x) {{}}"
     return with_nodes(f"y = If(c)<{branches}>", c=np.array(True))
 
 
@@ -116,7 +116,8 @@ def test_a_file_that_is_cut_short(tmp_path):
         ("y = ScatterND(x, at, one)", [1, 1], "ScatterND"),
         ("s = SplitToSequence(x)  y = SequenceAt(s, at)", [], "SequenceAt"),
         (
-            'y = Loop(two, "")<body = b (int64 i, bool c) => (bool c, float r) { r = Gather(x, at) }>',
+            'y = Loop(two, "")<body = b (int64 i, bool c) => (bool c, float r)'
+            " { r = Gather(x, at) }>",
             [1],
             "Gather",
         ),

@@ -10,6 +10,7 @@ import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
+import pellucid
 from model_checks import floats, ints, make_model
 
 MILLION = 2**20
@@ -105,7 +106,9 @@ GRADUAL = {
     ),
     "sequence of one tensor": (
         "s = SequenceEmpty() "
-        + loop("y", ", s", ", seq(float) a) => (bool c, seq(float) b) { b = SequenceInsert(a, one) }"),
+        + loop(
+            "y", ", s", ", seq(float) a) => (bool c, seq(float) b) { b = SequenceInsert(a, one) }"
+        ),
         ENDLESS,
         "Loop",
     ),
@@ -350,3 +353,12 @@ def test_a_bad_variable(program, tmp_path, limit, value):
     assert result.returncode == 2
     assert f"error: PELLUCID_MAX_{limit.upper()} must be" in result.stderr
     assert f"but is '{value}'" in result.stderr
+
+
+def test_thousands_of_values_alive_at_once():
+    count = 9000
+    nodes = " ".join(f"t{i + 1} = Add(t{i}, one)" for i in range(count))
+    nodes += f" y = Sum({', '.join(f't{i + 1}' for i in range(count))})"
+    feeds = {"t0": np.zeros(3)}
+    session = pellucid.InferenceSession(make_model(nodes, feeds, {"one": np.ones(3)}))
+    assert session.run(None, feeds)[0].tolist() == [count * (count + 1) / 2] * 3
