@@ -18,7 +18,7 @@ def make_parser() -> argparse.ArgumentParser:
         choices=["speed", "shapes", "startup", "trained"],
         default="speed",
         help="a run; a run at other shapes; loading, memory and idling; or a run of each "
-"trained model (default: %(default)s)",
+        "trained model (default: %(default)s)",
     )
     subjects = parser.add_mutually_exclusive_group()
     subjects.add_argument(

@@ -74,5 +74,3 @@ def expect(nodes, expected, opset=17, **feeds):
     outputs = "yzuvw"[: len(as_tuple(expected))]
     check(make_model(nodes, feeds, None, outputs, opset), feeds, as_tuple(expected))
     check(make_model(nodes, {}, feeds, outputs, opset), {}, as_tuple(expected))
-
-

@@ -128,7 +128,7 @@ FORMS = {
     "hard_swish_by_clip": Form(
         "a = Add(x, three)  c = Clip(a, zero, ceiling)  m = Mul(x, c)  y = Div(m, six)",
         "*HardSwish",
-),
+    ),
     "gelu_script": Form(
         "d = Div(x, root)  e = Erf(d)  a = Add(e, one)  m = Mul(x, a)  y = Mul(m, half)", "*Gelu"
     ),
