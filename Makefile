@@ -6,6 +6,8 @@ WERROR ?= $$(test "$$($(CXX) -dumpversion)" = 12 && echo ON || echo OFF)
 # An interpreter with scripts/requirements/export.txt installed. By default one is made.
 EXPORT_PYTHON ?=
 BENCH_ARGS ?=
+FUZZ_TARGETS ?= npy trace model
+FUZZ_SECONDS ?= 1200
 
 BUILD := build/release
 PYTHON := .venv/bin/python
@@ -96,6 +98,24 @@ test-sanitize: ## Run the C++ tests under the address and undefined-behaviour sa
 	$(SETUP) engine googletest
 	@$(call configure,sanitize)
 	$(call build_and_test,sanitize)
+
+.PHONY: fuzz
+fuzz: build/fuzz/seeds ## Fuzz the readers and the engine, for FUZZ_SECONDS each
+	$(SETUP) engine fuzz
+	@$(call configure,fuzz,-DPELLUCID_WERROR=OFF)
+	cmake --build --preset fuzz -j $(JOBS)
+	set -e; cd build/fuzz; for name in $(FUZZ_TARGETS); do \
+	  mkdir -p corpus/$$name; \
+	  tests/fuzz/$${name}_fuzzer -max_total_time=$(FUZZ_SECONDS) -timeout=60 \
+	    -artifact_prefix=$$name- corpus/$$name seeds/$$name; \
+	done
+
+build/fuzz/seeds: | extension
+	$(SETUP) tools test browser
+	cmake --build $(BUILD) -j $(JOBS) --target pellucid_cli
+	$(WITH_PELLUCID):tests $(PYTHON) -m pytest -q -p fuzz.seeds --seeds=$@.part \
+	  $(wildcard $(patsubst %,tests/python/test_%.py,ops_* dialect_* onnx_nodes optimizer_rewrites))
+	mv $@.part $@
 
 test-install: $(DEMO_MODEL) ## Install with CMake, and with pip in three ways; use the results
 	$(SETUP) engine extension packaging
