@@ -1,5 +1,8 @@
 """Builds small models, and checks what they compute with optimization off and on."""
 
+import json
+from pathlib import Path
+
 import numpy as np
 import onnx
 import onnx.parser
@@ -48,6 +51,18 @@ def load(model, level):
     options = pellucid.SessionOptions()
     options.graph_optimization_level = level
     return pellucid.InferenceSession(model.SerializeToString(), options)
+
+
+def run_traced(model, feeds, level, folder):
+    """The outputs, and what the trace says of each step."""
+    options = pellucid.SessionOptions()
+    options.graph_optimization_level = level
+    options.enable_profiling = True
+    options.profile_file_prefix = str(folder / "trace")
+    session = pellucid.InferenceSession(model.SerializeToString(), options)
+    outputs = session.run(None, feeds)
+    events = json.loads(Path(session.end_profiling()).read_text())
+    return outputs, [event["args"] for event in events if event["cat"] == "Node"]
 
 
 def assert_same(actual, expected, rtol=1e-5, atol=1e-5):

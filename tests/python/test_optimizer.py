@@ -1,13 +1,9 @@
 """Fusions from end to end: which nodes share a step, and that the step computes what they did."""
 
-import json
-from pathlib import Path
-
 import pytest
 from onnx.reference import ReferenceEvaluator
 
-import pellucid
-from model_checks import LEVELS, assert_same, check, floats, make_model, normal
+from model_checks import LEVELS, assert_same, check, floats, make_model, normal, run_traced
 
 IMAGE = {"x": normal(2, 6, 9, 7)}
 # For each product: its node, its feeds, its weights, and the shape of one value for each channel.
@@ -63,14 +59,8 @@ def build(product, epilogue, more_feeds=None, outputs="y"):
 
 def run_and_list_steps(model, feeds, level, folder):
     """The outputs, and the source nodes of each step that stands for any."""
-    options = pellucid.SessionOptions()
-    options.graph_optimization_level = level
-    options.enable_profiling = True
-    options.profile_file_prefix = str(folder / "trace")
-    session = pellucid.InferenceSession(model.SerializeToString(), options)
-    outputs = session.run(None, feeds)
-    events = json.loads(Path(session.end_profiling()).read_text())
-    steps = [event["args"]["source_nodes"] for event in events if event["cat"] == "Node"]
+    outputs, nodes = run_traced(model, feeds, level, folder)
+    steps = [node["source_nodes"] for node in nodes]
     return outputs, [step for step in steps if step]
 
 

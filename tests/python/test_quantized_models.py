@@ -1,8 +1,5 @@
 """Quantized models: what the optimizer makes of them, which kernels run them, and how well."""
 
-import json
-from pathlib import Path
-
 import numpy as np
 import onnx
 import pytest
@@ -10,21 +7,15 @@ from onnx import TensorProto, helper
 
 import pellucid
 from bench.quantized import VARIANTS
-from model_checks import LEVELS, assert_same, ints, make_model, normal, run_onnxruntime
+from model_checks import LEVELS, assert_same, ints, make_model, normal, run_onnxruntime, run_traced
 
 Level = pellucid.GraphOptimizationLevel
 
 
 def run_profiled(model, feeds, folder, level=Level.ORT_ENABLE_ALL):
     """The outputs, and the operator and kernel of each step that does any work."""
-    options = pellucid.SessionOptions()
-    options.graph_optimization_level = level
-    options.enable_profiling = True
-    options.profile_file_prefix = str(folder / "trace")
-    session = pellucid.InferenceSession(model.SerializeToString(), options)
-    outputs = session.run(None, feeds)
-    events = json.loads(Path(session.end_profiling()).read_text())
-    steps = [(e["args"]["op_name"], e["args"]["kernel"]) for e in events if e["cat"] == "Node"]
+    outputs, nodes = run_traced(model, feeds, level, folder)
+    steps = [(node["op_name"], node["kernel"]) for node in nodes]
     return outputs, [step for step in steps if step[1] not in ("planned", "view")]
 
 
