@@ -10,10 +10,13 @@ function(pellucid_fuzzer name layer)
 endfunction()
 
 pellucid_fuzzer(model session)
+target_sources(model_fuzzer PRIVATE model_mutator.cpp)
 pellucid_fuzzer(npy formats)
 pellucid_fuzzer(trace profile)
 
 if(PELLUCID_SANITIZE MATCHES "fuzzer")
-  target_compile_options(pellucid_profile PRIVATE
+  # Comparisons are slow to trace, and only the readers compare with constants worth finding.
+  target_compile_options(pellucid_formats PRIVATE -fsanitize-coverage=trace-cmp)
+  target_compile_options(pellucid_profile PRIVATE -fsanitize-coverage=trace-cmp
                          -fsanitize-ignorelist=${CMAKE_CURRENT_SOURCE_DIR}/ignored.txt)
 endif()

@@ -1,13 +1,19 @@
 // Loads a model and runs it, as written and fully optimized. Any Error is a good answer.
 
+#include <algorithm>
 #include <cstdint>
 #include <span>
+#include <string>
 
 #include "core/checkpoint.h"
 #include "core/convert.h"
 #include "core/element_types.h"
 #include "core/fail.h"
 #include "core/limits.h"
+#include "core/memory_budget.h"
+#include "formats/onnx_encoder.h"
+#include "formats/onnx_reader.h"
+#include "model_mutator.h"
 #include "session/engine.h"
 
 namespace pellucid {
@@ -59,16 +65,48 @@ void load_and_run(std::span<const std::byte> model, OptimizationLevel level) {
   }
 }
 
+/// "" unless `bytes` are a model.
+std::string mutant_of(std::span<const std::byte> bytes, uint32_t seed) {
+  std::string mutant;
+  try {
+    Model model = read_onnx(bytes);
+    mutate(model, seed);
+    onnx::encode_model(model).model.write([&](std::string_view part) { mutant += part; });
+  } catch (const Error&) {
+    return "";
+  }
+  return mutant;
+}
+
+/// With little memory, no single step is long. The mutator's material does not count.
+void limit_memory() {
+  set_limits({.folded_bytes = size_t{1} << 18, .memory = held_bytes() + (size_t{4} << 20)});
+}
+
 }  // namespace
 }  // namespace pellucid
 
-// NOLINTNEXTLINE(*-identifier-naming): libFuzzer calls it by this name.
+// NOLINTBEGIN(*-identifier-naming): the names are libFuzzer's.
+
+extern "C" size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t most);
+
+extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t most, uint32_t seed) {
+  // Changed bytes are what tests the reader.
+  if (seed % 4 == 0) return LLVMFuzzerMutate(data, size, most);
+  pellucid::limit_memory();
+  const std::string mutant = pellucid::mutant_of(std::as_bytes(std::span(data, size)), seed);
+  if (mutant.empty() || mutant.size() > most) return LLVMFuzzerMutate(data, size, most);
+  std::ranges::copy(mutant, data);
+  return mutant.size();
+}
+
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace pellucid;
-  // With little memory, no single step is long.
-  set_limits({.folded_bytes = size_t{1} << 18, .memory = size_t{4} << 20});
+  limit_memory();
   for (const auto level : {OptimizationLevel::kNone, OptimizationLevel::kAll}) {
     load_and_run(std::as_bytes(std::span(data, size)), level);
   }
   return 0;
 }
+
+// NOLINTEND(*-identifier-naming)
