@@ -10,6 +10,7 @@ FUZZ_TARGETS ?= npy trace model
 FUZZ_SECONDS ?= 1200
 
 BUILD := build/release
+X86_BUILD := $(if $(filter aarch64,$(shell uname -m)),build/cross,$(BUILD))
 PYTHON := .venv/bin/python
 WITH_PELLUCID := PYTHONPATH=$(BUILD)/python
 SETUP := @scripts/setup.sh
@@ -46,10 +47,14 @@ test: ## Run the C++ and Python tests
 	$(call build_and_test,release)
 	$(WITH_PELLUCID) $(PYTHON) -m pytest -q
 
-test-cross: ## Run the core and kernel tests for the other architecture, under qemu-user
-	$(SETUP) engine cross
+test-cross: $(DEMO_MODEL) ## Run the C++ tests and MobileNetV1 under qemu: on Arm, and without AVX
+	$(SETUP) engine extension googletest cross tools test browser
+	@$(call configure,release,$(TESTS) $(EXTENSION))
+	cmake --build --preset release -j $(JOBS)
 	@$(call configure,cross)
 	$(call build_and_test,cross)
+	ctest --test-dir $(X86_BUILD) -C emulated -R without_avx -j $(JOBS) --output-on-failure --no-tests=error
+	$(WITH_PELLUCID) $(PYTHON) -m pytest -q -m emulated
 
 lint: ## Check formatting, layering, types and clang-tidy's findings
 	$(SETUP) engine extension googletest models tools lint tidy
@@ -92,16 +97,26 @@ test-models: extension ## Download trained models; check outputs and speed besid
 	$(WITH_PELLUCID) $(PYTHON) -m pytest -q -m trained_models
 	$(WITH_PELLUCID) $(PYTHON) -m bench --suite trained --rounds 6 $(BENCH_ARGS)
 
-test-all: test lint test-cross test-sanitize test-install test-nine ## Run every check that needs no model hub
+test-all: test lint test-cross test-sanitize test-threads test-install test-nine ## Run every check that needs no model hub
 
 test-sanitize: ## Run the C++ tests under the address and undefined-behaviour sanitizers
 	$(SETUP) engine googletest
 	@$(call configure,sanitize)
 	$(call build_and_test,sanitize)
 
-.PHONY: fuzz
+.PHONY: test-readers test-threads fuzz
+test-readers: ## The same for the core and the readers of files alone
+	$(SETUP) engine googletest
+	@$(call configure,sanitize)
+	$(call build_and_test,readers)
+
+test-threads: ## Build everything with clang, and run the C++ tests under the thread sanitizer
+	$(SETUP) engine extension googletest clang
+	@$(call configure,threads,$(EXTENSION) -DPELLUCID_WERROR=ON)
+	$(call build_and_test,threads)
+
 fuzz: build/fuzz/seeds ## Fuzz the readers and the engine, for FUZZ_SECONDS each
-	$(SETUP) engine fuzz
+	$(SETUP) engine clang
 	@$(call configure,fuzz,-DPELLUCID_WERROR=OFF)
 	cmake --build --preset fuzz -j $(JOBS)
 	set -e; cd build/fuzz; for name in $(FUZZ_TARGETS); do \

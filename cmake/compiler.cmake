@@ -27,6 +27,8 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
 endif()
 if(PELLUCID_WERROR)
   add_compile_options(-Werror)
+  # clang reports that libstdc++ 12's own stable_sort calls a deprecated function.
+  add_compile_options($<$<CXX_COMPILER_ID:Clang>:-Wno-deprecated-declarations>)
 endif()
 
 if(PELLUCID_SANITIZE)

@@ -54,7 +54,7 @@ find_missing() {
       need qemu-user has_program "qemu-$other_architecture"
       need googletest test -e /usr/src/googletest/googletest/src/gtest-all.cc
       ;;
-    fuzz)
+    clang)
       need clang-19 has_program clang++-19
       need llvm-19 has_program llvm-symbolizer-19
       need libclang-rt-19-dev compgen -G '/usr/lib/llvm-19/lib/clang/19/lib/linux/*fuzzer*'

@@ -13,6 +13,10 @@ foreach(layer core graph formats ops passes profile runtime cpu session analysis
     target_link_libraries(${layer}_tests PRIVATE pellucid_${layer} pellucid_test_support
                                                  dep::protozero GTest::gtest_main)
     add_test(NAME ${layer} COMMAND ${layer}_tests)
+    if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+      add_test(NAME ${layer}_without_avx CONFIGURATIONS emulated
+               COMMAND qemu-x86_64 -cpu Nehalem -L /usr/x86_64-linux-gnu $<TARGET_FILE:${layer}_tests>)
+    endif()
   endif()
 endforeach()
 

@@ -12,7 +12,7 @@ function(pellucid_kernels name highway_target)
   # Optimized in every build type: a shared inline function that was not inlined would be emitted
   # with wide instructions, and the linker might give that copy to everyone.
   target_compile_options(pellucid_kernels_${name} PRIVATE -O2 ${ARGN})
-  if(PELLUCID_SANITIZE)
+  if(PELLUCID_SANITIZE MATCHES "address")
     # In unrolled loops these checks take minutes to compile. Every access is still checked.
     target_compile_options(pellucid_kernels_${name} PRIVATE -fno-sanitize-address-use-after-scope
                            -fno-sanitize=null,alignment,pointer-overflow,object-size,bounds)
