@@ -32,7 +32,7 @@ class JsonWriter {
   }
   template <typename Items>
   void array(const Items& items) {
-    array(items, [this](const auto& item) { value(item); });
+    array(items, [this](const auto& item) { this->value(item); });
   }
 
   /// Names the next value.
