@@ -121,7 +121,7 @@ fuzz: build/fuzz/seeds ## Fuzz the readers and the engine, for FUZZ_SECONDS each
 	cmake --build --preset fuzz -j $(JOBS)
 	set -e; cd build/fuzz; for name in $(FUZZ_TARGETS); do \
 	  mkdir -p corpus/$$name; \
-	  tests/fuzz/$${name}_fuzzer -max_total_time=$(FUZZ_SECONDS) -timeout=60 \
+	  tests/fuzz/$${name}_fuzzer -max_total_time=$(FUZZ_SECONDS) -timeout=60 -malloc_limit_mb=128 \
 	    -artifact_prefix=$$name- corpus/$$name seeds/$$name; \
 	done
 

@@ -40,7 +40,11 @@ bool looks_like_trace(const std::string& path) {
   }
   if (name.ends_with(".json") || name.ends_with(".json.gz")) return true;
   std::error_code ignored;
-  return std::filesystem::is_regular_file(path, ignored) && begins_as_json(path);
+  try {
+    return std::filesystem::is_regular_file(path, ignored) && begins_as_json(path);
+  } catch (const Error&) {
+    return false;  // The reader of models has the better guess at what an archive holds.
+  }
 }
 
 Profile read_traces(const std::vector<std::string>& paths) {

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "core/fail.h"
 #include "core/system.h"
 #include "core/thread_pool.h"
 #include "cpu/cpu_backend.h"
@@ -23,8 +24,14 @@ LoadedModel load_model(const ModelRequest& request) {
       .threads = engine->threads(),
       .level = std::string(kLevelNames.at(static_cast<size_t>(request.options.optimization))),
       .load_time = load_time,
-      .inputs = prepare_inputs(*engine, request.inputs),
   };
+  try {
+    setup.inputs = prepare_inputs(*engine, request.inputs);
+  } catch (const Error& error) {
+    // The others are faults of the command line or of an input's own file.
+    if (error.kind() != ErrorKind::kRuntime) throw;
+    rethrow_in(request.path, error);
+  }
   return {std::move(engine), std::move(setup)};
 }
 

@@ -41,7 +41,7 @@ const system::MappedFile& ExternalData::file(std::string_view location) {
   const std::string path = resolve(location);
   const system::MappedFile& mapped = files_by_real_path_.try_emplace(path, path).first->second;
   try {
-    fail_if_lfs_pointer(as_text(mapped.bytes()));
+    fail_if_placeholder(as_text(mapped.bytes()));
   } catch (const Error& error) {
     rethrow_in(fmt::format("the external data '{}'", location), error);
   }

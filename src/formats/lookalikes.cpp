@@ -1,5 +1,6 @@
 #include "formats/lookalikes.h"
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 
@@ -35,24 +36,33 @@ constexpr auto kLookalikes = std::to_array<Lookalike>({
     {0, "\x1f\x8b", "a gzip archive; unpack it first"},
 });
 
+/// After white space or a byte order mark.
+std::string_view text_in(std::string_view bytes) {
+  return bytes.substr(std::min(bytes.find_first_not_of(" \t\r\n\xef\xbb\xbf"), bytes.size()));
+}
+
+[[noreturn]] void fail_as_page() {
+  fail(ErrorKind::kInvalidFile,
+       "this is an HTML or XML page; download the raw file, not the page about it");
+}
+
 }  // namespace
 
-void fail_if_lfs_pointer(std::string_view bytes) {
+void fail_if_placeholder(std::string_view bytes) {
   if (bytes.starts_with("version https://git-lfs")) {
     fail(ErrorKind::kInvalidFile,
          "this is a Git LFS pointer, not the file itself; fetch that with `git lfs pull`");
+  }
+  for (const std::string_view start :
+       {"<!DOCTYPE html", "<!doctype html", "<html>", "<html lang", "<?xml version"}) {
+    if (text_in(bytes).starts_with(start)) fail_as_page();
   }
 }
 
 void fail_if_failed_download(std::string_view bytes) {
   if (bytes.empty()) fail(ErrorKind::kInvalidFile, "the file is empty");
-  fail_if_lfs_pointer(bytes);
-  // After white space or a byte order mark.
-  const size_t start = bytes.find_first_not_of(" \t\r\n\xef\xbb\xbf");
-  if (start != std::string_view::npos && bytes[start] == '<') {
-    fail(ErrorKind::kInvalidFile,
-         "this is an HTML or XML page; download the raw file, not the page about it");
-  }
+  fail_if_placeholder(bytes);
+  if (text_in(bytes).starts_with('<')) fail_as_page();
 }
 
 void fail_if_mistaken_for_model(std::string_view bytes) {

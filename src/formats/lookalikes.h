@@ -7,8 +7,8 @@
 
 namespace pellucid {
 
-/// The few lines that stand for a large file in a Git repository.
-void fail_if_lfs_pointer(std::string_view bytes);
+/// A Git LFS pointer or a web page, by signatures too long for raw numbers to match by chance.
+void fail_if_placeholder(std::string_view bytes);
 
 // These two are only for a file that failed to load: a valid one can match a signature by chance.
 

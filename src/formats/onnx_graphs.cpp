@@ -42,6 +42,29 @@ AttributeType type_held_by(AttributeField field) {
   return AttributeType::kUndefined;
 }
 
+std::string name_of_tensor(std::string_view tensor) {
+  std::string name;
+  for (Message<TensorField> message(tensor); message.next();) {
+    if (message.field() == TensorField::kName) name = message.bytes();
+  }
+  return name;
+}
+
+/// Initializers that could not be read, by name.
+using Unreadable = std::unordered_map<std::string, Error>;
+
+/// As in onnxruntime, a fault in an initializer counts only if something needs that.
+void throw_if_needed(const Unreadable& unreadable, const Graph& graph) {
+  if (unreadable.empty()) return;
+  const auto need = [&](const std::string& name) {
+    if (const auto found = unreadable.find(name); found != unreadable.end())
+      throw Error(found->second);
+  };
+  for (const Declaration& input : graph.inputs) need(input.name);
+  for (const Node& node : graph.nodes) std::ranges::for_each(names_read(node), need);
+  for (const Declaration& output : graph.outputs) need(output.name);
+}
+
 void add_initializer_info(std::string_view tensor, Graph& graph) {
   Declaration info;
   for (Message<TensorField> message(tensor); message.next();) {
@@ -74,11 +97,13 @@ QuantizationAnnotation read_annotation(std::string_view bytes) {
   return annotation;
 }
 
-/// Of two initializers with one name the later counts, as in onnxruntime.
+/// Of two initializers with one name the later counts, as in onnxruntime. Nothing can read one
+/// without a name.
 void drop_repeated_initializers(Graph& graph) {
   std::unordered_map<std::string, size_t> places;
   std::vector<Initializer> kept;
   for (Initializer& initializer : graph.initializers) {
+    if (initializer.name.empty()) continue;
     const auto [place, added] = places.emplace(initializer.name, kept.size());
     if (added) kept.emplace_back();
     kept[place->second] = std::move(initializer);
@@ -137,6 +162,7 @@ Graph GraphReader::read_graph(std::string_view bytes) {
   }
   expect_nodes(nodes);
   Graph graph;
+  Unreadable unreadable;
   for (Message<GraphField> message(bytes); message.next();) {
     switch (message.field()) {
       using enum GraphField;
@@ -159,8 +185,12 @@ Graph GraphReader::read_graph(std::string_view bytes) {
         graph.value_info.push_back(read_declaration(message.bytes()));
         break;
       case kInitializer:
-        graph.initializers.push_back(tensors_.read(message.bytes()));
-        add_initializer_info(message.bytes(), graph);
+        try {
+          graph.initializers.push_back(tensors_.read(message.bytes()));
+          add_initializer_info(message.bytes(), graph);
+        } catch (const Error& error) {
+          unreadable.try_emplace(name_of_tensor(message.bytes()), error);
+        }
         break;
       case kSparseInitializer:
         graph.initializers.push_back(tensors_.read_sparse(message.bytes()));
@@ -176,6 +206,7 @@ Graph GraphReader::read_graph(std::string_view bytes) {
         break;
     }
   }
+  throw_if_needed(unreadable, graph);
   drop_repeated_initializers(graph);
   // Before IR 4 every initializer had to be listed as an input, and was a constant all the same.
   if (ir_version_ < 4) drop_initialized_inputs(graph);

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <limits>
+#include <map>
 #include <optional>
 
 #include "core/fail.h"
@@ -42,9 +43,9 @@ OpsetImport read_opset(std::string_view bytes) {
   return {std::move(domain), static_cast<int>(version)};
 }
 
-Function read_function(std::string_view bytes, TensorReader& tensors,
-                       const OpsetVersions& model_opsets, int64_t ir_version) {
-  Function function;
+/// Even when it throws, `function` has its name, unless the bytes themselves are damaged.
+void read_function(std::string_view bytes, TensorReader& tensors, const OpsetVersions& model_opsets,
+                   int64_t ir_version, Function& function) {
   Graph& body = function.body;
   // These need the opset imports, which may come after them.
   std::vector<std::string_view> nodes;
@@ -104,7 +105,36 @@ Function read_function(std::string_view bytes, TensorReader& tensors,
   } catch (const Error& error) {
     rethrow_in(fmt::format("function '{}'", function.name), error);
   }
-  return function;
+}
+
+/// The faults of functions, by domain and name.
+using Faults = std::map<std::pair<std::string, std::string>, Error>;
+
+void throw_if_called(const Faults& faults, const Graph& graph) {
+  for (const Node& node : graph.nodes) {
+    const auto found = faults.find({node.domain, node.op_type});
+    if (found != faults.end()) throw Error(found->second);
+    for_each_subgraph(node, [&](const Graph& inner) { throw_if_called(faults, inner); });
+  }
+}
+
+/// As in onnxruntime, a function that breaks the rules counts only if something calls it.
+void read_functions(std::span<const std::string_view> functions, TensorReader& tensors,
+                    const OpsetVersions& opsets, Model& model) {
+  Faults faults;
+  for (const std::string_view bytes : functions) {
+    Function function;
+    try {
+      read_function(bytes, tensors, opsets, model.ir_version, function);
+      model.functions.push_back(std::move(function));
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::kInvalidGraph) throw;
+      faults.try_emplace({function.domain, function.name}, error);
+    }
+  }
+  if (faults.empty()) return;
+  throw_if_called(faults, model.graph);
+  for (const Function& function : model.functions) throw_if_called(faults, function.body);
 }
 
 Model parse_model(std::string_view bytes, TensorReader& tensors) {
@@ -162,9 +192,7 @@ Model parse_model(std::string_view bytes, TensorReader& tensors) {
   model.graph = GraphReader(tensors, opsets, model.ir_version, GraphReader::Place::kElsewhere)
                     .read_graph(*graph);
   sort_and_check(model.graph);
-  for (const std::string_view function : functions) {
-    model.functions.push_back(read_function(function, tensors, opsets, model.ir_version));
-  }
+  read_functions(functions, tensors, opsets, model);
   return model;
 }
 

@@ -22,7 +22,6 @@ struct Header {
   Shape shape;
   std::string_view raw_data;
   bool is_external = false;
-  bool is_segment = false;
   std::string_view location;
   std::string_view offset;
   std::string_view length;
@@ -44,9 +43,6 @@ Header read_header(std::string_view bytes) {
         break;
       case kRawData:
         header.raw_data = message.bytes();
-        break;
-      case kSegment:
-        header.is_segment = true;
         break;
       case kDataLocation:
         header.is_external = message.integer() == kExternalLocation;
@@ -227,7 +223,6 @@ Initializer TensorReader::read(std::string_view message) {
   try {
     const ElementType type = element_type_of(header);
     require_allowed_rank(header.shape.size(), ErrorKind::kInvalidFile);
-    if (header.is_segment) fail(ErrorKind::kUnsupported, "tensors in segments are not supported");
     if (!header.is_external && header.raw_data.empty()) {
       return {name, read_typed_list(message, type, header.shape)};
     }

@@ -121,6 +121,11 @@ Kernel bind_kernel(const Operator& op, const Node& node) {
       };
 }
 
+int64_t flops_of(const Operator& op, const Node& node, Inputs<Fact> inputs,
+                 std::span<const Fact> outputs) {
+  return op.flops != nullptr && node.has_output(0) ? op.flops(node, inputs, outputs) : 0;
+}
+
 std::vector<Tensor> allocate_outputs(const Node& node, std::span<const Fact> facts) {
   std::vector<Tensor> outputs(facts.size());
   for (size_t i = 0; i < facts.size(); ++i) {

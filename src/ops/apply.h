@@ -20,4 +20,8 @@ Kernel bind_kernel(const Operator& op, const Node& node);
 /// Tensors as the facts describe them. Only an output that the node leaves out may be not concrete.
 std::vector<Tensor> allocate_outputs(const Node& node, std::span<const Fact> facts);
 
+/// The node's arithmetic, from concrete facts. 0 where the operator has no rule for it.
+int64_t flops_of(const Operator& op, const Node& node, Inputs<Fact> inputs,
+                 std::span<const Fact> outputs);
+
 }  // namespace pellucid

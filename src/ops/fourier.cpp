@@ -6,6 +6,8 @@
 #include <cmath>
 #include <numbers>
 
+#include "core/memory_budget.h"
+
 namespace pellucid {
 namespace {
 
@@ -64,6 +66,7 @@ void transform_fours(const Complex* __restrict from, int64_t distance, std::arra
 }  // namespace
 
 std::vector<Complex> roots_of_unity(int64_t n) {
+  count_table(n, sizeof(Complex));
   std::vector<Complex> roots(n);
   for (int64_t k = 0; k < n; ++k) {
     roots[k] = 2 * k <= n ? root_of_unity(k, n) : conjugate(roots[n - k]);
@@ -79,6 +82,8 @@ FourierTransform::FourierTransform(int64_t length, int64_t signals) {
     factorize(size, radices_);
   }
   width_ = std::min(signals, std::max<int64_t>(8, kPointsAtOnce / size));
+  // The values, their spare, and the chirp with its spectrum.
+  count_table(size, sizeof(Complex) * (2 * width_ + (size == length ? 0 : 2)));
   roots_ = roots_of_unity(size);
   values_.resize(size * width_);
   if (size == length) return;

@@ -4,6 +4,7 @@
 
 #include "core/convert.h"
 #include "core/fail.h"
+#include "core/string_memory.h"
 #include "graph/subgraphs.h"
 #include "ops/apply.h"
 #include "ops/container_facts.h"
@@ -17,6 +18,8 @@ namespace {
 
 /// Enough for any shape arithmetic, and too little to slow planning down.
 constexpr int64_t kMostEvaluatedElements = 1024;
+constexpr int64_t kMostEvaluatedFlops = int64_t{1} << 17;
+constexpr size_t kMostEvaluatedCharacters = 4096;
 
 void promote_elements(Fact& fact) {
   if (!fact.elements || !fact.is_concrete()) return;
@@ -34,6 +37,7 @@ bool is_worth_evaluating(const Operator& op, const Node& node, Inputs<Fact> inpu
     if (input == nullptr) continue;
     if (!input->value) return false;
     if (op.flops != nullptr && input->value->size() > kMostEvaluatedElements) return false;
+    if (character_count(*input->value) > kMostEvaluatedCharacters) return false;
   }
   bool any_unknown = false;
   for (size_t i = 0; i < outputs.size(); ++i) {
@@ -43,7 +47,7 @@ bool is_worth_evaluating(const Operator& op, const Node& node, Inputs<Fact> inpu
     }
     any_unknown |= node.has_output(i) && !output.value;
   }
-  return any_unknown;
+  return any_unknown && flops_of(op, node, inputs, outputs) <= kMostEvaluatedFlops;
 }
 
 /// Nothing when the kernel refuses the values: only a run that reaches the node may report that.

@@ -5,6 +5,7 @@
 #include <numeric>
 #include <string>
 
+#include "core/memory_budget.h"
 #include "ops/arithmetic.h"
 
 namespace pellucid {
@@ -108,6 +109,8 @@ void SmallestKeys::find_by_halving(const uint64_t* line, int64_t length, int64_t
 
 DistinctRows distinct_rows(std::span<const uint64_t> keys, int64_t rows, bool sorted) {
   if (rows == 0) return {};
+  // Rows without elements take no memory until here. Each gets an entry in up to six tables.
+  count_table(rows, 6 * sizeof(int64_t));
   const int64_t width = std::ssize(keys) / rows;
   const std::vector<uint64_t> ranks = dense_ranks(rows, [&](int64_t a, int64_t b) {
     return std::ranges::lexicographical_compare(keys.subspan(a * width, width),

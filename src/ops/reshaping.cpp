@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 
 #include "core/fail.h"
 #include "ops/families.h"
@@ -153,8 +154,9 @@ std::optional<Dims> squeezed_dims(const Node& node, Inputs<Fact> inputs) {
     std::erase_if(dims, [](Dim dim) { return dim.same_as(1); });
     return dims;
   }
-  std::vector<int> removed = normalize_axes(*axes, input.rank());
-  std::ranges::sort(removed, std::greater());
+  // onnxruntime lets an axis be named twice.
+  std::set<int, std::greater<>> removed;
+  for (const int64_t axis : *axes) removed.insert(normalize_axis(axis, input.rank()));
   for (const int axis : removed) {
     if (dims[axis].differs_from(1)) {
       fail(ErrorKind::kRuntime, "cannot remove axis {} of shape {}: its size is not 1", axis,

@@ -3,6 +3,8 @@
 #include <unordered_set>
 
 #include "core/shape.h"
+#include "core/string_memory.h"
+#include "ops/apply.h"
 #include "ops/evaluate.h"
 #include "ops/registry.h"
 #include "passes/passes.h"
@@ -27,7 +29,7 @@ int64_t knowledge(const Fact& fact) {
 
 class ConstantFolder {
  public:
-  explicit ConstantFolder(GraphEditor& graph) : graph_(graph), room_(graph.room_for_constants()) {}
+  explicit ConstantFolder(GraphEditor& graph) : graph_(graph), budget_(graph.folding_budget()) {}
 
   bool fold(const Node& node) {
     const Operator* op = find_operator(node);
@@ -42,7 +44,7 @@ class ConstantFolder {
         return true;
       }
       std::optional<std::vector<Tensor>> values = inferred_outputs(node);
-      if (!values) values = computed_outputs(node);
+      if (!values) values = computed_outputs(*op, node);
       if (!values) return false;
       graph_.replace(node, *values);
       return true;
@@ -82,26 +84,50 @@ class ConstantFolder {
     return values;
   }
 
-  std::optional<std::vector<Tensor>> computed_outputs(const Node& node) {
+  std::optional<std::vector<Tensor>> computed_outputs(const Operator& op, const Node& node) {
     if (!reads_only_constants(node) || !graph_.is_checked(node)) return std::nullopt;
     const std::optional<int64_t> growth = allowed_growth(node);
     if (!growth) {
       graph_.decline(node, "its result is too large to store, or of unknown size");
       return std::nullopt;
     }
-    if (*growth > room_) {
-      graph_.decline(
-          node,
-          "its result is past the limit on folded constants, which PELLUCID_MAX_FOLDED_BYTES sets");
-      return std::nullopt;
-    }
+    const int64_t work = work_of(op, node);
+    if (*growth > budget_.elements || work > budget_.work) return past_the_limit(node);
+    budget_.work -= work;
     std::vector<const Tensor*> inputs;
     inputs.reserve(node.inputs.size());
     for (const std::string& name : node.inputs) inputs.push_back(graph_.constant(name));
     std::vector<Tensor> values = evaluate_node(node, Inputs<Tensor>(inputs));
-    room_ -= *growth;
+    // Only the work tells how long strings become.
+    int64_t added = *growth;
+    for (const Tensor& value : values)
+      added += static_cast<int64_t>(character_count(value) / sizeof(float));
+    if (added > budget_.elements) return past_the_limit(node);
+    budget_.elements -= added;
     refined_.insert(node.outputs.begin(), node.outputs.end());
     return values;
+  }
+
+  std::nullopt_t past_the_limit(const Node& node) {
+    graph_.decline(
+        node, "it is past the limit on folded constants, which PELLUCID_MAX_FOLDED_BYTES sets");
+    return std::nullopt;
+  }
+
+  /// The arithmetic, and some for each element that a plain loop reads or writes.
+  int64_t work_of(const Operator& op, const Node& node) const {
+    constexpr int64_t kWorkOfElement = 4;
+    const std::vector<const Fact*> inputs = graph_.input_facts(node);
+    std::vector<Fact> outputs;
+    int64_t elements = 0;
+    for (const std::string& name : node.outputs) {
+      outputs.push_back(name.empty() ? Fact{} : graph_.fact(name));
+      if (!name.empty()) elements += element_count(outputs.back().shape());
+    }
+    for (const Fact* input : inputs) {
+      if (input != nullptr) elements += element_count(input->shape());
+    }
+    return std::max(flops_of(op, node, Inputs<Fact>(inputs), outputs), kWorkOfElement * elements);
   }
 
   /// The elements that folding adds to the graph's constants; nothing when too many for one node.
@@ -126,7 +152,7 @@ class ConstantFolder {
   }
 
   GraphEditor& graph_;
-  int64_t& room_;
+  GraphEditor::FoldingBudget& budget_;
   std::unordered_set<std::string> refined_;
 };
 

@@ -23,9 +23,14 @@ std::span<AnyNode> final_nodes(AnyNode& node) {
 }  // namespace
 
 GraphEditor::GraphEditor(Graph& graph, GraphEditor* outer) : graph_(graph), outer_(outer) {
-  room_for_constants_ = static_cast<int64_t>(limits().folded_bytes / sizeof(float));
-  for (const Initializer& constant : graph.initializers)
-    room_for_constants_ += constant.value.size();
+  int64_t constants = 0;
+  for (const Initializer& constant : graph.initializers) constants += constant.value.size();
+  for (const Node& node : graph.nodes) {
+    const auto* value = std::get_if<Tensor>(node.attributes.find_value("value"));
+    if (value != nullptr) constants += value->size();
+  }
+  const auto more = static_cast<int64_t>(limits().folded_bytes / sizeof(float));
+  folding_budget_ = {constants + more, 4096 * constants + 64 * std::min(more, int64_t{1} << 52)};
   index();
 }
 
@@ -231,8 +236,8 @@ int GraphEditor::remove_unused() {
   return remove_abandoned();
 }
 
-int64_t& GraphEditor::room_for_constants() {
-  return outer_ != nullptr ? outer_->room_for_constants() : room_for_constants_;
+GraphEditor::FoldingBudget& GraphEditor::folding_budget() {
+  return outer_ != nullptr ? outer_->folding_budget() : folding_budget_;
 }
 
 bool GraphEditor::decline(const Node& node, std::string reason) {

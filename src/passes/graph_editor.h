@@ -86,9 +86,14 @@ class GraphEditor {
   /// Removes every node and constant that no output depends on, and returns their number.
   int remove_unused();
 
-  /// How many elements folding may still add to the constants of the main graph and its subgraphs:
-  /// at first, as many as there are and 2^24 more.
-  int64_t& room_for_constants();
+  /// What folding may still do in the main graph and its subgraphs. docs/limits.md has the amounts.
+  struct FoldingBudget {
+    /// To add to the constants.
+    int64_t elements = 0;
+    /// In arithmetic operations.
+    int64_t work = 0;
+  };
+  FoldingBudget& folding_budget();
 
   /// Records why `node` is left as it is. Returns false, for a rule to pass on.
   bool decline(const Node& node, std::string reason);
@@ -137,7 +142,7 @@ class GraphEditor {
   std::vector<std::string> abandoned_;
   /// Made on first use by the outermost editor, which serves all its subgraphs.
   std::optional<FreshNames> fresh_names_;
-  int64_t room_for_constants_ = int64_t{1} << 24;
+  FoldingBudget folding_budget_;
   std::map<std::string, int> node_changes_;
   std::vector<NearMiss> near_misses_;
 };

@@ -56,12 +56,15 @@ Tensor example_of(const ValueInfo& input) {
 void load_and_run(std::span<const std::byte> model, OptimizationLevel level) {
   try {
     StepBudget budget;
-    const Engine engine(model, {.optimization = level, .threads = 1});
+    Engine engine(model, {.optimization = level, .threads = 1});
+    // A profile brings in the rules for cost and memory.
+    if (level == OptimizationLevel::kAll) engine.start_profiling();
     Feeds feeds;
     for (const ValueInfo& input : engine.inputs()) feeds.emplace(input.name, example_of(input));
     engine.run(feeds);
-  } catch (const Error&) {
-    return;
+  } catch (const Error& error) {
+    // Users get an error for a list of an absurd size, but the count of memory should come first.
+    if (std::string_view(error.what()).ends_with("longer than any memory")) __builtin_trap();
   }
 }
 

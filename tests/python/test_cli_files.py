@@ -279,3 +279,10 @@ def test_a_closed_pipe_is_reported(call, line):
         result = call(*line.split(), "sub.onnx", stdout=pipe)
     assert result.returncode == 8
     assert result.stderr.endswith(": Broken pipe\n")
+
+
+@pytest.mark.parametrize("command", ["run", "profile", "doctor", "show"])
+def test_every_command_knows_a_checkpoint(pellucid_program, tmp_path, command):
+    (tmp_path / "weights.pt").write_bytes(b"PK\x03\x04\x00\x00\x08\x08")
+    words = [pellucid_program, command, tmp_path / "weights.pt"]
+    assert "PyTorch checkpoint" in subprocess.run(words, capture_output=True, text=True).stderr

@@ -97,6 +97,16 @@ GRADUAL = {
         {"one": ONE, "size": ints(1, 8 * MILLION)},
         "Resize",
     ),
+    "rows without elements": (
+        "t = ConstantOfShape(size)  y = Unique<axis = 0>(t)",
+        {"size": ints(8 * MILLION, 0)},
+        "Unique",
+    ),
+    "chirp": (
+        "y = DFT(x, length)",
+        {"x": ONE[None], "length": np.int64(MILLION + 1)},
+        "DFT",
+    ),
     "growing sequence": (
         "s = SequenceEmpty() "
         + loop("y", ", s", ", seq(float) a) => (bool c, seq(float) b) {")[:-1]
@@ -175,6 +185,11 @@ def test_a_terabyte_is_refused_only_by_a_run(program, tmp_path, case):
         result = program(*command, memory="2G")
         assert result.returncode == 0, result.stderr
     assert (tmp_path / "out.onnx").stat().st_size < path.stat().st_size + 16 * MILLION
+
+
+def test_an_input_too_large_to_generate(program, tmp_path):
+    model = make_model("y = Neg(x)", {"x": np.broadcast_to(ONE, (MILLION, MILLION))})
+    assert_refused(program("run", save(tmp_path, model)), "input 'x'", "PELLUCID_MAX_MEMORY")
 
 
 def test_the_default_follows_the_machine(program, tmp_path):
@@ -341,6 +356,51 @@ def test_what_is_too_large_to_fold_is_left_to_the_run(program, tmp_path):
         program("optimize", path, "-o", tmp_path / "out.onnx", folded_bytes=size)
         assert len(onnx.load(tmp_path / "out.onnx").graph.node) == nodes
         assert program("run", path, folded_bytes=size).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("nodes", "constants", "left"),
+    [
+        (
+            "a = ConstantOfShape(size)  y = Conv<pads = [250, 250, 250, 250]>(a, a)",
+            {"size": ints(1, 1, 500, 500)},
+            "Conv",
+        ),
+        (
+            'a = ConstantOfShape(size)  y = Einsum<equation = "ab,bc,cd,de,ef,fg,gh,ha->">'
+            "(a, a, a, a, a, a, a, a)",
+            {"size": ints(500, 500)},
+            "Einsum",
+        ),
+        (
+            "t0 = ConstantOfShape(size) "
+            + " ".join(f"t{i + 1} = Neg(t{i})" for i in range(2000))
+            + " y = Neg(t2000)",
+            {"size": ints(500, 500)},
+            "Neg",
+        ),
+        (
+            " ".join(f"t{i + 1} = StringConcat(t{i}, t{i})" for i in range(40))
+            + " y = Identity(t40)",
+            {"t0": np.array(["a"], object)},
+            "StringConcat",
+        ),
+    ],
+    ids=["arithmetic", "einsum", "repetition", "characters"],
+)
+def test_folding_does_little_for_a_small_file(program, tmp_path, nodes, constants, left):
+    saved = tmp_path / "out.onnx"
+    result = program(
+        "optimize",
+        save_nodes(tmp_path, nodes, constants),
+        "-o",
+        saved,
+        "--level=basic",
+        folded_bytes="4M",
+    )
+    assert "PELLUCID_MAX_FOLDED_BYTES" in result.stdout
+    assert left in {node.op_type for node in onnx.load(saved).graph.node}
+    assert saved.stat().st_size < 4 * MILLION
 
 
 @pytest.mark.parametrize(

@@ -253,10 +253,64 @@ def test_external_data_in_a_download_cache(tmp_path):
     refused(errors.InvalidProtobuf, "outside the model's folder", seen / "model.onnx")
 
 
-def test_external_data_that_was_never_fetched(tmp_path):
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("version https://git-lfs.github.com/spec/v1\nsize 12\n", "a Git LFS pointer"),
+        ("\n<!doctype html><html></html>", "an HTML or XML page"),
+    ],
+)
+def test_external_data_that_was_never_fetched(tmp_path, content, cause):
     path = save_with_external_weight(tmp_path)
-    (tmp_path / "w.bin").write_text("version https://git-lfs.github.com/spec/v1\nsize 12\n")
-    refused(errors.InvalidProtobuf, "the external data 'w.bin': this is a Git LFS pointer", path)
+    (tmp_path / "w.bin").write_text(content)
+    refused(errors.InvalidProtobuf, f"the external data 'w.bin': this is {cause}", path)
+
+
+def with_spare_weight(**fields):
+    model = adder()
+    model.graph.initializer.add(data_type=TensorProto.FLOAT, dims=[3], **fields)
+    return model
+
+
+def in_one_segment():
+    model = adder()
+    model.graph.initializer[0].segment.end = 3
+    return model
+
+
+BROKEN_FUNCTION = "def F (a) => (b) { b = Neg(ghost) }"
+SLOPPY = {
+    "unused weight without data": with_spare_weight(name="spare"),
+    "unused weight cut short": with_spare_weight(name="spare", raw_data=b"1"),
+    "unused weight in a lost file": with_spare_weight(
+        name="spare",
+        data_location=TensorProto.EXTERNAL,
+        external_data=[{"key": "location", "value": "lost.bin"}],
+    ),
+    "weight without a name": with_spare_weight(float_data=[1, 2, 3]),
+    "one segment": in_one_segment(),
+    "axis squeezed twice": make_model(
+        "t = Add(x, w)  y = Squeeze(t, axes)", X, {"w": W["w"][None], "axes": ints(0, -2)}
+    ),
+    "function that is never called": parse(
+        "g (float[3] x) => (float[3] y) <float[3] w = {10, 20, 30}> { y = Add(x, w) }"
+        + BROKEN_FUNCTION
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", SLOPPY)
+def test_what_does_no_harm_is_let_through(tmp_path, kind):
+    (tmp_path / "model.onnx").write_bytes(SLOPPY[kind].SerializeToString())
+    assert_same(pellucid.InferenceSession(tmp_path / "model.onnx").run(None, X), SUM)
+
+
+@pytest.mark.parametrize(
+    "caller", ["{ y = local.F(x) }", "{ y = local.G(x) } def G (a) => (b) { b = local.F(a) }"]
+)
+def test_a_broken_function_that_is_called_is_named(caller):
+    model = parse(f"g (float[3] x) => (float[3] y) {caller} {BROKEN_FUNCTION}")
+    refused(errors.InvalidGraph, "function 'F': node 'Neg_0' (Neg) reads 'ghost'", model)
 
 
 @pytest.mark.parametrize(
