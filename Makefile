@@ -4,26 +4,31 @@ JOBS ?= $(shell nproc)
 # Only the compiler that CI uses is known to build without warnings.
 WERROR ?= $$(test "$$($(CXX) -dumpversion)" = 12 && echo ON || echo OFF)
 # An interpreter with scripts/requirements/export.txt installed. By default one is made.
-EXPORT_PYTHON ?=
+EXPORT_PYTHON ?= $(if $(OFFLINE),$(PYTHON))
 BENCH_ARGS ?=
+DEVICE ?= cpu
 FUZZ_TARGETS ?= npy trace model
 FUZZ_SECONDS ?= 1200
 
 BUILD := build/release
 X86_BUILD := $(if $(filter aarch64,$(shell uname -m)),build/cross,$(BUILD))
-PYTHON := .venv/bin/python
+# With OFFLINE=1 nothing is installed, and python3 must have the packages already.
+PYTHON := $(if $(OFFLINE),$(shell command -v python3),.venv/bin/python)
 WITH_PELLUCID := PYTHONPATH=$(BUILD)/python
-SETUP := @scripts/setup.sh
-CPP_FILES = $(shell find include src cli python examples tests -name '*.cpp' -o -name '*.h')
+SETUP := $(if $(OFFLINE),@true,@scripts/setup.sh)
+CPP_FILES = $(shell find include src cli python examples tests -name '*.cpp' -o -name '*.cu' -o -name '*.h')
 
 EXAMPLE_MODELS := python/pellucid/tools/example_models.py
 DEMO_MODEL := models/demo_mobilenet_v1.onnx
 
 TESTS := -DPELLUCID_BUILD_TESTS=ON
-EXTENSION := -DPELLUCID_BUILD_PYTHON=ON -DPython_EXECUTABLE="$(CURDIR)/$(PYTHON)"
+EXTENSION := -DPELLUCID_BUILD_PYTHON=ON -DPython_EXECUTABLE="$(abspath $(PYTHON))"
 configure = cmake --preset $(1) --log-level=NOTICE -DPELLUCID_WERROR=$(WERROR) \
             -DPELLUCID_DEPS_DIR="$(PELLUCID_DEPS_DIR)" $(2)
 build_and_test = cmake --build --preset $(1) -j $(JOBS) && ctest --preset $(1) -j $(JOBS)
+cuda_tests = $(WITH_PELLUCID) $(PYTHON) -m pytest -q tests/python/test_cuda_*.py
+# It is built only where the CUDA toolkit is.
+MOCKED_CUDA := $(BUILD)/tests/simulator/libmocked_cuda.so
 
 .PHONY: help demo test test-cross lint format bench test-all test-sanitize test-install \
         test-models benchmark-models
@@ -46,6 +51,8 @@ test: ## Run the C++ and Python tests
 	@$(call configure,release,$(TESTS) $(EXTENSION))
 	$(call build_and_test,release)
 	$(WITH_PELLUCID) $(PYTHON) -m pytest -q
+	$(cuda_tests) --cuda=simulated
+	if test -e $(MOCKED_CUDA); then $(cuda_tests) --cuda=mocked; fi
 
 test-cross: $(DEMO_MODEL) ## Run the C++ tests and MobileNetV1 under qemu: on Arm, and without AVX
 	$(SETUP) engine extension googletest cross tools test browser
@@ -76,7 +83,21 @@ exporter = $(if $(EXPORT_PYTHON),,VENV=.venv-export scripts/setup.sh export &&) 
            $(or $(EXPORT_PYTHON),.venv-export/bin/python)
 .PHONY: bench-quantized other-models extension test-nine
 
-bench: benchmark-models ## Race Pellucid, onnxruntime, OpenVINO and ncnn (BENCH_ARGS=--help)
+.PHONY: bench-cpu bench-cuda test-gpu
+
+bench: bench-$(DEVICE) ## Race Pellucid and its peers (BENCH_ARGS=--help, DEVICE=cuda)
+
+bench-cuda: benchmark-models
+	cmake --build $(BUILD) -j $(JOBS)
+	@$(if $(EXPORT_PYTHON),,VENV=.venv-export scripts/setup.sh export)
+	$(WITH_PELLUCID) $(or $(EXPORT_PYTHON),.venv-export/bin/python) -m bench.gpu $(BENCH_ARGS)
+
+test-gpu: benchmark-models ## Compare a GPU with the CPU, also under compute-sanitizer
+	$(SETUP) tools test
+	cmake --build $(BUILD) -j $(JOBS)
+	$(cuda_tests) --cuda=gpu -m cuda -rs
+
+bench-cpu: benchmark-models
 	$(SETUP) bench
 	@if ! $(PYTHON) -m bench.ncnn_models --check; then $(exporter) -m bench.ncnn_models; fi
 	$(WITH_PELLUCID) $(PYTHON) -m bench $(BENCH_ARGS)
@@ -139,8 +160,11 @@ test-install: $(DEMO_MODEL) ## Install with CMake, and with pip in three ways; u
 	WERROR=$(WERROR) CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) scripts/check_install.sh $(BUILD) $(DEMO_MODEL)
 
 test-nine: benchmark-models ## Compare the nine benchmark models with onnxruntime
-	$(SETUP) tools test browser
+	$(SETUP) googletest tools test browser
+	@$(call configure,release,$(TESTS))
+	cmake --build $(BUILD) -j $(JOBS)
 	$(WITH_PELLUCID) $(PYTHON) -m pytest -q -m benchmark_models
+	$(cuda_tests) --cuda=simulated -m benchmark_models
 
 $(DEMO_MODEL): $(EXAMPLE_MODELS)
 	$(SETUP) models

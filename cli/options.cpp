@@ -7,6 +7,7 @@
 
 #include "core/fail.h"
 #include "core/thread_pool.h"
+#include "device/devices.h"
 
 namespace pellucid::cli {
 
@@ -73,6 +74,13 @@ std::vector<Option> ModelArguments::options(std::vector<Option> own) {
            [this](const std::string& shape) { request.inputs.shapes.push_back(shape); }, true},
           count_option("--threads", "Threads for one run (default: see --version)", Threads::kMost,
                        request.options.threads),
+          {"--device", "cpu|cuda[:N]", "Where to run the model (default: cpu)",
+           [this](const std::string& name) {
+             gpu::cuda_index_of(name);
+             request.options.device = name;
+           }},
+          {"--tf32", "", "Let a GPU round the factors of products to TF32",
+           [this](const std::string&) { request.options.use_tf32 = true; }},
           level_option(request.options),
           disable_pass_option(request.options),
           nchwc_block_option(request.options),

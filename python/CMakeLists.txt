@@ -18,6 +18,9 @@ set_target_properties(pellucid_python PROPERTIES OUTPUT_NAME _native
 
 if(SKBUILD)
   install(TARGETS pellucid_python LIBRARY DESTINATION pellucid)
+  if(PELLUCID_HAS_CUDA)
+    add_dependencies(pellucid_python pellucid_cuda)
+  endif()
 else()
   # Links make <build>/python importable, and an edit to a .py file take effect at once.
   set(source ${CMAKE_CURRENT_SOURCE_DIR}/pellucid)
@@ -28,4 +31,5 @@ else()
     file(MAKE_DIRECTORY ${package}/${folder})
     file(CREATE_LINK ${source}/${file} ${package}/${file} SYMBOLIC)
   endforeach()
+  file(CREATE_LINK ../../libpellucid_cuda.so ${package}/libpellucid_cuda.so SYMBOLIC)
 endif()

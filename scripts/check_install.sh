@@ -63,6 +63,7 @@ build_distributions() {
   echo "$(basename "$wheel"): $bytes bytes"
   if ((bytes >= 10000000)); then fail "the wheel is not under 10 MB"; fi
   if grep 'pellucid\.libs/[^ ]' <<<"$files"; then fail "auditwheel bundled a library"; fi
+  if grep libpellucid_cuda <<<"$files"; then fail "the default wheel has the CUDA module"; fi
   if grep -qs '^12\.' /etc/debian_version && ! grep -q "$tag" "$checkout/docs/building.md"; then
     fail "docs/building.md does not name $tag"
   fi

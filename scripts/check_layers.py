@@ -16,7 +16,9 @@ def allowed_layers(root: Path) -> dict[str, set[str]]:
         allowed[name] = {name, "include"}.union(*(allowed[used] for used in uses.split()))
         if name == "cpu":
             allowed[name].add("cpu/kernels")
+    # The module is loaded at run time, so nothing may include it.
     library = set(allowed)
+    allowed["cuda"] = {"cuda", "device", "include"}
     allowed["examples"] = {"examples", "include"}
     return allowed | {front_end: library | {front_end} for front_end in ("cli", "python")}
 

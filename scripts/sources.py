@@ -12,7 +12,7 @@ _INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([^">]+)[">]', re.MULTILINE)
 def cpp_files(root: Path = ROOT) -> list[Path]:
     """Every source and header."""
     files = (file for folder in _FOLDERS for file in (root / folder).rglob("*"))
-    return sorted(file for file in files if file.suffix in (".cpp", ".h"))
+    return sorted(file for file in files if file.suffix in (".cpp", ".cu", ".h"))
 
 
 def included_files(file: Path, search: list[Path]) -> list[Path]:

@@ -14,6 +14,8 @@ from pathlib import Path
 from scripts.sources import ROOT, cpp_files, included_files
 
 CLANG_TIDY = "clang-tidy-19"
+# A build without the CUDA toolkit leaves these out.
+NEED_CUDA = (ROOT / "src/cuda", ROOT / "tests/simulator/mocks")
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "pellucid" / "tidy"
 
 
@@ -59,6 +61,8 @@ def units_of(build: Path, files: list[Path]) -> list[Unit]:
     """One for each file, however many instruction sets it is compiled for."""
     entries = json.loads((build / "compile_commands.json").read_text(encoding="utf-8"))
     commands = {Path(entry["file"]).resolve(): entry["command"] for entry in entries}
+    if not any(file.suffix == ".cu" for file in commands):
+        files = [file for file in files if not any(map(file.is_relative_to, NEED_CUDA))]
     if unbuilt := [str(file) for file in files if file not in commands]:
         sys.exit(f"{build} does not compile {', '.join(unbuilt)}")
     return [Unit(file, meaningful_flags(commands[file])) for file in files]
@@ -88,7 +92,7 @@ def main() -> int:
     CACHE.mkdir(parents=True, exist_ok=True)
     marked = [(unit, CACHE / unit.key(ROOT, version)) for unit in units_of(arguments.build, files)]
     changed = [(unit, mark) for unit, mark in marked if not mark.exists()]
-    print(f"clang-tidy: checking {len(changed)} of {len(files)} files", flush=True)
+    print(f"clang-tidy: checking {len(changed)} of {len(marked)} files", flush=True)
     with ThreadPoolExecutor(arguments.jobs) as pool:
         failures = list(pool.map(lambda pair: passes(*pair), changed)).count(False)
     if failures:

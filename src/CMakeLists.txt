@@ -8,7 +8,7 @@ function(pellucid_layer name)
   target_link_libraries(pellucid_${name} PUBLIC ${layer_USES} PRIVATE ${layer_PRIVATE})
 endfunction()
 
-pellucid_layer(core PRIVATE Threads::Threads)
+pellucid_layer(core PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 target_include_directories(pellucid_core PUBLIC ${PROJECT_SOURCE_DIR}/include .)
 target_link_libraries(pellucid_core PUBLIC dep::fmt)
 
@@ -18,9 +18,11 @@ pellucid_layer(ops USES graph)
 pellucid_layer(dialects USES ops)
 pellucid_layer(passes USES ops)
 pellucid_layer(profile USES core PRIVATE dep::rapidjson)
-pellucid_layer(runtime USES ops profile)
+pellucid_layer(device USES core)
+pellucid_layer(runtime USES ops profile device)
 pellucid_layer(cpu USES runtime)
-pellucid_layer(session USES formats dialects passes cpu)
+pellucid_layer(gpu USES runtime)
+pellucid_layer(session USES formats dialects passes cpu gpu)
 pellucid_layer(analysis USES session)
 pellucid_layer(report USES analysis)
 
@@ -29,6 +31,9 @@ file(GLOB report_assets CONFIGURE_DEPENDS report/assets/*.css report/assets/*.js
 pellucid_embed(pellucid_report ${report_assets})
 
 add_subdirectory(cpu/kernels)
+if(PELLUCID_HAS_CUDA)
+  add_subdirectory(cuda)
+endif()
 set_source_files_properties(session/version.cpp PROPERTIES COMPILE_DEFINITIONS
                             PELLUCID_VERSION="${PROJECT_VERSION}")
 
@@ -38,7 +43,7 @@ add_library(pellucid_library STATIC)
 add_library(pellucid::pellucid ALIAS pellucid_library)
 set_target_properties(pellucid_library PROPERTIES OUTPUT_NAME pellucid EXPORT_NAME pellucid
                                                   LINKER_LANGUAGE CXX)
-set(parts core graph formats ops dialects passes profile runtime cpu session)
+set(parts core graph formats ops dialects passes profile device runtime cpu gpu session)
 list(TRANSFORM parts PREPEND pellucid_)
 get_directory_property(kernels DIRECTORY cpu/kernels BUILDSYSTEM_TARGETS)
 foreach(part IN LISTS parts kernels)
@@ -48,4 +53,4 @@ endforeach()
 target_include_directories(pellucid_library INTERFACE
                            $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_compile_features(pellucid_library INTERFACE cxx_std_20)
-target_link_libraries(pellucid_library PRIVATE Threads::Threads)
+target_link_libraries(pellucid_library PRIVATE Threads::Threads ${CMAKE_DL_LIBS})

@@ -38,6 +38,14 @@ struct SessionOptions {
   /// For a model that ONNX Runtime saved with its channels in blocks: their size, 8 or 16. With 0,
   /// loading fails unless the file reveals it.
   int nchwc_block = 0;
+  /// "cpu", or an NVIDIA GPU as "cuda" or "cuda:N". Loading fails, with the reason, unless it can
+  /// be used. Inputs and results are in the host's memory either way.
+  std::string device = "cpu";
+  /// Lets a GPU round the factors of convolutions and matrix products to TF32's 10 bits.
+  bool use_tf32 = false;
+  /// Has a GPU replay plans as CUDA graphs. While one is being recorded, another thread that waits
+  /// for the whole device gets an error from CUDA.
+  bool use_cuda_graphs = true;
 };
 
 }  // namespace pellucid

@@ -136,6 +136,8 @@ void import_numpy() {
   if (_import_array() < 0) throw nb::python_error();
 }
 
+bool is_array(nb::handle value) { return PyArray_Check(value.ptr()); }
+
 bool is_untyped(nb::handle value) {
   PyObject* object = value.ptr();
   return PyList_Check(object) || PyTuple_Check(object) || PyLong_Check(object) ||

@@ -11,6 +11,8 @@ namespace pellucid::python {
 /// Loads NumPy's C interface. Call it before anything else here.
 void import_numpy();
 
+bool is_array(nanobind::handle value);
+
 /// Whether `value` is a list, tuple or number of Python's own, which has no element type yet.
 bool is_untyped(nanobind::handle value);
 

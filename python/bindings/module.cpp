@@ -15,6 +15,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "bindings/arrays.h"
+#include "bindings/devices.h"
 #include "bindings/engine_call.h"
 #include "bindings/errors.h"
 #include "bindings/optimizer.h"
@@ -23,6 +24,8 @@
 #include "core/element_types.h"
 #include "core/fail.h"
 #include "cpu/cpu_backend.h"
+#include "device/devices.h"
+#include "device/tensors.h"
 #include "formats/onnx_encoder.h"
 #include "formats/onnx_reader.h"
 #include "graph/fix_dimensions.h"
@@ -77,6 +80,7 @@ nb::dict to_dict(nb::handle mapping) {
 struct BorrowedFeeds {
   std::vector<nb::object> arrays;
   Feeds tensors;
+  OnDevice on_device;
 };
 
 BorrowedFeeds borrow_feeds(const Engine& engine, nb::handle mapping) {
@@ -87,7 +91,18 @@ BorrowedFeeds borrow_feeds(const Engine& engine, nb::handle mapping) {
     if (!nb::try_cast(key, name)) throw nb::type_error("the names of inputs must be str");
     if (value.is_none()) continue;  // As if it were not given.
     try {
-      feeds.tensors.emplace(name, to_value(value, declared_input(engine, name), feeds.arrays));
+      const ValueInfo& declared = declared_input(engine, name);
+      const std::optional<DeviceArray> array = device_array_of(value);
+      if (!array) {
+        feeds.tensors.emplace(name, to_value(value, declared, feeds.arrays));
+        continue;
+      }
+      gpu::Device& device = gpu::cuda_device(array->device_id);
+      const bool stays = &device == engine.device() && !kContainers.contains(declared.type);
+      const Tensor tensor = stays ? array->tensor : gpu::download(device, array->tensor);
+      feeds.tensors.emplace(
+          name, declared.type == ElementType::kOptional ? Tensor::optional(tensor) : tensor);
+      if (stays) feeds.on_device.inputs.push_back(name);
     } catch (const Error& error) {
       rethrow_in(fmt::format("input '{}'", name), error);
     }
@@ -105,26 +120,59 @@ std::vector<std::string> to_names(nb::handle iterable) {
   return names;
 }
 
-template <auto kRun>
-nb::list run(const Engine& engine, nb::handle output_names, nb::handle mapping,
-             const StopFlag* stop = nullptr) {
-  const std::vector<std::string> names = to_names(output_names);
-  const BorrowedFeeds feeds = borrow_feeds(engine, mapping);
-  std::vector<Tensor> results;
+/// Calls `work`, which runs the engine on `feeds`, without the GIL.
+template <typename Work>
+std::vector<Tensor> results_of(const Engine& engine, const Feeds& feeds, const StopFlag* stop,
+                               const Work& work) {
   try {
     const EngineCall call(stop);
-    results = (engine.*kRun)(feeds.tensors, names);
+    return work();
   } catch (const Error& error) {
     // onnxruntime sets a missing input apart from other wrong arguments.
     const auto is_fed = [&](const ValueInfo& input) {
-      return feeds.tensors.contains(input.name) || input.type == ElementType::kOptional;
+      return feeds.contains(input.name) || input.type == ElementType::kOptional;
     };
     if (std::ranges::all_of(engine.inputs(), is_fed)) throw;
     throw nb::value_error(to_text(error.what()).c_str());
   }
-  nb::list arrays;
-  for (Tensor& result : results) arrays.append(to_python(std::move(result)));
-  return arrays;
+}
+
+/// The results that `on_device` marks are left on the engine's device, which is `device_id`.
+nb::list run_placed(const Engine& engine, nb::handle output_names, nb::handle mapping,
+                    const StopFlag* stop, std::vector<bool> on_device, int device_id) {
+  const std::vector<std::string> names = to_names(output_names);
+  BorrowedFeeds feeds = borrow_feeds(engine, mapping);
+  feeds.on_device.outputs = std::move(on_device);
+  const std::vector<bool>& stays = feeds.on_device.outputs;
+  std::vector<Tensor> results = results_of(engine, feeds.tensors, stop, [&] {
+    return engine.run(feeds.tensors, names, feeds.on_device);
+  });
+  nb::list values;
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (i < stays.size() && stays[i] && !kObjectTypes.contains(results[i].type())) {
+      values.append(DeviceArray{std::move(results[i]), device_id});
+    } else {
+      values.append(to_python(std::move(results[i])));
+    }
+  }
+  return values;
+}
+
+nb::list run(const Engine& engine, nb::handle output_names, nb::handle mapping,
+             const StopFlag* stop = nullptr) {
+  return run_placed(engine, output_names, mapping, stop, {}, 0);
+}
+
+nb::list run_reference(const Engine& engine, nb::handle output_names, nb::handle mapping,
+                       const StopFlag* stop) {
+  if (engine.device() != nullptr) throw nb::value_error("the reference kernels run on the CPU");
+  const std::vector<std::string> names = to_names(output_names);
+  const BorrowedFeeds feeds = borrow_feeds(engine, mapping);
+  const auto work = [&] { return engine.run_reference(feeds.tensors, names); };
+  nb::list values;
+  for (Tensor& result : results_of(engine, feeds.tensors, stop, work))
+    values.append(to_python(std::move(result)));
+  return values;
 }
 
 std::unique_ptr<Engine> from_file(const nb::bytes& path, const SessionOptions& options) {
@@ -182,7 +230,7 @@ nb::tuple optimize_from_bytes(const nb::bytes& content, const SessionOptions& op
 nb::dict flops_by_operator(const nb::bytes& path, nb::handle mapping) {
   Engine engine(to_path(path), {.optimization = OptimizationLevel::kNone});
   const std::shared_ptr<Profiler> profiler = engine.start_profiling();
-  run<&Engine::run>(engine, nb::none(), mapping);
+  run(engine, nb::none(), mapping);
   std::map<std::string, int64_t> flops;
   for (const auto& [step, timing] : profiler->totals().nodes) {
     flops[step.op_type] += step.flops * timing.calls;
@@ -219,17 +267,20 @@ void bind_options(nb::module_& module) {
           [](SessionOptions* self, OptimizationLevel optimization,
              std::vector<std::string> disabled, const nb::bytes& saved, int threads, bool profiling,
              const nb::bytes& prefix, const nb::bytes& folder, bool flush, DimensionSizes by_name,
-             DimensionSizes by_denotation, int nchwc_block) {
+             DimensionSizes by_denotation, int nchwc_block, std::string device, bool use_tf32,
+             bool use_cuda_graphs) {
             std::construct_at(
                 self, SessionOptions{optimization, std::move(disabled), to_path(saved), threads,
                                      profiling, to_path(prefix), to_path(folder), flush,
-                                     std::move(by_name), std::move(by_denotation), nchwc_block});
+                                     std::move(by_name), std::move(by_denotation), nchwc_block,
+                                     std::move(device), use_tf32, use_cuda_graphs});
           },
           nb::arg("optimization"), nb::arg("disabled_passes"), nb::arg("optimized_model_path"),
           nb::arg("threads"), nb::arg("enable_profiling"), nb::arg("profile_file_prefix"),
           nb::arg("external_data_folder"), nb::arg("flush_subnormals"),
           nb::arg("dimensions_by_name"), nb::arg("dimensions_by_denotation"),
-          nb::arg("nchwc_block"));
+          nb::arg("nchwc_block"), nb::arg("device"), nb::arg("use_tf32"),
+          nb::arg("use_cuda_graphs"));
   nb::class_<StopFlag>(module, "StopFlag")
       .def(nb::init<>())
       .def_prop_rw(
@@ -245,10 +296,12 @@ void bind_engine(nb::module_& module) {
       .def("optional_inputs",
            [](const Engine& engine) { return describe(engine.optional_inputs()); })
       .def("outputs", [](const Engine& engine) { return describe(engine.outputs()); })
-      .def("run", &run<&Engine::run>, nb::arg("output_names").none(), nb::arg("feeds"),
+      .def("run", &run, nb::arg("output_names").none(), nb::arg("feeds"),
            nb::arg("stop") = nb::none())
-      .def("run_reference", &run<&Engine::run_reference>, nb::arg("output_names").none(),
-           nb::arg("feeds"), nb::arg("stop") = nb::none())
+      .def("run_placed", &run_placed, nb::arg("output_names").none(), nb::arg("feeds"),
+           nb::arg("stop").none(), nb::arg("on_device"), nb::arg("device_id"))
+      .def("run_reference", &run_reference, nb::arg("output_names").none(), nb::arg("feeds"),
+           nb::arg("stop") = nb::none())
       .def("metadata", &describe_model)
       .def("serialize_source", &serialize_source)
       .def("profiling_start_time", &Engine::profiling_start_time)
@@ -285,6 +338,7 @@ NB_MODULE(_native, module) {
   pellucid::python::translate_errors();
   pellucid::python::EngineCall::guard_forks();
   pellucid::python::bind_options(module);
+  pellucid::python::bind_devices(module);
   pellucid::python::bind_engine(module);
   pellucid::python::bind_functions(module);
   pellucid::python::bind_tools(module);

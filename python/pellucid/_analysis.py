@@ -5,7 +5,7 @@ from __future__ import annotations
 import html
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 from numpy.typing import ArrayLike
@@ -14,6 +14,7 @@ from pellucid import _native
 from pellucid._extras import from_extra
 from pellucid._models import Model, hand_over
 from pellucid._options import SessionOptions
+from pellucid._providers import Cuda, Provider, choose
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -112,9 +113,12 @@ def path_and_content(model: Model) -> tuple[bytes, bytes | None]:
 
 
 def _subject(
-    model: Model, feeds: Mapping[str, ArrayLike] | None, options: SessionOptions | None
+    model: Model,
+    feeds: Mapping[str, ArrayLike] | None,
+    options: SessionOptions | None,
+    cuda: Cuda | None,
 ) -> native_tools.Subject:
-    native_options = (options or SessionOptions())._to_native()
+    native_options = (options or SessionOptions())._to_native(cuda)
     return native_tools.Subject(*path_and_content(model), native_options, dict(feeds or {}))
 
 
@@ -124,13 +128,16 @@ def profile(
     *,
     runs: int = 20,
     sess_options: SessionOptions | None = None,
+    providers: Sequence[Provider] | None = None,
 ) -> Profile:
     """Times each node of a model, or reads a saved trace. Inputs not in `feeds` are generated."""
     if isinstance(model, str | os.PathLike) and native_tools.looks_like_trace(os.fsencode(model)):
-        if feeds or sess_options:
-            raise ValueError(f"feeds and sess_options need a model to run, and {model} is a trace")
+        if feeds or sess_options or providers:
+            raise ValueError(f"feeds and options need a model to run, and {model} is a trace")
         return Profile(*native_tools.profile_trace(os.fsencode(model)))
-    return Profile(*native_tools.profile_model(_subject(model, feeds, sess_options), runs))
+    return Profile(
+        *native_tools.profile_model(_subject(model, feeds, sess_options, choose(providers)), runs)
+    )
 
 
 def doctor(
@@ -138,6 +145,7 @@ def doctor(
     feeds: Mapping[str, ArrayLike] | None = None,
     *,
     sess_options: SessionOptions | None = None,
+    providers: Sequence[Provider] | None = None,
 ) -> Diagnosis:
     """Finds what makes a model slow or wrong. Inputs not in `feeds` are generated."""
-    return Diagnosis(*native_tools.examine(_subject(model, feeds, sess_options)))
+    return Diagnosis(*native_tools.examine(_subject(model, feeds, sess_options, choose(providers))))

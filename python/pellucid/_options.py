@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import SupportsIndex
 
 from pellucid import _native
+from pellucid._providers import Cuda
 
 _EXTERNAL_DATA_FOLDER = "session.model_external_initializers_file_folder_path"
 _FLUSH_SUBNORMALS = "session.set_denormal_as_zero"
@@ -137,7 +138,7 @@ class SessionOptions:
         settled.disabled_passes = [*_names(self.disabled_passes, "disabled_passes"), *sorted(ours)]
         return copy.deepcopy(settled)
 
-    def _to_native(self) -> _native.Options:
+    def _to_native(self, cuda: Cuda | None = None) -> _native.Options:
         if not isinstance(self.intra_op_num_threads, SupportsIndex):
             raise TypeError(f"intra_op_num_threads is an int, not {self.intra_op_num_threads!r}")
         flush = self._entries.get(_FLUSH_SUBNORMALS, "0")
@@ -158,6 +159,9 @@ class SessionOptions:
             dimensions_by_name=self._dimensions_by_name,
             dimensions_by_denotation=self._dimensions_by_denotation,
             nchwc_block=int(block or 0),
+            device=f"cuda:{cuda.device_id}" if cuda else "cpu",
+            use_tf32=cuda is not None and cuda.use_tf32,
+            use_cuda_graphs=cuda is None or cuda.enable_cuda_graph,
         )
 
 

@@ -2,33 +2,96 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
 from typing import TypeAlias
 
+from pellucid import _native, errors
+
 Provider: TypeAlias = str | tuple[str, Mapping[str, object]]
+
+CPU = "CPUExecutionProvider"
+CUDA = "CUDAExecutionProvider"
+
+
+@dataclass(frozen=True, slots=True)
+class Cuda:
+    """The options of the CUDA provider that have an effect."""
+
+    device_id: int = 0
+    use_tf32: bool = False
+    enable_cuda_graph: bool = True
+
+    @classmethod
+    def from_options(cls, options: Mapping[str, object]) -> "Cuda":
+        """As in onnxruntime, a value may be given as its text."""
+
+        def flag(name: str, default: bool) -> bool:
+            text = str(options.get(name, default)).lower()
+            if text not in ("0", "1", "false", "true"):
+                raise ValueError(f"{name} is 0 or 1, not {options[name]!r}")
+            return text in ("1", "true")
+
+        device_id = str(options.get("device_id", 0))
+        if not device_id.isdecimal():
+            raise ValueError(f"device_id is a number from 0, not {options['device_id']!r}")
+        return cls(int(device_id), flag("use_tf32", False), flag("enable_cuda_graph", True))
+
+    def options(self) -> dict[str, str]:
+        return {name: str(int(value)) for name, value in asdict(self).items()}
+
+
+def cuda_obstacle(device_id: int = 0) -> str | None:
+    """Why that GPU cannot be used. The first call loads the CUDA module."""
+    if not 0 <= device_id < 2**31:
+        return f"there is no device cuda:{device_id}"
+    try:
+        _native.cuda_device_name(device_id)
+    except errors.Unsupported as error:
+        # Without the three fields with which onnxruntime's messages begin.
+        return str(error).split(" : ", 3)[-1]
+    return None
 
 
 def get_available_providers() -> list[str]:
     """The providers that a session can use, the preferred one first."""
-    return ["CPUExecutionProvider"]
+    return [CPU] if cuda_obstacle() else [CUDA, CPU]
 
 
 def get_all_providers() -> list[str]:
     """The providers that Pellucid has, available or not."""
-    return get_available_providers()
+    return [CUDA, CPU]
 
 
 def get_device() -> str:
-    """The kind of device that this build runs on."""
-    return "CPU"
+    """The best kind of device that can be used: "GPU" or "CPU"."""
+    return "CPU" if cuda_obstacle() else "GPU"
 
 
-def warn_of_unavailable(providers: Sequence[Provider]) -> None:
-    """Tells the caller of a session's method about each provider that it will not get."""
-    available = get_available_providers()
-    for provider in [providers] if isinstance(providers, str) else providers:
-        name = provider if isinstance(provider, str) else provider[0]
-        if name not in available:
-            warnings.warn(
-                f"Provider {name!r} is not available; falling back to {', '.join(available)}",
-                stacklevel=3,
-            )
+def choose(
+    providers: Sequence[Provider] | None, options: Sequence[Mapping[str, object]] | None = None
+) -> Cuda | None:
+    """The first provider that is available, and None for the CPU.
+
+    Tells the caller of a session's method about each one that is not.
+    """
+    listed = [providers] if isinstance(providers, str) else list(providers or ())
+    if listed and options and len(options) != len(listed):
+        raise ValueError(f"there are {len(listed)} providers, but {len(options)} provider_options")
+    usable: list[Cuda | None] = []
+    obstacles = {}
+    for position, provider in enumerate(listed):
+        separate = options[position] if options else {}
+        name, settings = (provider, separate) if isinstance(provider, str) else provider
+        cuda = Cuda.from_options(settings) if name == CUDA else None
+        if obstacle := cuda and cuda_obstacle(cuda.device_id):
+            obstacles[name] = f" ({obstacle})"
+        elif name in (CUDA, CPU):
+            usable.append(cuda)
+        else:
+            obstacles[name] = ""
+    chosen = usable[0] if usable else None
+    for name, reason in obstacles.items():
+        fallback = CUDA if chosen else CPU
+        message = f"Provider {name!r} is not available{reason}; falling back to {fallback}"
+        warnings.warn(message, stacklevel=3)
+    return chosen

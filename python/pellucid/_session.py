@@ -3,16 +3,17 @@
 import copy
 import os
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeAlias, TypeVar
 
 from numpy.typing import ArrayLike, NDArray
 
+from pellucid import _native
 from pellucid._io_binding import IOBinding
 from pellucid._models import Model, load_engine
 from pellucid._options import RunOptions, SessionOptions
-from pellucid._providers import Provider, get_available_providers, warn_of_unavailable
+from pellucid._providers import CPU, CUDA, Provider, choose
 from pellucid._values import OrtValue, unwrap, wrap
 
 _UserData = TypeVar("_UserData")
@@ -51,10 +52,17 @@ class ModelMetadata:
     custom_metadata_map: dict[str, str] = field(hash=False)
 
 
+def _stop_flag(run_options: RunOptions | None) -> _native.StopFlag | None:
+    if not isinstance(run_options, RunOptions | None):
+        raise TypeError(f"run_options is a pellucid.RunOptions, not {type(run_options)}")
+    return None if run_options is None else run_options._stop
+
+
 class InferenceSession:
     """A loaded and optimized model.
 
-    Several threads may run one session at once. It can be pickled, and works in a forked child.
+    Several threads may run one session at once. It can be pickled, and on the CPU it works in a
+    forked child.
     """
 
     def __init__(
@@ -67,15 +75,16 @@ class InferenceSession:
         disabled_optimizers: Iterable[str] | None = None,
         **kwargs: object,
     ) -> None:
-        """Loads a model. `provider_options` and further keywords have no effect.
+        """Loads a model for the first of `providers` that is available, or else for the CPU.
 
         `disabled_optimizers` names passes to leave out; a name that is no pass here is ignored.
+        Further keywords have no effect.
         """
-        warn_of_unavailable(providers or ())
+        self._cuda = choose(providers, provider_options)
         if not isinstance(sess_options, SessionOptions | None):
             raise TypeError(f"sess_options is a pellucid.SessionOptions, not {type(sess_options)}")
         self._options = (sess_options or SessionOptions())._settled(disabled_optimizers or ())
-        self._engine = load_engine(path_or_bytes, self._options._to_native())
+        self._engine = load_engine(path_or_bytes, self._options._to_native(self._cuda))
 
     def __getstate__(self) -> dict[str, Any]:
         """Holds the model itself, since its files may be gone or out of the receiver's reach."""
@@ -85,7 +94,9 @@ class InferenceSession:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self._engine = load_engine(state["_engine"], self._options._to_native())
+        if self._cuda:
+            self._cuda = choose([(CUDA, self._cuda.options())])
+        self._engine = load_engine(state["_engine"], self._options._to_native(self._cuda))
 
     def run(
         self,
@@ -101,12 +112,28 @@ class InferenceSession:
         """
         if run_options is None:
             return self._engine.run(output_names, input_feed)
-        if not isinstance(run_options, RunOptions):
-            raise TypeError(f"run_options is a pellucid.RunOptions, not {type(run_options)}")
-        return self._engine.run(output_names, input_feed, run_options._stop)
+        return self._engine.run(output_names, input_feed, _stop_flag(run_options))
 
     # The other ways to run do not go through a subclass's run(), which may call them.
     _run = run
+
+    def _run_to(
+        self,
+        output_names: Sequence[str] | None,
+        feeds: Mapping[str, OrtValue],
+        run_options: RunOptions | None,
+        devices: Sequence[int | None],
+    ) -> list[OrtValue]:
+        """Gives each tensor of numbers on the GPU that `devices` has for it, or on the host."""
+        own = self._cuda.device_id if self._cuda else -1
+        results = self._engine.run_placed(
+            output_names,
+            {name: unwrap(value) for name, value in feeds.items()},
+            _stop_flag(run_options),
+            [device == own for device in devices] if self._cuda else [],
+            own,
+        )
+        return [wrap(*each) for each in zip(results, devices, strict=True)]
 
     def run_with_ort_values(
         self,
@@ -114,9 +141,12 @@ class InferenceSession:
         input_dict_ort_values: Mapping[str, OrtValue],
         run_options: RunOptions | None = None,
     ) -> list[OrtValue]:
-        """The same as run(), with results that are `OrtValue`s."""
-        feeds = {name: unwrap(value) for name, value in input_dict_ort_values.items()}
-        return list(map(wrap, self._run(output_names, feeds, run_options)))
+        """The same as run(), with results that are `OrtValue`s on the session's device."""
+        if isinstance(output_names, Iterator):
+            output_names = list(output_names)
+        count = len(output_names or self._engine.outputs())
+        devices = [self._cuda.device_id if self._cuda else None] * count
+        return self._run_to(output_names, input_dict_ort_values, run_options, devices)
 
     def run_async(
         self,
@@ -170,18 +200,22 @@ class InferenceSession:
 
     def get_providers(self) -> list[str]:
         """The providers that this session runs on."""
-        return get_available_providers()
+        return list(self.get_provider_options())
 
     def get_provider_options(self) -> dict[str, dict[str, str]]:
-        return {name: {} for name in self.get_providers()}
+        return ({CUDA: self._cuda.options()} if self._cuda else {}) | {CPU: {}}
 
     def set_providers(
         self,
         providers: Sequence[Provider] | None = None,
         provider_options: Sequence[Mapping[str, object]] | None = None,
     ) -> None:
-        """Warns of each provider that is not available. The session stays as it is."""
-        warn_of_unavailable(providers or ())
+        """Loads the model again, unless the choice comes to what the session has."""
+        cuda = choose(providers, provider_options)
+        if cuda != self._cuda:
+            state = InferenceSession.__getstate__(self)
+            self._engine = load_engine(state["_engine"], state["_options"]._to_native(cuda))
+            self._cuda = cuda
 
     def disable_fallback(self) -> None:
         """Has no effect: a failed run is never repeated on another provider."""

@@ -9,6 +9,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from pellucid._native import DeviceArray
+from pellucid._providers import cuda_obstacle
+
 # A NumPy type, or a number of onnx.TensorProto.
 ElementType: TypeAlias = DTypeLike | int
 
@@ -39,6 +42,7 @@ _ONNX_TYPES = {
 }
 # From this number on, the types are those of the ml_dtypes package.
 _FIRST_ADDED = 16
+_DLPACK_CUDA = 2
 _NUMPY_NAMES = {number: name for name, (number, _) in _ONNX_TYPES.items()}
 
 
@@ -54,12 +58,20 @@ def _to_dtype(element_type: ElementType) -> np.dtype[Any]:
     return np.dtype(getattr(importlib.import_module("ml_dtypes"), name) if is_added else name)
 
 
-def require_cpu(device_type: str) -> None:
-    if device_type.lower() != "cpu":
-        raise RuntimeError(f"there is no device {device_type!r}: tensors live on 'cpu'")
+def gpu_named(device_type: str, device_id: int) -> int | None:
+    """The number of a GPU that can be used, or None for the host."""
+    if device_type.lower() == "cpu":
+        return None
+    if device_type.lower() != "cuda":
+        raise RuntimeError(f"there is no device {device_type!r}: tensors live on 'cpu' or 'cuda'")
+    if obstacle := cuda_obstacle(device_id):
+        raise RuntimeError(obstacle)
+    return device_id
 
 
-def value_at(address: int, element_type: ElementType, shape: Sequence[int]) -> "OrtValue":
+def value_at(
+    address: int, element_type: ElementType, shape: Sequence[int], gpu: int | None
+) -> "OrtValue":
     """A view of memory that the caller keeps alive."""
     dtype = _to_dtype(element_type)
     if dtype.hasobject:
@@ -69,12 +81,14 @@ def value_at(address: int, element_type: ElementType, shape: Sequence[int]) -> "
     size = math.prod(shape) * dtype.itemsize
     if size and not address:
         raise RuntimeError("buffer_ptr is null")
+    if gpu is not None:
+        return _OnDevice(DeviceArray.at(address, _ONNX_TYPES[dtype.name][0], list(shape), gpu))
     memory = (ctypes.c_char * size).from_address(address) if size else bytearray()
     return OrtValue(np.frombuffer(memoryview(memory), dtype).reshape(shape))
 
 
 class OrtValue:
-    """A dense tensor, which shares its memory with a NumPy array."""
+    """A dense tensor, which shares its memory with a NumPy array or lies on a GPU."""
 
     __slots__ = ("_array",)
 
@@ -92,9 +106,8 @@ class OrtValue:
         device_id: int = 0,
         vendor_id: int = -1,
     ) -> "OrtValue":
-        """Shares the memory of a contiguous array, and copies any other."""
-        require_cpu(device_type)
-        return cls(numpy_obj)
+        """On "cpu" it shares the memory of a contiguous array. Otherwise it is a copy."""
+        return cls(numpy_obj)._on(gpu_named(device_type, device_id))
 
     @classmethod
     def ortvalue_from_numpy_with_onnx_type(
@@ -118,45 +131,61 @@ class OrtValue:
         vendor_id: int = -1,
     ) -> "OrtValue":
         """Allocates a tensor of zeros, or of empty strings."""
-        require_cpu(device_type)
         dtype = _to_dtype(element_type)
-        return cls(np.full(shape, "", dtype) if dtype.hasobject else np.zeros(shape, dtype))
+        array = np.full(shape, "", dtype) if dtype.hasobject else np.zeros(shape, dtype)
+        return cls.ortvalue_from_numpy(array, device_type, device_id)
 
     @classmethod
     def from_dlpack(cls, data: Any, /) -> "OrtValue":
-        """Shares the memory of a contiguous tensor that has `__dlpack__`."""
-        return cls(np.from_dlpack(data))
+        """Shares the memory of a contiguous tensor that has `__dlpack__`, on a GPU too."""
+        on_device = DeviceArray.of(data)
+        return cls(np.from_dlpack(data)) if on_device is None else _OnDevice(on_device)
+
+    def _on(self, gpu: int | None) -> "OrtValue":
+        """Itself, or its copy on that GPU."""
+        if gpu is None:
+            return self
+        if self._dtype().hasobject:
+            raise RuntimeError("strings cannot be put on a GPU")
+        return _OnDevice(DeviceArray.upload(self._array, gpu))
+
+    def _dtype(self) -> np.dtype[Any]:
+        return self._array.dtype
+
+    def _overwrite(self, source: "OrtValue") -> None:
+        self._array[...] = source.numpy().reshape(self._array.shape)
 
     def numpy(self) -> NDArray[Any]:
-        """An array over the same memory."""
+        """An array over the same memory, or a copy of what is on a GPU."""
         return self._array.view()
 
     def update_inplace(self, data: "NDArray[Any] | OrtValue") -> None:
         """Overwrites the elements with as many others of the same type."""
-        source = np.asarray(data)
-        if (source.dtype.name, source.size) != (self._array.dtype.name, self._array.size):
+        source = data if isinstance(data, OrtValue) else OrtValue(np.asarray(data))
+        has_size = math.prod(source.shape()) == math.prod(self.shape())
+        if source._dtype() != self._dtype() or not has_size:
             raise RuntimeError(
-                f"{self._array.dtype} {self.shape()} cannot be updated from "
-                f"{source.dtype} {list(source.shape)}"
+                f"{self._dtype()} {self.shape()} cannot be updated from "
+                f"{source._dtype()} {source.shape()}"
             )
-        self._array[...] = source.reshape(self._array.shape)
+        self._overwrite(source)
 
     def shape(self) -> list[int]:
         return list(self._array.shape)
 
     def data_type(self) -> str:
         """Such as "tensor(float)"."""
-        return f"tensor({_ONNX_TYPES[self._array.dtype.name][1]})"
+        return f"tensor({_ONNX_TYPES[self._dtype().name][1]})"
 
     def element_type(self) -> int:
         """A number of `onnx.TensorProto`."""
-        return _ONNX_TYPES[self._array.dtype.name][0]
+        return _ONNX_TYPES[self._dtype().name][0]
 
     def data_ptr(self) -> int:
         return self._array.ctypes.data
 
     def tensor_size_in_bytes(self) -> int:
-        return self._array.nbytes
+        return math.prod(self.shape()) * self._dtype().itemsize
 
     def device_name(self) -> str:
         return "cpu"
@@ -185,6 +214,50 @@ class OrtValue:
 
     def __repr__(self) -> str:
         return f"<OrtValue {self.data_type()} {self.shape()}>"
+
+
+class _OnDevice(OrtValue):
+    """A tensor in a GPU's memory."""
+
+    __slots__ = ("_device_array",)
+
+    def __init__(self, array: DeviceArray) -> None:
+        self._device_array = array
+
+    def _dtype(self) -> np.dtype[Any]:
+        return _to_dtype(self._device_array.element_type)
+
+    def _overwrite(self, source: OrtValue) -> None:
+        self._device_array.overwrite(source)
+
+    def numpy(self) -> NDArray[Any]:
+        return self._device_array.download()
+
+    def shape(self) -> list[int]:
+        return self._device_array.shape
+
+    def data_ptr(self) -> int:
+        return self._device_array.address
+
+    def device_name(self) -> str:
+        return "cuda"
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise ValueError("a tensor on a GPU cannot become an array without a copy")
+        return super().__array__(dtype)
+
+    def __dlpack__(self, **options: Any) -> object:
+        return self._device_array.export().__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _DLPACK_CUDA, self._device_array.device_id
+
+    def __reduce__(self) -> tuple[object, tuple[object, ...]]:
+        return OrtValue.ortvalue_from_numpy, (self.numpy(), "cuda", self._device_array.device_id)
+
+    def __repr__(self) -> str:
+        return f"<OrtValue {self.data_type()} {self.shape()} on cuda:{gpu_of(self)}>"
 
 
 class _Container(OrtValue):
@@ -216,9 +289,18 @@ class _Container(OrtValue):
         return f"<OrtValue of {type(self.content).__name__}>"
 
 
-def wrap(result: object) -> OrtValue:
-    """From what `InferenceSession.run` gives."""
-    return OrtValue(result) if isinstance(result, np.ndarray) else _Container(result)
+def gpu_of(value: OrtValue) -> int | None:
+    """None on the host."""
+    return value._device_array.device_id if isinstance(value, _OnDevice) else None
+
+
+def wrap(result: object, gpu: int | None) -> OrtValue:
+    """From what the engine gives. An array of numbers is moved to `gpu`."""
+    if isinstance(result, DeviceArray):
+        return _OnDevice(result)
+    if not isinstance(result, np.ndarray):
+        return _Container(result)
+    return OrtValue(result)._on(None if result.dtype.hasobject else gpu)
 
 
 def unwrap(value: OrtValue) -> Any:

@@ -7,6 +7,7 @@ from pellucid import errors
 from pellucid._extras import from_extra
 from pellucid._models import Model
 from pellucid._options import SessionOptions
+from pellucid._providers import CUDA, cuda_obstacle
 from pellucid._session import InferenceSession
 
 with from_extra("tools"):
@@ -52,8 +53,11 @@ class PreparedModel(BackendRep):
 
 
 def supports_device(device: str) -> bool:
-    """True for "CPU", with or without a number: "CPU:0"."""
-    return device.partition(":")[0] == "CPU"
+    """True for "CPU", and for "CUDA" if that GPU can be used. Each may have a number: "CUDA:1"."""
+    kind, _, number = device.partition(":")
+    if kind == "CUDA" and (number or "0").isdecimal():
+        return cuda_obstacle(int(number or 0)) is None
+    return kind == "CPU"
 
 
 def prepare(
@@ -61,7 +65,7 @@ def prepare(
 ) -> PreparedModel:
     """Loads a model. Keywords set the `SessionOptions` of their name; others are ignored."""
     if not supports_device(device or "CPU"):
-        raise ValueError(f"the only device is 'CPU', not {device!r}")
+        raise ValueError(f"there is no device {device!r} here")
     if isinstance(model, InferenceSession):
         return PreparedModel(model)
     settings = {
@@ -69,7 +73,9 @@ def prepare(
         for name, value in kwargs.items()
         if hasattr(SessionOptions, name) and not name.startswith("_")
     }
-    return PreparedModel(InferenceSession(model, SessionOptions(**settings)))
+    kind, _, number = (device or "CPU").partition(":")
+    providers = [(CUDA, {"device_id": number or 0})] if kind == "CUDA" else []
+    return PreparedModel(InferenceSession(model, SessionOptions(**settings), providers))
 
 
 def is_compatible(model: Model, device: str | None = "CPU", **kwargs: Any) -> bool:

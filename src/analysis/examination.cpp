@@ -100,7 +100,7 @@ std::vector<ExaminedStep> examine_steps(const Engine& engine, const Feeds& feeds
   // The iterations of a loop add up.
   std::unordered_map<const Node*, size_t> positions;
   const auto observe = [&](const ObservedStep& seen) {
-    if (seen.is_layout_copy || seen.kernel == "planned") return;
+    if (seen.is_copy || seen.kernel == "planned") return;
     const Origin& origin = seen.node->origin;
     const auto [entry, is_first] = positions.try_emplace(seen.node, steps.size());
     const size_t position = entry->second;
@@ -213,6 +213,8 @@ Examination examine_model(const ModelRequest& request) {
 
   const int runs = runs_in_budget(time_of([&] { engine.run(feeds); }));
   examination.profile = profile_model(engine, model.setup, {.runs = runs});
+  // A GPU computes with subnormals at full speed, and has no use for the CPU's threads.
+  if (examination.profile.uses_device()) return examination;
   if (!examination.flushes_subnormals && has_subnormals(examination)) {
     examination.flush_trial = try_flushing(request, engine, feeds);
   }

@@ -67,9 +67,9 @@ struct Examination {
   std::optional<std::string> unfused_error;
   FloatCounts outputs;
   std::vector<PassReport> passes;
-  /// Absent if there are no subnormals, or they are flushed already.
+  /// Absent if there are no subnormals, they are flushed already, or a GPU runs the model.
   std::optional<FlushTrial> flush_trial;
-  /// Absent on one thread.
+  /// Absent on one thread, and on a GPU.
   std::optional<ThreadTrial> thread_trial;
 };
 

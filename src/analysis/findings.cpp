@@ -9,6 +9,7 @@
 #include "analysis/finding_text.h"
 #include "analysis/profile.h"
 #include "core/shape.h"
+#include "profile/step_kinds.h"
 
 namespace pellucid {
 namespace {
@@ -82,6 +83,31 @@ Finding layout_copies() {
               "out of the model. `pellucid show --plan` gives the layouts."};
 }
 
+/// Worth saying however little time it takes, since the user asked for a GPU.
+Finding left_to_cpu(Nodes nodes, const Nodes& transfers, double run) {
+  std::ranges::stable_sort(nodes, std::greater(), time_of);
+  Finding finding{
+      .kind = Finding::Kind::kLeftToCpu,
+      .title = nodes.size() == 1 ? "A node runs on the CPU, not on the GPU"
+                                 : fmt::format("{} nodes run on the CPU, not on the GPU", nodes.size()),
+      .remedy = "The GPU has no kernel for these operators with these types or attributes, and waits "
+                "for each. Export the model in float32, express the nodes by other operators, or move "
+                "them out of the model. `pellucid show --plan --device cuda` gives each step's place."};
+  double computing = 0;
+  for (const NodeProfile* node : nodes) {
+    computing += time_of(node);
+    finding.nodes.push_back(node->step.name);
+  }
+  double copying = 0;
+  for (const NodeProfile* transfer : transfers) copying += time_of(transfer);
+  finding.at_stake = static_cast<Tick>(computing + copying);
+  list_first(finding.evidence, nodes, [&](const NodeProfile* node) { return node_text(node, run) + '.'; });
+  finding.evidence.push_back(fmt::format(
+      "Copies between the two memories take {} of the run, in {} steps with those of the inputs and outputs.",
+      share_text(copying, run), transfers.size()));
+  return finding;
+}
+
 Finding below_roofline(const std::string& kernel) {
   return {.kind = Finding::Kind::kBelowRoofline,
           .title = fmt::format("Nodes on the {} kernel are far below their roofline", kernel),
@@ -100,9 +126,9 @@ bool is_far_below_roof(const NodeProfile& node) {
 }  // namespace
 
 std::string_view name_of(Finding::Kind kind) {
-  static constexpr std::array<std::string_view, 7> kNames = {
+  static constexpr std::array<std::string_view, 8> kNames = {
       "not_finite",    "subnormals",     "reference_kernel", "layout_copies",
-      "missed_fusion", "below_roofline", "threads"};
+      "missed_fusion", "below_roofline", "threads", "left_to_cpu"};
   return kNames.at(static_cast<size_t>(kind));
 }
 
@@ -120,9 +146,16 @@ std::vector<Finding> profile_findings(const Profile& profile) {
   std::map<std::string, Nodes> reference_by_operator;
   std::map<std::string, Nodes> slow_by_kernel;
   Nodes copies;
+  Nodes on_cpu;
+  Nodes transfers;
+  const bool uses_device = profile.uses_device() || (profile.setup && !profile.setup->device.empty());
   for (const NodeProfile& node : profile.nodes) {
-    if (node.step.op_type == "LayoutCopy" && node.step.domain == "pellucid") {
+    if (is_layout_copy(node.step)) {
       copies.push_back(&node);
+    } else if (is_transfer(node.step)) {
+      transfers.push_back(&node);
+    } else if (uses_device && computes_on_cpu(node.step)) {
+      on_cpu.push_back(&node);
     } else if (node.step.kernel == "reference") {
       reference_by_operator[node.step.op_type].push_back(&node);
     } else if (is_far_below_roof(node)) {
@@ -136,6 +169,7 @@ std::vector<Finding> profile_findings(const Profile& profile) {
     add(findings, reference_kernel(op_type, nodes), nodes, run);
   }
   add(findings, layout_copies(), copies, run);
+  if (!on_cpu.empty()) findings.push_back(left_to_cpu(on_cpu, transfers, run));
   for (const auto& [kernel, nodes] : slow_by_kernel) {
     add(findings, below_roofline(kernel), nodes, run);
   }

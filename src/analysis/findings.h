@@ -20,6 +20,7 @@ struct Finding {
     kMissedFusion,
     kBelowRoofline,
     kThreads,
+    kLeftToCpu,
   };
 
   Kind kind = Kind::kNotFinite;
@@ -43,8 +44,8 @@ bool is_worth_saving(double time, double run);
 /// Wrong results first, then by the time at stake.
 void rank_findings(std::vector<Finding>& findings);
 
-/// What a profile alone shows: reference kernels, layout copies, and nodes far below their
-/// roofline. The most time at stake comes first.
+/// What a profile alone shows: reference kernels, layout copies, nodes far below their
+/// roofline, and those that a GPU leaves to the CPU. The most time at stake comes first.
 std::vector<Finding> profile_findings(const Profile& profile);
 
 }  // namespace pellucid

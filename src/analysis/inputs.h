@@ -13,7 +13,7 @@ namespace pellucid {
 /// What the user says of a model's inputs, as typed. Since names may contain `=`, it takes the
 /// model to tell where each one ends.
 struct InputRequest {
-  /// Each "NAME=FILE.npy".
+  /// Each "NAME=FILE", or a FILE that names its arrays.
   std::vector<std::string> files;
   /// Each "NAME=1x3x224x224".
   std::vector<std::string> shapes;

@@ -6,6 +6,8 @@
 #include <tuple>
 #include <utility>
 
+#include "profile/step_kinds.h"
+
 namespace pellucid {
 namespace {
 
@@ -59,6 +61,10 @@ std::string scope_of(const std::string& name, int depth) {
 }
 
 }  // namespace
+
+bool Profile::uses_device() const {
+  return std::ranges::any_of(nodes, [](const NodeProfile& node) { return node.step.provider == kCudaProvider; });
+}
 
 std::vector<GroupProfile> Profile::operators() const {
   return grouped(*this, [](const StepInfo& step) { return GroupKey(step.op_type, step.domain); });

@@ -116,6 +116,8 @@ struct Profile {
   std::vector<std::string> warnings;
 
   bool has_later_runs() const { return runs.calls > first_runs; }
+  /// Whether any step ran on a GPU.
+  bool uses_device() const;
 
   /// Slowest first. Operators of one name in different domains stay apart.
   std::vector<GroupProfile> operators() const;

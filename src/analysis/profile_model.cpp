@@ -45,6 +45,8 @@ Profile profile_model(Engine& engine, const Setup& setup, const ProfileOptions& 
     profile.warnings.push_back(fmt::format(
         "the trace was full and lacks the last {} events; the figures here count them", dropped));
   }
+  // The limits that can be measured are the CPU's.
+  if (profile.uses_device()) return profile;
   judge_against(options.limits ? *options.limits : measure_machine_limits(setup.threads), profile);
   return profile;
 }

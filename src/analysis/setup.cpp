@@ -6,6 +6,7 @@
 #include "core/system.h"
 #include "core/thread_pool.h"
 #include "cpu/cpu_backend.h"
+#include "device/device.h"
 
 namespace pellucid {
 
@@ -31,6 +32,10 @@ LoadedModel load_model(const ModelRequest& request) {
     // The others are faults of the command line or of an input's own file.
     if (error.kind() != ErrorKind::kRuntime) throw;
     rethrow_in(request.path, error);
+  }
+  if (const gpu::Device* device = engine->device()) {
+    setup.device = device->name();
+    setup.uses_tf32 = request.options.use_tf32;
   }
   return {std::move(engine), std::move(setup)};
 }

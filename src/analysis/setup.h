@@ -37,6 +37,9 @@ struct Setup {
   /// Reading and optimizing the model.
   Tick load_time = 0;
   std::vector<PreparedInput> inputs;
+  /// The GPU's name; "" on the CPU.
+  std::string device;
+  bool uses_tf32 = false;
 };
 
 struct LoadedModel {

@@ -10,14 +10,14 @@ namespace {
 constexpr double kInputRounding = 1e-6;
 
 std::vector<Tensor> expected_outputs(const ObservedStep& step) {
-  if (step.is_layout_copy) return {step.inputs.front().tensor};
+  if (step.is_copy) return {step.inputs.front().tensor};
   Feeds inputs;
   for (const auto& [name, tensor] : step.inputs) inputs.emplace(name, tensor);
   return evaluate_alone(*step.node, inputs);
 }
 
 bool is_input_rounding(const ObservedStep& step, const Comparison& comparison) {
-  return !step.is_layout_copy && !step.inputs.empty() &&
+  return !step.is_copy && !step.inputs.empty() &&
          comparison.largest_distance <=
              kInputRounding * typical_magnitude(step.inputs.front().tensor);
 }
@@ -27,8 +27,7 @@ bool is_input_rounding(const ObservedStep& step, const Comparison& comparison) {
 void StepCheck::check(const ObservedStep& step) {
   if (fault_) return;
   // The steps of a subgraph come one by one, and random numbers cannot be drawn again.
-  if (!step.is_layout_copy && (runs_subgraphs(*step.node) || find_random(*step.node) != nullptr))
-    return;
+  if (!step.is_copy && (runs_subgraphs(*step.node) || find_random(*step.node) != nullptr)) return;
   ++totals_.count;
   const std::vector<Tensor> expected = expected_outputs(step);
   for (size_t i = 0; i < expected.size(); ++i) {
@@ -47,8 +46,8 @@ void StepCheck::check(const ObservedStep& step) {
                   .culprit = std::string(step.kernel),
                   .value = std::string(name),
                   .comparison = comparison};
-    first->locate_at(*step.node);
-    if (step.is_layout_copy) first->op_type = "LayoutCopy";
+    if (step.node != nullptr) first->locate_at(*step.node);
+    if (step.is_copy) first->op_type = step.kernel == "transfer" ? "Memcpy" : "LayoutCopy";
   }
 }
 

@@ -16,6 +16,7 @@
 #include "cpu/standardization.h"
 #include "ops/fused.h"
 #include "ops/recurrent.h"
+#include "profile/step_kinds.h"
 
 namespace pellucid {
 namespace {
@@ -73,7 +74,7 @@ class CpuBackend final : public Backend {
  public:
   explicit CpuBackend(const kernels::Kernels& kernels) : kernels_(kernels) {}
 
-  std::string_view provider() const override { return "CPUExecutionProvider"; }
+  std::string_view provider() const override { return kCpuProvider; }
 
   bool lower(const Node& node, PlanBuilder& builder) const override {
     const Target target{builder, kernels_, memory_};

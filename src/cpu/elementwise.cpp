@@ -1,38 +1,21 @@
 // Operators that compute each element from those at the same place in their inputs.
 
 #include <algorithm>
-#include <cmath>
 
-#include "core/convert.h"
 #include "cpu/formula.h"
 #include "cpu/functions.h"
-#include "ops/arguments.h"
 #include "ops/fused.h"
 
 namespace pellucid::cpu {
 namespace {
 
-bool broadcasts_as_numpy(const Node& node, const Target& target) {
-  if (node.inputs.size() != 2) return true;
-  const Shape second = target.shape(node.inputs[1]);
-  return aligned_second_shape(node, target.shape(node.inputs[0]), second) == second;
-}
-
-bool has_known_statistics(const Node& node, const Target& target) {
-  return node.is("BatchNormalization") && is_plain_batch_norm(node) &&
-         target.builder.fact(node.inputs[0]).rank() >= 2 &&
-         std::ranges::all_of(std::span(node.inputs).subspan(1), [&](const std::string& name) {
-           return target.builder.constant(name) != nullptr;
-         });
-}
-
 /// The inputs whose elements a Formula reads for `node`. None when it cannot compute the node.
 std::span<const std::string> streamed_inputs(const Node& node, const Target& target) {
   const std::span<const std::string> inputs(node.inputs);
-  if (function_of(node, target.builder) || has_known_statistics(node, target))
+  if (function_of(node, target.builder) || has_known_statistics(node, target.builder))
     return inputs.first(1);
   const bool combines =
-      operation_of(node) && inputs.size() > 1 && broadcasts_as_numpy(node, target);
+      operation_of(node) && inputs.size() > 1 && broadcasts_as_numpy(node, target.builder);
   return inputs.first(combines ? inputs.size() : 0);
 }
 
@@ -65,26 +48,12 @@ class Translation {
   }
 
   Formula::Term batch_norm(const Node& node, Formula::Term x) {
-    const auto parameter = [&](size_t i) {
-      return to_doubles(*target_.builder.constant(node.inputs[i]));
+    const auto [scale, shift] = batch_norm_map(node, target_.builder);
+    const auto input = [&](const Tensor& column) {
+      return formula_.input(embedded(column, target_.builder));
     };
-    std::vector<double> scale = parameter(1);
-    std::vector<double> shift = parameter(2);
-    const std::vector<double> mean = parameter(3);
-    const std::vector<double> variance = parameter(4);
-    for (size_t c = 0; c < scale.size(); ++c) {
-      scale[c] /= std::sqrt(variance[c] + node.attributes.real("epsilon", 1e-5F));
-      shift[c] -= mean[c] * scale[c];
-    }
-    return formula_.affine(x, per_channel(scale), per_channel(shift));
-  }
-
-  Formula::Term per_channel(const std::vector<double>& values) {
-    Shape column(output_.rank() - 1, 1);
-    column[0] = std::ssize(values);
-    const Tensor tensor = Tensor::of(column, std::vector<float>(values.begin(), values.end()));
-    return formula_.input({Layout::dense(column, row_major(tensor.rank())), tensor.type(),
-                           target_.builder.embed(tensor)});
+    const Formula::Term factor = input(scale);
+    return formula_.affine(x, factor, input(shift));
   }
 
   const Operand& output_;

@@ -22,12 +22,6 @@ std::optional<kernels::Function> rounding_after(const kernels::Function& functio
 
 }  // namespace
 
-bool is_per_channel(const Shape& shape, const Shape& output, int channel_axis) {
-  const int64_t axis = channel_axis - (std::ssize(output) - std::ssize(shape));
-  return channel_axis >= 0 && axis >= 0 && shape[axis] == output[channel_axis] &&
-         element_count(shape) == shape[axis];
-}
-
 bool EpilogueTerms::add(std::string_view name, const Shape& output, int channel_axis,
                         const Target& target) {
   const bool as_bias = bias.empty() && is_per_channel(target.shape(name), output, channel_axis);

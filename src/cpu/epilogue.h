@@ -8,14 +8,6 @@
 
 namespace pellucid::cpu {
 
-/// The Conv, MatMul or Gemm of a node that may be fused.
-inline const Node& product_node(const Node& node) {
-  return node.is_fused() ? node.body.front() : node;
-}
-
-/// Whether `shape` has one value for each channel of `output`, and broadcasts so.
-bool is_per_channel(const Shape& shape, const Shape& output, int channel_axis);
-
 /// The values and the function that follow a product. A name is empty where there is none.
 struct EpilogueTerms {
   std::string_view bias;

@@ -8,7 +8,7 @@
 #include "core/system.h"
 #include "cpu/kernels/kernels.h"
 #include "cpu/weight_memory.h"
-#include "runtime/plan_builder.h"
+#include "runtime/lowering.h"
 
 namespace pellucid::cpu {
 
@@ -41,19 +41,6 @@ inline int64_t l2_cache_floats() {
 inline float* floats_at(const Frame& frame, Address address, int64_t skipped) {
   float* data = frame.at(address);
   return data == nullptr ? nullptr : data + skipped;
-}
-
-inline bool has_only_first_output(const Node& node) {
-  for (size_t i = 1; i < node.outputs.size(); ++i) {
-    if (node.has_output(i)) return false;
-  }
-  return true;
-}
-
-/// The input of a fused node whose position the attribute `role` holds; "" when there is none.
-inline std::string_view input_in_role(const Node& node, std::string_view role) {
-  const int64_t position = node.attributes.integer(role, -1);
-  return position < 0 ? std::string_view() : node.inputs.at(position);
 }
 
 bool lower_concat(const Node& node, const Target& target);

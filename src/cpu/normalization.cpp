@@ -1,11 +1,9 @@
 // Operators that rescale each row by its own statistics.
 
 #include <algorithm>
-#include <array>
 
 #include "cpu/standardization.h"
 #include "ops/arguments.h"
-#include "ops/fused.h"
 
 namespace pellucid::cpu {
 namespace {
@@ -58,45 +56,26 @@ bool lower_softmax(const Node& node, const Target& target) {
 
 bool lower_layer_norm(const Node& node, const Target& target) {
   PlanBuilder& builder = target.builder;
-  const Shape shape = target.shape(node.inputs[0]);
-  const int rank = static_cast<int>(shape.size());
-  const int axis = normalize_axis(node.attributes.integer("axis", -1), rank);
-  const Shape row(shape.begin() + axis, shape.end());
-  const auto name_of = [&](std::string_view role, size_t position) -> std::string_view {
-    if (node.is_fused()) return input_in_role(node, role);
-    return node.has_input(position) ? node.inputs[position] : std::string_view();
-  };
-  const std::array names{name_of("scale", 1), name_of("bias", 2)};
-  const auto is_one_row = [&](std::string_view name) {
-    if (name.empty()) return true;
-    const Shape own = target.shape(name);
-    return target.holds_floats(name) && element_count(own) == element_count(row) &&
-           std::equal(own.rbegin(), own.rbegin() + std::min(std::ssize(own), std::ssize(row)),
-                      row.rbegin());
-  };
-  if (!has_only_first_output(node) || target.shape(node.outputs[0]) != shape) return false;
-  const bool centers = node.is("LayerNormalization") || node.is_fused(fused::kLayerNorm);
-  const bool by_rows = std::ranges::all_of(names, is_one_row);
-  const auto is_float = [&](std::string_view name) {
-    return name.empty() || target.holds_floats(name);
-  };
-  if (centers && std::ranges::all_of(names, is_float) &&
-      (!by_rows || has_long_strided_rows(builder.input(node.inputs[0]), axis))) {
-    plan_strided_layer_norm(node, axis, names[0], names[1], target);
+  const std::optional<RowNorm> norm = row_norm_of(node, builder);
+  if (!norm) return false;
+  if (norm->centers && (!norm->has_terms_by_row ||
+                        has_long_strided_rows(builder.input(node.inputs[0]), norm->axis))) {
+    plan_strided_layer_norm(node, norm->axis, norm->scale, norm->bias, target);
     return true;
   }
-  if (!by_rows) return false;
+  if (!norm->has_terms_by_row) return false;
 
-  const Address scale =
-      names[0].empty() ? builder.embed(Tensor::of(row, std::vector<float>(element_count(row), 1)))
-                       : target.row_major_input(names[0]).address;
-  const Address shift = names[1].empty() ? Address{} : target.row_major_input(names[1]).address;
-  plan_rows(
-      node, {axis, rank}, builder,
-      [=, normalize = target.kernels.normalize, epsilon = node.attributes.real("epsilon", 1e-5F)](
-          const Frame& frame, kernels::Source x, kernels::Block y) {
-        normalize({centers, epsilon, frame.at(scale), frame.at(shift)}, x, y);
-      });
+  const Shape shape = target.shape(node.inputs[0]);
+  const int64_t length = element_count(std::span(shape).subspan(norm->axis));
+  const Address scale = norm->scale.empty()
+                            ? builder.embed(Tensor::of({length}, std::vector<float>(length, 1)))
+                            : target.row_major_input(norm->scale).address;
+  const Address shift = norm->bias.empty() ? Address{} : target.row_major_input(norm->bias).address;
+  plan_rows(node, {norm->axis, static_cast<int>(shape.size())}, builder,
+            [=, normalize = target.kernels.normalize, centers = norm->centers,
+             epsilon = norm->epsilon](const Frame& frame, kernels::Source x, kernels::Block y) {
+              normalize({centers, epsilon, frame.at(scale), frame.at(shift)}, x, y);
+            });
   builder.name_kernel("normalize");
   return true;
 }

@@ -20,6 +20,7 @@
 #include "assets/profile_widgets.js.h"
 #include "core/json_writer.h"
 #include "report/html.h"
+#include "report/setup_report.h"
 #include "report/terminal.h"
 
 namespace pellucid {
@@ -105,8 +106,7 @@ class PageData {
   }
 
   void write_setup(const Setup& setup) {
-    text("engine", fmt::format("{}, {}, optimization level {}", setup.instruction_set,
-                               counted(setup.threads, "thread"), setup.level));
+    text("engine", engine_text(setup));
     objects("inputs", setup.inputs, [&](const PreparedInput& input) {
       text("name", input.name);
       text("type", name_of(input.tensor.type()));

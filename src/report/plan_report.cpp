@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 
 #include "core/shape.h"
+#include "profile/step_kinds.h"
 #include "report/quantities.h"
 #include "report/setup_report.h"
 #include "report/value_text.h"
@@ -26,7 +27,7 @@ std::string type_text(const DescribedValue& value) {
 }
 
 std::string operators_text(const DescribedStep& step) {
-  if (step.is_layout_copy) return step.info.op_type;
+  if (step.is_copy) return step.info.op_type;
   const Node& node = *step.node;
   constexpr size_t kMostListed = 4;
   if (!node.is_fused() || node.body.size() > kMostListed) return node.op_type;
@@ -34,7 +35,8 @@ std::string operators_text(const DescribedStep& step) {
 }
 
 std::string sources_text(const DescribedStep& step) {
-  if (step.is_layout_copy) return "for " + step.node->origin.name;
+  if (is_transfer(step.info)) return "of " + step.inputs.front();
+  if (step.is_copy) return step.node == nullptr ? "" : "for " + step.node->origin.name;
   return joined(step.info.source_nodes, ", ", [](const std::string& name) { return name; });
 }
 
@@ -42,7 +44,9 @@ std::string sources_text(const DescribedStep& step) {
 
 std::string plan_text(const PlanResult& result, Palette palette) {
   const PlanDescription& plan = result.plan;
+  const bool has_device = !result.model.setup.device.empty();
   Table steps({{"step", Align::kRight, Emphasis::kFaint},
+               {has_device ? "on" : ""},
                {"operator"},
                {"kernel", Align::kLeft, Emphasis::kAccent},
                {"output"},
@@ -51,22 +55,27 @@ std::string plan_text(const PlanResult& result, Palette palette) {
   int64_t count = 0;
   int64_t planned = 0;
   int64_t copies = 0;
+  int64_t transfers = 0;
+  int64_t left_to_cpu = 0;
   double flops = 0;
   for (const DescribedStep& step : plan.steps) {
     if (step.info.kernel == "planned") {
       ++planned;
       continue;
     }
-    copies += step.is_layout_copy ? 1 : 0;
+    copies += is_layout_copy(step.info) ? 1 : 0;
+    transfers += is_transfer(step.info) ? 1 : 0;
+    left_to_cpu += computes_on_cpu(step.info) ? 1 : 0;
+    const char* place = step.info.provider == kCpuProvider ? "cpu" : "cuda";
     flops += static_cast<double>(step.info.flops);
     std::vector<std::string> cells = {
-        std::to_string(++count), operators_text(step), step.info.kernel, "", "",
+        std::to_string(++count), has_device ? place : "", operators_text(step), step.info.kernel, "", "",
         sources_text(step)};
     // Further outputs get rows of their own.
     for (const DescribedValue& output : step.outputs) {
-      cells.resize(std::max<size_t>(cells.size(), 5));
-      cells[3] = type_text(output);
-      cells[4] = layout_text(output);
+      cells.resize(std::max<size_t>(cells.size(), 6));
+      cells[4] = type_text(output);
+      cells[5] = layout_text(output);
       steps.add_row(std::exchange(cells, {}));
     }
     if (!cells.empty()) steps.add_row(std::move(cells));
@@ -78,6 +87,11 @@ std::string plan_text(const PlanResult& result, Palette palette) {
   if (planned > 0) totals.add_row({"planned", counted(planned, "node") + " done while planning"});
   totals.add_row({"arithmetic", scaled_text(flops, "FLOP")});
   totals.add_row({"arena", scaled_text(static_cast<double>(plan.arena_bytes), "B")});
+  if (has_device) {
+    totals.add_row({"device arena", scaled_text(static_cast<double>(plan.device_arena_bytes), "B")});
+    totals.add_row({"transfers", grouped_text(transfers)});
+    totals.add_row({"left to the CPU", counted(left_to_cpu, "step")});
+  }
   if (plan.paused_at != nullptr) {
     totals.add_row({"paused", "at " + plan.paused_at->label() +
                                   ": what follows is planned once its results are known"});

@@ -64,6 +64,7 @@ void write_node(JsonWriter& json, const NodeProfile& node, const Profile& profil
   write_quartiles(json, node.times);
   json.key("node_index").value(step.node_index);
   json.key("kernel").value(step.kernel);
+  json.key("provider").value(step.provider);
   json.key("source_nodes").array(step.source_nodes);
   write_tensors(json.key("inputs"), step.inputs);
   write_tensors(json.key("outputs"), step.outputs);

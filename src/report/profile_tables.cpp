@@ -8,6 +8,7 @@
 
 #include <fmt/core.h>
 
+#include "profile/step_kinds.h"
 #include "report/quantities.h"
 
 namespace pellucid {
@@ -92,10 +93,11 @@ std::string shapes_text(const std::vector<TensorInfo>& tensors) {
   return text;
 }
 
-void add_node_notes(Table& table, const NodeProfile& node, int64_t runs) {
+void add_node_notes(Table& table, const NodeProfile& node, int64_t runs, bool uses_device) {
   const StepInfo& step = node.step;
   std::string note = operator_text(step.op_type, step.domain);
   if (!step.kernel.empty()) note += fmt::format(" ({})", step.kernel);
+  if (uses_device && step.provider == kCpuProvider) note += " on the CPU";
   if (step.source_nodes.size() > 1) note += fmt::format(", {} nodes", step.source_nodes.size());
   if (!step.outputs.empty()) {
     note += fmt::format("  {} → {}", shapes_text(step.inputs), shapes_text(step.outputs));
@@ -181,6 +183,7 @@ Table node_table(const Profile& profile, size_t most_rows) {
   means.push_back(profile.outside_steps.mean);
   const auto shares = summed_cells(means, profile.runs.mean / 100, 1);
 
+  const bool uses_device = profile.uses_device();
   const bool varies = profile.runs.calls > profile.first_runs + 1;
   const bool judged = profile.limits.has_value();
   Table table({{.title = "node", .most_width = judged ? kWidestNode : 2 * kWidestNode},
@@ -210,7 +213,7 @@ Table node_table(const Profile& profile, size_t most_rows) {
                    roofline->bound == Bound::kCompute ? "compute" : roofline->level});
     }
     table.add_row(std::move(line));
-    add_node_notes(table, nodes[row], profile.runs.calls);
+    add_node_notes(table, nodes[row], profile.runs.calls, uses_device);
   }
   if (shown < nodes.size()) {
     table.add_row({rest_text(nodes.size() - shown, "node"), "", "", shares[shown] + '%'},

@@ -76,12 +76,18 @@ std::string version_text(const Installation& installation) {
                      counted(installation.threads, "thread"));
 }
 
+std::string engine_text(const Setup& setup) {
+  const std::string processor = fmt::format("{}, {}", setup.instruction_set, counted(setup.threads, "thread"));
+  if (setup.device.empty()) return fmt::format("{}, optimization level {}", processor, setup.level);
+  return fmt::format("{} in {}, optimization level {}; on the CPU: {}", setup.device,
+                     setup.uses_tf32 ? "TF32" : "float32", setup.level, processor);
+}
+
 Table setup_table(const Setup& setup) {
   Table table({{.emphasis = Emphasis::kFaint}, {}});
   table.add_row(
       {"model", fmt::format("{}, loaded in {}", setup.model, duration_text(setup.load_time))});
-  table.add_row({"engine", fmt::format("{}, {}, optimization level {}", setup.instruction_set,
-                                       counted(setup.threads, "thread"), setup.level)});
+  table.add_row({"engine", engine_text(setup)});
   for (const PreparedInput& input : setup.inputs) {
     const ElementType type = input.tensor.type();
     const std::string shape =
@@ -99,6 +105,10 @@ Table setup_table(const Setup& setup) {
 void write_setup(JsonWriter& json, const Setup& setup) {
   json.key("model").value(setup.model);
   json.key("instruction_set").value(setup.instruction_set);
+  if (!setup.device.empty()) {
+ json.key("device").value(setup.device);
+ json.key("tf32").value(setup.uses_tf32);
+}
   json.key("threads").value(setup.threads);
   json.key("level").value(setup.level);
   json.key("load_us").thousandths(setup.load_time);

@@ -11,6 +11,9 @@ namespace pellucid {
 /// "pellucid 0.1.0 (avx2, 2 threads)" and a line end.
 std::string version_text(const Installation& installation);
 
+/// "avx2, 2 threads, optimization level all".
+std::string engine_text(const Setup& setup);
+
 /// The rows with which every report starts: a label and its text. A report may add more.
 Table setup_table(const Setup& setup);
 

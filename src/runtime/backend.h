@@ -8,6 +8,9 @@
 namespace pellucid {
 
 class PlanBuilder;
+namespace gpu {
+class Device;
+}
 
 /// Turns nodes into actions for one kind of device.
 class Backend {
@@ -23,6 +26,15 @@ class Backend {
 
   /// Copies between two operands of one type and shape, whatever their strides.
   virtual Action copy(const Operand& from, const Operand& to) const = 0;
+};
+
+/// A back end for a device with memory of its own. It is offered each node first, and the host's
+/// back end gets those that it turns down. Its actions only queue work on Frame::stream.
+class Accelerator : public Backend {
+ public:
+  virtual gpu::Device& device() const = 0;
+  /// Whether plans may be recorded and replayed.
+  virtual bool records() const = 0;
 };
 
 }  // namespace pellucid

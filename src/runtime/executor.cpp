@@ -28,6 +28,14 @@ void append_to_key(const Tensor* tensor, PlanCache::Key& key) {
   key.insert(key.end(), tensor->shape().begin(), tensor->shape().end());
 }
 
+/// Adds nothing when all is on the host.
+void append_to_key(const Placement& placement, PlanCache::Key& key) {
+  for (size_t i = 0; i < std::max(placement.inputs.size(), placement.outputs.size()); ++i) {
+    if (placement.has_input(i)) key.push_back(2 * static_cast<int64_t>(i));
+    if (placement.has_output(i)) key.push_back(2 * static_cast<int64_t>(i) + 1);
+  }
+}
+
 }  // namespace
 
 /// Runs the subgraphs of the node after a plan.
@@ -108,9 +116,10 @@ Executor::Executor(const Graph& graph, const Backend& backend, const ProgramOpti
 }
 
 std::vector<Tensor> Executor::run(std::span<const Tensor* const> arguments,
-                                  std::span<const int> outputs, Watch watch) {
+                                  std::span<const int> outputs, Watch watch,
+                                  const Placement& placement) {
   const WorkspacePool::Loan loan(workspaces_);
-  return run_plans(arguments, outputs, {}, *loan, watch);
+  return run_plans(arguments, outputs, {.placement = &placement}, *loan, watch);
 }
 
 std::vector<Tensor> Executor::run_plans(std::span<const Tensor* const> arguments,
@@ -123,7 +132,7 @@ std::vector<Tensor> Executor::run_plans(std::span<const Tensor* const> arguments
   for (;;) {
     cached = plan_for(cached.get(), entry, arguments, outputs, workspace.key, watch.record);
     const Plan& plan = cached->plan();
-    run_steps(*cached, {workspace.bind(plan, arguments), options_.threads}, watch);
+    run_steps(cached, arguments, workspace, watch);
     results = workspace.take_results(plan, arguments);
     if (!plan.resume) break;
 
@@ -145,7 +154,7 @@ PlanDescription Executor::describe(std::span<const Tensor* const> arguments,
   const std::shared_ptr<const CachedPlan> cached =
       plan_for(nullptr, {}, arguments, outputs, key, nullptr);
   const Plan& plan = cached->plan();
-  return {describe_placed_steps(plan, backend_.provider()), plan.arena_bytes,
+  return {describe_placed_steps(plan), plan.arena_bytes, plan.device_arena_bytes,
           plan.resume ? &graph_.nodes[plan.resume->node - 1] : nullptr};
 }
 
@@ -161,6 +170,7 @@ std::shared_ptr<const CachedPlan> Executor::plan_for(const CachedPlan* previous,
               std::ssize(outputs)});
   key.insert(key.end(), outputs.begin(), outputs.end());
   for (const Tensor* argument : arguments) append_to_key(argument, key);
+  if (entry.placement != nullptr) append_to_key(*entry.placement, key);
   if (auto cached = plans_.find(key)) return cached;
 
   // Runs whose plans exist go on meanwhile.
@@ -183,6 +193,7 @@ PlanStart Executor::first_start(Entry entry, std::span<const Tensor* const> argu
                                 std::span<const int> outputs) const {
   PlanStart start = planner_.start(outputs);
   if (entry.entrance != nullptr) start.known = entry.entrance->known;
+  if (entry.placement != nullptr) start.placement = *entry.placement;
   start.arguments.assign(argument_names_.begin(), argument_names_.end());
   for (size_t i = 0; i < arguments.size(); ++i) {
     if (arguments[i] != nullptr) continue;
@@ -224,20 +235,31 @@ Pause::Source Executor::source_of(std::string_view name, const Plan& plan) const
                                                 : constants_.at(name)};
 }
 
-void Executor::run_steps(const CachedPlan& cached, const Frame& frame, Watch watch) const {
-  const Plan& plan = cached.plan();
-  if (watch.observer != nullptr) return run_observed(plan, frame, *watch.observer);
+void Executor::run_steps(const std::shared_ptr<const CachedPlan>& cached,
+                         std::span<const Tensor* const> arguments, Workspace& workspace,
+                         Watch watch) const {
+  const Plan& plan = cached->plan();
+  DeviceWorkspace* device = plan.uses_device ? &workspace.on(*options_.accelerator) : nullptr;
+  const Frame frame{workspace.bind(plan, arguments), options_.threads};
+  if (watch.observer != nullptr) return run_observed(plan, frame, device, *watch.observer);
   const Checkpoint checkpoint;
   const auto perform = [&](const Action& action) {
     checkpoint.pass();
     action(frame);
   };
   if (watch.record == nullptr) {
+    if (device != nullptr) return device->run(cached, frame);
     for (const Action& action : plan.actions) perform(action);
     return;
   }
-  const StepTable& table =
-      *watch.record->tables.emplace_back(cached.step_table(backend_.provider(), watch.depth > 0));
+  const StepTable& table = *watch.record->tables.emplace_back(cached->step_table(watch.depth > 0));
+  if (device != nullptr) {
+    const std::vector<Tick> moments = device->run_timed(plan, frame);
+    for (size_t i = 0; i < plan.steps.size(); ++i) {
+      watch.record->spans.push_back({&table[i], moments[i], moments[i + 1], watch.depth});
+    }
+    return;
+  }
   // One clock reading a step: each starts where the one before ends.
   const size_t first = watch.record->spans.size();
   watch.record->spans.resize(first + plan.steps.size() + 1);

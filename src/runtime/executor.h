@@ -35,18 +35,21 @@ class Executor {
 
   /// See Program::run().
   std::vector<Tensor> run(std::span<const Tensor* const> arguments, std::span<const int> outputs,
-                          Watch watch);
+                          Watch watch, const Placement& placement);
   /// See Program::describe().
   PlanDescription describe(std::span<const Tensor* const> arguments, std::span<const int> outputs);
 
  private:
   class Subgraphs;
 
-  /// How a subgraph is entered.
+  /// How a graph is entered.
   struct Entry {
+    /// For a subgraph.
     const Pause::Entrance* entrance = nullptr;
     /// Of the plan around it.
     int64_t plan_id = 0;
+    /// For the main graph.
+    const Placement* placement = nullptr;
   };
 
   /// Without an entrance, the results share memory with nothing.
@@ -62,7 +65,8 @@ class Executor {
                         std::span<const int> outputs) const;
   Pause pause_of(const Plan& plan) const;
   Pause::Source source_of(std::string_view name, const Plan& plan) const;
-  void run_steps(const CachedPlan& cached, const Frame& frame, Watch watch) const;
+  void run_steps(const std::shared_ptr<const CachedPlan>& cached,
+                 std::span<const Tensor* const> arguments, Workspace& workspace, Watch watch) const;
   /// Runs the node after the plan, and adds its outputs to the plan's `results`.
   void run_awaited(const CachedPlan& cached, std::vector<Tensor>& results, Workspace& workspace,
                    Watch watch);

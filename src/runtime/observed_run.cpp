@@ -2,7 +2,10 @@
 
 #include <cstring>
 #include <numeric>
+#include <utility>
 
+#include "device/device.h"
+#include "runtime/device_workspace.h"
 #include "runtime/step_descriptions.h"
 
 namespace pellucid {
@@ -34,7 +37,17 @@ Tensor gather(const Operand& operand, const Frame& frame) {
 
 }  // namespace
 
-void run_observed(const Plan& plan, const Frame& frame, const StepObserver& observer) {
+void run_observed(const Plan& plan, const Frame& frame, DeviceWorkspace* device,
+                  const StepObserver& observer) {
+  const auto read = [&](Operand operand) {
+    const Buffer& buffer = plan.buffers[operand.address.buffer];
+    if (!buffer.on_device) return gather(operand, frame);
+    Tensor whole(ElementType::kUint8, {static_cast<int64_t>(buffer.bytes)});
+    std::byte* const copy = whole.data();
+    device->device().copy(copy, frame.buffers[std::exchange(operand.address.buffer, 0)],
+                          buffer.bytes);
+    return gather(operand, {&copy});
+  };
   const std::vector<StepValues> values = values_by_step(plan);
   std::unordered_map<std::string_view, size_t> last_use;
   for (size_t i = 0; i < values.size(); ++i) {
@@ -47,7 +60,7 @@ void run_observed(const Plan& plan, const Frame& frame, const StepObserver& obse
   const auto value_of = [&](std::string_view name) {
     if (const auto found = computed.find(name); found != computed.end()) return found->second;
     const PlannedValue& given = plan.values.at(name);
-    return given.fact.value ? *given.fact.value : gather(given.forms.front(), frame);
+    return given.fact.value ? *given.fact.value : read(given.forms.front());
   };
 
   std::unordered_map<int, std::vector<Tensor>> weights_by_moment;
@@ -59,17 +72,23 @@ void run_observed(const Plan& plan, const Frame& frame, const StepObserver& obse
   size_t action = 0;
   for (size_t i = 0; i < plan.steps.size(); ++i) {
     const Step& step = plan.steps[i];
-    while (action < step.actions_end) plan.actions[action++](frame);
+    for (; action < step.actions_end; ++action) {
+      if (device != nullptr) {
+        device->perform(plan.actions[action], frame);
+      } else {
+        plan.actions[action](frame);
+      }
+    }
 
     ObservedStep observed{step.node, step.kernel, !step.copied.empty()};
     for (const std::string_view name : values[i].inputs) {
       observed.inputs.push_back({name, value_of(name)});
     }
     for (const auto& [name, form] : values[i].outputs) {
-      observed.outputs.push_back({name, form != nullptr ? gather(*form, frame) : value_of(name)});
+      observed.outputs.push_back({name, form != nullptr ? read(*form) : value_of(name)});
       if (last_use[name] > i) computed.try_emplace(name, observed.outputs.back().tensor);
     }
-    if (!observed.is_layout_copy) observed.packed_weights = weights_by_moment[step.moment];
+    if (!observed.is_copy) observed.packed_weights = weights_by_moment[step.moment];
     observer(observed);
     for (const std::string_view name : values[i].inputs) {
       if (last_use[name] == i) computed.erase(name);

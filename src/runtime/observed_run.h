@@ -7,8 +7,12 @@
 
 namespace pellucid {
 
-/// Runs the plan's actions, and shows `observer` each step when it has ended.
-void run_observed(const Plan& plan, const Frame& frame, const StepObserver& observer);
+class DeviceWorkspace;
+
+/// Runs the plan's actions, and shows `observer` each step when it has ended. `device` is null
+/// unless the plan uses one.
+void run_observed(const Plan& plan, const Frame& frame, DeviceWorkspace* device,
+                  const StepObserver& observer);
 
 /// What an observer sees of a node that ran between two plans.
 ObservedStep observe_awaited(const Node& node, std::span<const Tensor* const> inputs,

@@ -17,11 +17,11 @@ struct ObservedValue {
 
 /// A step that has just run. Optional inputs and outputs that the node leaves out are not listed.
 struct ObservedStep {
-  /// The node that it ran or, for a layout copy, serves.
+  /// The node that it ran or, for a copy, serves, if any.
   const Node* node = nullptr;
   std::string_view kernel;
-  /// A layout copy has one input and one output, under the same name.
-  bool is_layout_copy = false;
+  /// A copy into another layout or memory has one input and one output, under the same name.
+  bool is_copy = false;
   /// Each as it was when it was computed.
   std::vector<ObservedValue> inputs;
   std::vector<ObservedValue> outputs;

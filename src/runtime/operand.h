@@ -9,6 +9,10 @@
 
 namespace pellucid {
 
+namespace gpu {
+class Stream;
+}
+
 /// A place in one of a plan's buffers. It becomes a pointer only during a run.
 struct Address {
   static constexpr int kNowhere = -1;
@@ -37,6 +41,8 @@ struct Operand : Layout {
 struct Frame {
   std::byte* const* buffers = nullptr;
   Threads threads{};
+  /// Where actions queue their work for a device.
+  gpu::Stream* stream = nullptr;
 
   /// Null for an address that is nowhere.
   template <typename T = float>

@@ -11,6 +11,7 @@
 #include "graph/node.h"
 #include "ops/fact.h"
 #include "runtime/operand.h"
+#include "runtime/placement.h"
 
 namespace pellucid {
 
@@ -31,28 +32,48 @@ struct Buffer {
   int last = 0;
   /// Whether it is written over a buffer whose last moment is its first.
   bool in_place = false;
+  /// Whether its home is in the accelerator's memory. Kernels there use only the arena and the
+  /// constants, so that their addresses are the same in every run.
+  bool on_device = false;
+  /// For a constant on the device, its copy there.
+  std::shared_ptr<const Tensor> uploaded;
+};
+
+/// Where an action works.
+enum class Side { kHost, kDevice, kBetween };
+
+/// Actions of one side. They begin where the previous stretch ends.
+struct Stretch {
+  Side side = Side::kHost;
+  size_t actions_end = 0;
 };
 
 struct PlannedValue {
   Fact fact;
-  /// Where it lies, then the copies made of it in other layouts. Empty for a known value that no
-  /// action reads.
+  /// Where it lies, then the copies made of it in other layouts or memories. Empty for a known
+  /// value that no action reads.
   std::vector<Operand> forms;
 };
 
 /// What a profile shows as one event.
 struct Step {
-  /// The node that it runs or, for a layout copy, serves.
+  /// The node that it runs or, for a copy, serves. Null for the copy of an output that no node
+  /// makes.
   const Node* node = nullptr;
   std::string kernel;
   /// Its actions end here, and begin where the previous step's end. A view has none.
   size_t actions_end = 0;
-  /// For a layout copy, the value copied.
+  /// For a layout copy or a transfer between memories, the value copied.
   std::string_view copied;
-  /// Counts the nodes planned. A layout copy has the moment of the node that it serves.
+  /// Counts the nodes planned. A copy has the moment of the node that it serves.
   int moment = 0;
   /// 0 unless its algorithm does other arithmetic than the direct method.
   int64_t executed_flops = 0;
+  /// See Backend::provider().
+  std::string_view provider;
+  /// For a copy: its operator in a profile, and which of the value's forms it makes.
+  std::string_view copy_type;
+  size_t form = 0;
 };
 
 /// A row-major value that the plan hands on.
@@ -73,6 +94,8 @@ struct PlanStart {
   /// The outputs asked for, and by node whether they need it.
   std::vector<std::string_view> requested;
   std::shared_ptr<const std::vector<bool>> needed;
+  /// Of `arguments` and `requested`.
+  Placement placement;
 };
 
 /// A stretch of the graph with every shape, kernel and address fixed. Names point into the graph.
@@ -80,7 +103,10 @@ struct Plan {
   std::vector<Action> actions;
   std::vector<Step> steps;
   std::vector<Buffer> buffers;
+  std::vector<Stretch> stretches;
   size_t arena_bytes = 0;
+  size_t device_arena_bytes = 0;
+  bool uses_device = false;
   /// The nanoseconds of its making that went into packing weights.
   int64_t packing_time = 0;
   std::unordered_map<std::string_view, PlannedValue> values;

@@ -6,7 +6,11 @@
 
 #include "core/fail.h"
 #include "core/memory_budget.h"
+#include "device/device.h"
+#include "device/tensors.h"
+#include "profile/step_kinds.h"
 #include "runtime/arena.h"
+#include "runtime/lowering.h"
 
 namespace pellucid {
 
@@ -33,31 +37,111 @@ const Tensor* PlanBuilder::constant(std::string_view name) {
 }
 
 Operand PlanBuilder::input(std::string_view name) {
-  PlannedValue& planned = value(name);
-  if (planned.forms.empty()) {
-    const Tensor& known = planned.fact.value.value();
-    planned.forms.push_back(
-        {Layout::dense(known.shape(), row_major(known.rank())), known.type(), embed(known)});
+  const std::vector<Operand>& forms = value(name).forms;
+  for (const Operand& form : forms) {
+    if (is_at_hand(form)) return touched(form);
   }
-  return touched(planned.forms.front());
+  return fetch(name, forms.empty() ? AxisOrder() : forms.front().order());
 }
 
 Operand PlanBuilder::input(std::string_view name, const AxisOrder& order) {
-  PlannedValue& planned = value(name);
-  if (planned.forms.empty()) input(name);
-  for (const Operand& form : planned.forms) {
-    if (form.is_dense(order)) return touched(form.viewed(Layout::dense(form.shape, order)));
+  const std::vector<Operand>& forms = value(name).forms;
+  if (std::ranges::none_of(forms, [this](const Operand& form) { return is_at_hand(form); })) {
+    // The device is the faster at changing a layout, so a value goes there as it lies.
+    fetch(name, on_device_ && !forms.empty() ? forms.front().order() : order);
+  }
+  for (const Operand& form : forms) {
+    if (is_at_hand(form) && form.is_dense(order)) {
+      return touched(form.viewed(Layout::dense(form.shape, order)));
+    }
   }
 
   const Operand source = input(name);
   Operand copy = allocate(source.type, source.shape, order);
   emit_copy(source, copy);
   if (options().tune) {
-    plan_.steps.push_back(
-        {node_, "copy", plan_.actions.size(), plan_.values.find(name)->first, moment_});
-    planned.forms.push_back(copy);
+    add_copy_step(name, copy,
+                  {.kernel = "copy", .provider = backend().provider(), .copy_type = kLayoutCopy});
   }
   return copy;
+}
+
+bool PlanBuilder::is_at_hand(const Operand& form) const {
+  const Buffer& buffer = plan_.buffers[form.address.buffer];
+  if (!on_device_) return !buffer.on_device;
+  return buffer.on_device &&
+         (buffer.home == Buffer::Home::kArena || buffer.home == Buffer::Home::kConstant);
+}
+
+Operand PlanBuilder::fetch(std::string_view name, const AxisOrder& order) {
+  PlannedValue& planned = value(name);
+  if (const std::optional<Tensor>& known = planned.fact.value) {
+    return planned.forms.emplace_back(embedded(*known, *this));
+  }
+  Operand source = planned.forms.at(0);
+  if (plan_.buffers[source.address.buffer].home == Buffer::Home::kConstant) {
+    // A view of a weight, which each side has whole.
+    const Tensor whole = plan_.buffers[source.address.buffer].constant;
+    source.address.buffer = embed(whole).buffer;
+    return planned.forms.emplace_back(std::move(source));
+  }
+  if (!source.is_dense(order)) {
+    const bool wanted_on_device = on_device_;
+    follow(name);
+    source = input(name, order);
+    on_device_ = wanted_on_device;
+  }
+  return transfer(name, source, Buffer::Home::kArena);
+}
+
+Operand PlanBuilder::transfer(std::string_view name, const Operand& source, Buffer::Home home) {
+  const bool from_device = plan_.buffers[source.address.buffer].on_device;
+  const size_t bytes = byte_size_of(source.type, source.size());
+  Operand target = source;
+  target.address = add_buffer({.home = home, .bytes = bytes, .on_device = on_device_});
+  emit(
+      [from = touched(source).address, to = target.address, bytes](const Frame& frame) {
+        frame.stream->copy(frame.at<void>(to), frame.at<void>(from), bytes);
+      },
+      Side::kBetween);
+  add_copy_step(name, target,
+                {.kernel = "transfer",
+                 .provider = options().accelerator->provider(),
+                 .copy_type = !on_device_   ? kCopyToHost
+                              : from_device ? kCopyOnDevice
+                                            : kCopyFromHost});
+  return target;
+}
+
+void PlanBuilder::add_copy_step(std::string_view name, const Operand& copy, Step step) {
+  auto& [lasting_name, planned] = *plan_.values.find(name);
+  step.node = node_;
+  step.actions_end = plan_.actions.size();
+  step.copied = lasting_name;
+  step.moment = moment_;
+  step.form = planned.forms.size();
+  plan_.steps.push_back(std::move(step));
+  planned.forms.push_back(copy);
+}
+
+void PlanBuilder::emit(Action action, Side side) {
+  plan_.actions.push_back(std::move(action));
+  if (plan_.stretches.empty() || plan_.stretches.back().side != side) {
+    plan_.stretches.push_back({side});
+  }
+  plan_.stretches.back().actions_end = plan_.actions.size();
+}
+
+void PlanBuilder::follow(std::string_view name) {
+  if (options().accelerator == nullptr) return;
+  const PlannedValue& planned = value(name);
+  // A copy that the host made of a weight would have to be uploaded in every run.
+  on_device_ = planned.fact.value ? planned.fact.type == ElementType::kFloat32
+                                  : plan_.buffers[planned.forms.at(0).address.buffer].on_device;
+}
+
+const Backend& PlanBuilder::backend() const {
+  return on_device_ ? *options().accelerator : context_.backend;
 }
 
 bool PlanBuilder::lies_in(std::string_view name, int buffer) {
@@ -92,10 +176,20 @@ Operand PlanBuilder::scratch(Shape shape, ElementType type) {
 }
 
 Address PlanBuilder::embed(const Tensor& tensor) {
-  context_.weights.keep(tensor);
-  return add_buffer({.home = Buffer::Home::kConstant,
-                     .bytes = byte_size_of(tensor.type(), tensor.size()),
-                     .constant = tensor});
+  Buffer buffer{.home = Buffer::Home::kConstant,
+                .bytes = byte_size_of(tensor.type(), tensor.size()),
+                .constant = tensor,
+                .on_device = on_device_};
+  if (on_device_) {
+    const Tick start = now();
+    const auto upload = [&] { return gpu::upload(options().accelerator->device(), tensor); };
+    buffer.uploaded =
+        context_.weights.get(tensor, {fmt::format("uploaded {}", name_of(tensor.type())), upload});
+    plan_.packing_time += now() - start;
+  } else {
+    context_.weights.keep(tensor);
+  }
+  return add_buffer(std::move(buffer));
 }
 
 Address PlanBuilder::packed(const Tensor& weight, Packing packing) {
@@ -110,17 +204,20 @@ void PlanBuilder::define(std::string_view name, Fact fact) {
   plan_.values[name] = {std::move(fact)};
 }
 
-void PlanBuilder::define_argument(std::string_view name, const Tensor& example, size_t position) {
+void PlanBuilder::define_argument(std::string_view name, const Tensor& example, size_t position,
+                                  bool on_device) {
   define(name, Fact::of(example.type(), example.shape()));
   alias(name, {Layout::dense(example.shape(), row_major(example.rank())), example.type(),
                add_buffer({.home = Buffer::Home::kArgument,
                            .bytes = byte_size_of(example.type(), element_count(example.shape())),
-                           .position = position})});
+                           .position = position,
+                           .on_device = on_device})});
 }
 
 void PlanBuilder::begin_step(const Node& node) {
   ++moment_;
   node_ = &node;
+  on_device_ = false;
 }
 
 void PlanBuilder::end_step() {
@@ -135,14 +232,24 @@ void PlanBuilder::end_step() {
                          plan_.actions.size(),
                          {},
                          moment_,
-                         std::exchange(executed_flops_, 0)});
+                         std::exchange(executed_flops_, 0),
+                         backend().provider()});
   kernel_.clear();
 }
 
-void PlanBuilder::hand_on(std::string_view name, const Node* node) {
+void PlanBuilder::hand_on(std::string_view name, const Node* node, bool on_device) {
   ++moment_;
   node_ = node;
-  Operand operand = input(name, row_major(fact(name).rank()));
+  const AxisOrder order = row_major(fact(name).rank());
+  if (on_device && !kObjectTypes.contains(fact(name).type)) {
+    follow(name);
+    const Operand source = input(name, order);
+    on_device_ = true;
+    plan_.results.push_back({name, transfer(name, source, Buffer::Home::kHeap), true});
+    return;
+  }
+  on_device_ = false;
+  Operand operand = input(name, order);
   Buffer& buffer = plan_.buffers[operand.address.buffer];
   const bool in_arena = buffer.home == Buffer::Home::kArena;
   const bool exclusive = in_arena && buffer.bytes == byte_size_of(operand.type, operand.size());
@@ -151,6 +258,22 @@ void PlanBuilder::hand_on(std::string_view name, const Node* node) {
 }
 
 Plan PlanBuilder::finish() && {
+  for (size_t i = 0; i < plan_.buffers.size(); ++i) {
+    plan_.buffers[i].first = uses_[i].first;
+    plan_.buffers[i].last = uses_[i].last;
+  }
+  plan_.uses_device = std::ranges::any_of(plan_.buffers, &Buffer::on_device);
+  plan_.arena_bytes = place_in_arena(false);
+  if (plan_.uses_device) plan_.device_arena_bytes = place_in_arena(true);
+  return std::move(plan_);
+}
+
+size_t PlanBuilder::place_in_arena(bool on_device) {
+  const auto is_in_arena = [&](const Buffer& buffer) {
+    return buffer.home == Buffer::Home::kArena && buffer.on_device == on_device;
+  };
+  // Blocks lie end to end, so their sizes decide their alignment.
+  const int64_t granule = on_device ? gpu::kDeviceAlignment : 1;
   std::vector<Lifetime> blocks;
   std::vector<size_t> block_of(plan_.buffers.size());
   // A donor comes before its heir, also when it is a layout copy that was allocated later.
@@ -160,27 +283,25 @@ Plan PlanBuilder::finish() && {
                                 [this](size_t i) { return uses_[i].donor == Address::kNowhere; });
   for (const size_t i : donors_first) {
     const Use& use = uses_[i];
-    plan_.buffers[i].first = use.first;
-    plan_.buffers[i].last = use.last;
-    if (plan_.buffers[i].home != Buffer::Home::kArena) continue;
-    if (use.donor != Address::kNowhere && plan_.buffers[use.donor].home == Buffer::Home::kArena &&
+    if (!is_in_arena(plan_.buffers[i])) continue;
+    if (use.donor != Address::kNowhere && is_in_arena(plan_.buffers[use.donor]) &&
         uses_[use.donor].last == use.first) {
       plan_.buffers[i].in_place = true;
       block_of[i] = block_of[use.donor];
       blocks[block_of[i]].last = use.last;
     } else {
       block_of[i] = blocks.size();
-      blocks.push_back({plan_.buffers[i].bytes, use.first, use.last});
+      const auto bytes = static_cast<size_t>(round_up(plan_.buffers[i].bytes, granule));
+      blocks.push_back({bytes, use.first, use.last});
     }
   }
 
   const ArenaLayout arena = lay_out_arena(blocks);
   for (size_t i = 0; i < plan_.buffers.size(); ++i) {
     Buffer& buffer = plan_.buffers[i];
-    if (buffer.home == Buffer::Home::kArena) buffer.position = arena.offsets[block_of[i]];
+    if (is_in_arena(buffer)) buffer.position = arena.offsets[block_of[i]];
   }
-  plan_.arena_bytes = arena.bytes;
-  return std::move(plan_);
+  return arena.bytes;
 }
 
 Address PlanBuilder::add_buffer(Buffer buffer) {
@@ -192,7 +313,7 @@ Address PlanBuilder::add_buffer(Buffer buffer) {
 Operand PlanBuilder::allocate(ElementType type, Shape shape, const AxisOrder& order) {
   const size_t bytes = byte_size_of(type, element_count(shape));
   require_within_memory(bytes, "one of its buffers");
-  const Address address = add_buffer({.bytes = bytes});
+  const Address address = add_buffer({.bytes = bytes, .on_device = on_device_});
   return {Layout::dense(std::move(shape), order), type, address};
 }
 

@@ -29,6 +29,7 @@ struct PlanContext {
 
 /// A plan in the making. Back ends use the first half of this interface, the planner the second.
 /// Memory that is handed out while a node is lowered stays valid through all that node's actions.
+/// It is that of the back end at work: a value that lies in the other's is copied over first.
 class PlanBuilder {
  public:
   explicit PlanBuilder(const PlanContext& context) : context_(context) {}
@@ -66,8 +67,8 @@ class PlanBuilder {
   Address packed(const Tensor& weight, Packing packing);
 
   /// Adds to the node's step.
-  void emit(Action action) { plan_.actions.push_back(std::move(action)); }
-  void emit_copy(const Operand& from, const Operand& to) { emit(context_.backend.copy(from, to)); }
+  void emit(Action action) { emit(std::move(action), on_device_ ? Side::kDevice : Side::kHost); }
+  void emit_copy(const Operand& from, const Operand& to) { emit(backend().copy(from, to)); }
   /// Names the algorithm of the node's step, for the profile.
   void name_kernel(std::string kernel) { kernel_ = std::move(kernel); }
   /// For a step whose algorithm does other arithmetic than the direct method. Calls add up.
@@ -77,14 +78,20 @@ class PlanBuilder {
 
   const PlanContext& context() const { return context_; }
   void define(std::string_view name, Fact fact);
-  void define_argument(std::string_view name, const Tensor& example, size_t position);
+  void define_argument(std::string_view name, const Tensor& example, size_t position,
+                       bool on_device);
+  /// Chooses the back end at work: the accelerator or the host's.
+  void work_on_device(bool on_device) { on_device_ = on_device; }
+  /// Chooses the one in whose memory a value lies.
+  void follow(std::string_view name);
+  const Backend& backend() const;
   /// Everything planned between these two calls is one step.
   void begin_step(const Node& node);
   void end_step();
-  /// Makes a value a result of the plan. A layout copy that this takes is put down to `node`.
-  void hand_on(std::string_view name, const Node* node);
+  /// Makes a value a result of the plan. A copy that this takes is put down to `node`.
+  void hand_on(std::string_view name, const Node* node, bool on_device = false);
   const std::unordered_map<std::string_view, PlannedValue>& values() const { return plan_.values; }
-  /// Lays out the arena.
+  /// Lays out the arenas.
   Plan finish() &&;
 
  private:
@@ -99,12 +106,23 @@ class PlanBuilder {
   Address add_buffer(Buffer buffer);
   Operand allocate(ElementType type, Shape shape, const AxisOrder& order);
   Operand touched(Operand operand);
+  void emit(Action action, Side side);
+  /// Whether the back end at work can read it.
+  bool is_at_hand(const Operand& form) const;
+  /// Gives a value a form at hand, in `order` if that takes no further copy.
+  Operand fetch(std::string_view name, const AxisOrder& order);
+  /// Copies a dense form of a value between memories, in a step of its own.
+  Operand transfer(std::string_view name, const Operand& source, Buffer::Home home);
+  void add_copy_step(std::string_view name, const Operand& copy, Step step);
+  /// Returns the arena's size.
+  size_t place_in_arena(bool on_device);
 
   PlanContext context_;
   Plan plan_;
   /// By buffer, in moments: one for each step of a node.
   std::vector<Use> uses_;
   int moment_ = 0;
+  bool on_device_ = false;
   const Node* node_ = nullptr;
   std::string kernel_;
   int64_t executed_flops_ = 0;

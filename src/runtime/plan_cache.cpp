@@ -9,10 +9,9 @@ size_t load_of(const CachedPlan& cached) { return cached.plan().steps.size() + 1
 
 }  // namespace
 
-const std::shared_ptr<const StepTable>& CachedPlan::step_table(std::string_view provider,
-                                                               bool in_subgraph) const {
+const std::shared_ptr<const StepTable>& CachedPlan::step_table(bool in_subgraph) const {
   std::call_once(described_, [&] {
-    table_ = std::make_shared<const StepTable>(describe_steps(plan_, provider, in_subgraph));
+    table_ = std::make_shared<const StepTable>(describe_steps(plan_, in_subgraph));
   });
   return table_;
 }

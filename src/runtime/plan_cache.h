@@ -5,7 +5,6 @@
 #include <map>
 #include <memory>
 #include <mutex>
-#include <string_view>
 #include <vector>
 
 #include "core/memory_budget.h"
@@ -26,8 +25,7 @@ class CachedPlan {
   /// Unique within the cache. The plans that follow a pause have it in their keys.
   int64_t id() const { return id_; }
   /// Made when a profiled run first needs it. See describe_steps().
-  const std::shared_ptr<const StepTable>& step_table(std::string_view provider,
-                                                     bool in_subgraph) const;
+  const std::shared_ptr<const StepTable>& step_table(bool in_subgraph) const;
 
  private:
   Plan plan_;

@@ -22,9 +22,9 @@ struct DescribedValue {
 struct DescribedStep {
   /// As a profile shows it: kernel, source nodes, FLOPs.
   StepInfo info;
-  /// The node that it runs or, for a layout copy, serves. It belongs to the program.
+  /// The node that it runs or, for a copy, serves, if any. It belongs to the program.
   const Node* node = nullptr;
-  bool is_layout_copy = false;
+  bool is_copy = false;
   std::vector<std::string> inputs;
   std::vector<DescribedValue> outputs;
 };
@@ -33,6 +33,7 @@ struct DescribedStep {
 struct PlanDescription {
   std::vector<DescribedStep> steps;
   size_t arena_bytes = 0;
+  size_t device_arena_bytes = 0;
   /// The node before which planning pauses, because its output shapes depend on data. Null when
   /// the steps cover the whole graph.
   const Node* paused_at = nullptr;

@@ -134,9 +134,21 @@ void require_holdable(const Node& node, PlanBuilder& builder) {
   rethrow_caught_in(std::string_view(error.what()).starts_with("node '") ? "" : node.label());
 }
 
-void lower(const Node& node, const Backend& backend, PlanBuilder& builder);
+/// Offers a node to the accelerator, if there is one, and then to the host's back end.
+bool lower_to_backend(const Node& node, PlanBuilder& builder) {
+  if (builder.options().accelerator != nullptr) {
+    builder.work_on_device(true);
+    if (builder.backend().lower(node, builder)) return true;
+    builder.work_on_device(false);
+    // The accelerator may take the parts of its body.
+    if (node.is_fused()) return false;
+  }
+  return builder.backend().lower(node, builder);
+}
 
-void lower_step(const Node& node, const Backend& backend, PlanBuilder& builder) {
+void lower(const Node& node, PlanBuilder& builder);
+
+void lower_step(const Node& node, PlanBuilder& builder) {
   const auto is_known = [&](const std::string& name) { return builder.constant(name) != nullptr; };
   const auto is_empty = [&](const std::string& name) {
     return product(builder.fact(name).dims.value()).same_as(0);
@@ -144,7 +156,7 @@ void lower_step(const Node& node, const Backend& backend, PlanBuilder& builder) 
 
   const Graph* branch = node.is("If") ? &taken_branch(node, builder) : nullptr;
   if (branch != nullptr) {
-    for (const Node& inner : branch->nodes) lower(inner, backend, builder);
+    for (const Node& inner : branch->nodes) lower(inner, builder);
   }
 
   builder.begin_step(node);
@@ -153,6 +165,7 @@ void lower_step(const Node& node, const Backend& backend, PlanBuilder& builder) 
   } else if (branch != nullptr) {
     for (size_t i = 0; i < node.outputs.size(); ++i) {
       if (!node.has_output(i) || is_known(node.outputs[i])) continue;
+      builder.follow(branch->outputs[i].name);
       builder.alias(node.outputs[i], builder.input(branch->outputs[i].name));
     }
     builder.name_kernel("view");
@@ -161,9 +174,9 @@ void lower_step(const Node& node, const Backend& backend, PlanBuilder& builder) 
       if (!name.empty()) builder.output(name, row_major(builder.fact(name).rank()));
     }
     builder.name_kernel("empty");
-  } else if (!lower_as_view(node, builder) && !backend.lower(node, builder)) {
+  } else if (!lower_as_view(node, builder) && !lower_to_backend(node, builder)) {
     if (node.is_fused()) {
-      for (const Node& inner : node.body) lower(inner, backend, builder);
+      for (const Node& inner : node.body) lower(inner, builder);
       return;
     }
     lower_to_reference(node, builder);
@@ -171,10 +184,10 @@ void lower_step(const Node& node, const Backend& backend, PlanBuilder& builder) 
   builder.end_step();
 }
 
-void lower(const Node& node, const Backend& backend, PlanBuilder& builder) {
+void lower(const Node& node, PlanBuilder& builder) {
   try {
     require_holdable(node, builder);
-    lower_step(node, backend, builder);
+    lower_step(node, builder);
   } catch (const std::exception& error) {
     rethrow_at(node, error);
   }
@@ -215,20 +228,25 @@ Plan Planner::plan(const PlanStart& start, std::span<const Tensor* const> argume
   PlanBuilder builder(context_);
   for (const auto& [name, tensor] : start.known) builder.define(name, Fact::of(tensor));
   for (size_t i = 0; i < arguments.size(); ++i) {
-    if (arguments[i] != nullptr) builder.define_argument(start.arguments[i], *arguments[i], i);
+    if (arguments[i] != nullptr) {
+      builder.define_argument(start.arguments[i], *arguments[i], i, start.placement.has_input(i));
+    }
   }
 
   std::optional<PlanStart> resume;
   for (size_t i = start.node; i < graph_.nodes.size() && !resume; ++i) {
     if (!(*start.needed)[i]) continue;
     if (infer(graph_.nodes[i], builder)) {
-      lower(graph_.nodes[i], context_.backend, builder);
+      lower(graph_.nodes[i], builder);
     } else {
       resume = pause_before(i, start, builder);
     }
   }
   if (!resume) {
-    for (const std::string_view name : start.requested) builder.hand_on(name, producer(name));
+    for (size_t i = 0; i < start.requested.size(); ++i) {
+      const std::string_view name = start.requested[i];
+      builder.hand_on(name, producer(name), start.placement.has_output(i));
+    }
   }
   Plan plan = std::move(builder).finish();
   plan.resume = std::move(resume);
@@ -236,7 +254,10 @@ Plan Planner::plan(const PlanStart& start, std::span<const Tensor* const> argume
 }
 
 PlanStart Planner::pause_before(size_t node, const PlanStart& start, PlanBuilder& builder) const {
-  PlanStart resume{.node = node + 1, .requested = start.requested, .needed = start.needed};
+  PlanStart resume{.node = node + 1,
+                   .requested = start.requested,
+                   .needed = start.needed,
+                   .placement = {.outputs = start.placement.outputs}};
   const Node& awaited = graph_.nodes[node];
   const std::unordered_set<std::string_view> requested(start.requested.begin(),
                                                        start.requested.end());

@@ -8,9 +8,11 @@
 #include "core/thread_pool.h"
 #include "graph/graph.h"
 #include "profile/run_record.h"
+#include "runtime/placement.h"
 
 namespace pellucid {
 
+class Accelerator;
 class Backend;
 struct ObservedStep;
 struct PlanDescription;
@@ -23,6 +25,8 @@ struct ProgramOptions {
   /// Frees the elements of a weight once it is packed (runtime/weight_cache.h). Whoever shares the
   /// graph's tensors must call Program::keep_plain_weights() before reading them.
   bool drops_plain_weights = false;
+  /// May be null.
+  std::shared_ptr<const Accelerator> accelerator;
 };
 
 /// A graph made runnable. It plans once for each set of input shapes and requested outputs, and
@@ -44,7 +48,7 @@ class Program {
   /// to take its initializer. `outputs` are positions among the graph's outputs. The results share
   /// memory with nothing. `record`, if given, receives the run's spans.
   std::vector<Tensor> run(std::span<const Tensor* const> inputs, std::span<const int> outputs,
-                          RunRecord* record = nullptr) const;
+                          RunRecord* record = nullptr, const Placement& placement = {}) const;
 
   /// The same run, on the same plans, which calls `observer` after each step (runtime/observer.h).
   std::vector<Tensor> run_observed(std::span<const Tensor* const> inputs,

@@ -1,6 +1,7 @@
 #include "runtime/step_descriptions.h"
 
 #include "ops/registry.h"
+#include "profile/step_kinds.h"
 #include "runtime/plan_memory.h"
 
 namespace pellucid {
@@ -41,20 +42,22 @@ int64_t count_flops(const Plan& plan, const Node& node) {
   return definition->flops(node, Inputs<Fact>(inputs), outputs);
 }
 
-StepInfo describe_step(const Plan& plan, const Step& step, std::string_view provider) {
-  const Node& node = *step.node;
+StepInfo describe_step(const Plan& plan, const Step& step) {
   if (!step.copied.empty()) {
     const TensorInfo value = describe_value(plan, step.copied);
-    return {.name = std::string(step.copied) + "_layout",
-            .op_type = "LayoutCopy",
-            .domain = "pellucid",
-            .node_index = node.origin.index,
+    return {.name = std::string(step.copied) + (step.copy_type == kLayoutCopy   ? "_layout"
+                                                : step.copy_type == kCopyToHost ? "_to_host"
+                                                                                : "_to_device"),
+            .op_type = std::string(step.copy_type),
+            .domain = std::string(kCopyDomain),
+            .node_index = step.node != nullptr ? step.node->origin.index : 0,
             .kernel = step.kernel,
-            .provider = std::string(provider),
+            .provider = std::string(step.provider),
             .inputs = {value},
             .outputs = {value}};
   }
-  StepInfo info = describe_origin(node, step.kernel, provider);
+  const Node& node = *step.node;
+  StepInfo info = describe_origin(node, step.kernel, step.provider);
   for (const std::string& name : node.inputs) {
     if (!name.empty()) info.inputs.push_back(describe_value(plan, name));
   }
@@ -71,12 +74,10 @@ StepInfo describe_step(const Plan& plan, const Step& step, std::string_view prov
 std::vector<StepValues> values_by_step(const Plan& plan) {
   std::vector<StepValues> steps;
   steps.reserve(plan.steps.size());
-  // A value's copies follow its first form in the order of their steps.
-  std::unordered_map<std::string_view, size_t> copies;
   for (const Step& step : plan.steps) {
     StepValues& values = steps.emplace_back();
     if (const std::string_view name = step.copied; !name.empty()) {
-      values = {{name}, {{name, &plan.values.at(name).forms.at(++copies[name])}}};
+      values = {{name}, {{name, &plan.values.at(name).forms.at(step.form)}}};
       continue;
     }
     for (const std::string& name : step.node->inputs) {
@@ -91,10 +92,10 @@ std::vector<StepValues> values_by_step(const Plan& plan) {
   return steps;
 }
 
-StepTable describe_steps(const Plan& plan, std::string_view provider, bool in_subgraph) {
+StepTable describe_steps(const Plan& plan, bool in_subgraph) {
   StepTable table;
   table.reserve(plan.steps.size());
-  for (const Step& step : plan.steps) table.push_back(describe_step(plan, step, provider));
+  for (const Step& step : plan.steps) table.push_back(describe_step(plan, step));
   count_traffic(plan, table);
   count_live_memory(plan, !in_subgraph, table);
   return table;
@@ -110,13 +111,13 @@ StepInfo describe_awaited(const Node& node, std::span<const Tensor* const> input
   return info;
 }
 
-std::vector<DescribedStep> describe_placed_steps(const Plan& plan, std::string_view provider) {
+std::vector<DescribedStep> describe_placed_steps(const Plan& plan) {
   const std::vector<StepValues> values = values_by_step(plan);
   std::vector<DescribedStep> steps;
   steps.reserve(plan.steps.size());
   for (size_t i = 0; i < plan.steps.size(); ++i) {
     const Step& step = plan.steps[i];
-    DescribedStep described{describe_step(plan, step, provider), step.node, !step.copied.empty()};
+    DescribedStep described{describe_step(plan, step), step.node, !step.copied.empty()};
     described.inputs.assign(values[i].inputs.begin(), values[i].inputs.end());
     for (const auto& [name, form] : values[i].outputs) {
       const Fact& fact = plan.values.at(name).fact;

@@ -23,14 +23,14 @@ std::vector<StepValues> values_by_step(const Plan& plan);
 
 /// What a profile says of each of the plan's steps. A subgraph's arguments are left out of its
 /// memory, since the graph around it holds them.
-StepTable describe_steps(const Plan& plan, std::string_view provider, bool in_subgraph);
+StepTable describe_steps(const Plan& plan, bool in_subgraph);
 
 /// The same for a node that ran between two plans.
 StepInfo describe_awaited(const Node& node, std::span<const Tensor* const> inputs,
                           std::span<const Tensor> outputs, std::string_view provider);
 
 /// The steps with the names and layouts of their values.
-std::vector<DescribedStep> describe_placed_steps(const Plan& plan, std::string_view provider);
+std::vector<DescribedStep> describe_placed_steps(const Plan& plan);
 
 /// The name of what runs a node between two plans.
 inline std::string_view awaited_kernel(const Node& node) {

@@ -109,7 +109,9 @@ constexpr auto kViews = std::to_array<View>({
 
 bool lower_as_view(const Node& node, PlanBuilder& builder) {
   const auto* view = std::ranges::find(kViews, node.op_type, &View::op_type);
-  if (!node.domain.empty() || view == kViews.end() || !view->lower(node, builder)) return false;
+  if (!node.domain.empty() || view == kViews.end()) return false;
+  builder.follow(node.inputs[0]);
+  if (!view->lower(node, builder)) return false;
   builder.name_kernel("view");
   return true;
 }

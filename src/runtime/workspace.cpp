@@ -5,6 +5,7 @@
 
 #include "core/memory.h"
 #include "core/memory_budget.h"
+#include "device/device.h"
 
 namespace pellucid {
 namespace {
@@ -31,12 +32,19 @@ std::shared_ptr<std::byte> allocate_for(const Plan& plan, size_t bytes) {
 
 }  // namespace
 
+DeviceWorkspace& Workspace::on(const Accelerator& accelerator) {
+  if (device_ == nullptr) device_ = std::make_unique<DeviceWorkspace>(accelerator);
+  return *device_;
+}
+
 std::byte* const* Workspace::bind(const Plan& plan, std::span<const Tensor* const> arguments) {
   if (arena_ == nullptr || plan.arena_bytes > arena_bytes_) {
     arena_.reset();
     arena_ = allocate_for(plan, plan.arena_bytes);
     arena_bytes_ = plan.arena_bytes;
   }
+  std::byte* const device_arena =
+      plan.uses_device ? device_->arena(plan.device_arena_bytes) : nullptr;
   addresses_.resize(plan.buffers.size());
   heap_.resize(plan.buffers.size());
   for (size_t i = 0; i < plan.buffers.size(); ++i) {
@@ -44,17 +52,19 @@ std::byte* const* Workspace::bind(const Plan& plan, std::span<const Tensor* cons
     // Actions never write to arguments or constants.
     switch (buffer.home) {
       case Buffer::Home::kArena:
-        addresses_[i] = arena_.get() + buffer.position;
+        addresses_[i] = (buffer.on_device ? device_arena : arena_.get()) + buffer.position;
         break;
       case Buffer::Home::kHeap:
-        heap_[i] = allocate_for(plan, buffer.bytes);
+        heap_[i] = buffer.on_device ? device_->device().allocate(buffer.bytes)
+                                    : allocate_for(plan, buffer.bytes);
         addresses_[i] = heap_[i].get();
         break;
       case Buffer::Home::kArgument:
         addresses_[i] = const_cast<std::byte*>(arguments[buffer.position]->data());
         break;
       case Buffer::Home::kConstant:
-        addresses_[i] = const_cast<std::byte*>(buffer.constant.data());
+        addresses_[i] =
+            const_cast<std::byte*>((buffer.on_device ? *buffer.uploaded : buffer.constant).data());
         break;
     }
   }

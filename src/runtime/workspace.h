@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "runtime/device_workspace.h"
 #include "runtime/plan.h"
 
 namespace pellucid {
@@ -13,6 +14,9 @@ namespace pellucid {
 /// The memory of one run at a time.
 class Workspace {
  public:
+  /// To be called before a plan that uses the device is bound.
+  DeviceWorkspace& on(const Accelerator& accelerator);
+
   /// Gives each of the plan's buffers its address.
   std::byte* const* bind(const Plan& plan, std::span<const Tensor* const> arguments);
 
@@ -35,6 +39,7 @@ class Workspace {
   std::vector<std::byte*> addresses_;
   std::vector<bool> was_original_;
   std::vector<std::shared_ptr<std::byte>> heap_;
+  std::unique_ptr<DeviceWorkspace> device_;
 };
 
 /// A copy that shares memory with no other value.

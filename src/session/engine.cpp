@@ -9,12 +9,15 @@
 #include "core/memory_budget.h"
 #include "core/system.h"
 #include "cpu/cpu_backend.h"
+#include "device/devices.h"
 #include "formats/onnx_reader.h"
+#include "gpu/gpu_backend.h"
 #include "graph/fix_dimensions.h"
 #include "graph/select_outputs.h"
 #include "ops/reference_evaluator.h"
 #include "ops/registry.h"
 #include "passes/optimizer.h"
+#include "runtime/backend.h"
 #include "runtime/program.h"
 #include "session/optimized_model.h"
 #include "session/probes.h"
@@ -30,6 +33,13 @@ Threads threads_of(const SessionOptions& options) {
          options.threads);
   }
   return Threads(options.threads == 0 ? system::usable_cores() : options.threads);
+}
+
+std::shared_ptr<const Accelerator> accelerator_of(const SessionOptions& options) {
+  const std::optional<int> index = gpu::cuda_index_of(options.device);
+  return index ? make_gpu_backend(gpu::cuda_device(*index),
+                                  {options.use_tf32, options.use_cuda_graphs})
+               : nullptr;
 }
 
 std::vector<std::string> sorted_set(std::vector<std::string> names) {
@@ -49,7 +59,8 @@ struct Engine::State {
       : path(std::move(model_path)),
         options(std::move(session_options)),
         threads(threads_of(options)),
-        float_mode(float_mode_of(options)) {
+        float_mode(float_mode_of(options)),
+        accelerator(accelerator_of(options)) {
     if (options.enable_profiling) recorder.reserve_trace(options.profile_file_prefix);
     stage_start = now();
   }
@@ -90,7 +101,8 @@ struct Engine::State {
   Program program_of(Graph graph, bool drops_plain_weights) const {
     return {std::move(graph),
             backend,
-            {threads, options.optimization == OptimizationLevel::kAll, drops_plain_weights}};
+            {threads, options.optimization == OptimizationLevel::kAll, drops_plain_weights,
+             accelerator}};
   }
 
   const Model& whole_source() const {
@@ -99,21 +111,34 @@ struct Engine::State {
   }
 
   std::vector<Tensor> run(const Feeds& feeds, const std::vector<std::string>& names,
-                          RunRecord* record) const {
+                          const OnDevice& on_device, RunRecord* record) const {
     const FloatModeScope scope(float_mode);
     return in_model([&] {
       const std::vector<const Tensor*> inputs = signature.bind(feeds);
-      if (names.empty()) return program->run(inputs, signature.all_output_positions(), record);
+      const Placement placement = placement_of(on_device);
+      if (names.empty())
+        return program->run(inputs, signature.all_output_positions(), record, placement);
       if (const auto positions = signature.output_positions(names)) {
-        return program->run(inputs, *positions, record);
+        return program->run(inputs, *positions, record, placement);
       }
-      return probe(inputs, names, record);
+      return probe(inputs, names, record, placement);
     });
+  }
+
+  Placement placement_of(const OnDevice& on_device) const {
+    if (on_device.inputs.empty() && on_device.outputs.empty()) return {};
+    if (accelerator == nullptr) fail(ErrorKind::kInvalidArgument, "the session has no device");
+    Placement placement{.outputs = on_device.outputs};
+    for (const Declaration& input : program->structure().inputs) {
+      placement.inputs.push_back(std::ranges::count(on_device.inputs, input.name) != 0);
+    }
+    return placement;
   }
 
   /// Starts from the source: after a rewrite, a name that is still there may hold another value.
   std::vector<Tensor> probe(std::span<const Tensor* const> inputs,
-                            const std::vector<std::string>& names, RunRecord* record) const {
+                            const std::vector<std::string>& names, RunRecord* record,
+                            const Placement& placement) const {
     const std::vector<std::string> outputs = sorted_set(names);
     const std::shared_ptr<const Program> found = probes.find(outputs, [&] {
       const FloatModeScope scope(FloatMode::ieee());
@@ -128,7 +153,7 @@ struct Engine::State {
       positions.push_back(
           static_cast<int>(std::ranges::lower_bound(outputs, name) - outputs.begin()));
     }
-    return found->run(inputs, positions, record);
+    return found->run(inputs, positions, record, placement);
   }
 
   std::vector<Tensor> run_reference(const Feeds& feeds,
@@ -161,6 +186,7 @@ struct Engine::State {
   SessionOptions options;
   Threads threads;
   FloatMode float_mode;
+  std::shared_ptr<const Accelerator> accelerator;
   Recorder recorder;
   Tick stage_start = 0;
   std::vector<LoadStage> load_stages;
@@ -196,6 +222,10 @@ const std::vector<ValueInfo>& Engine::outputs() const { return state_->signature
 
 int Engine::threads() const { return state_->threads.count(); }
 
+gpu::Device* Engine::device() const {
+  return state_->accelerator == nullptr ? nullptr : &state_->accelerator->device();
+}
+
 const Graph& Engine::graph() const { return state_->program->graph(); }
 
 const Program& Engine::program() const { return *state_->program; }
@@ -210,13 +240,14 @@ const std::vector<LoadStage>& Engine::load_stages() const { return state_->load_
 
 const std::vector<PassReport>& Engine::pass_reports() const { return state_->pass_reports; }
 
-std::vector<Tensor> Engine::run(const Feeds& feeds, const std::vector<std::string>& outputs) const {
+std::vector<Tensor> Engine::run(const Feeds& feeds, const std::vector<std::string>& outputs,
+                                const OnDevice& on_device) const {
   const std::shared_ptr<Profiler> profiler = state_->recorder.profiler();
-  if (!profiler) return state_->run(feeds, outputs, nullptr);
+  if (!profiler) return state_->run(feeds, outputs, on_device, nullptr);
 
   RunRecord record;
   const Tick start = now();
-  std::vector<Tensor> results = state_->run(feeds, outputs, &record);
+  std::vector<Tensor> results = state_->run(feeds, outputs, on_device, &record);
   record.start = start;
   record.end = now();
   profiler->add_run(std::move(record));

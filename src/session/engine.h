@@ -18,6 +18,9 @@ class Program;
 struct Graph;
 struct Model;
 struct PassReport;
+namespace gpu {
+class Device;
+}
 
 /// "0.1.0".
 std::string_view version();
@@ -27,6 +30,13 @@ std::string_view version();
 struct LoadStage {
   std::string name;
   int64_t nanoseconds = 0;
+};
+
+/// The values of a run that lie on the session's device. See device/tensors.h.
+struct OnDevice {
+  std::vector<std::string> inputs;
+  /// By position among the results. Strings and containers stay on the host.
+  std::vector<bool> outputs;
 };
 
 /// The mode in which a session with these options runs.
@@ -46,6 +56,8 @@ class Engine {
   const std::vector<ValueInfo>& optional_inputs() const;
   const std::vector<ValueInfo>& outputs() const;
   int threads() const;
+  /// Null on the CPU.
+  gpu::Device* device() const;
   /// The graph that runs: the model's, optimized.
   const Graph& graph() const;
   const Program& program() const;
@@ -60,7 +72,8 @@ class Engine {
   const std::vector<PassReport>& pass_reports() const;
 
   /// See Session::run().
-  std::vector<Tensor> run(const Feeds& feeds, const std::vector<std::string>& outputs = {}) const;
+  std::vector<Tensor> run(const Feeds& feeds, const std::vector<std::string>& outputs = {},
+                          const OnDevice& on_device = {}) const;
   /// The same from the source graph on the reference kernels.
   std::vector<Tensor> run_reference(const Feeds& feeds,
                                     const std::vector<std::string>& outputs = {}) const;

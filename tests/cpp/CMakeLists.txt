@@ -6,7 +6,7 @@ target_include_directories(pellucid_test_support PUBLIC .)
 target_link_libraries(pellucid_test_support PUBLIC pellucid_graph GTest::gtest)
 
 # One program for each layer: <layer>_tests, from the folder of that name.
-foreach(layer core graph formats ops passes profile runtime cpu session analysis report)
+foreach(layer core graph formats ops passes profile runtime cpu gpu session analysis report)
   file(GLOB sources CONFIGURE_DEPENDS ${layer}/*.cpp)
   if(sources)
     add_executable(${layer}_tests ${sources})
@@ -19,6 +19,7 @@ foreach(layer core graph formats ops passes profile runtime cpu session analysis
     endif()
   endif()
 endforeach()
+target_link_libraries(gpu_tests PRIVATE pellucid_simulator pellucid_cpu pellucid_passes)
 
 # Optimizing the tests' own code would cost more time than it saves.
 get_directory_property(test_targets BUILDSYSTEM_TARGETS)

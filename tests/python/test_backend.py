@@ -26,7 +26,7 @@ def test_inputs_and_outputs_go_by_position_or_by_name(inputs):
 def test_wrong_arguments():
     with pytest.raises(ValueError, match=r"the inputs are \['a', 'b'\], but 1 values"):
         backend.prepare(MODEL).run(A)
-    with pytest.raises(ValueError, match="the only device is 'CPU', not 'CUDA'"):
+    with pytest.raises(ValueError, match="there is no device 'CUDA' here"):
         backend.prepare(MODEL, "CUDA")
 
 
