@@ -114,13 +114,18 @@ def write(network: Any, feeds: catalog.Feeds, free_axes: Axes | None, path: Path
     print(f"Exported {path}", flush=True)
 
 
-def export(model: catalog.Model, folder: Path) -> None:
+def seeded_network(model: catalog.Model) -> Any:
     torch.manual_seed(0)
-    feeds = model.feeds()
     if isinstance(model, catalog.TextModel):
-        write(minilm_network(), feeds, text_axes(feeds), model.path(folder))
+        return minilm_network()
+    return image_network(_TIMM_NAMES[model.name], model.shape)
+
+
+def export(model: catalog.Model, folder: Path) -> None:
+    network, feeds = seeded_network(model), model.feeds()
+    if isinstance(model, catalog.TextModel):
+        write(network, feeds, text_axes(feeds), model.path(folder))
         return
-    network = image_network(_TIMM_NAMES[model.name], model.shape)
     write(network, feeds, None, model.path(folder))
     if isinstance(network, timm.models.VisionTransformer):
         network = ResizableVit(network)
