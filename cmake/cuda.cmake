@@ -36,7 +36,8 @@ string(REGEX MATCH "^[0-9]+" cuda_major ${CMAKE_CUDA_COMPILER_VERSION})
 find_program(PELLUCID_SYSTEM_PYTHON python3)
 set(prefixes ${PELLUCID_DEPS_DIR} ${CMAKE_CUDA_COMPILER_TOOLKIT_ROOT})
 foreach(python IN ITEMS ${Python_EXECUTABLE} ${PELLUCID_SYSTEM_PYTHON})
-  execute_process(COMMAND ${python} -c "import nvidia; print(*nvidia.__path__, sep=';', end='')"
+  # -E undoes the isolation of a build by pip, which hides the packages that the module will run with.
+  execute_process(COMMAND ${python} -E -c "import nvidia; print(*nvidia.__path__, sep=';', end='')"
                   OUTPUT_VARIABLE folders ERROR_QUIET)
   foreach(folder IN LISTS folders)
     list(APPEND prefixes ${folder}/cudnn ${folder}/cu${cuda_major} ${folder}/cublas)
