@@ -88,8 +88,10 @@ TEST(OnnxReader, PassesOverUnknownFields) {
 TEST(OnnxReader, AllocatesNothingOnAShapesWord) {
   for (const std::string& values :
        {field(TensorField::kFloatData, 1.0F), field(TensorField::kRawData, "abcd")}) {
+    const std::string graph = initializer_with(int64_t{1} << 40, values) +
+                              field(GraphField::kOutput, field(ValueInfoField::kName, "w"));
     EXPECT_TRUE(fails_with(ErrorKind::kInvalidFile, "tensor 'w': float32[1099511627776] takes",
-                           [&] { read(model_with(initializer_with(int64_t{1} << 40, values))); }));
+                           [&] { read(model_with(graph)); }));
   }
 }
 
