@@ -88,11 +88,13 @@ Finding left_to_cpu(Nodes nodes, const Nodes& transfers, double run) {
   std::ranges::stable_sort(nodes, std::greater(), time_of);
   Finding finding{
       .kind = Finding::Kind::kLeftToCpu,
-      .title = nodes.size() == 1 ? "A node runs on the CPU, not on the GPU"
-                                 : fmt::format("{} nodes run on the CPU, not on the GPU", nodes.size()),
-      .remedy = "The GPU has no kernel for these operators with these types or attributes, and waits "
-                "for each. Export the model in float32, express the nodes by other operators, or move "
-                "them out of the model. `pellucid show --plan --device cuda` gives each step's place."};
+      .title = nodes.size() == 1
+                   ? "A node runs on the CPU, not on the GPU"
+                   : fmt::format("{} nodes run on the CPU, not on the GPU", nodes.size()),
+      .remedy =
+          "The GPU has no kernel for these operators with these types or attributes, and waits "
+          "for each. Export the model in float32, express the nodes by other operators, or move "
+          "them out of the model. `pellucid show --plan --device cuda` gives each step's place."};
   double computing = 0;
   for (const NodeProfile* node : nodes) {
     computing += time_of(node);
@@ -101,10 +103,12 @@ Finding left_to_cpu(Nodes nodes, const Nodes& transfers, double run) {
   double copying = 0;
   for (const NodeProfile* transfer : transfers) copying += time_of(transfer);
   finding.at_stake = static_cast<Tick>(computing + copying);
-  list_first(finding.evidence, nodes, [&](const NodeProfile* node) { return node_text(node, run) + '.'; });
-  finding.evidence.push_back(fmt::format(
-      "Copies between the two memories take {} of the run, in {} steps with those of the inputs and outputs.",
-      share_text(copying, run), transfers.size()));
+  list_first(finding.evidence, nodes,
+             [&](const NodeProfile* node) { return node_text(node, run) + '.'; });
+  finding.evidence.push_back(
+      fmt::format("Copies between the two memories take {} of the run, in {} steps with those of "
+                  "the inputs and outputs.",
+                  share_text(copying, run), transfers.size()));
   return finding;
 }
 
@@ -128,7 +132,7 @@ bool is_far_below_roof(const NodeProfile& node) {
 std::string_view name_of(Finding::Kind kind) {
   static constexpr std::array<std::string_view, 8> kNames = {
       "not_finite",    "subnormals",     "reference_kernel", "layout_copies",
-      "missed_fusion", "below_roofline", "threads", "left_to_cpu"};
+      "missed_fusion", "below_roofline", "threads",          "left_to_cpu"};
   return kNames.at(static_cast<size_t>(kind));
 }
 
@@ -148,7 +152,8 @@ std::vector<Finding> profile_findings(const Profile& profile) {
   Nodes copies;
   Nodes on_cpu;
   Nodes transfers;
-  const bool uses_device = profile.uses_device() || (profile.setup && !profile.setup->device.empty());
+  const bool uses_device =
+      profile.uses_device() || (profile.setup && !profile.setup->device.empty());
   for (const NodeProfile& node : profile.nodes) {
     if (is_layout_copy(node.step)) {
       copies.push_back(&node);

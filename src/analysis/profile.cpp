@@ -63,7 +63,8 @@ std::string scope_of(const std::string& name, int depth) {
 }  // namespace
 
 bool Profile::uses_device() const {
-  return std::ranges::any_of(nodes, [](const NodeProfile& node) { return node.step.provider == kCudaProvider; });
+  return std::ranges::any_of(
+      nodes, [](const NodeProfile& node) { return node.step.provider == kCudaProvider; });
 }
 
 std::vector<GroupProfile> Profile::operators() const {

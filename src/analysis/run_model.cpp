@@ -40,9 +40,9 @@ std::string save(std::filesystem::path path, const Tensor& value) {
 
 RunResult run_model(ModelRequest model, const RunRequest& request) {
   if (request.reference) {
- model.options.optimization = OptimizationLevel::kNone;
- model.options.device = "cpu";
-}
+    model.options.optimization = OptimizationLevel::kNone;
+    model.options.device = "cpu";
+  }
   auto [engine, setup] = load_model(model);
   if (request.reference) {
     setup.instruction_set = "reference";

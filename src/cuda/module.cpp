@@ -37,7 +37,11 @@ class KernelCall final : public gpu::Routine {
 class Device final : public gpu::Device {
  public:
   Device(int index, std::string name)
-      : index_(index), name_(std::move(name)), memory_(index), convolutions_(index, memory_), products_(index) {}
+      : index_(index),
+        name_(std::move(name)),
+        memory_(index),
+        convolutions_(index, memory_),
+        products_(index) {}
 
   std::string name() const override { return name_; }
 
@@ -61,7 +65,8 @@ class Device final : public gpu::Device {
     if (const auto* convolution = std::get_if<gpu::Convolution>(&work.kind)) {
       return convolutions_.prepare(*convolution);
     }
-    if (const auto* product = std::get_if<gpu::Product>(&work.kind)) return products_.prepare(*product);
+    if (const auto* product = std::get_if<gpu::Product>(&work.kind))
+      return products_.prepare(*product);
     return std::make_shared<KernelCall>(work);
   }
 

@@ -17,19 +17,23 @@ using Preference = Owned<cublasLtMatmulPreference_t, cublasLtMatmulPreferenceDes
 
 /// `Value` is named at each call, since every attribute has a type of its own.
 template <typename Value>
-void set(const Layout& layout, cublasLtMatrixLayoutAttribute_t name, std::type_identity_t<Value> value) {
+void set(const Layout& layout, cublasLtMatrixLayoutAttribute_t name,
+         std::type_identity_t<Value> value) {
   check(cublasLtMatrixLayoutSetAttribute(layout.get(), name, &value, sizeof(Value)),
         "cublasLtMatrixLayoutSetAttribute");
 }
 
 template <typename Value>
-void set(const Operation& operation, cublasLtMatmulDescAttributes_t name, std::type_identity_t<Value> value) {
-  check(cublasLtMatmulDescSetAttribute(operation.get(), name, static_cast<const void*>(&value), sizeof(Value)),
+void set(const Operation& operation, cublasLtMatmulDescAttributes_t name,
+         std::type_identity_t<Value> value) {
+  check(cublasLtMatmulDescSetAttribute(operation.get(), name, static_cast<const void*>(&value),
+                                       sizeof(Value)),
         "cublasLtMatmulDescSetAttribute");
 }
 
 template <typename Value>
-void set(const Preference& preference, cublasLtMatmulPreferenceAttributes_t name, std::type_identity_t<Value> value) {
+void set(const Preference& preference, cublasLtMatmulPreferenceAttributes_t name,
+         std::type_identity_t<Value> value) {
   check(cublasLtMatmulPreferenceSetAttribute(preference.get(), name, &value, sizeof(Value)),
         "cublasLtMatmulPreferenceSetAttribute");
 }
@@ -65,14 +69,17 @@ class Call final : public gpu::Routine {
         work_(work),
         weights_(layout_of(work.weights, work.batch, work.depth, work.columns)),
         data_(layout_of(work.data, work.batch, work.rows, work.depth)),
-        output_(layout_of({work.columns, false, work.rows * work.columns}, work.batch, work.rows, work.columns)) {}
+        output_(layout_of({work.columns, false, work.rows * work.columns}, work.batch, work.rows,
+                          work.columns)) {}
 
   /// False when there is none.
   bool choose_algorithm() {
-    const auto preference = make<Preference>("cublasLtMatmulPreferenceCreate", cublasLtMatmulPreferenceCreate);
+    const auto preference =
+        make<Preference>("cublasLtMatmulPreferenceCreate", cublasLtMatmulPreferenceCreate);
     set<uint64_t>(preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, kMostWorkspaceBytes);
-    for (const auto operand : {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
-                               CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES}) {
+    for (const auto operand :
+         {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
+          CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES}) {
       set<uint32_t>(preference, operand, gpu::kLibraryAlignment);
     }
     // NOLINTNEXTLINE(*-no-int-to-ptr): the heuristic takes the bias's alignment from its address.
@@ -104,7 +111,8 @@ class Call final : public gpu::Routine {
  private:
   /// Made for each call, since it holds the bias's address and streams share this routine.
   Operation operation(const void* bias) const {
-    auto described = make<Operation>("cublasLtMatmulDescCreate", cublasLtMatmulDescCreate,
+    auto described = make<Operation>(
+        "cublasLtMatmulDescCreate", cublasLtMatmulDescCreate,
         work_.may_use_tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F, CUDA_R_32F);
     const auto transposition = [](const gpu::Matrices& matrices) {
       return matrices.is_by_columns ? CUBLAS_OP_T : CUBLAS_OP_N;
@@ -112,7 +120,8 @@ class Call final : public gpu::Routine {
     set<int32_t>(described, CUBLASLT_MATMUL_DESC_TRANSA, transposition(work_.weights));
     set<int32_t>(described, CUBLASLT_MATMUL_DESC_TRANSB, transposition(work_.data));
     set<uint32_t>(described, CUBLASLT_MATMUL_DESC_EPILOGUE, epilogue_of(work_.epilogue));
-    if (work_.epilogue.has_bias) set<const void*>(described, CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias);
+    if (work_.epilogue.has_bias)
+      set<const void*>(described, CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias);
     return described;
   }
 

@@ -8,7 +8,8 @@
 
 namespace pellucid::cuda {
 
-/// Waiting for a whole device, as freeing memory does, would spoil a recording on any of its streams.
+/// Waiting for a whole device, as freeing memory does, would spoil a recording on any of its
+/// streams.
 std::mutex& recording_mutex();
 
 class Stream final : public gpu::Stream {

@@ -49,8 +49,8 @@ std::string finding_text(size_t rank, const Finding& finding, double run, Palett
 }
 
 std::string all_clear_text(const Examination& examination, Palette palette) {
-  const char* subnormals = examination.flushes_subnormals ? "Subnormals are flushed."
- : examination.profile.uses_device() ? "Subnormals do not slow a GPU."
+  const char* subnormals = examination.flushes_subnormals      ? "Subnormals are flushed."
+                           : examination.profile.uses_device() ? "Subnormals do not slow a GPU."
                            : examination.flush_trial
                                ? "Subnormals are few, and cost no measurable time."
                                : "There are no subnormals.";

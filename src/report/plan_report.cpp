@@ -68,9 +68,13 @@ std::string plan_text(const PlanResult& result, Palette palette) {
     left_to_cpu += computes_on_cpu(step.info) ? 1 : 0;
     const char* place = step.info.provider == kCpuProvider ? "cpu" : "cuda";
     flops += static_cast<double>(step.info.flops);
-    std::vector<std::string> cells = {
-        std::to_string(++count), has_device ? place : "", operators_text(step), step.info.kernel, "", "",
-        sources_text(step)};
+    std::vector<std::string> cells = {std::to_string(++count),
+                                      has_device ? place : "",
+                                      operators_text(step),
+                                      step.info.kernel,
+                                      "",
+                                      "",
+                                      sources_text(step)};
     // Further outputs get rows of their own.
     for (const DescribedValue& output : step.outputs) {
       cells.resize(std::max<size_t>(cells.size(), 6));
@@ -88,7 +92,8 @@ std::string plan_text(const PlanResult& result, Palette palette) {
   totals.add_row({"arithmetic", scaled_text(flops, "FLOP")});
   totals.add_row({"arena", scaled_text(static_cast<double>(plan.arena_bytes), "B")});
   if (has_device) {
-    totals.add_row({"device arena", scaled_text(static_cast<double>(plan.device_arena_bytes), "B")});
+    totals.add_row(
+        {"device arena", scaled_text(static_cast<double>(plan.device_arena_bytes), "B")});
     totals.add_row({"transfers", grouped_text(transfers)});
     totals.add_row({"left to the CPU", counted(left_to_cpu, "step")});
   }

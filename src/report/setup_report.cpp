@@ -77,7 +77,8 @@ std::string version_text(const Installation& installation) {
 }
 
 std::string engine_text(const Setup& setup) {
-  const std::string processor = fmt::format("{}, {}", setup.instruction_set, counted(setup.threads, "thread"));
+  const std::string processor =
+      fmt::format("{}, {}", setup.instruction_set, counted(setup.threads, "thread"));
   if (setup.device.empty()) return fmt::format("{}, optimization level {}", processor, setup.level);
   return fmt::format("{} in {}, optimization level {}; on the CPU: {}", setup.device,
                      setup.uses_tf32 ? "TF32" : "float32", setup.level, processor);
@@ -106,9 +107,9 @@ void write_setup(JsonWriter& json, const Setup& setup) {
   json.key("model").value(setup.model);
   json.key("instruction_set").value(setup.instruction_set);
   if (!setup.device.empty()) {
- json.key("device").value(setup.device);
- json.key("tf32").value(setup.uses_tf32);
-}
+    json.key("device").value(setup.device);
+    json.key("tf32").value(setup.uses_tf32);
+  }
   json.key("threads").value(setup.threads);
   json.key("level").value(setup.level);
   json.key("load_us").thousandths(setup.load_time);

@@ -23,10 +23,13 @@ struct Region {
   std::map<size_t, size_t> blocks;
   std::recursive_mutex mutex;
 
-  size_t end() const { return blocks.empty() ? 0 : blocks.rbegin()->first + blocks.rbegin()->second; }
+  size_t end() const {
+    return blocks.empty() ? 0 : blocks.rbegin()->first + blocks.rbegin()->second;
+  }
 
   void protect(size_t bytes, int protection) const {
-    if (mprotect(start, bytes, protection) != 0) throw std::system_error(errno, std::generic_category());
+    if (mprotect(start, bytes, protection) != 0)
+      throw std::system_error(errno, std::generic_category());
   }
 };
 
@@ -44,7 +47,8 @@ std::byte* allocate_on_device(size_t bytes) {
   size_t offset = 0;
   for (const auto& [taken, size] : region().blocks) {
     if (taken - offset >= bytes) break;
-    offset = (taken + size + gpu::kDeviceAlignment - 1) / gpu::kDeviceAlignment * gpu::kDeviceAlignment;
+    offset =
+        (taken + size + gpu::kDeviceAlignment - 1) / gpu::kDeviceAlignment * gpu::kDeviceAlignment;
   }
   if (bytes > kCapacity - offset) return nullptr;
   region().blocks[offset] = bytes;
@@ -60,7 +64,8 @@ void free_on_device(void* block) {
 
 bool is_on_device(const void* start, size_t bytes) {
   const std::lock_guard lock(region().mutex);
-  const size_t offset = reinterpret_cast<uintptr_t>(start) - reinterpret_cast<uintptr_t>(region().start);
+  const size_t offset =
+      reinterpret_cast<uintptr_t>(start) - reinterpret_cast<uintptr_t>(region().start);
   const auto next = region().blocks.upper_bound(offset);
   if (offset >= kCapacity || next == region().blocks.begin()) return false;
   const auto [begin, size] = *std::prev(next);

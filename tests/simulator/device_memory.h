@@ -1,6 +1,7 @@
 #pragma once
 
-// Memory that the host cannot touch: outside with_device_memory(), any access is a segmentation fault.
+// Memory that the host cannot touch: outside with_device_memory(), any access is a segmentation
+// fault.
 
 #include <cstddef>
 #include <functional>

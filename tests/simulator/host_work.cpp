@@ -40,17 +40,19 @@ void run(const WorksOnRows auto& kernel, const Pointers& at) {
 }
 
 /// The libraries' Relu turns NaN into zero.
-float finished(float sum, const Epilogue& epilogue, const Pointers& at, int64_t channel, int64_t place,
-               float beta = 1) {
+float finished(float sum, const Epilogue& epilogue, const Pointers& at, int64_t channel,
+               int64_t place, float beta = 1) {
   if (epilogue.has_bias) sum += at.in(kBias)[channel];
   if (epilogue.has_residual) sum += beta * at.in(kResidual)[place];
   if (epilogue.activation == Activation::kRelu) return sum > 0 ? sum : 0;
-  if (epilogue.activation == Activation::kGeluTanh) return Instruction{Operation::kGeluTanh}.apply(&sum);
+  if (epilogue.activation == Activation::kGeluTanh)
+    return Instruction{Operation::kGeluTanh}.apply(&sum);
   return sum;
 }
 
 /// a b, for row-major a [rows, depth] and b [depth, columns].
-std::vector<float> multiply(std::vector<float> a, std::vector<float> b, int64_t depth, bool in_tf32) {
+std::vector<float> multiply(std::vector<float> a, std::vector<float> b, int64_t depth,
+                            bool in_tf32) {
   if (in_tf32) {
     std::ranges::transform(a, a.begin(), to_tf32);
     std::ranges::transform(b, b.begin(), to_tf32);
@@ -68,7 +70,8 @@ std::vector<float> multiply(std::vector<float> a, std::vector<float> b, int64_t 
 }
 
 /// A row for each channel and tap, and a column for each output pixel.
-std::vector<float> unfolded(const float* image, int64_t channels, const Window& y, const Window& x) {
+std::vector<float> unfolded(const float* image, int64_t channels, const Window& y,
+                            const Window& x) {
   std::vector<float> taps;
   taps.reserve(channels * y.kernel * x.kernel * y.output * x.output);
   for (int64_t c = 0; c < channels; ++c, image += int64_t{y.input} * x.input) {
@@ -92,8 +95,9 @@ void run(const Convolution& work, const Pointers& at) {
     const int64_t first_filter = part % work.groups * filters;
     const float* weights = at.in(kWeights) + first_filter * depth;
     const float* image = at.in(kData) + part * channels * work.y.input * work.x.input;
-    const std::vector<float> sums = multiply({weights, weights + filters * depth},
-        unfolded(image, channels, work.y, work.x), depth, work.may_use_tf32);
+    const std::vector<float> sums =
+        multiply({weights, weights + filters * depth}, unfolded(image, channels, work.y, work.x),
+                 depth, work.may_use_tf32);
     for (int64_t i = 0; i < filters * pixels; ++i) {
       const int64_t place = part * filters * pixels + i;
       at.out()[place] = finished(sums[i], work.epilogue, at, first_filter + i / pixels, place);
@@ -101,14 +105,15 @@ void run(const Convolution& work, const Pointers& at) {
   }
 }
 
-std::vector<float> row_major(const float* stack, const Matrices& matrices, int64_t index, int64_t rows,
-                             int64_t columns) {
+std::vector<float> row_major(const float* stack, const Matrices& matrices, int64_t index,
+                             int64_t rows, int64_t columns) {
   const float* matrix = stack + index * matrices.batch_stride;
   std::vector<float> copy;
   copy.reserve(rows * columns);
   for (int64_t row = 0; row < rows; ++row) {
     for (int64_t i = 0; i < columns; ++i) {
-      copy.push_back(matrix[matrices.is_by_columns ? i * matrices.stride + row : row * matrices.stride + i]);
+      copy.push_back(
+          matrix[matrices.is_by_columns ? i * matrices.stride + row : row * matrices.stride + i]);
     }
   }
   return copy;
@@ -122,7 +127,8 @@ void run(const Product& work, const Pointers& at) {
                  work.depth, work.may_use_tf32);
     for (int64_t i = 0; i < std::ssize(sums); ++i) {
       const int64_t place = index * std::ssize(sums) + i;
-      at.out()[place] = finished(work.alpha * sums[i], work.epilogue, at, i % work.columns, place, work.beta);
+      at.out()[place] =
+          finished(work.alpha * sums[i], work.epilogue, at, i % work.columns, place, work.beta);
     }
   }
 }
@@ -133,6 +139,8 @@ void compute(const Work& work, const Pointers& at) {
   std::visit([&](const auto& kind) { run(kind, at); }, work.kind);
 }
 
-float to_tf32(float value) { return std::bit_cast<float>(std::bit_cast<uint32_t>(value) & ~0x1FFFU); }
+float to_tf32(float value) {
+  return std::bit_cast<float>(std::bit_cast<uint32_t>(value) & ~0x1FFFU);
+}
 
 }  // namespace pellucid::simulator

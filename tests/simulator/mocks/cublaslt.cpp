@@ -1,8 +1,8 @@
 // Multiplies in cuBLAS's own column-major terms, so as not to repeat the module's translation.
 
-#include <cublasLt.h>
-
 #include <cstring>
+
+#include <cublasLt.h>
 
 #include "simulator/device_memory.h"
 #include "simulator/host_work.h"
@@ -28,7 +28,8 @@ struct Layout {
     return operation == CUBLAS_OP_T ? Layout{columns, rows, leading, batch, batch_stride} : *this;
   }
   /// Of an element of the matrix after `operation`.
-  int64_t offset(int64_t index, int64_t row, int64_t column, int32_t operation = CUBLAS_OP_N) const {
+  int64_t offset(int64_t index, int64_t row, int64_t column,
+                 int32_t operation = CUBLAS_OP_N) const {
     if (operation == CUBLAS_OP_T) std::swap(row, column);
     return index * batch_stride + column * leading + row;
   }
@@ -81,8 +82,9 @@ struct Problem {
   bool is_consistent() const {
     const Layout left = a.transposed_if(operation.of_a);
     const Layout right = b.transposed_if(operation.of_b);
-    return left.rows == d.rows && left.columns == right.rows && right.columns == d.columns && c.rows == d.rows &&
-           c.columns == d.columns && a.batch == d.batch && b.batch == d.batch && c.batch == d.batch;
+    return left.rows == d.rows && left.columns == right.rows && right.columns == d.columns &&
+           c.rows == d.rows && c.columns == d.columns && a.batch == d.batch && b.batch == d.batch &&
+           c.batch == d.batch;
   }
 
   float finished(float sum, int64_t row) const {
@@ -92,7 +94,8 @@ struct Problem {
     return gpu::Instruction{gpu::Operation::kGeluTanh}.apply(&sum);
   }
 
-  void compute(float alpha, const float* left, const float* right, float beta, const float* addend, float* output) const {
+  void compute(float alpha, const float* left, const float* right, float beta, const float* addend,
+               float* output) const {
     const auto rounded = [this](float value) { return operation.in_tf32 ? to_tf32(value) : value; };
     const int64_t depth = a.transposed_if(operation.of_a).columns;
     std::vector<float> sums;
@@ -127,28 +130,39 @@ const char* cublasLtGetStatusString(cublasStatus_t status) {
   return status == CUBLAS_STATUS_INTERNAL_ERROR ? "a mock's failure" : "a wrong call";
 }
 
-cublasStatus_t cublasLtCreate(cublasLtHandle_t* library) { return call(!is_recording(), [&] { create<Library>(library); }); }
+cublasStatus_t cublasLtCreate(cublasLtHandle_t* library) {
+  return call(!is_recording(), [&] { create<Library>(library); });
+}
 cublasStatus_t cublasLtDestroy(cublasLtHandle_t library) { return unmake<Library>(library); }
 
-cublasStatus_t cublasLtMatrixLayoutCreate(cublasLtMatrixLayout_t* layout, cudaDataType type, uint64_t rows,
-                                          uint64_t columns, int64_t leading) {
+cublasStatus_t cublasLtMatrixLayoutCreate(cublasLtMatrixLayout_t* layout, cudaDataType type,
+                                          uint64_t rows, uint64_t columns, int64_t leading) {
   const Layout made{static_cast<int64_t>(rows), static_cast<int64_t>(columns), leading};
   return call(type == CUDA_R_32F && leading >= made.rows, [&] { create(layout, made); });
 }
-cublasStatus_t cublasLtMatrixLayoutDestroy(cublasLtMatrixLayout_t layout) { return unmake<Layout>(layout); }
-cublasStatus_t cublasLtMatrixLayoutSetAttribute(cublasLtMatrixLayout_t handle, cublasLtMatrixLayoutAttribute_t name,
+cublasStatus_t cublasLtMatrixLayoutDestroy(cublasLtMatrixLayout_t layout) {
+  return unmake<Layout>(layout);
+}
+cublasStatus_t cublasLtMatrixLayoutSetAttribute(cublasLtMatrixLayout_t handle,
+                                                cublasLtMatrixLayoutAttribute_t name,
                                                 const void* value, size_t bytes) {
   auto& layout = object_of<Layout>(handle);
   if (name == CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT) return assign(layout.batch, value, bytes);
-  if (name == CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET) return assign(layout.batch_stride, value, bytes);
+  if (name == CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET)
+    return assign(layout.batch_stride, value, bytes);
   return CUBLAS_STATUS_INVALID_VALUE;
 }
 
-cublasStatus_t cublasLtMatmulDescCreate(cublasLtMatmulDesc_t* operation, cublasComputeType_t type, cudaDataType_t scale) {
-  return call(scale == CUDA_R_32F, [&] { create(operation, Operation{type != CUBLAS_COMPUTE_32F}); });
+cublasStatus_t cublasLtMatmulDescCreate(cublasLtMatmulDesc_t* operation, cublasComputeType_t type,
+                                        cudaDataType_t scale) {
+  return call(scale == CUDA_R_32F,
+              [&] { create(operation, Operation{type != CUBLAS_COMPUTE_32F}); });
 }
-cublasStatus_t cublasLtMatmulDescDestroy(cublasLtMatmulDesc_t operation) { return unmake<Operation>(operation); }
-cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t handle, cublasLtMatmulDescAttributes_t name,
+cublasStatus_t cublasLtMatmulDescDestroy(cublasLtMatmulDesc_t operation) {
+  return unmake<Operation>(operation);
+}
+cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t handle,
+                                              cublasLtMatmulDescAttributes_t name,
                                               const void* value, size_t bytes) {
   auto& operation = object_of<Operation>(handle);
   if (name == CUBLASLT_MATMUL_DESC_TRANSA) return assign(operation.of_a, value, bytes);
@@ -161,32 +175,45 @@ cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t handle, cubla
 cublasStatus_t cublasLtMatmulPreferenceCreate(cublasLtMatmulPreference_t* preference) {
   return call(true, [&] { create<Preference>(preference); });
 }
-cublasStatus_t cublasLtMatmulPreferenceDestroy(cublasLtMatmulPreference_t preference) { return unmake<Preference>(preference); }
+cublasStatus_t cublasLtMatmulPreferenceDestroy(cublasLtMatmulPreference_t preference) {
+  return unmake<Preference>(preference);
+}
 cublasStatus_t cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t handle,
-    cublasLtMatmulPreferenceAttributes_t name, const void* value, size_t bytes) {
+                                                    cublasLtMatmulPreferenceAttributes_t name,
+                                                    const void* value, size_t bytes) {
   auto& preference = object_of<Preference>(handle);
-  if (name == CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES) return assign(preference.workspace_bytes, value, bytes);
+  if (name == CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES)
+    return assign(preference.workspace_bytes, value, bytes);
   return assign(preference.alignment, value, bytes);
 }
 
-cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t /*library*/, cublasLtMatmulDesc_t operation,
-    cublasLtMatrixLayout_t a, cublasLtMatrixLayout_t b, cublasLtMatrixLayout_t c, cublasLtMatrixLayout_t d,
-    cublasLtMatmulPreference_t preference, int /*wanted*/, cublasLtMatmulHeuristicResult_t* results, int* found) {
+cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t /*library*/,
+                                              cublasLtMatmulDesc_t operation,
+                                              cublasLtMatrixLayout_t a, cublasLtMatrixLayout_t b,
+                                              cublasLtMatrixLayout_t c, cublasLtMatrixLayout_t d,
+                                              cublasLtMatmulPreference_t preference, int /*wanted*/,
+                                              cublasLtMatmulHeuristicResult_t* results,
+                                              int* found) {
   return call(problem_of(operation, a, b, c, d).is_consistent(), [&] {
     *found = object_of<Preference>(preference).workspace_bytes >= kWorkspaceBytes ? 1 : 0;
     *results = {.workspaceSize = kWorkspaceBytes, .state = CUBLAS_STATUS_SUCCESS};
   });
 }
 
-cublasStatus_t cublasLtMatmul(cublasLtHandle_t /*library*/, cublasLtMatmulDesc_t operation, const void* alpha,
-    const void* a, cublasLtMatrixLayout_t a_layout, const void* b, cublasLtMatrixLayout_t b_layout, const void* beta,
-    const void* c, cublasLtMatrixLayout_t c_layout, void* d, cublasLtMatrixLayout_t d_layout,
-    const cublasLtMatmulAlgo_t* /*algorithm*/, void* workspace, size_t bytes, cudaStream_t stream) {
+cublasStatus_t cublasLtMatmul(cublasLtHandle_t /*library*/, cublasLtMatmulDesc_t operation,
+                              const void* alpha, const void* a, cublasLtMatrixLayout_t a_layout,
+                              const void* b, cublasLtMatrixLayout_t b_layout, const void* beta,
+                              const void* c, cublasLtMatrixLayout_t c_layout, void* d,
+                              cublasLtMatrixLayout_t d_layout,
+                              const cublasLtMatmulAlgo_t* /*algorithm*/, void* workspace,
+                              size_t bytes, cudaStream_t stream) {
   const Problem problem = problem_of(operation, a_layout, b_layout, c_layout, d_layout);
   const bool has_bias = (problem.operation.epilogue & CUBLASLT_EPILOGUE_BIAS) != 0;
-  const bool is_valid = problem.is_consistent() && problem.a.fits(a) && problem.b.fits(b) && problem.c.fits(c) &&
-      problem.d.fits(d) && (!has_bias || Layout{problem.d.rows, 1}.fits(problem.operation.bias)) &&
-      bytes >= kWorkspaceBytes && is_on_device(workspace, bytes) && reinterpret_cast<uintptr_t>(workspace) % 256 == 0;
+  const bool is_valid = problem.is_consistent() && problem.a.fits(a) && problem.b.fits(b) &&
+                        problem.c.fits(c) && problem.d.fits(d) &&
+                        (!has_bias || Layout{problem.d.rows, 1}.fits(problem.operation.bias)) &&
+                        bytes >= kWorkspaceBytes && is_on_device(workspace, bytes) &&
+                        reinterpret_cast<uintptr_t>(workspace) % 256 == 0;
   const auto floats = [](const void* pointer) { return static_cast<const float*>(pointer); };
   return call(is_valid, [&] {
     stream_of(stream).push([=, scale = *floats(alpha), addend_scale = *floats(beta)] {

@@ -1,6 +1,6 @@
-#include <cudnn.h>
-
 #include <cstring>
+
+#include <cudnn.h>
 
 #include "device/work.h"
 #include "simulator/device_memory.h"
@@ -55,9 +55,12 @@ cudnnStatus_t unmake(Handle handle) {
   return CUDNN_STATUS_SUCCESS;
 }
 
-cudnnStatus_t set_sizes(Sizes& target, cudnnTensorFormat_t format, cudnnDataType_t type, Sizes sizes) {
-  const bool is_positive = sizes.count > 0 && sizes.channels > 0 && sizes.height > 0 && sizes.width > 0;
-  return call(is_positive && format == CUDNN_TENSOR_NCHW && type == CUDNN_DATA_FLOAT, [&] { target = sizes; });
+cudnnStatus_t set_sizes(Sizes& target, cudnnTensorFormat_t format, cudnnDataType_t type,
+                        Sizes sizes) {
+  const bool is_positive =
+      sizes.count > 0 && sizes.channels > 0 && sizes.height > 0 && sizes.width > 0;
+  return call(is_positive && format == CUDNN_TENSOR_NCHW && type == CUDNN_DATA_FLOAT,
+              [&] { target = sizes; });
 }
 
 /// One convolution, from its descriptors.
@@ -70,29 +73,37 @@ struct Problem {
     const auto completed = [](gpu::Window axis, int size, int kernel) {
       axis.input = size;
       axis.kernel = kernel;
-      axis.output = 1 + (size + 2 * axis.pad_begin - ((kernel - 1) * axis.dilation + 1)) / axis.stride;
+      axis.output =
+          1 + (size + 2 * axis.pad_begin - ((kernel - 1) * axis.dilation + 1)) / axis.stride;
       return axis;
     };
-    work = {input.count, input.channels, filters.count, sliding.groups,
-            completed(sliding.y, input.height, filters.height), completed(sliding.x, input.width, filters.width)};
+    work = {input.count,
+            input.channels,
+            filters.count,
+            sliding.groups,
+            completed(sliding.y, input.height, filters.height),
+            completed(sliding.x, input.width, filters.width)};
     work.may_use_tf32 = sliding.math != CUDNN_FMA_MATH;
     const Sizes output{input.count, filters.count, work.y.output, work.x.output};
     const bool is_winograd = algorithm >= CUDNN_CONVOLUTION_FWD_ALGO_WINOGRAD;
     if (object_of<Sizes>(y) != output || filters.channels * sliding.groups != input.channels) {
       status = CUDNN_STATUS_BAD_PARAM;
-    } else if ((is_winograd && work.y.stride * work.x.stride * work.y.dilation * work.x.dilation > 1) ||
-               // Which cases a release supports is not known here. Turning some down tests the search,
-               // and saves its time.
-               (algorithm != CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM && input.channels > 8)) {
+    } else if ((is_winograd &&
+                work.y.stride * work.x.stride * work.y.dilation * work.x.dilation > 1) ||
+               // Which cases a release supports is not known here. Turning some down tests the
+               // search, and saves its time.
+               (algorithm != CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM &&
+                input.channels > 8)) {
       status = CUDNN_STATUS_NOT_SUPPORTED_SHAPE;
     }
-    workspace_bytes = algorithm == CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM ? 0 : 100 * (algorithm + 1);
+    workspace_bytes =
+        algorithm == CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM ? 0 : 100 * (algorithm + 1);
   }
 
   cudnnStatus_t enqueue(cudnnHandle_t library, const gpu::Pointers& at, size_t given_bytes) const {
     if (status != CUDNN_STATUS_SUCCESS) return status;
-    const bool has_workspace =
-        given_bytes >= workspace_bytes && (given_bytes == 0 || is_on_device(at.workspace, given_bytes));
+    const bool has_workspace = given_bytes >= workspace_bytes &&
+                               (given_bytes == 0 || is_on_device(at.workspace, given_bytes));
     return call(has_workspace, [&] {
       SimulatedStream& stream = stream_of(object_of<Library>(library).stream);
       if (given_bytes > 0) stream.push([=] { std::memset(at.workspace, 0xFF, given_bytes); });
@@ -116,79 +127,113 @@ const char* cudnnGetErrorString(cudnnStatus_t status) {
 }
 void cudnnGetLastErrorString(char* message, size_t /*size*/) { *message = '\0'; }
 
-cudnnStatus_t cudnnCreate(cudnnHandle_t* library) { return call(!is_recording(), [&] { create<Library>(library); }); }
+cudnnStatus_t cudnnCreate(cudnnHandle_t* library) {
+  return call(!is_recording(), [&] { create<Library>(library); });
+}
 cudnnStatus_t cudnnDestroy(cudnnHandle_t library) { return unmake<Library>(library); }
 cudnnStatus_t cudnnSetStream(cudnnHandle_t library, cudaStream_t stream) {
   return call(true, [&] { object_of<Library>(library).stream = stream; });
 }
 
-cudnnStatus_t cudnnCreateTensorDescriptor(cudnnTensorDescriptor_t* tensor) { return make<Sizes>(tensor); }
-cudnnStatus_t cudnnDestroyTensorDescriptor(cudnnTensorDescriptor_t tensor) { return unmake<Sizes>(tensor); }
+cudnnStatus_t cudnnCreateTensorDescriptor(cudnnTensorDescriptor_t* tensor) {
+  return make<Sizes>(tensor);
+}
+cudnnStatus_t cudnnDestroyTensorDescriptor(cudnnTensorDescriptor_t tensor) {
+  return unmake<Sizes>(tensor);
+}
 cudnnStatus_t cudnnSetTensor4dDescriptor(cudnnTensorDescriptor_t tensor, cudnnTensorFormat_t format,
                                          cudnnDataType_t type, int n, int c, int h, int w) {
   return set_sizes(object_of<Sizes>(tensor), format, type, {n, c, h, w});
 }
 
-cudnnStatus_t cudnnCreateFilterDescriptor(cudnnFilterDescriptor_t* filters) { return make<Sizes>(filters); }
-cudnnStatus_t cudnnDestroyFilterDescriptor(cudnnFilterDescriptor_t filters) { return unmake<Sizes>(filters); }
+cudnnStatus_t cudnnCreateFilterDescriptor(cudnnFilterDescriptor_t* filters) {
+  return make<Sizes>(filters);
+}
+cudnnStatus_t cudnnDestroyFilterDescriptor(cudnnFilterDescriptor_t filters) {
+  return unmake<Sizes>(filters);
+}
 cudnnStatus_t cudnnSetFilter4dDescriptor(cudnnFilterDescriptor_t filters, cudnnDataType_t type,
                                          cudnnTensorFormat_t format, int k, int c, int h, int w) {
   return set_sizes(object_of<Sizes>(filters), format, type, {k, c, h, w});
 }
 
-cudnnStatus_t cudnnCreateConvolutionDescriptor(cudnnConvolutionDescriptor_t* window) { return make<Sliding>(window); }
-cudnnStatus_t cudnnDestroyConvolutionDescriptor(cudnnConvolutionDescriptor_t window) { return unmake<Sliding>(window); }
-cudnnStatus_t cudnnSetConvolution2dDescriptor(cudnnConvolutionDescriptor_t window, int pad_h, int pad_w, int u, int v,
-                                              int dilation_h, int dilation_w, cudnnConvolutionMode_t mode, cudnnDataType_t type) {
-  return call(mode == CUDNN_CROSS_CORRELATION && type == CUDNN_DATA_FLOAT && pad_h >= 0 && pad_w >= 0, [&] {
-    object_of<Sliding>(window) = {{.stride = u, .dilation = dilation_h, .pad_begin = pad_h, .pad_end = pad_h},
-                                  {.stride = v, .dilation = dilation_w, .pad_begin = pad_w, .pad_end = pad_w}};
-  });
+cudnnStatus_t cudnnCreateConvolutionDescriptor(cudnnConvolutionDescriptor_t* window) {
+  return make<Sliding>(window);
+}
+cudnnStatus_t cudnnDestroyConvolutionDescriptor(cudnnConvolutionDescriptor_t window) {
+  return unmake<Sliding>(window);
+}
+cudnnStatus_t cudnnSetConvolution2dDescriptor(cudnnConvolutionDescriptor_t window, int pad_h,
+                                              int pad_w, int u, int v, int dilation_h,
+                                              int dilation_w, cudnnConvolutionMode_t mode,
+                                              cudnnDataType_t type) {
+  return call(
+      mode == CUDNN_CROSS_CORRELATION && type == CUDNN_DATA_FLOAT && pad_h >= 0 && pad_w >= 0, [&] {
+        object_of<Sliding>(window) = {
+            {.stride = u, .dilation = dilation_h, .pad_begin = pad_h, .pad_end = pad_h},
+            {.stride = v, .dilation = dilation_w, .pad_begin = pad_w, .pad_end = pad_w}};
+      });
 }
 cudnnStatus_t cudnnSetConvolutionGroupCount(cudnnConvolutionDescriptor_t window, int groups) {
   return call(groups > 0, [&] { object_of<Sliding>(window).groups = groups; });
 }
-cudnnStatus_t cudnnSetConvolutionMathType(cudnnConvolutionDescriptor_t window, cudnnMathType_t math) {
+cudnnStatus_t cudnnSetConvolutionMathType(cudnnConvolutionDescriptor_t window,
+                                          cudnnMathType_t math) {
   return call(true, [&] { object_of<Sliding>(window).math = math; });
 }
 
-cudnnStatus_t cudnnCreateActivationDescriptor(cudnnActivationDescriptor_t* activation) { return make<Activation>(activation); }
-cudnnStatus_t cudnnDestroyActivationDescriptor(cudnnActivationDescriptor_t activation) { return unmake<Activation>(activation); }
-cudnnStatus_t cudnnSetActivationDescriptor(cudnnActivationDescriptor_t activation, cudnnActivationMode_t mode,
-                                           cudnnNanPropagation_t nan, double /*coefficient*/) {
+cudnnStatus_t cudnnCreateActivationDescriptor(cudnnActivationDescriptor_t* activation) {
+  return make<Activation>(activation);
+}
+cudnnStatus_t cudnnDestroyActivationDescriptor(cudnnActivationDescriptor_t activation) {
+  return unmake<Activation>(activation);
+}
+cudnnStatus_t cudnnSetActivationDescriptor(cudnnActivationDescriptor_t activation,
+                                           cudnnActivationMode_t mode, cudnnNanPropagation_t nan,
+                                           double /*coefficient*/) {
   return call(true, [&] {
-    object_of<Activation>(activation) = {mode == CUDNN_ACTIVATION_RELU && nan == CUDNN_NOT_PROPAGATE_NAN};
+    object_of<Activation>(activation) = {mode == CUDNN_ACTIVATION_RELU &&
+                                         nan == CUDNN_NOT_PROPAGATE_NAN};
   });
 }
 
-cudnnStatus_t cudnnGetConvolutionForwardWorkspaceSize(cudnnHandle_t /*library*/, cudnnTensorDescriptor_t x,
-    cudnnFilterDescriptor_t w, cudnnConvolutionDescriptor_t window, cudnnTensorDescriptor_t y,
+cudnnStatus_t cudnnGetConvolutionForwardWorkspaceSize(
+    cudnnHandle_t /*library*/, cudnnTensorDescriptor_t x, cudnnFilterDescriptor_t w,
+    cudnnConvolutionDescriptor_t window, cudnnTensorDescriptor_t y,
     cudnnConvolutionFwdAlgo_t algorithm, size_t* bytes) {
   const Problem problem(x, w, window, y, algorithm);
   if (problem.status != CUDNN_STATUS_SUCCESS) return problem.status;
   return call(true, [&] { *bytes = problem.workspace_bytes; });
 }
 
-cudnnStatus_t cudnnConvolutionForward(cudnnHandle_t library, const void* alpha, cudnnTensorDescriptor_t x_sizes,
-    const void* x, cudnnFilterDescriptor_t w_sizes, const void* w, cudnnConvolutionDescriptor_t window,
-    cudnnConvolutionFwdAlgo_t algorithm, void* workspace, size_t bytes, const void* beta,
-    cudnnTensorDescriptor_t y_sizes, void* y) {
+cudnnStatus_t cudnnConvolutionForward(cudnnHandle_t library, const void* alpha,
+                                      cudnnTensorDescriptor_t x_sizes, const void* x,
+                                      cudnnFilterDescriptor_t w_sizes, const void* w,
+                                      cudnnConvolutionDescriptor_t window,
+                                      cudnnConvolutionFwdAlgo_t algorithm, void* workspace,
+                                      size_t bytes, const void* beta,
+                                      cudnnTensorDescriptor_t y_sizes, void* y) {
   if (factor(alpha) != 1 || factor(beta) != 0) return CUDNN_STATUS_BAD_PARAM;
-  return Problem(x_sizes, w_sizes, window, y_sizes, algorithm).enqueue(library, {y, {x, w}, workspace}, bytes);
+  return Problem(x_sizes, w_sizes, window, y_sizes, algorithm)
+      .enqueue(library, {y, {x, w}, workspace}, bytes);
 }
 
-cudnnStatus_t cudnnConvolutionBiasActivationForward(cudnnHandle_t library, const void* alpha,
-    cudnnTensorDescriptor_t x_sizes, const void* x, cudnnFilterDescriptor_t w_sizes, const void* w,
-    cudnnConvolutionDescriptor_t window, cudnnConvolutionFwdAlgo_t algorithm, void* workspace, size_t bytes,
-    const void* z_factor, cudnnTensorDescriptor_t z_sizes, const void* z, cudnnTensorDescriptor_t bias_sizes,
-    const void* bias, cudnnActivationDescriptor_t activation, cudnnTensorDescriptor_t y_sizes, void* y) {
+cudnnStatus_t cudnnConvolutionBiasActivationForward(
+    cudnnHandle_t library, const void* alpha, cudnnTensorDescriptor_t x_sizes, const void* x,
+    cudnnFilterDescriptor_t w_sizes, const void* w, cudnnConvolutionDescriptor_t window,
+    cudnnConvolutionFwdAlgo_t algorithm, void* workspace, size_t bytes, const void* z_factor,
+    cudnnTensorDescriptor_t z_sizes, const void* z, cudnnTensorDescriptor_t bias_sizes,
+    const void* bias, cudnnActivationDescriptor_t activation, cudnnTensorDescriptor_t y_sizes,
+    void* y) {
   Problem problem(x_sizes, w_sizes, window, y_sizes, algorithm);
-  if (factor(alpha) != 1 || z == nullptr || bias == nullptr || object_of<Sizes>(z_sizes) != object_of<Sizes>(y_sizes) ||
+  if (factor(alpha) != 1 || z == nullptr || bias == nullptr ||
+      object_of<Sizes>(z_sizes) != object_of<Sizes>(y_sizes) ||
       object_of<Sizes>(bias_sizes) != Sizes{1, problem.work.filters, 1, 1}) {
     return CUDNN_STATUS_BAD_PARAM;
   }
   // Groups are turned down to test the way back to the plain call.
-  if (!object_of<Activation>(activation).is_relu_without_nan || problem.work.groups > 1) return CUDNN_STATUS_NOT_SUPPORTED;
+  if (!object_of<Activation>(activation).is_relu_without_nan || problem.work.groups > 1)
+    return CUDNN_STATUS_NOT_SUPPORTED;
   problem.work.epilogue = {true, factor(z_factor) == 1, gpu::Activation::kRelu};
   return problem.enqueue(library, {y, {x, w, bias, z}, workspace}, bytes);
 }

@@ -1,7 +1,7 @@
 #pragma once
 
 // The files here stand in for NVIDIA's libraries, so that the CUDA module's own code can run on the
-// simulated device. They follow NVIDIA's headers and manuals, and prove nothing that those leave out.
+// simulated device. They prove nothing about the real ones.
 
 #include <cuda_runtime_api.h>
 
@@ -9,7 +9,9 @@
 
 namespace pellucid::simulator {
 
-inline SimulatedStream& stream_of(cudaStream_t stream) { return *reinterpret_cast<SimulatedStream*>(stream); }
+inline SimulatedStream& stream_of(cudaStream_t stream) {
+  return *reinterpret_cast<SimulatedStream*>(stream);
+}
 
 /// A thread that records may not allocate or wait.
 bool is_recording();
