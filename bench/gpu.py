@@ -20,8 +20,8 @@ from bench import catalog, eager, export_models, report
 from bench.accuracy import TOLERANCE, Outputs
 from bench.engines import RaceError, Run
 from bench.race import Timing, check, race
+from pellucid._providers import CUDA, cuda_obstacle
 
-CUDA = "CUDAExecutionProvider"
 EAGER = "PyTorch eager"
 # The least speed-up over eager mode that each batch size is meant to have.
 TARGETS = {1: 2.0, 32: 1.0}
@@ -160,10 +160,9 @@ def main() -> None:
     arguments = parser.parse_args()
     if min(*arguments.batches, arguments.rounds, arguments.seconds) <= 0:
         parser.error("--batches, --rounds and --seconds take positive numbers")
-    try:
-        name = pellucid._native.cuda_device_name(0)
-    except pellucid.errors.Unsupported as error:
-        raise RaceError(error) from error
+    if obstacle := cuda_obstacle():
+        raise RaceError(obstacle)
+    name = pellucid._native.cuda_device_name(0)
     if not getattr(torch, arguments.torch_device).is_available():
         raise RaceError("this PyTorch cannot use the GPU")
     models = [catalog.MODELS[name] for name in arguments.models]
