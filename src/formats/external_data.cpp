@@ -49,6 +49,13 @@ const system::MappedFile& ExternalData::file(std::string_view location) {
   return mapped;
 }
 
+std::vector<std::string> ExternalData::paths() const {
+  std::vector<std::string> paths;
+  paths.reserve(files_by_real_path_.size());
+  for (const auto& [path, file] : files_by_real_path_) paths.push_back(path);
+  return paths;
+}
+
 std::string ExternalData::resolve(std::string_view location) const {
   if (location.empty() || location.find('\0') != std::string_view::npos) {
     fail(ErrorKind::kInvalidFile, "its external data has no valid location");

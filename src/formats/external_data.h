@@ -3,6 +3,7 @@
 #include <string>
 #include <string_view>
 #include <unordered_map>
+#include <vector>
 
 #include "core/system.h"
 
@@ -19,6 +20,9 @@ class ExternalData {
 
   /// The whole file that a tensor's `location` names, valid for as long as this object.
   const system::MappedFile& file(std::string_view location);
+
+  /// The real paths of the files asked for so far.
+  std::vector<std::string> paths() const;
 
  private:
   std::string resolve(std::string_view location) const;

@@ -193,6 +193,7 @@ Model parse_model(std::string_view bytes, TensorReader& tensors) {
                     .read_graph(*graph);
   sort_and_check(model.graph);
   read_functions(functions, tensors, opsets, model);
+  model.data_files = tensors.external_data().paths();
   return model;
 }
 

@@ -26,6 +26,8 @@ class TensorReader {
   /// Reads a SparseTensorProto and makes it dense.
   Initializer read_sparse(std::string_view message);
 
+  const ExternalData& external_data() const { return external_; }
+
  private:
   ExternalData external_;
   const system::MappedFile* file_;

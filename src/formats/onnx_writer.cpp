@@ -32,6 +32,16 @@ bool file_holds(const std::string& path, const Rope& rope) {
   return same;
 }
 
+void refuse_own_data_file(const std::string& path, const Model& model) {
+  std::error_code ignored;
+  for (const std::string& data_file : model.data_files) {
+    if (fs::equivalent(path, data_file, ignored)) {
+      fail(ErrorKind::kInvalidArgument, "cannot write {}: it holds the model's external data",
+           path);
+    }
+  }
+}
+
 std::string write_with_external_data(const std::string& path, const Model& model) {
   std::error_code ignored;
   if (fs::exists(path, ignored) && !fs::is_regular_file(path, ignored)) {
@@ -62,6 +72,7 @@ std::string write_with_external_data(const std::string& path, const Model& model
 }  // namespace
 
 std::string write_onnx_file(const std::string& path, const Model& model, size_t most_bytes) {
+  refuse_own_data_file(path, model);
   const Rope whole = onnx::encode_model(model).model;
   if (whole.size() > most_bytes) return write_with_external_data(path, model);
   write_rope(path, whole);

@@ -37,6 +37,9 @@ struct Model {
   std::optional<int64_t> version;
   std::string doc;
   Metadata metadata;
+
+  /// The files that its external data was read from.
+  std::vector<std::string> data_files;
 };
 
 }  // namespace pellucid

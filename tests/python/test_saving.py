@@ -408,6 +408,28 @@ def test_the_program_says_what_changed_and_may_replace_the_model(optimize):
     assert onnx.load("model.onnx") == optimized(block())
 
 
+@pytest.mark.parametrize("output", ["weights", "./weights", "link"])
+def test_a_models_external_data_is_never_replaced(optimize, output):
+    model = block()
+    for tensor in model.graph.initializer:
+        tensor.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(tensor), tensor.name))
+    onnx.save(model, "model.onnx", save_as_external_data=True, location="weights", size_threshold=0)
+    Path("link").symlink_to("weights")
+    weights = Path("weights").read_bytes()
+    cause = f"cannot write {output}: it holds the model's external data"
+
+    result = optimize("-o", output)
+    assert result.returncode != 0
+    assert cause in result.stderr
+    with pytest.raises(errors.InvalidArgument, match=cause):
+        pellucid.optimize_model("model.onnx", output)
+    options = pellucid.SessionOptions(optimized_model_filepath=output)
+    with pytest.raises(errors.InvalidArgument, match=cause):
+        pellucid.InferenceSession("model.onnx", options)
+    assert Path("weights").read_bytes() == weights
+    assert optimize("-o", "model.onnx").returncode == 0
+
+
 def test_a_failed_write_leaves_the_model_as_it_was(optimize):
     def limit_files():
         resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
