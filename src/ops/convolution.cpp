@@ -43,10 +43,8 @@ void infer_conv(const Node& node, Inputs<Fact> inputs, std::span<Fact> outputs) 
   outputs[0].dims = std::move(dims);
 }
 
-constexpr int64_t kPadding = -1;
-
 /// For each of `taps` kernel positions, and then for the `count` outputs from `first`: the place in
-/// an input channel that is read, or kPadding.
+/// an input channel that is read, or kInPadding.
 std::vector<int64_t> window_sources(std::span<const WindowAxis> window, int64_t taps, int64_t first,
                                     int64_t count) {
   const auto source_of = [&](int64_t tap, int64_t output) {
@@ -56,7 +54,7 @@ std::vector<int64_t> window_sources(std::span<const WindowAxis> window, int64_t 
       const WindowAxis& axis = window[i];
       const int64_t at =
           output % axis.output * axis.stride - axis.pad_begin + tap % axis.kernel * axis.dilation;
-      if (at < 0 || at >= axis.input) return kPadding;
+      if (at < 0 || at >= axis.input) return kInPadding;
       source += at * stride;
       stride *= axis.input;
       output /= axis.output;
@@ -103,7 +101,7 @@ void run_conv(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs
       double* gathered = windows.data();
       for (int64_t channel = 0; channel < channels; ++channel) {
         const double* plane = x.data() + (slice * channels + channel) * input_plane;
-        for (const int64_t source : sources) *gathered++ = source == kPadding ? 0 : plane[source];
+        for (const int64_t source : sources) *gathered++ = source == kInPadding ? 0 : plane[source];
       }
       const int64_t first_filter = slice % groups * filters;
       for (int64_t filter = 0; filter < filters; ++filter) {
