@@ -1,11 +1,14 @@
 // The device's kernels and their lowerings, on the host, against the reference kernels.
 
+#include <algorithm>
 #include <array>
 #include <limits>
 
 #include "core/convert.h"
 #include "device/work.h"
 #include "gpu/device_check.h"
+#include "ops/fused.h"
+#include "ops/registry.h"
 
 namespace pellucid::test {
 namespace {
@@ -88,6 +91,19 @@ TEST_F(GpuKernels, FunctionsAgreeOverTheirRangeAndAtItsEnds) {
     expect_on_device(
         graph_.add(op, {fed(floats({5}, {0, -80, 80, Limits::infinity(), Limits::quiet_NaN()}))}),
         1e-6);
+  }
+}
+
+TEST_F(GpuKernels, EveryOperatorThatJoinsAChainHasAKernel) {
+  for (const std::string_view name : fused::kElementwiseOperators) {
+    SCOPED_TRACE(name);
+    graph_ = GraphBuilder(24);
+    const Operator& op = *std::ranges::find(all_operators(), name, &Operator::name);
+    std::vector<std::string> inputs{fed(random_.tensor({5, 7}, 0.5F, 4))};
+    if (op.inputs.least == 2 || op.inputs.most == Arity::kAny) {
+      inputs.push_back(graph_.constant(floats({}, {2})));
+    }
+    expect_on_device(graph_.add(std::string(name), inputs));
   }
 }
 
