@@ -22,7 +22,7 @@ auto detect() {
   return std::to_array<InstructionSet>({
       {"baseline", &kernels::baseline::kKernels, baseline, true},
       {"avx2", &kernels::avx2::kKernels, avx2, true},
-      {"avx512", &kernels::avx512::kKernels, avx512, false},
+      {"avx512", &kernels::avx512::kKernels, avx512, true},
   });
 }
 #else
