@@ -161,10 +161,20 @@ std::optional<Finding> thread_finding(const Examination& examination) {
       .at_stake = static_cast<Tick>(std::max(0.0, run * (1 - 1 / time.value)))};
 }
 
+/// The roofline of a step that subnormals delay says nothing of its kernel.
+Profile without_misleading_rooflines(const Examination& examination) {
+  const std::set<std::string> delayed = steps_delayed_by_subnormals(examination);
+  Profile profile = examination.profile;
+  for (NodeProfile& node : profile.nodes) {
+    if (delayed.contains(node.step.name)) node.roofline.reset();
+  }
+  return profile;
+}
+
 }  // namespace
 
 std::vector<Finding> diagnose(const Examination& examination) {
-  std::vector<Finding> findings = profile_findings(examination.profile);
+  std::vector<Finding> findings = profile_findings(without_misleading_rooflines(examination));
   const auto add = [&](std::optional<Finding> finding) {
     if (finding) findings.push_back(std::move(*finding));
   };

@@ -171,6 +171,16 @@ std::vector<SubnormalSite> subnormal_sites(const Examination& examination) {
   return sites;
 }
 
+std::set<std::string> steps_delayed_by_subnormals(const Examination& examination) {
+  if (!examination.flush_trial || !is_measurably_slower(*examination.flush_trial)) return {};
+  TimesByName flushed = times_of(examination.flush_trial->flushed);
+  std::set<std::string> names;
+  for (const auto& [name, kept] : times_of(examination.flush_trial->kept)) {
+    if (kept >= kLeastPenalty * flushed[name]) names.insert(name);
+  }
+  return names;
+}
+
 std::optional<Finding> subnormal_finding(const Examination& examination) {
   if (!examination.flush_trial) return std::nullopt;
   const FlushTrial& trial = *examination.flush_trial;

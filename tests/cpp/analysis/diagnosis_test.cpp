@@ -91,6 +91,20 @@ TEST_F(Diagnosis, PricesSubnormalsByTheMeasuredSlowdown) {
   EXPECT_EQ(summary(), Names());
 }
 
+TEST_F(Diagnosis, DoesNotBlameAKernelForTheTimeThatSubnormalsTake) {
+  add_node("delayed", "Conv", "conv_direct", 8).roofline = Roofline{.efficiency = 0.005};
+  record.steps.back().weights = {.elements = 1000, .subnormal = 500};
+  add_node("narrow", "Conv", "conv_direct", 2).roofline = Roofline{.efficiency = 0.05};
+  FlushTrial trial{{4, Interval{3.5, 4.5}}, record.profile, record.profile};
+  trial.flushed.nodes[0].times.median = 0.5 * kMillisecond;
+  record.flush_trial = trial;
+  EXPECT_EQ(summary(), Names({"subnormals 7500", "below_roofline 1900"}));
+  EXPECT_EQ(diagnose(record).back().nodes, Names({"narrow"}));
+
+  record.flush_trial->slowdown = {1.2, Interval{0.9, 1.4}};
+  EXPECT_EQ(summary(), Names({"below_roofline 9860", "subnormals 0"}));
+}
+
 TEST_F(Diagnosis, WarnsOfManySubnormalsAlsoWithoutAPenalty) {
   add_node("conv", "Conv", "conv_direct", 10);
   record.steps[0].weights = {.elements = 1000, .subnormal = 500};
