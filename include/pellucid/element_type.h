@@ -35,6 +35,8 @@ enum class ElementType : int {
   kFloat8E8M0 = 24,
   kUint2 = 25,
   kInt2 = 26,
+  kFloat6E2M3 = 27,
+  kFloat6E3M2 = 28,
 
   // Containers of other tensors. See Tensor::items().
   kSequence = 61,

@@ -18,6 +18,7 @@
 #include "bindings/devices.h"
 #include "bindings/engine_call.h"
 #include "bindings/errors.h"
+#include "bindings/operators.h"
 #include "bindings/optimizer.h"
 #include "bindings/tools.h"
 #include "bindings/values.h"
@@ -30,8 +31,6 @@
 #include "formats/onnx_reader.h"
 #include "graph/fix_dimensions.h"
 #include "graph/outline_functions.h"
-#include "ops/operator_list.h"
-#include "ops/registry.h"
 #include "profile/profiler.h"
 #include "session/engine.h"
 
@@ -240,21 +239,6 @@ nb::dict flops_by_operator(const nb::bytes& path, nb::handle mapping) {
   return result;
 }
 
-nb::object full_name(const Operator& op) {
-  return to_text(fmt::format("{}{}{}", op.domain, op.domain.empty() ? "" : ".", op.name));
-}
-
-/// For each operator: its family, its name and its first opset.
-nb::list operator_families() {
-  nb::list rows;
-  for (const auto& [heading, operators] : all_families()) {
-    for (const Operator& op : operators()) {
-      rows.append(nb::make_tuple(to_text(heading), full_name(op), op.since));
-    }
-  }
-  return rows;
-}
-
 void bind_options(nb::module_& module) {
   nb::enum_<OptimizationLevel>(module, "OptimizationLevel")
       .value("NONE", OptimizationLevel::kNone)
@@ -315,12 +299,7 @@ void bind_engine(nb::module_& module) {
 void bind_functions(nb::module_& module) {
   module.def("version", [] { return to_text(version()); });
   module.def("instruction_set", [] { return to_text(cpu_instruction_set()); });
-  module.def("operator_names", [] {
-    nb::list names;
-    for (const Operator& op : all_operators()) names.append(full_name(op));
-    return names;
-  });
-  module.def("operator_families", &operator_families);
+  bind_operators(module);
   module.def("pass_names", &pass_names);
   module.def("optimize_file", &optimize_from_file);
   module.def("optimize_bytes", &optimize_from_bytes);

@@ -76,7 +76,7 @@ class TableSearch {
     const auto table = shapes_.find(node.inputs[0]);
     if (table == shapes_.end()) return;
     const Shape& shape = table->second;
-    int64_t axis = node.attributes.integer("axis", 0);
+    int64_t axis = attribute<int64_t>(node, "axis");
     if (axis < 0) axis += std::ssize(shape);
     if (axis < 0 || axis >= std::ssize(shape) || shape[axis] <= 0) return;
     fewest_rows_ = std::min(shape[axis], fewest_rows_.value_or(shape[axis]));

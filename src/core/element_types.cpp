@@ -44,6 +44,8 @@ constexpr auto kDescriptions = std::to_array<Description>({
     {"float8_e8m0fnu", "float8e8m0", 8},
     {"uint2", "uint2", 2},
     {"int2", "int2", 2},
+    {"float6_e2m3fn", "float6e2m3", 6},
+    {"float6_e3m2fn", "float6e3m2", 6},
 });
 
 // From ElementType::kSequence on.

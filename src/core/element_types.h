@@ -67,10 +67,12 @@ inline constexpr TypeSet kSetOf = (TypeSet() | ... | TypeSet(kTypes));
 inline constexpr TypeSet kStrings = kSetOf<ElementType::kString>;
 inline constexpr TypeSet kSmallFloats =
     kSetOf<ElementType::kFloat8E4M3Fn, ElementType::kFloat8E4M3Fnuz, ElementType::kFloat8E5M2,
-           ElementType::kFloat8E5M2Fnuz, ElementType::kFloat8E8M0, ElementType::kFloat4E2M1>;
-inline constexpr TypeSet kFourBitIntegers = kSetOf<ElementType::kInt4, ElementType::kUint4>;
+           ElementType::kFloat8E5M2Fnuz, ElementType::kFloat8E8M0, ElementType::kFloat6E2M3,
+           ElementType::kFloat6E3M2, ElementType::kFloat4E2M1>;
+inline constexpr TypeSet kSubByteIntegers =
+    kSetOf<ElementType::kInt4, ElementType::kUint4, ElementType::kInt2, ElementType::kUint2>;
 /// These are only converted and moved.
-inline constexpr TypeSet kNarrowTypes = kSmallFloats | kFourBitIntegers;
+inline constexpr TypeSet kNarrowTypes = kSmallFloats | kSubByteIntegers;
 /// Every element type that the engine can hold.
 inline constexpr TypeSet kTensorTypes = kRunnableTypes.kSet | kNarrowTypes | kStrings;
 inline constexpr TypeSet kContainers =

@@ -154,7 +154,7 @@ bool lower_attention_operator(const Node& node, const Target& target) {
   const Operand given_query = builder.input(node.inputs[kQuery]);
   const Operand query = by_heads(given_query, query_heads);
   Scoring scoring{.scale = static_cast<float>(scale(node, query.shape[3])),
-                  .softcap = std::abs(node.attributes.real("softcap", 0)),
+                  .softcap = std::abs(attribute<float>(node, "softcap")),
                   .filler = -std::numeric_limits<float>::infinity(),
                   .zeroes_hidden = true};
   if (!std::isnormal(scoring.scale) || scoring.scale < 0) return false;
@@ -185,7 +185,7 @@ bool lower_attention_operator(const Node& node, const Target& target) {
     scoring.lengths = {lengths.viewed({{batch, 1, 1, 1, 1}, {lengths.strides[0], 0, 0, 0, 0}}),
                        heads};
   }
-  if (node.attributes.flag("is_causal")) {
+  if (attribute<bool>(node, "is_causal")) {
     tokens = std::min(tokens, past + query.shape[2]);
     scoring.first_sees = past + 1;
   }

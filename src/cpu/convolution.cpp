@@ -70,7 +70,7 @@ std::optional<Convolution> match_convolution(const Node& node, const Target& tar
       .result = node.outputs[0],
       .input = input,
       .output_channels = filters[0],
-      .groups = conv.attributes.integer("group", 1),
+      .groups = attribute<int64_t>(conv, "group"),
       .window = window_of(conv, std::span(input).subspan(2), std::span(filters).subspan(2)),
       .epilogue = *epilogue,
   };

@@ -110,7 +110,7 @@ bool lower_concat(const Node& node, const Target& target) {
   const Operand& largest = *std::ranges::max_element(parts, {}, &Operand::size);
   const Operand output = builder.output(node.outputs[0], largest.order());
 
-  const int axis = normalize_axis(node.attributes.integer("axis", 1), output.rank());
+  const int axis = normalize_axis(attribute<int64_t>(node, "axis"), output.rank());
   Shape corner(output.rank());
   for (const Operand& part : parts) {
     if (part.size() == 0) continue;

@@ -73,7 +73,6 @@ std::optional<Function> power(const Tensor* exponent) {
 }  // namespace
 
 std::optional<Function> function_of(const Node& node, PlanBuilder& builder) {
-  const Attributes& attributes = node.attributes;
   if (node.is_fused(fused::kRounding)) return rounding_to(grid_in(attributes));
   if (node.is_fused()) return look_up(kFusedFunctions, node.op_type);
   if (node.is("Clip")) {
@@ -84,16 +83,17 @@ std::optional<Function> function_of(const Node& node, PlanBuilder& builder) {
                     static_cast<float>(bounds->most)};
   }
   if (node.is("Gelu")) {
-    return Function{attributes.text("approximate", "") == "tanh" ? Unary::kGeluTanh : Unary::kGelu};
+    return Function{attribute<std::string>(node, "approximate") == "tanh" ? Unary::kGeluTanh
+                                                                          : Unary::kGelu};
   }
   if (node.is("HardSigmoid")) {
-    return Function{Unary::kHardSigmoid, attributes.real("alpha", 0.2F),
-                    attributes.real("beta", 0.5F)};
+    return Function{Unary::kHardSigmoid, attribute<float>(node, "alpha"),
+                    attribute<float>(node, "beta")};
   }
-  if (node.is("LeakyRelu")) return Function{Unary::kLeakyRelu, attributes.real("alpha", 0.01F)};
+  if (node.is("LeakyRelu")) return Function{Unary::kLeakyRelu, attribute<float>(node, "alpha")};
   if (node.is("Pow")) return power(builder.constant(node.inputs[1]));
-  if (node.is("Swish") && attributes.real("alpha", 1) == 1) return Function{Unary::kSilu};
-  if (node.is("Elu")) return Function{Unary::kElu, attributes.real("alpha", 1)};
+  if (node.is("Swish") && attribute<float>(node, "alpha") == 1) return Function{Unary::kSilu};
+  if (node.is("Elu")) return Function{Unary::kElu, attribute<float>(node, "alpha")};
   return look_up(kFunctions, node.op_type);
 }
 

@@ -62,15 +62,15 @@ void plan_scaled_gemm(const Node& node, const Target& target) {
   const Operand a = as_matrices(node, 0, target);
   const Operand b = as_matrices(node, 1, target);
   std::optional<Operand> c;
-  if (node.has_input(2) && node.attributes.real("beta", 1) != 0) {
+  if (node.has_input(2) && attribute<float>(node, "beta") != 0) {
     c = target.row_major_input(node.inputs[2]);
   }
   const Operand product = builder.scratch(target.shape(node.outputs[0]));
   plan_product(node, product, {}, a, b, target);
 
   Formula formula;
-  const auto scaled = [&](const Operand& operand, std::string_view attribute) {
-    const Tensor factor = Tensor::of<float>({}, {node.attributes.real(attribute, 1)});
+  const auto scaled = [&](const Operand& operand, std::string_view name) {
+    const Tensor factor = Tensor::of<float>({}, {attribute<float>(node, name)});
     const Formula::Term term = formula.input(operand);
     return formula.apply(kernels::Binary::kMul, term,
                          formula.input({{}, factor.type(), builder.embed(factor)}));
@@ -81,8 +81,8 @@ void plan_scaled_gemm(const Node& node, const Target& target) {
 }
 
 bool is_scaled(const Node& node) {
-  return node.is("Gemm") && (node.attributes.real("alpha", 1) != 1 ||
-                             (node.has_input(2) && node.attributes.real("beta", 1) != 1));
+  return node.is("Gemm") && (attribute<float>(node, "alpha") != 1 ||
+                             (node.has_input(2) && attribute<float>(node, "beta") != 1));
 }
 
 }  // namespace

@@ -58,7 +58,7 @@ bool lower_pad(const Node& node, const Target& target) {
   PlanBuilder& builder = target.builder;
   const auto amounts = pad_amounts(node, builder.input_facts(node));
   if (!amounts) return false;
-  const std::string mode = node.attributes.text("mode", "constant");
+  const std::string mode = attribute<std::string>(node, "mode");
   Operand source = builder.input(node.inputs[0]);
   const AxisOrder order = source.order();
   Shape corner(source.rank());
@@ -79,9 +79,8 @@ bool lower_pad(const Node& node, const Target& target) {
   const Operand padded = builder.output(node.outputs[0], order);
   if (mode == "constant") {
     const Address filler =
-        node.has_input(2)
-            ? builder.input(node.inputs[2]).address
-            : builder.embed(Tensor::of<float>({}, {node.attributes.real("value", 0)}));
+        node.has_input(2) ? builder.input(node.inputs[2]).address
+                          : builder.embed(Tensor::of<float>({}, {attribute<float>(node, "value")}));
     emit_padding(target, source, filler, corner, padded);
   } else {
     emit_repeating(mode, source, corner, padded, builder);

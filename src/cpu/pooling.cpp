@@ -127,7 +127,7 @@ bool lower_pool(const Node& node, const Target& target) {
                   builder.input(node.inputs[0], order).address,
                   builder.output(node.outputs[0], order).address};
   if (node.is("AveragePool")) {
-    const bool counts_padding = node.attributes.flag("count_include_pad");
+    const bool counts_padding = attribute<bool>(node, "count_include_pad");
     pooling.y_scales = average_scales(window.y, counts_padding);
     pooling.x_scales = average_scales(window.x, counts_padding);
   }

@@ -31,7 +31,7 @@ struct Terms {
   /// Its scale is named when the result is bytes.
   Quantized result;
 
-  bool transposes_b() const { return product->is("Gemm") && product->attributes.flag("transB"); }
+  bool transposes_b() const { return product->is("Gemm") && attribute<bool>(*product, "transB"); }
 };
 
 std::string_view input_at(const Node& node, size_t index) {
@@ -154,7 +154,7 @@ Matrices arrange_windows(const Terms& terms, Operand& x, const Shape& filters,
   products.depth.shape.push_back(channels);
   products.depth.strides.push_back(x.strides[1]);
 
-  const int64_t groups = terms.product->attributes.integer("group", 1);
+  const int64_t groups = attribute<int64_t>(*terms.product, "group");
   const int64_t columns = filters[0] / groups;
   products.columns = columns;
   products.c_stride = filters[0];

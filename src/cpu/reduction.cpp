@@ -132,8 +132,7 @@ bool lower_lp_normalization(const Node& node, const Target& target) {
   PlanBuilder& builder = target.builder;
   Shape shape = target.shape(node.inputs[0]);
   std::vector<bool> reduced(shape.size());
-  const int axis =
-      normalize_axis(node.attributes.integer("axis", -1), static_cast<int>(shape.size()));
+  const int axis = normalize_axis(attribute<int64_t>(node, "axis"), static_cast<int>(shape.size()));
   reduced[axis] = true;
   const AxisOrder order = builder.input(node.inputs[0]).order();
   const Extents extents = extents_of(shape, order, reduced).value();
@@ -141,7 +140,7 @@ bool lower_lp_normalization(const Node& node, const Target& target) {
 
   shape[axis] = 1;
   const Operand norms = builder.scratch(shape).viewed(Layout::dense(shape, order));
-  emit_norm(target, node.attributes.integer("p", 2) == 1 ? kL1 : kL2, extents, input, norms);
+  emit_norm(target, attribute<int64_t>(node, "p") == 1 ? kL1 : kL2, extents, input, norms);
   // A norm of zero must give zeros, as a division by infinity does.
   builder.emit([address = norms.address, count = norms.size()](const Frame& frame) {
     std::replace(frame.at(address), frame.at(address) + count, 0.0F,

@@ -109,7 +109,7 @@ bool lower_rotary_embedding(const Node& node, const Target& target) {
                       .cosines = target.row_major_input(node.inputs[kCosines]).address,
                       .sines = target.row_major_input(node.inputs[kSines]).address,
                       .cache = target.shape(node.inputs[kCosines]),
-                      .interleaved = node.attributes.flag("interleaved")};
+                      .interleaved = attribute<bool>(node, "interleaved")};
   Shape tokens(action.cache.begin(), action.cache.begin() + 2);
   if (node.has_input(kPositions)) {
     const Operand positions = target.row_major_input(node.inputs[kPositions]);

@@ -73,7 +73,7 @@ Formula::Term standardize(const Node& node, const Operand& x, const AxisOrder& o
   const Operand factors = statistic();
   const Operand offsets = statistic();
   target.builder.emit(StatisticsAction{target.kernels, extents_of(x.shape, order, reduced).value(),
-                                       group, node.attributes.real("epsilon", 1e-5F), x.address,
+                                       group, attribute<float>(node, "epsilon"), x.address,
                                        centers.address, factors.address, offsets.address});
   target.builder.name_kernel("standardize");
   const Formula::Term centered =

@@ -10,8 +10,9 @@ namespace {
 
 Activation activation_of(const Node& node) {
   if (node.is("Relu")) return Activation::kRelu;
-  const bool is_gelu_tanh = node.is_fused(fused::kGeluTanh) ||
-                            (node.is("Gelu") && node.attributes.text("approximate", "") == "tanh");
+  const bool is_gelu_tanh =
+      node.is_fused(fused::kGeluTanh) ||
+      (node.is("Gelu") && attribute<std::string>(node, "approximate") == "tanh");
   return is_gelu_tanh ? Activation::kGeluTanh : Activation::kNone;
 }
 

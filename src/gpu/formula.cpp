@@ -19,25 +19,22 @@ constexpr TypeSet kCastable =
 struct Spelling {
   std::string_view op_type;
   Operation operation;
-  /// The defaults of the attributes of these names.
-  float alpha = 0;
-  float beta = 0;
 };
 
 constexpr auto kFunctions = std::to_array<Spelling>({
     {"Abs", kAbs},
     {"Ceil", kCeil},
     {"Cos", kCos},
-    {"Elu", kElu, 1},
+    {"Elu", kElu},
     {"Erf", kErf},
     {"Exp", kExp},
     {"Floor", kFloor},
     {fused::kGelu, kGelu},
     {fused::kGeluTanh, kGeluTanh},
-    {"HardSigmoid", kHardSigmoid, 0.2F, 0.5F},
+    {"HardSigmoid", kHardSigmoid},
     {fused::kHardSwish, kHardSwish},
     {"IsNaN", kIsNan},
-    {"LeakyRelu", kLeakyRelu, 0.01F},
+    {"LeakyRelu", kLeakyRelu},
     {"Log", kLog},
     {"Mish", kMish},
     {"Neg", kNeg},
@@ -45,11 +42,10 @@ constexpr auto kFunctions = std::to_array<Spelling>({
     {"Reciprocal", kReciprocal},
     {"Relu", kRelu},
     {"Sigmoid", kSigmoid},
-    {fused::kSilu, kSwish, 1},
     {"Sin", kSin},
     {"Softplus", kSoftplus},
     {"Sqrt", kSqrt},
-    {"Swish", kSwish, 1},
+    {"Swish", kSwish},
     {"Tanh", kTanh},
 });
 
@@ -90,17 +86,15 @@ std::optional<Instruction> function_of(const Node& node, PlanBuilder& builder) {
     return Instruction{
         kClip, {}, static_cast<float>(bounds->least), static_cast<float>(bounds->most)};
   }
-  if (node.is("Gelu") && node.attributes.text("approximate", "") == "tanh")
+  if (node.is("Gelu") && attribute<std::string>(node, "approximate") == "tanh")
     return Instruction{kGeluTanh};
+  if (node.is_fused(fused::kSilu)) return Instruction{kSwish, {}, 1};
   const Spelling* spelling = spelling_of(node, kFunctions);
   if (spelling == nullptr) return std::nullopt;
-  const auto coefficient = [&](std::string_view name, float fallback) {
-    return fallback == 0 ? 0 : node.attributes.real(name, fallback);
+  const auto coefficient = [&](std::string_view name) {
+    return default_attribute(node, name) != nullptr ? attribute<float>(node, name) : 0;
   };
-  return Instruction{spelling->operation,
-                     {},
-                     coefficient("alpha", spelling->alpha),
-                     coefficient("beta", spelling->beta)};
+  return Instruction{spelling->operation, {}, coefficient("alpha"), coefficient("beta")};
 }
 
 Elementwise::Storage storage_of(ElementType type) {

@@ -74,8 +74,8 @@ bool lower_matmul(const Node& node, const Target& target) {
   Product work{.may_use_tf32 = target.options.use_tf32};
   EpilogueTerms terms(node);
   if (product.is("Gemm")) {
-    work.alpha = product.attributes.real("alpha", 1);
-    const float beta = product.attributes.real("beta", 1);
+    work.alpha = attribute<float>(product, "alpha");
+    const float beta = attribute<float>(product, "beta");
     if (product.has_input(2) && beta != 0) {
       const std::string& addend = product.inputs[2];
       const bool is_bias = beta == 1 && is_per_channel(target.shape(addend), shape, channel_axis);

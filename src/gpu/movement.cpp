@@ -42,7 +42,7 @@ bool lower_concat(const Node& node, const Target& target) {
     if (target.holds(name)) parts.push_back(builder.input(name));
   }
   const Operand output = target.output_of(node);
-  const int axis = normalize_axis(node.attributes.integer("axis", 1), output.rank());
+  const int axis = normalize_axis(attribute<int64_t>(node, "axis"), output.rank());
   int64_t begin = 0;
   for (const Operand& part : parts) {
     builder.emit_copy(part, slab(output, axis, begin, begin + part.shape[axis]));
@@ -57,7 +57,7 @@ bool lower_gather(const Node& node, const Target& target) {
   const Operand table = target.row_major_input(node.inputs[0]);
   const Operand indices = target.row_major_input(node.inputs[1]);
   const Operand output = target.output_of(node);
-  const int axis = normalize_axis(node.attributes.integer("axis", 0), table.rank());
+  const int axis = normalize_axis(attribute<int64_t>(node, "axis"), table.rank());
   const Gather gather{.count = static_cast<uint32_t>(output.size()),
                       .inner = Divisor(element_count(std::span(table.shape).subspan(axis + 1))),
                       .indices = Divisor(indices.size()),

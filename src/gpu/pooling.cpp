@@ -26,9 +26,9 @@ bool lower_pool(const Node& node, const Target& target) {
   if (!always_meets_input(y) || !always_meets_input(x)) return false;
 
   using enum Pooling::Kind;
-  const Pooling::Kind kind = node.is("MaxPool")                          ? kMax
-                             : node.attributes.flag("count_include_pad") ? kAverageWithPadding
-                                                                         : kAverage;
+  const Pooling::Kind kind = node.is("MaxPool")                           ? kMax
+                             : attribute<bool>(node, "count_include_pad") ? kAverageWithPadding
+                                                                          : kAverage;
   const Operand input = target.row_major_input(node.inputs[0]);
   const Operand output = target.output_of(node);
   const auto count = static_cast<uint32_t>(output.size());

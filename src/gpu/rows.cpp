@@ -95,7 +95,7 @@ bool lower_instance_norm(const Node& node, const Target& target) {
   }
   const Operand input = target.row_major_input(node.inputs[0]);
   const Operand output = target.output_of(node);
-  const float epsilon = node.attributes.real("epsilon", 1e-5F);
+  const float epsilon = attribute<float>(node, "epsilon");
   target.emit({Normalization{rows_of(input.shape, {2, rank}), true, epsilon}}, output.address,
               {input.address});
   formula.emit(output);

@@ -1,9 +1,9 @@
 // Activation functions. NaN passes through all but Shrink and ThresholdedRelu, which define it as
 // 0.
 
-#include <array>
 #include <cmath>
 #include <numbers>
+#include <vector>
 
 #include "core/fail.h"
 #include "ops/arguments.h"
@@ -60,57 +60,50 @@ void run_gelu(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs
   map_reals(inputs[0], outputs[0], approximates_by_tanh(node) ? gelu_by_tanh : gelu);
 }
 
-void infer_with_coefficients(const Node& node, Inputs<Fact> inputs, std::span<Fact> outputs) {
-  // Reading them checks their type.
-  for (const char* name : {"alpha", "beta", "gamma", "bias", "lambd"})
-    node.attributes.find<float>(name);
-  same_as_input(node, inputs, outputs);
-}
-
 void run_leaky_relu(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
-  const double alpha = node.attributes.real("alpha", 0.01F);
+  const double alpha = attribute<float>(node, "alpha");
   map_reals(inputs[0], outputs[0], [=](double x) { return kPrelu(x, alpha); });
 }
 
 void run_elu(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
-  const double alpha = node.attributes.real("alpha", 1);
+  const double alpha = attribute<float>(node, "alpha");
   map_reals(inputs[0], outputs[0], [=](double x) { return x < 0 ? alpha * std::expm1(x) : x; });
 }
 
 void run_celu(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
-  const double alpha = node.attributes.real("alpha", 1);
+  const double alpha = attribute<float>(node, "alpha");
   map_reals(inputs[0], outputs[0],
             [=](double x) { return x < 0 ? alpha * std::expm1(x / alpha) : x; });
 }
 
 void run_selu(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
-  const double alpha = node.attributes.real("alpha", 1.67326319F);
-  const double gamma = node.attributes.real("gamma", 1.05070102F);
+  const double alpha = attribute<float>(node, "alpha");
+  const double gamma = attribute<float>(node, "gamma");
   map_reals(inputs[0], outputs[0],
             [=](double x) { return gamma * (x < 0 ? alpha * std::expm1(x) : x); });
 }
 
 void run_swish(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
-  const double alpha = node.attributes.real("alpha", 1);
+  const double alpha = attribute<float>(node, "alpha");
   map_reals(inputs[0], outputs[0], [=](double x) { return x * sigmoid(alpha * x); });
 }
 
 void run_thresholded_relu(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
-  const double alpha = node.attributes.real("alpha", 1);
+  const double alpha = attribute<float>(node, "alpha");
   map_reals(inputs[0], outputs[0], [=](double x) { return x > alpha ? x : 0; });
 }
 
 void run_shrink(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
-  const double bias = node.attributes.real("bias", 0);
-  const double threshold = node.attributes.real("lambd", 0.5F);
+  const double bias = attribute<float>(node, "bias");
+  const double threshold = attribute<float>(node, "lambd");
   std::vector<double> values = to_doubles(inputs[0]);
   for (double& x : values) x = x < -threshold ? x + bias : x > threshold ? x - bias : 0;
   store_doubles(std::move(values), outputs[0]);
 }
 
 void run_hard_sigmoid(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
-  const double alpha = node.attributes.real("alpha", 0.2F);
-  const double beta = node.attributes.real("beta", 0.5F);
+  const double alpha = attribute<float>(node, "alpha");
+  const double beta = attribute<float>(node, "beta");
   map_reals(inputs[0], outputs[0], [=](double x) { return clip(alpha * x + beta, 0.0, 1.0); });
 }
 
@@ -130,8 +123,6 @@ void infer_clip(const Node& node, Inputs<Fact> inputs, std::span<Fact> outputs) 
     }
     require_type(inputs[0], kReals, "before opset 11, the input");
     bounds_from_attributes(node);
-  } else if (node.attributes.has("min") || node.attributes.has("max")) {
-    fail(ErrorKind::kInvalidGraph, "the bounds are inputs, not attributes, since opset 11");
   }
   require_same_type(inputs);
   if (const Fact* least = inputs.find(1)) require_one_element(*least, "min");
@@ -170,27 +161,49 @@ std::optional<ClipBounds> clip_bounds(const Node& node, Inputs<Fact> inputs) {
 }
 
 std::span<const Operator> activation_operators() {
-  static const std::array kOperators = {
-      elementwise("Relu", 1, {}, kReluTypes + kHalves, same_as_input,
-                  map_kernel<kReluTypes, kRelu>),
-      elementwise("LeakyRelu", 1, {}, kReals, infer_with_coefficients, run_leaky_relu),
+  static const std::vector<Operator> kOperators = {
+      elementwise("Relu", 1, {}, kReluTypes + kHalves, same_as_input, map_kernel<kReluTypes, kRelu>)
+          .revised_in({6, 13, 14}),
+      elementwise("LeakyRelu", 1, {}, kReals, same_as_input, run_leaky_relu)
+          .revised_in({6, 16})
+          .with({{"alpha", 0.01F}}),
       elementwise("PRelu", 1, {2, 2}, kPreluTypes + kHalves, infer_prelu,
-                  zip_kernel<kPreluTypes, kPrelu>),
-      elementwise("Clip", 1, {1, 3}, kNumbers + kHalves, infer_clip, run_clip),
-      elementwise("Sigmoid", 1, {}, kReals, same_as_input, real_kernel<sigmoid>),
-      elementwise("Tanh", 1, {}, kReals, same_as_input, real_kernel<hyperbolic_tangent>),
-      elementwise("HardSigmoid", 1, {}, kReals, infer_with_coefficients, run_hard_sigmoid),
-      elementwise("HardSwish", 14, {}, kReals, same_as_input, real_kernel<hard_swish>),
-      elementwise("Softplus", 1, {}, kReals, same_as_input, real_kernel<softplus>),
-      elementwise("Gelu", 20, {}, kReals, infer_gelu, run_gelu),
-      elementwise("Elu", 1, {}, kReals, infer_with_coefficients, run_elu),
-      elementwise("Celu", 12, {}, kReals, infer_with_coefficients, run_celu),
-      elementwise("Selu", 6, {}, kReals, infer_with_coefficients, run_selu),
-      elementwise("Swish", 24, {}, kReals, infer_with_coefficients, run_swish),
-      elementwise("Mish", 18, {}, kReals, same_as_input, real_kernel<mish>),
-      elementwise("Softsign", 1, {}, kReals, same_as_input, real_kernel<softsign>),
-      elementwise("ThresholdedRelu", 10, {}, kReals, infer_with_coefficients, run_thresholded_relu),
-      elementwise("Shrink", 9, {}, kNumbers + kHalves, infer_with_coefficients, run_shrink),
+                  zip_kernel<kPreluTypes, kPrelu>)
+          .revised_in({6, 7, 9, 16}),
+      elementwise("Clip", 1, {1, 3}, kNumbers + kHalves, infer_clip, run_clip)
+          .revised_in({6, 11, 12, 13})
+          .with({AttributeSchema("max", AttributeType::kFloat).before(6),
+                 AttributeSchema("min", AttributeType::kFloat).before(6),
+                 AttributeSchema("max", std::numeric_limits<float>::max()).since(6).before(11),
+                 AttributeSchema("min", std::numeric_limits<float>::lowest()).since(6).before(11)}),
+      elementwise("Sigmoid", 1, {}, kReals, same_as_input, real_kernel<sigmoid>)
+          .revised_in({6, 13}),
+      elementwise("Tanh", 1, {}, kReals, same_as_input, real_kernel<hyperbolic_tangent>)
+          .revised_in({6, 13}),
+      elementwise("HardSigmoid", 1, {}, kReals, same_as_input, run_hard_sigmoid)
+          .revised_in({6, 22})
+          .with({{"alpha", 0.2F}, {"beta", 0.5F}}),
+      elementwise("HardSwish", 14, {}, kReals, same_as_input, real_kernel<hard_swish>)
+          .revised_in({22}),
+      elementwise("Softplus", 1, {}, kReals, same_as_input, real_kernel<softplus>).revised_in({22}),
+      elementwise("Gelu", 20, {}, kReals, infer_gelu, run_gelu).with({{"approximate", "none"}}),
+      elementwise("Elu", 1, {}, kReals, same_as_input, run_elu)
+          .revised_in({6, 22})
+          .with({{"alpha", 1.0F}}),
+      elementwise("Celu", 12, {}, kReals, same_as_input, run_celu)
+          .revised_in({28})
+          .with({{"alpha", 1.0F}}),
+      elementwise("Selu", 6, {}, kReals, same_as_input, run_selu)
+          .revised_in({22})
+          .with({{"alpha", 1.6732632F}, {"gamma", 1.050701F}}),
+      elementwise("Swish", 24, {}, kReals, same_as_input, run_swish).with({{"alpha", 1.0F}}),
+      elementwise("Mish", 18, {}, kReals, same_as_input, real_kernel<mish>).revised_in({22}),
+      elementwise("Softsign", 1, {}, kReals, same_as_input, real_kernel<softsign>).revised_in({22}),
+      elementwise("ThresholdedRelu", 10, {}, kReals, same_as_input, run_thresholded_relu)
+          .revised_in({22})
+          .with({{"alpha", 1.0F}}),
+      elementwise("Shrink", 9, {}, kNumbers + kHalves, same_as_input, run_shrink)
+          .with({{"bias", 0.0F}, {"lambd", 0.5F}}),
   };
   return kOperators;
 }

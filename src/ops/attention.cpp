@@ -6,6 +6,7 @@
 #include <array>
 #include <cmath>
 #include <numeric>
+#include <vector>
 
 #include "core/fail.h"
 #include "ops/arithmetic.h"
@@ -70,7 +71,7 @@ void infer(const Node& node, Inputs<Fact> inputs, std::span<Fact> outputs) {
   if ((inputs.find(kPastKey) == nullptr) != (inputs.find(kPastValue) == nullptr)) {
     fail(ErrorKind::kInvalidGraph, "past_key and past_value must be given together");
   }
-  const int64_t stage = node.attributes.integer("qk_matmul_output_mode", kScaled);
+  const int64_t stage = attribute<int64_t>(node, "qk_matmul_output_mode");
   if (stage < kScaled || stage > kWeights) {
     fail(ErrorKind::kInvalidGraph, "attribute 'qk_matmul_output_mode' cannot be {}", stage);
   }
@@ -141,7 +142,7 @@ struct Cache {
 class Masks {
  public:
   Masks(const Node& node, Inputs<Tensor> inputs, const Shape& scores)
-      : is_causal_(node.attributes.flag("is_causal")), covered_(scores[3]) {
+      : is_causal_(attribute<bool>(node, "is_causal")), covered_(scores[3]) {
     if (const Tensor* past = inputs.find(kPastKey)) past_ = past->shape()[2];
     if (const Tensor* lengths = inputs.find(kLengths)) lengths_ = to_integers(*lengths);
     if (const Tensor* mask = inputs.find(kMask)) {
@@ -201,8 +202,8 @@ void run(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
   const std::vector<double> queries = to_doubles(inputs[kQuery]);
   const Masks masks(node, inputs, {q.shape[0], q.shape[1], q.shape[2], keys.tokens});
   const double factor = scale(node, keys.size);
-  const double cap = node.attributes.real("softcap", 0);
-  const int64_t shown_stage = node.attributes.integer("qk_matmul_output_mode", kScaled);
+  const double cap = attribute<float>(node, "softcap");
+  const int64_t shown_stage = attribute<int64_t>(node, "qk_matmul_output_mode");
 
   std::vector<double> results(outputs[kResult].size());
   std::vector<double> shown;
@@ -260,7 +261,7 @@ namespace {
 void infer(const Node& node, Inputs<Fact> inputs, std::span<Fact> outputs) {
   require_same_type(inputs, 0, 3);
   const Dims x = head_dims(node, inputs[kX], "num_heads", "X");
-  const int64_t given = node.attributes.integer("rotary_embedding_dim", 0);
+  const int64_t given = attribute<int64_t>(node, "rotary_embedding_dim");
   const Dim turned = given != 0 ? Dim(given) : x[3];
   if (turned.is_number() && (turned.number() < 0 || turned.number() % 2 != 0)) {
     fail(ErrorKind::kRuntime, "{} elements of a head cannot be rotated in pairs", turned.number());
@@ -289,7 +290,7 @@ void run(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
   const HeadLayout layout = layout_of(node, inputs[kX], "num_heads");
   const Shape& cache = inputs[kCosines].shape();
   const int64_t pairs = cache.back();
-  const bool interleaved = node.attributes.flag("interleaved");
+  const bool interleaved = attribute<bool>(node, "interleaved");
   const std::vector<double> cosines = to_doubles(inputs[kCosines]);
   const std::vector<double> sines = to_doubles(inputs[kSines]);
   const Tensor* positions = inputs.find(kPositions);
@@ -361,22 +362,35 @@ HeadLayout::HeadLayout(std::span<const int64_t> sizes, std::span<const int64_t> 
 }
 
 std::span<const Operator> attention_operators() {
-  static constexpr std::array kOperators = {
-      Operator{.name = "Attention",
-               .since = 23,
-               .inputs = {3, 7},
-               .outputs = {1, 4},
-               .types = kReals,
-               .infer = attention::infer,
-               .reference = attention::run,
-               .flops = attention::flops},
-      Operator{.name = "RotaryEmbedding",
-               .since = 23,
-               .inputs = {3, 4},
-               .types = kReals,
-               .infer = rotary::infer,
-               .reference = rotary::run,
-               .flops = per_output_element<3>},
+  static const std::vector<Operator> kOperators = {
+      {.name = "Attention",
+       .since = 23,
+       .revisions = {24, 25},
+       .inputs = {3, 7},
+       .outputs = {1, 4},
+       .attributes = {{"is_causal", 0},
+                      {"kv_num_heads", AttributeType::kInt},
+                      {"q_num_heads", AttributeType::kInt},
+                      {"qk_matmul_output_mode", 0},
+                      {"scale", AttributeType::kFloat},
+                      {"softcap", 0.0F},
+                      {"softmax_precision", AttributeType::kInt},
+                      AttributeSchema("left_window_size", -1).since(25),
+                      AttributeSchema("right_window_size", -1).since(25)},
+       .types = kReals,
+       .infer = attention::infer,
+       .reference = attention::run,
+       .flops = attention::flops},
+      {.name = "RotaryEmbedding",
+       .since = 23,
+       .inputs = {3, 4},
+       .attributes = {{"interleaved", 0},
+                      {"num_heads", AttributeType::kInt},
+                      {"rotary_embedding_dim", 0}},
+       .types = kReals,
+       .infer = rotary::infer,
+       .reference = rotary::run,
+       .flops = per_output_element<3>},
   };
   return kOperators;
 }

@@ -1,9 +1,9 @@
 // Elementwise arithmetic on two or more inputs that broadcast.
 
-#include <array>
 #include <cmath>
 #include <functional>
 #include <utility>
+#include <vector>
 
 #include "core/fail.h"
 #include "ops/broadcast.h"
@@ -72,16 +72,19 @@ void infer_arithmetic(const Node& node, Inputs<Fact> inputs, std::span<Fact> out
 template <const auto& kFunction, typename OnDims>
 Operator arithmetic(std::string_view name) {
   return elementwise(name, 1, {2, 2}, kNumbers + kHalves, infer_arithmetic<kFunction, OnDims>,
-                     zip_kernel<kNumbers, kFunction>);
+                     zip_kernel<kNumbers, kFunction>)
+      .with({AttributeSchema("axis", AttributeType::kInt).before(7),
+             AttributeSchema("broadcast", 0).before(7)});
 }
 
 void infer_mod(const Node& node, Inputs<Fact> inputs, std::span<Fact> outputs) {
-  if (!node.attributes.flag("fmod")) require_type(inputs[0], kIntegers, "without fmod, the inputs");
+  if (!attribute<bool>(node, "fmod"))
+    require_type(inputs[0], kIntegers, "without fmod, the inputs");
   infer_binary(node, inputs, outputs);
 }
 
 void run_mod(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
-  if (node.attributes.flag("fmod")) {
+  if (attribute<bool>(node, "fmod")) {
     zip_kernel<kNumbers, kRemainder>(node, inputs, outputs);
   } else {
     zip_kernel<kIntegers, kModulo>(node, inputs, outputs);
@@ -159,17 +162,24 @@ Operator variadic(std::string_view name, TypeSet types, ReferenceKernel referenc
 }  // namespace
 
 std::span<const Operator> binary_operators() {
-  static const std::array kOperators = {
-      arithmetic<kAdd, std::plus<>>("Add"),
-      arithmetic<kSubtract, std::minus<>>("Sub"),
-      arithmetic<kMultiply, std::multiplies<>>("Mul"),
-      arithmetic<kDivide, std::divides<>>("Div"),
-      elementwise("Pow", 1, {2, 2}, kReals | Types<int32_t, int64_t>(), infer_pow, run_pow),
-      elementwise("Mod", 10, {2, 2}, kNumbers + kHalves, infer_mod, run_mod),
-      variadic("Min", kNumbers + kHalves, fold_inputs<kNumbers, kMinimum>),
-      variadic("Max", kNumbers + kHalves, fold_inputs<kNumbers, kMaximum>),
-      variadic("Sum", kReals, fold_inputs<kFloats, kAdd>),
-      variadic("Mean", kReals, run_mean, fold_flops<1>),
+  static const std::vector<Operator> kOperators = {
+      arithmetic<kAdd, std::plus<>>("Add").revised_in({6, 7, 13, 14}),
+      arithmetic<kSubtract, std::minus<>>("Sub").revised_in({6, 7, 13, 14}),
+      arithmetic<kMultiply, std::multiplies<>>("Mul").revised_in({6, 7, 13, 14}),
+      arithmetic<kDivide, std::divides<>>("Div").revised_in({6, 7, 13, 14}),
+      elementwise("Pow", 1, {2, 2}, kReals | Types<int32_t, int64_t>(), infer_pow, run_pow)
+          .revised_in({7, 12, 13, 15})
+          .with({AttributeSchema("axis", AttributeType::kInt).before(7),
+                 AttributeSchema("broadcast", 0).before(7)}),
+      elementwise("Mod", 10, {2, 2}, kNumbers + kHalves, infer_mod, run_mod)
+          .revised_in({13, 28})
+          .with({{"fmod", 0}}),
+      variadic("Min", kNumbers + kHalves, fold_inputs<kNumbers, kMinimum>)
+          .revised_in({6, 8, 12, 13}),
+      variadic("Max", kNumbers + kHalves, fold_inputs<kNumbers, kMaximum>)
+          .revised_in({6, 8, 12, 13}),
+      variadic("Sum", kReals, fold_inputs<kFloats, kAdd>).revised_in({6, 8, 13}),
+      variadic("Mean", kReals, run_mean, fold_flops<1>).revised_in({6, 8, 13}),
   };
   return kOperators;
 }

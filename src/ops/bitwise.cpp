@@ -1,7 +1,7 @@
 // Operations on the bits of integers, for which only the width matters.
 
-#include <array>
 #include <functional>
+#include <vector>
 
 #include "ops/elementwise.h"
 #include "ops/families.h"
@@ -61,8 +61,10 @@ void run_shift(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> output
 }  // namespace
 
 std::span<const Operator> bitwise_operators() {
-  static const std::array kOperators = {
-      elementwise("BitShift", 11, {2, 2}, kUnsignedIntegers, infer_shift, run_shift),
+  static const std::vector<Operator> kOperators = {
+      elementwise("BitShift", 11, {2, 2}, kUnsignedIntegers, infer_shift, run_shift)
+          .revised_in({28})
+          .with({{"direction", AttributeType::kString}}),
       elementwise("BitwiseAnd", 18, {2, 2}, kIntegers, infer_bitwise, run_bitwise<std::bit_and<>>),
       elementwise("BitwiseOr", 18, {2, 2}, kIntegers, infer_bitwise, run_bitwise<std::bit_or<>>),
       elementwise("BitwiseXor", 18, {2, 2}, kIntegers, infer_bitwise, run_bitwise<std::bit_xor<>>),

@@ -3,6 +3,7 @@
 #include "ops/block_moving.h"
 
 #include <array>
+#include <vector>
 
 #include "core/fail.h"
 #include "ops/families.h"
@@ -92,23 +93,6 @@ void run_center_crop_pad(const Node& /*node*/, Inputs<Tensor> inputs, std::span<
   copy_mapped(x, maps, is_text ? Tensor(x.type(), {}) : scalar_of(x.type(), 0), outputs[0]);
 }
 
-constexpr auto kOperators = std::to_array<Operator>({
-    {.name = "DepthToSpace",
-     .types = kTensorTypes,
-     .infer = infer_depth_to_space,
-     .reference = run_block_transposition},
-    {.name = "SpaceToDepth",
-     .types = kTensorTypes,
-     .infer = infer_space_to_depth,
-     .reference = run_block_transposition},
-    {.name = "CenterCropPad",
-     .since = 18,
-     .inputs = {2, 2},
-     .types = kStrings | kRunnableTypes,
-     .infer = infer_center_crop_pad,
-     .reference = run_center_crop_pad},
-});
-
 }  // namespace
 
 BlockTransposition block_transposition(const Node& node, const Shape& input) {
@@ -123,6 +107,29 @@ BlockTransposition block_transposition(const Node& node, const Shape& input) {
   return {{batch, block, block, channels, height, width}, {0, 3, 4, 1, 5, 2}};
 }
 
-std::span<const Operator> block_moving_operators() { return kOperators; }
+std::span<const Operator> block_moving_operators() {
+  static const std::vector<Operator> kOperators = {
+      {.name = "DepthToSpace",
+       .revisions = {11, 13, 28},
+       .attributes = {{"blocksize", AttributeType::kInt}, AttributeSchema("mode", "DCR").since(11)},
+       .types = kTensorTypes,
+       .infer = infer_depth_to_space,
+       .reference = run_block_transposition},
+      {.name = "SpaceToDepth",
+       .revisions = {13, 28},
+       .attributes = {{"blocksize", AttributeType::kInt}, AttributeSchema("mode", "DCR").since(28)},
+       .types = kTensorTypes,
+       .infer = infer_space_to_depth,
+       .reference = run_block_transposition},
+      {.name = "CenterCropPad",
+       .since = 18,
+       .inputs = {2, 2},
+       .attributes = {{"axes", AttributeType::kIntList}},
+       .types = kStrings | kRunnableTypes,
+       .infer = infer_center_crop_pad,
+       .reference = run_center_crop_pad},
+  };
+  return kOperators;
+}
 
 }  // namespace pellucid

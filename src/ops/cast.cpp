@@ -1,8 +1,8 @@
 // Operators that keep a tensor's shape and values, in the same element type or another.
 
 #include <algorithm>
-#include <array>
 #include <cmath>
+#include <vector>
 
 #include "core/convert.h"
 #include "core/fail.h"
@@ -55,8 +55,7 @@ void infer_cast_like(const Node& node, Inputs<Fact> inputs, std::span<Fact> outp
 
 void cast_to_narrow(const Node& node, const Tensor& source, Tensor& target) {
   // Integers wrap around, whatever their width.
-  const bool saturate =
-      kSmallFloats.contains(target.type()) && node.attributes.flag("saturate", true);
+  const bool saturate = kSmallFloats.contains(target.type()) && attribute<bool>(node, "saturate");
   narrow_into(source, target, saturate, power_rounding(node));
 
   // Before opset 24, an infinity does not saturate in these two.
@@ -112,24 +111,41 @@ void run_identity(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> out
   }
 }
 
-constexpr auto kOperators = std::to_array<Operator>({
-    {.name = "Cast", .since = 6, .types = kTensorTypes, .infer = infer_cast, .reference = run_cast},
-    {.name = "CastLike",
-     .since = 15,
-     .inputs = {2, 2},
-     .types = kTensorTypes,
-     .infer = infer_cast_like,
-     .reference = run_cast},
-    {.name = "BitCast",
-     .since = 26,
-     .types = kNarrowTypes | kRunnableTypes,
-     .infer = infer_bit_cast,
-     .reference = run_bit_cast},
-    {.name = "Identity", .types = kValueTypes, .infer = infer_identity, .reference = run_identity},
-});
-
 }  // namespace
 
-std::span<const Operator> cast_operators() { return kOperators; }
+std::span<const Operator> cast_operators() {
+  static const std::vector<Operator> kOperators = {
+      {.name = "Cast",
+       .since = 6,
+       .revisions = {9, 13, 19, 21, 23, 24, 25, 28},
+       .attributes = {{"to", AttributeType::kInt},
+                      AttributeSchema("saturate", 1).since(19),
+                      AttributeSchema("round_mode", "up").since(24)},
+       .types = kTensorTypes,
+       .infer = infer_cast,
+       .reference = run_cast},
+      {.name = "CastLike",
+       .since = 15,
+       .revisions = {19, 21, 23, 24, 25},
+       .inputs = {2, 2},
+       .attributes = {AttributeSchema("saturate", 1).since(19),
+                      AttributeSchema("round_mode", "up").since(24)},
+       .types = kTensorTypes,
+       .infer = infer_cast_like,
+       .reference = run_cast},
+      {.name = "BitCast",
+       .since = 26,
+       .attributes = {{"to", AttributeType::kInt}},
+       .types = kNarrowTypes | kRunnableTypes,
+       .infer = infer_bit_cast,
+       .reference = run_bit_cast},
+      {.name = "Identity",
+       .revisions = {13, 14, 16, 19, 21, 23, 24, 25},
+       .types = kValueTypes,
+       .infer = infer_identity,
+       .reference = run_identity},
+  };
+  return kOperators;
+}
 
 }  // namespace pellucid

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <vector>
 
 #include "core/fail.h"
 #include "ops/arithmetic.h"
@@ -74,7 +75,7 @@ void run_group_norm(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> o
   const Tensor& x = inputs[0];
   const int64_t groups =
       node.is("GroupNormalization") ? positive_attribute(node, "num_groups") : x.shape()[1];
-  const double epsilon = node.attributes.real("epsilon", 1e-5F);
+  const double epsilon = attribute<float>(node, "epsilon");
   const std::vector<double> scale = to_doubles(inputs[1]);
   const std::vector<double> bias = to_doubles(inputs[2]);
   // A run of elements shares one scale and bias: a channel, or before opset 21, a group.
@@ -105,9 +106,9 @@ void infer_lrn(const Node& node, Inputs<Fact> inputs, std::span<Fact> outputs) {
 
 void run_lrn(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
   const int64_t size = positive_attribute(node, "size");
-  const double weight = node.attributes.real("alpha", 1e-4F) / static_cast<double>(size);
-  const double beta = node.attributes.real("beta", 0.75F);
-  const double bias = node.attributes.real("bias", 1);
+  const double weight = attribute<float>(node, "alpha") / static_cast<double>(size);
+  const double beta = attribute<float>(node, "beta");
+  const double bias = attribute<float>(node, "bias");
   // Two roots take a fraction of the time of a power, and nearly every model keeps the default.
   const auto power = [=](double x) {
     return beta == 0.75 ? std::sqrt(x) * std::sqrt(std::sqrt(x)) : std::pow(x, beta);
@@ -137,11 +138,11 @@ int64_t lrn_flops(const Node& node, Inputs<Fact> inputs, std::span<const Fact> /
 }
 
 int normalized_axis(const Node& node, int rank) {
-  return normalize_axis(node.attributes.integer("axis", -1), rank);
+  return normalize_axis(attribute<int64_t>(node, "axis"), rank);
 }
 
 void infer_lp_norm(const Node& node, Inputs<Fact> inputs, std::span<Fact> outputs) {
-  if (const int64_t p = node.attributes.integer("p", 2); p != 1 && p != 2) {
+  if (const int64_t p = attribute<int64_t>(node, "p"); p != 1 && p != 2) {
     fail(ErrorKind::kInvalidGraph, "'p' must be 1 or 2, but is {}", p);
   }
   if (inputs[0].dims) normalized_axis(node, inputs[0].rank());
@@ -149,7 +150,7 @@ void infer_lp_norm(const Node& node, Inputs<Fact> inputs, std::span<Fact> output
 }
 
 void run_lp_norm(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
-  const bool squares = node.attributes.integer("p", 2) == 2;
+  const bool squares = attribute<int64_t>(node, "p") == 2;
   const ReductionWalk walk(inputs[0].shape(), std::array{normalized_axis(node, inputs[0].rank())});
   std::vector<double> x = to_doubles(inputs[0]);
   std::vector<double> norms(walk.results());
@@ -164,7 +165,7 @@ void run_lp_norm(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outp
 
 /// As in the operator's function, an empty list stands for all axes.
 std::vector<int> standardized_axes(const Node& node, int rank) {
-  return axes_or_first(node.attributes.integers("axes", {0, 2, 3}), rank, rank);
+  return axes_or_first(attribute<Shape>(node, "axes"), rank, rank);
 }
 
 void infer_mean_variance_norm(const Node& node, Inputs<Fact> inputs, std::span<Fact> outputs) {
@@ -190,8 +191,8 @@ void run_mean_variance_norm(const Node& node, Inputs<Tensor> inputs, std::span<T
   store_doubles(std::move(x), outputs[0]);
 }
 
-constexpr Operator normalization(std::string_view name, int since, int inputs, ShapeRule infer,
-                                 ReferenceKernel reference, CostRule flops) {
+Operator normalization(std::string_view name, int since, int inputs, ShapeRule infer,
+                       ReferenceKernel reference, CostRule flops) {
   return {.name = name,
           .since = since,
           .inputs = {inputs, inputs},
@@ -202,19 +203,33 @@ constexpr Operator normalization(std::string_view name, int since, int inputs, S
           .widens_halves = true};
 }
 
-constexpr std::array kOperators = {
-    normalization("InstanceNormalization", 1, 3, infer_instance_norm, run_group_norm,
-                  per_output_element<7>),
-    normalization("GroupNormalization", 18, 3, infer_group_norm, run_group_norm,
-                  per_output_element<7>),
-    normalization("LRN", 1, 1, infer_lrn, run_lrn, lrn_flops),
-    normalization("LpNormalization", 1, 1, infer_lp_norm, run_lp_norm, per_output_element<3>),
-    normalization("MeanVarianceNormalization", 9, 1, infer_mean_variance_norm,
-                  run_mean_variance_norm, per_output_element<5>),
-};
-
 }  // namespace
 
-std::span<const Operator> channel_normalization_operators() { return kOperators; }
+std::span<const Operator> channel_normalization_operators() {
+  static const std::vector<Operator> kOperators = {
+      normalization("InstanceNormalization", 1, 3, infer_instance_norm, run_group_norm,
+                    per_output_element<7>)
+          .revised_in({6, 22})
+          .with({{"epsilon", 1e-5F}}),
+      normalization("GroupNormalization", 18, 3, infer_group_norm, run_group_norm,
+                    per_output_element<7>)
+          .revised_in({21})
+          .with({{"epsilon", 1e-5F},
+                 {"num_groups", AttributeType::kInt},
+                 AttributeSchema("stash_type", 1).since(21)}),
+      normalization("LRN", 1, 1, infer_lrn, run_lrn, lrn_flops)
+          .revised_in({13})
+          .with({{"alpha", 1e-4F}, {"beta", 0.75F}, {"bias", 1.0F}, {"size", AttributeType::kInt}}),
+      normalization("LpNormalization", 1, 1, infer_lp_norm, run_lp_norm, per_output_element<3>)
+          .revised_in({22})
+          .with({{"axis", -1}, {"p", 2}}),
+      normalization("MeanVarianceNormalization", 9, 1, infer_mean_variance_norm,
+                    run_mean_variance_norm, per_output_element<5>)
+          .revised_in({13, 29})
+          .with({{"axes", std::vector<int64_t>{0, 2, 3}},
+                 AttributeSchema("epsilon", 1e-9F).since(29)}),
+  };
+  return kOperators;
+}
 
 }  // namespace pellucid

@@ -2,7 +2,7 @@
 
 #include "ops/control.h"
 
-#include <array>
+#include <vector>
 
 #include "core/fail.h"
 #include "core/shape.h"
@@ -59,27 +59,6 @@ void check_sequence_map(const Node& node, Inputs<Fact> /*inputs*/, std::span<Fac
 /// With Arity::kAny, no input could be left out.
 constexpr Arity kAnyWithGaps = {0, Arity::kAny - 1};
 
-constexpr auto kOperators = std::to_array<Operator>({
-    {.name = "If", .outputs = {1, Arity::kAny}, .types = kBools, .infer = check_if},
-    {.name = "Loop",
-     .inputs = kAnyWithGaps,
-     .outputs = {1, Arity::kAny},
-     .types = kCounts,
-     .infer = check_loop},
-    {.name = "Scan",
-     .since = 8,
-     .inputs = kAnyWithGaps,
-     .outputs = {1, Arity::kAny},
-     .types = kTensorTypes,
-     .infer = check_scan},
-    {.name = "SequenceMap",
-     .since = 17,
-     .inputs = {1, Arity::kAny},
-     .outputs = {1, Arity::kAny},
-     .types = kSetOf<ElementType::kSequence>,
-     .infer = check_sequence_map},
-});
-
 /// Checks no more than it needs, since a model may pass through many in a few microseconds.
 std::vector<Tensor> run_if(const Node& node, Inputs<Tensor> inputs, SubgraphRunner& runner) {
   if (inputs.find(0) == nullptr) fail(ErrorKind::kInvalidGraph, "the condition is missing");
@@ -102,6 +81,45 @@ std::vector<Tensor> run_control(const Node& node, Inputs<Tensor> inputs, Subgrap
   }
 }
 
-std::span<const Operator> control_operators() { return kOperators; }
+std::span<const Operator> control_operators() {
+  static const std::vector<Operator> kOperators = {
+      {.name = "If",
+       .revisions = {11, 13, 16, 19, 21, 23, 24, 25},
+       .outputs = {1, Arity::kAny},
+       .attributes = {{"else_branch", AttributeType::kGraph},
+                      {"then_branch", AttributeType::kGraph}},
+       .types = kBools,
+       .infer = check_if},
+      {.name = "Loop",
+       .revisions = {11, 13, 16, 19, 21, 23, 24, 25},
+       .inputs = kAnyWithGaps,
+       .outputs = {1, Arity::kAny},
+       .attributes = {{"body", AttributeType::kGraph}},
+       .types = kCounts,
+       .infer = check_loop},
+      {.name = "Scan",
+       .since = 8,
+       .revisions = {9, 11, 16, 19, 21, 23, 24, 25},
+       .inputs = kAnyWithGaps,
+       .outputs = {1, Arity::kAny},
+       .attributes = {{"body", AttributeType::kGraph},
+                      AttributeSchema("directions", AttributeType::kIntList).before(9),
+                      {"num_scan_inputs", AttributeType::kInt},
+                      AttributeSchema("scan_input_axes", AttributeType::kIntList).since(9),
+                      AttributeSchema("scan_input_directions", AttributeType::kIntList).since(9),
+                      AttributeSchema("scan_output_axes", AttributeType::kIntList).since(9),
+                      AttributeSchema("scan_output_directions", AttributeType::kIntList).since(9)},
+       .types = kTensorTypes,
+       .infer = check_scan},
+      {.name = "SequenceMap",
+       .since = 17,
+       .inputs = {1, Arity::kAny},
+       .outputs = {1, Arity::kAny},
+       .attributes = {{"body", AttributeType::kGraph}},
+       .types = kSetOf<ElementType::kSequence>,
+       .infer = check_sequence_map},
+  };
+  return kOperators;
+}
 
 }  // namespace pellucid

@@ -2,8 +2,8 @@
 // is added to the output. Computed in double.
 
 #include <algorithm>
-#include <array>
 #include <utility>
+#include <vector>
 
 #include "core/fail.h"
 #include "core/shape.h"
@@ -108,17 +108,27 @@ int64_t conv_transpose_flops(const Node& /*node*/, Inputs<Fact> inputs,
   return saturating_product({2, size_of(inputs[0]), element_count(std::span(weights).subspan(1))});
 }
 
-constexpr auto kOperators = std::to_array<Operator>({
-    {.name = "ConvTranspose",
-     .inputs = {2, 3},
-     .types = kReals,
-     .infer = infer_conv_transpose,
-     .reference = run_conv_transpose,
-     .flops = conv_transpose_flops},
-});
-
 }  // namespace
 
-std::span<const Operator> conv_transpose_operators() { return kOperators; }
+std::span<const Operator> conv_transpose_operators() {
+  static const std::vector<Operator> kOperators = {
+      {.name = "ConvTranspose",
+       .revisions = {11, 22},
+       .inputs = {2, 3},
+       .attributes = {{"auto_pad", "NOTSET"},
+                      {"dilations", AttributeType::kIntList},
+                      {"group", 1},
+                      {"kernel_shape", AttributeType::kIntList},
+                      {"output_padding", AttributeType::kIntList},
+                      {"output_shape", AttributeType::kIntList},
+                      {"pads", AttributeType::kIntList},
+                      {"strides", AttributeType::kIntList}},
+       .types = kReals,
+       .infer = infer_conv_transpose,
+       .reference = run_conv_transpose,
+       .flops = conv_transpose_flops},
+  };
+  return kOperators;
+}
 
 }  // namespace pellucid

@@ -1,8 +1,8 @@
 // Convolution of any spatial rank, as a product of the weights with gathered windows, in double.
 
 #include <algorithm>
-#include <array>
 #include <utility>
+#include <vector>
 
 #include "core/fail.h"
 #include "core/shape.h"
@@ -76,7 +76,7 @@ void run_conv(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs
   const std::vector<WindowAxis> window = window_of(node, spatial(inputs[0]), spatial(inputs[1]));
   const int64_t input_plane = element_count(spatial(inputs[0]));
   const int64_t output_plane = element_count(spatial(outputs[0]));
-  const int64_t groups = node.attributes.integer("group", 1);
+  const int64_t groups = attribute<int64_t>(node, "group");
   const int64_t images = inputs[0].shape()[0];
   // For one group.
   const int64_t filters = inputs[1].shape()[0] / groups;
@@ -123,17 +123,25 @@ int64_t conv_flops(const Node& /*node*/, Inputs<Fact> inputs, std::span<const Fa
   return saturating_product({2, size_of(outputs[0]), element_count(std::span(weights).subspan(1))});
 }
 
-constexpr std::array kOperators = {
-    Operator{.name = "Conv",
-             .inputs = {2, 3},
-             .types = kReals,
-             .infer = infer_conv,
-             .reference = run_conv,
-             .flops = conv_flops},
-};
-
 }  // namespace
 
-std::span<const Operator> convolution_operators() { return kOperators; }
+std::span<const Operator> convolution_operators() {
+  static const std::vector<Operator> kOperators = {
+      {.name = "Conv",
+       .revisions = {11, 22},
+       .inputs = {2, 3},
+       .attributes = {{"auto_pad", "NOTSET"},
+                      {"dilations", AttributeType::kIntList},
+                      {"group", 1},
+                      {"kernel_shape", AttributeType::kIntList},
+                      {"pads", AttributeType::kIntList},
+                      {"strides", AttributeType::kIntList}},
+       .types = kReals,
+       .infer = infer_conv,
+       .reference = run_conv,
+       .flops = conv_flops},
+  };
+  return kOperators;
+}
 
 }  // namespace pellucid

@@ -1,7 +1,7 @@
 // Running sums and products along an axis. Floats accumulate in double.
 
 #include <algorithm>
-#include <array>
+#include <vector>
 
 #include "ops/arithmetic.h"
 #include "ops/families.h"
@@ -25,8 +25,8 @@ template <const auto& kCombine, int kIdentity>
 void run_cumulative(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
   const Tensor& x = inputs[0];
   const AroundAxis around = around_axis(x.shape(), axis_from(inputs[1], x.rank()));
-  const bool exclusive = node.attributes.flag("exclusive");
-  const bool reverse = node.attributes.flag("reverse");
+  const bool exclusive = attribute<bool>(node, "exclusive");
+  const bool reverse = attribute<bool>(node, "reverse");
   visit_type(kFloats + kWideIntegers, x.type(), [&]<typename T>(T) {
     using Total = std::conditional_t<std::is_floating_point_v<T>, double, T>;
     const T* from = x.values<T>().data();
@@ -54,10 +54,11 @@ void run_cumulative(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> o
   });
 }
 
-constexpr Operator cumulative(std::string_view name, int since, ReferenceKernel reference) {
+Operator cumulative(std::string_view name, int since, ReferenceKernel reference) {
   return {.name = name,
           .since = since,
           .inputs = {2, 2},
+          .attributes = {{"exclusive", 0}, {"reverse", 0}},
           .types = kReals | kWideIntegers,
           .infer = infer_cumulative,
           .reference = reference,
@@ -65,13 +66,14 @@ constexpr Operator cumulative(std::string_view name, int since, ReferenceKernel 
           .widens_halves = true};
 }
 
-constexpr std::array kOperators = {
-    cumulative("CumSum", 11, run_cumulative<kAdd, 0>),
-    cumulative("CumProd", 26, run_cumulative<kMultiply, 1>),
-};
-
 }  // namespace
 
-std::span<const Operator> cumulative_operators() { return kOperators; }
+std::span<const Operator> cumulative_operators() {
+  static const std::vector<Operator> kOperators = {
+      cumulative("CumSum", 11, run_cumulative<kAdd, 0>).revised_in({14}),
+      cumulative("CumProd", 26, run_cumulative<kMultiply, 1>),
+  };
+  return kOperators;
+}
 
 }  // namespace pellucid

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <limits>
 #include <utility>
+#include <vector>
 
 #include "core/fail.h"
 #include "ops/arithmetic.h"
@@ -58,8 +59,8 @@ class RegionAligner {
       : averages_(choice_of(node, "mode", {"avg", "max"}) == 0),
         shifts_(node.opset >= 16 && choice_of(node, "coordinate_transformation_mode",
                                               {"half_pixel", "output_half_pixel"}) == 0),
-        scale_(node.attributes.real("spatial_scale", 1)),
-        samples_(node.attributes.integer("sampling_ratio", 0)) {
+        scale_(attribute<float>(node, "spatial_scale")),
+        samples_(attribute<int64_t>(node, "sampling_ratio")) {
     constexpr int64_t kMostSamples = 1024;
     if (samples_ > kMostSamples) {
       fail(ErrorKind::kInvalidGraph, "'sampling_ratio' must be at most {}, but is {}", kMostSamples,
@@ -116,7 +117,7 @@ void infer_roi_align(const Node& node, Inputs<Fact> inputs, std::span<Fact> outp
   [[maybe_unused]] const RegionAligner checked(node);
   outputs[0] = pooled_regions(
       inputs, 4,
-      {node.attributes.integer("output_height", 1), node.attributes.integer("output_width", 1)});
+      {attribute<int64_t>(node, "output_height"), attribute<int64_t>(node, "output_width")});
   require_type(inputs[2], kIndexTypes, "batch_indices");
   require_rank(inputs[2], 1, "batch_indices");
   if (!inputs[2].dims) return;
@@ -215,7 +216,7 @@ double largest_pixel(const double* plane, int64_t width, PixelRange down, PixelR
 }
 
 void run_max_roi_pool(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
-  const double scale = node.attributes.real("spatial_scale", 1);
+  const double scale = attribute<float>(node, "spatial_scale");
   const int64_t height = inputs[0].shape()[2];
   const int64_t width = inputs[0].shape()[3];
   const Shape& shape = outputs[0].shape();
@@ -238,7 +239,7 @@ void run_max_roi_pool(const Node& node, Inputs<Tensor> inputs, std::span<Tensor>
 }
 
 void infer_suppression(const Node& node, Inputs<Fact> inputs, std::span<Fact> outputs) {
-  node.attributes.flag("center_point_box");
+  attribute<bool>(node, "center_point_box");
   require_same_type(inputs, 0, 2);
   require_rank(inputs[0], 3, "the boxes");
   require_rank(inputs[1], 3, "the scores");
@@ -291,7 +292,7 @@ class Box {
 };
 
 void run_suppression(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
-  const bool is_centred = node.attributes.flag("center_point_box");
+  const bool is_centred = attribute<bool>(node, "center_point_box");
   const int64_t most = inputs.find(2) != nullptr ? inputs[2].values<int64_t>()[0] : 0;
   const float most_overlap = inputs.find(3) != nullptr ? inputs[3].values<float>()[0] : 0;
   const float* least_score = inputs.find(4) != nullptr ? inputs[4].values<float>().data() : nullptr;
@@ -328,31 +329,43 @@ void run_suppression(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> 
   outputs[0] = Tensor::of({std::ssize(selected) / 3, 3}, selected);
 }
 
-constexpr auto kOperators = std::to_array<Operator>({
-    {.name = "RoiAlign",
-     .since = 10,
-     .inputs = {3, 3},
-     .types = kReals,
-     .infer = infer_roi_align,
-     .reference = run_roi_align,
-     .flops = roi_align_flops},
-    {.name = "MaxRoiPool",
-     .inputs = {2, 2},
-     .types = kReals,
-     .infer = infer_max_roi_pool,
-     .reference = run_max_roi_pool,
-     .flops = per_output_element<>},
-    {.name = "NonMaxSuppression",
-     .since = 10,
-     .inputs = {2, 5},
-     .types = Types<float>(),
-     .infer = infer_suppression,
-     .reference = run_suppression,
-     .makes_outputs = true},
-});
-
 }  // namespace
 
-std::span<const Operator> detection_operators() { return kOperators; }
+std::span<const Operator> detection_operators() {
+  static const std::vector<Operator> kOperators = {
+      {.name = "RoiAlign",
+       .since = 10,
+       .revisions = {16, 22},
+       .inputs = {3, 3},
+       .attributes = {{"mode", "avg"},
+                      {"output_height", 1},
+                      {"output_width", 1},
+                      {"sampling_ratio", 0},
+                      {"spatial_scale", 1.0F},
+                      AttributeSchema("coordinate_transformation_mode", "half_pixel").since(16)},
+       .types = kReals,
+       .infer = infer_roi_align,
+       .reference = run_roi_align,
+       .flops = roi_align_flops},
+      {.name = "MaxRoiPool",
+       .revisions = {22},
+       .inputs = {2, 2},
+       .attributes = {{"pooled_shape", AttributeType::kIntList}, {"spatial_scale", 1.0F}},
+       .types = kReals,
+       .infer = infer_max_roi_pool,
+       .reference = run_max_roi_pool,
+       .flops = per_output_element<>},
+      {.name = "NonMaxSuppression",
+       .since = 10,
+       .revisions = {11},
+       .inputs = {2, 5},
+       .attributes = {{"center_point_box", 0}},
+       .types = Types<float>(),
+       .infer = infer_suppression,
+       .reference = run_suppression,
+       .makes_outputs = true},
+  };
+  return kOperators;
+}
 
 }  // namespace pellucid

@@ -1,9 +1,9 @@
 // Einsum as a series of matrix products. Floats are computed in double and integers in int64.
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <numeric>
+#include <vector>
 
 #include "ops/arithmetic.h"
 #include "ops/einsum_equation.h"
@@ -234,18 +234,21 @@ int64_t einsum_flops(const Node& node, Inputs<Fact> inputs, std::span<const Fact
   return saturating_product({2, multiplications});
 }
 
-constexpr auto kOperators = std::to_array<Operator>({
-    {.name = "Einsum",
-     .since = 12,
-     .inputs = {1, Arity::kAny},
-     .types = kNumbers + kHalves,
-     .infer = infer_einsum,
-     .reference = run_einsum,
-     .flops = einsum_flops},
-});
-
 }  // namespace
 
-std::span<const Operator> einsum_operators() { return kOperators; }
+std::span<const Operator> einsum_operators() {
+  static const std::vector<Operator> kOperators = {
+      {.name = "Einsum",
+       .since = 12,
+       .revisions = {28},
+       .inputs = {1, Arity::kAny},
+       .attributes = {{"equation", AttributeType::kString}},
+       .types = kNumbers + kHalves,
+       .infer = infer_einsum,
+       .reference = run_einsum,
+       .flops = einsum_flops},
+  };
+  return kOperators;
+}
 
 }  // namespace pellucid

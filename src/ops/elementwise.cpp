@@ -14,7 +14,7 @@ int axes_after_second(const Node& node, int first_rank, int second_rank) {
   // A list of slopes has one for each channel.
   if (node.is("PRelu")) return second_rank == 1 && first_rank > 2 ? first_rank - 2 : 0;
   const auto* axis = node.attributes.find<int64_t>("axis");
-  if (axis == nullptr || !node.attributes.flag("broadcast")) return 0;
+  if (axis == nullptr || !attribute<bool>(node, "broadcast")) return 0;
   const int after = first_rank - normalize_axis(*axis, first_rank) - second_rank;
   if (after < 0) {
     fail(ErrorKind::kRuntime, "an operand of rank {} does not fit at axis {} of one of rank {}",

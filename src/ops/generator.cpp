@@ -1,8 +1,8 @@
 // Operators that make a tensor from attributes, scalars or a shape.
 
 #include <algorithm>
-#include <array>
 #include <cmath>
+#include <vector>
 
 #include "core/convert.h"
 #include "core/fail.h"
@@ -100,7 +100,7 @@ void infer_range(const Node& node, Inputs<Fact> inputs, std::span<Fact> outputs)
   require_one_element(inputs[1], "limit");
   require_one_element(inputs[2], "delta");
   // The kernel works in float64, which serves for both.
-  const int64_t stash = node.attributes.integer("stash_type", 1);
+  const int64_t stash = attribute<int64_t>(node, "stash_type");
   if (kHalves.kSet.contains(inputs[0].type) && stash != static_cast<int>(ElementType::kFloat32) &&
       stash != static_cast<int>(ElementType::kFloat64)) {
     fail(ErrorKind::kInvalidGraph, "attribute 'stash_type' must name float32 or float64");
@@ -142,12 +142,12 @@ void run_range(const Node& /*node*/, Inputs<Tensor> inputs, std::span<Tensor> ou
 template <typename T>
 std::span<const T> reported_sizes(const Node& node, const std::vector<T>& sizes) {
   const int64_t rank = std::ssize(sizes);
-  const auto bound = [&](std::string_view name, int64_t fallback) {
-    const int64_t axis = node.attributes.integer(name, fallback);
+  const auto bound = [&](int64_t axis) {
     return std::clamp<int64_t>(axis < 0 ? axis + rank : axis, 0, rank);
   };
-  const int64_t start = bound("start", 0);
-  return std::span(sizes).subspan(start, std::max(bound("end", rank), start) - start);
+  const int64_t start = bound(attribute<int64_t>(node, "start"));
+  return std::span(sizes).subspan(
+      start, std::max(bound(node.attributes.integer("end", rank)), start) - start);
 }
 
 void infer_shape(const Node& node, Inputs<Fact> inputs, std::span<Fact> outputs) {
@@ -171,25 +171,52 @@ void run_size(const Node& /*node*/, Inputs<Tensor> inputs, std::span<Tensor> out
   outputs[0].values<int64_t>()[0] = inputs[0].size();
 }
 
-constexpr auto kOperators = std::to_array<Operator>({
-    {.name = "Constant", .inputs = {0, 0}, .infer = infer_constant, .reference = run_constant},
-    {.name = "ConstantOfShape",
-     .since = 9,
-     .types = kIndexTypes,
-     .infer = infer_constant_of_shape,
-     .reference = run_constant_of_shape},
-    {.name = "Range",
-     .since = 11,
-     .inputs = {3, 3},
-     .types = kFloats + kHalves + Types<int16_t>() + kIndexTypes,
-     .infer = infer_range,
-     .reference = run_range},
-    {.name = "Shape", .types = kTensorTypes, .infer = infer_shape, .reference = run_shape},
-    {.name = "Size", .types = kTensorTypes, .infer = infer_size, .reference = run_size},
-});
-
 }  // namespace
 
-std::span<const Operator> generator_operators() { return kOperators; }
+std::span<const Operator> generator_operators() {
+  static const std::vector<Operator> kOperators = {
+      {.name = "Constant",
+       .revisions = {9, 11, 12, 13, 19, 21, 23, 24, 25},
+       .inputs = {0, 0},
+       .attributes = {{"value", AttributeType::kTensor},
+                      AttributeSchema("sparse_value", AttributeType::kSparseTensor).since(11),
+                      AttributeSchema("value_float", AttributeType::kFloat).since(12),
+                      AttributeSchema("value_floats", AttributeType::kFloatList).since(12),
+                      AttributeSchema("value_int", AttributeType::kInt).since(12),
+                      AttributeSchema("value_ints", AttributeType::kIntList).since(12),
+                      AttributeSchema("value_string", AttributeType::kString).since(12),
+                      AttributeSchema("value_strings", AttributeType::kStringList).since(12)},
+       .infer = infer_constant,
+       .reference = run_constant},
+      {.name = "ConstantOfShape",
+       .since = 9,
+       .revisions = {20, 21, 23, 24, 25},
+       .attributes = {{"value", AttributeType::kTensor}},
+       .types = kIndexTypes,
+       .infer = infer_constant_of_shape,
+       .reference = run_constant_of_shape},
+      {.name = "Range",
+       .since = 11,
+       .revisions = {27},
+       .inputs = {3, 3},
+       .attributes = {AttributeSchema("stash_type", 1).since(27)},
+       .types = kFloats + kHalves + Types<int16_t>() + kIndexTypes,
+       .infer = infer_range,
+       .reference = run_range},
+      {.name = "Shape",
+       .revisions = {13, 15, 19, 21, 23, 24, 25},
+       .attributes = {AttributeSchema("end", AttributeType::kInt).since(15),
+                      AttributeSchema("start", 0).since(15)},
+       .types = kTensorTypes,
+       .infer = infer_shape,
+       .reference = run_shape},
+      {.name = "Size",
+       .revisions = {13, 19, 21, 23, 24, 25},
+       .types = kTensorTypes,
+       .infer = infer_size,
+       .reference = run_size},
+  };
+  return kOperators;
+}
 
 }  // namespace pellucid

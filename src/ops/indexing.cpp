@@ -1,9 +1,9 @@
 // Operators that pick elements by their positions, or find positions.
 
 #include <algorithm>
-#include <array>
 #include <numeric>
 #include <utility>
+#include <vector>
 
 #include "core/convert.h"
 #include "core/fail.h"
@@ -16,7 +16,7 @@ namespace pellucid {
 namespace {
 
 int gathered_axis(const Node& node, int rank) {
-  return normalize_axis(node.attributes.integer("axis", 0), rank);
+  return normalize_axis(attribute<int64_t>(node, "axis"), rank);
 }
 
 /// The indices, brought from [-size, size) into [0, size).
@@ -113,7 +113,7 @@ void run_trilu(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> output
   const auto [matrices, rows, columns] = around_axis(input.shape(), input.rank() - 2);
   const int64_t k = inputs.find(1) != nullptr ? to_integers(inputs[1])[0] : 0;
   const int64_t diagonal = std::clamp(k, -rows, columns);
-  const bool upper = node.attributes.flag("upper", true);
+  const bool upper = attribute<bool>(node, "upper");
 
   fill_with(scalar_of(input.type(), 0), outputs[0]);
   for (int64_t row = 0; row < matrices * rows; ++row) {
@@ -158,33 +158,40 @@ void run_non_zero(const Node& /*node*/, Inputs<Tensor> inputs, std::span<Tensor>
   }
 }
 
-constexpr auto kOperators = std::to_array<Operator>({
-    {.name = "Gather",
-     .inputs = {2, 2},
-     .types = kTensorTypes,
-     .infer = infer_gather,
-     .reference = run_gather},
-    {.name = "GatherElements",
-     .since = 11,
-     .inputs = {2, 2},
-     .types = kTensorTypes,
-     .infer = infer_gather_elements,
-     .reference = run_gather_elements},
-    {.name = "Trilu",
-     .since = 14,
-     .inputs = {1, 2},
-     .types = kTensorTypes,
-     .infer = infer_trilu,
-     .reference = run_trilu},
-    {.name = "NonZero",
-     .since = 9,
-     .types = kTensorTypes,
-     .infer = infer_non_zero,
-     .reference = run_non_zero},
-});
-
 }  // namespace
 
-std::span<const Operator> indexing_operators() { return kOperators; }
+std::span<const Operator> indexing_operators() {
+  static const std::vector<Operator> kOperators = {
+      {.name = "Gather",
+       .revisions = {11, 13},
+       .inputs = {2, 2},
+       .attributes = {{"axis", 0}},
+       .types = kTensorTypes,
+       .infer = infer_gather,
+       .reference = run_gather},
+      {.name = "GatherElements",
+       .since = 11,
+       .revisions = {13},
+       .inputs = {2, 2},
+       .attributes = {{"axis", 0}},
+       .types = kTensorTypes,
+       .infer = infer_gather_elements,
+       .reference = run_gather_elements},
+      {.name = "Trilu",
+       .since = 14,
+       .inputs = {1, 2},
+       .attributes = {{"upper", 1}},
+       .types = kTensorTypes,
+       .infer = infer_trilu,
+       .reference = run_trilu},
+      {.name = "NonZero",
+       .since = 9,
+       .revisions = {13},
+       .types = kTensorTypes,
+       .infer = infer_non_zero,
+       .reference = run_non_zero},
+  };
+  return kOperators;
+}
 
 }  // namespace pellucid

@@ -1,8 +1,8 @@
 // Determinants and identity matrices.
 
 #include <algorithm>
-#include <array>
 #include <cmath>
+#include <vector>
 
 #include "core/fail.h"
 #include "ops/arithmetic.h"
@@ -78,7 +78,7 @@ void run_eye_like(const Node& node, Inputs<Tensor> /*inputs*/, std::span<Tensor>
   Tensor& y = outputs[0];
   const int64_t rows = y.shape()[0];
   const int64_t columns = y.shape()[1];
-  const int64_t diagonal = std::clamp(node.attributes.integer("k", 0), -rows, columns);
+  const int64_t diagonal = std::clamp(attribute<int64_t>(node, "k"), -rows, columns);
   const Tensor one = scalar_of(y.type(), 1);
   const size_t width = one.byte_size();
   std::fill_n(y.data(), y.byte_size(), std::byte{0});
@@ -88,18 +88,25 @@ void run_eye_like(const Node& node, Inputs<Tensor> /*inputs*/, std::span<Tensor>
   }
 }
 
-constexpr auto kOperators = std::to_array<Operator>({
-    {.name = "Det",
-     .since = 11,
-     .types = kReals,
-     .infer = infer_det,
-     .reference = run_det,
-     .flops = det_flops},
-    {.name = "EyeLike", .since = 9, .infer = infer_eye_like, .reference = run_eye_like},
-});
-
 }  // namespace
 
-std::span<const Operator> linear_algebra_operators() { return kOperators; }
+std::span<const Operator> linear_algebra_operators() {
+  static const std::vector<Operator> kOperators = {
+      {.name = "Det",
+       .since = 11,
+       .revisions = {22},
+       .types = kReals,
+       .infer = infer_det,
+       .reference = run_det,
+       .flops = det_flops},
+      {.name = "EyeLike",
+       .since = 9,
+       .revisions = {22},
+       .attributes = {{"dtype", AttributeType::kInt}, {"k", 0}},
+       .infer = infer_eye_like,
+       .reference = run_eye_like},
+  };
+  return kOperators;
+}
 
 }  // namespace pellucid

@@ -5,6 +5,7 @@
 #include <array>
 #include <cmath>
 #include <numeric>
+#include <vector>
 
 #include "core/fail.h"
 #include "core/shape.h"
@@ -80,7 +81,7 @@ void run(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
   const int64_t key_size = shape[2];
   const int64_t value_size = shape[3];
   const int64_t group = head_count(node, "q_num_heads") / heads;
-  const double given = node.attributes.real("scale", 0);
+  const double given = attribute<float>(node, "scale");
   const double scale = given != 0 ? given : 1 / std::sqrt(std::max<int64_t>(key_size, 1));
 
   const std::vector<double> queries = to_doubles(inputs[kQuery]);
@@ -181,27 +182,37 @@ int64_t flops(const Node& /*node*/, Inputs<Fact> inputs, std::span<const Fact> /
 
 }  // namespace causal
 
-constexpr std::array kOperators = {
-    Operator{.name = "LinearAttention",
-             .since = 27,
-             .inputs = {3, 6},
-             .outputs = {2, 2},
-             .types = kReals,
-             .infer = linear::infer,
-             .reference = linear::run,
-             .flops = linear::flops},
-    Operator{.name = "CausalConvWithState",
-             .since = 27,
-             .inputs = {2, 4},
-             .outputs = {2, 2},
-             .types = kReals,
-             .infer = causal::infer,
-             .reference = causal::run,
-             .flops = causal::flops},
-};
-
 }  // namespace
 
-std::span<const Operator> linear_attention_operators() { return kOperators; }
+std::span<const Operator> linear_attention_operators() {
+  static const std::vector<Operator> kOperators = {
+      {.name = "LinearAttention",
+       .since = 27,
+       .revisions = {29},
+       .inputs = {3, 6},
+       .outputs = {2, 2},
+       .attributes = {{"chunk_size", 64},
+                      {"kv_num_heads", AttributeType::kInt},
+                      {"q_num_heads", AttributeType::kInt},
+                      {"scale", 0.0F},
+                      {"update_rule", "gated_delta"},
+                      AttributeSchema("v_num_heads", 0).since(29)},
+       .types = kReals,
+       .infer = linear::infer,
+       .reference = linear::run,
+       .flops = linear::flops},
+      {.name = "CausalConvWithState",
+       .since = 27,
+       .revisions = {29},
+       .inputs = {2, 4},
+       .outputs = {2, 2},
+       .attributes = {{"activation", "none"}, AttributeSchema("dilation", 1).since(29)},
+       .types = kReals,
+       .infer = causal::infer,
+       .reference = causal::run,
+       .flops = causal::flops},
+  };
+  return kOperators;
+}
 
 }  // namespace pellucid

@@ -1,8 +1,8 @@
 // Comparisons, Boolean operators and Where.
 
-#include <array>
 #include <functional>
 #include <utility>
+#include <vector>
 
 #include "ops/broadcast.h"
 #include "ops/elementwise.h"
@@ -85,29 +85,41 @@ Operator ordering(std::string_view name, int since) {
 
 template <typename Function>
 Operator connective(std::string_view name) {
-  return elementwise(name, 1, {2, 2}, kBools, infer_comparison, compare<kBools, Function>);
+  return elementwise(name, 1, {2, 2}, kBools, infer_comparison, compare<kBools, Function>)
+      .with({AttributeSchema("axis", AttributeType::kInt).before(7),
+             AttributeSchema("broadcast", 0).before(7)});
 }
 
 }  // namespace
 
 std::span<const Operator> logic_operators() {
-  static const std::array kOperators = {
+  static const std::vector<Operator> kOperators = {
       elementwise("Equal", 1, {2, 2}, kEquatable + kHalves, infer_equal,
-                  compare<kEquatable, std::equal_to<>>),
-      ordering<std::greater<>>("Greater", 1),
-      ordering<std::greater_equal<>>("GreaterOrEqual", 12),
-      ordering<std::less<>>("Less", 1),
-      ordering<std::less_equal<>>("LessOrEqual", 12),
-      connective<std::logical_and<>>("And"),
-      connective<std::logical_or<>>("Or"),
-      connective<std::not_equal_to<>>("Xor"),
-      Operator{.name = "Where",
-               .since = 9,
-               .inputs = {3, 3},
-               .types = kBools,
-               .infer = infer_where,
-               .reference = run_where,
-               .flops = per_output_element<1>},
+                  compare<kEquatable, std::equal_to<>>)
+          .revised_in({7, 11, 13, 19})
+          .with({AttributeSchema("axis", AttributeType::kInt).before(7),
+                 AttributeSchema("broadcast", 0).before(7)}),
+      ordering<std::greater<>>("Greater", 1)
+          .revised_in({7, 9, 13})
+          .with({AttributeSchema("axis", AttributeType::kInt).before(7),
+                 AttributeSchema("broadcast", 0).before(7)}),
+      ordering<std::greater_equal<>>("GreaterOrEqual", 12).revised_in({16}),
+      ordering<std::less<>>("Less", 1)
+          .revised_in({7, 9, 13})
+          .with({AttributeSchema("axis", AttributeType::kInt).before(7),
+                 AttributeSchema("broadcast", 0).before(7)}),
+      ordering<std::less_equal<>>("LessOrEqual", 12).revised_in({16}),
+      connective<std::logical_and<>>("And").revised_in({7}),
+      connective<std::logical_or<>>("Or").revised_in({7}),
+      connective<std::not_equal_to<>>("Xor").revised_in({7}),
+      {.name = "Where",
+       .since = 9,
+       .revisions = {16},
+       .inputs = {3, 3},
+       .types = kBools,
+       .infer = infer_where,
+       .reference = run_where,
+       .flops = per_output_element<1>},
   };
   return kOperators;
 }

@@ -1,6 +1,6 @@
 // Losses of classification. The inputs are scores [N, C, ...], labels [N, ...] and weights [C].
 
-#include <array>
+#include <vector>
 
 #include "core/fail.h"
 #include "ops/arithmetic.h"
@@ -85,26 +85,31 @@ int64_t loss_flops(const Node& /*node*/, Inputs<Fact> inputs, std::span<const Fa
   return kPerScore * size_of(inputs[0]) + 2 * size_of(inputs[1]);
 }
 
-constexpr auto kOperators = std::to_array<Operator>({
-    {.name = "NegativeLogLikelihoodLoss",
-     .since = 12,
-     .inputs = {2, 3},
-     .types = kReals,
-     .infer = infer_loss,
-     .reference = run_likelihood_loss,
-     .flops = loss_flops<0>},
-    {.name = "SoftmaxCrossEntropyLoss",
-     .since = 12,
-     .inputs = {2, 3},
-     .outputs = {1, 2},
-     .types = kReals,
-     .infer = infer_loss,
-     .reference = run_cross_entropy_loss,
-     .flops = loss_flops<5>},
-});
-
 }  // namespace
 
-std::span<const Operator> loss_operators() { return kOperators; }
+std::span<const Operator> loss_operators() {
+  static const std::vector<Operator> kOperators = {
+      {.name = "NegativeLogLikelihoodLoss",
+       .since = 12,
+       .revisions = {13, 22},
+       .inputs = {2, 3},
+       .attributes = {{"ignore_index", AttributeType::kInt}, {"reduction", "mean"}},
+       .types = kReals,
+       .infer = infer_loss,
+       .reference = run_likelihood_loss,
+       .flops = loss_flops<0>},
+      {.name = "SoftmaxCrossEntropyLoss",
+       .since = 12,
+       .revisions = {13},
+       .inputs = {2, 3},
+       .outputs = {1, 2},
+       .attributes = {{"ignore_index", AttributeType::kInt}, {"reduction", "mean"}},
+       .types = kReals,
+       .infer = infer_loss,
+       .reference = run_cross_entropy_loss,
+       .flops = loss_flops<5>},
+  };
+  return kOperators;
+}
 
 }  // namespace pellucid

@@ -1,8 +1,8 @@
 // Matrix products. Floats are computed in double and integers in int64.
 
 #include <algorithm>
-#include <array>
 #include <utility>
+#include <vector>
 
 #include "ops/arithmetic.h"
 #include "ops/broadcast.h"
@@ -81,16 +81,16 @@ int64_t matmul_flops(const Node& /*node*/, Inputs<Fact> inputs, std::span<const 
   return saturating_product({2, size_of(outputs[0]), inputs[0].shape().back()});
 }
 
-/// The rows and columns of a factor of Gemm, after the transposition that `attribute` asks for.
-Dims factor_dims(const Node& node, const Fact& factor, std::string_view attribute) {
+/// The rows and columns of a factor of Gemm, after the transposition that `flag` asks for.
+Dims factor_dims(const Node& node, const Fact& factor, std::string_view flag) {
   Dims dims = factor.dims.value_or(Dims(2));
-  if (node.attributes.flag(attribute)) std::swap(dims[0], dims[1]);
+  if (attribute<bool>(node, flag)) std::swap(dims[0], dims[1]);
   return dims;
 }
 
-Tensor wide_factor(const Node& node, const Tensor& factor, std::string_view attribute) {
+Tensor wide_factor(const Node& node, const Tensor& factor, std::string_view flag) {
   Tensor matrix = widen(factor);
-  if (!node.attributes.flag(attribute)) return matrix;
+  if (!attribute<bool>(node, flag)) return matrix;
   const int64_t rows = matrix.shape()[0];
   const int64_t columns = matrix.shape()[1];
   Tensor transposed(matrix.type(), {columns, rows});
@@ -121,8 +121,8 @@ void infer_gemm(const Node& node, Inputs<Fact> inputs, std::span<Fact> outputs) 
 void run_gemm(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
   Tensor& y = outputs[0];
   if (y.size() == 0) return;
-  const double alpha = node.attributes.real("alpha", 1);
-  const double beta = node.attributes.real("beta", 1);
+  const double alpha = attribute<float>(node, "alpha");
+  const double beta = attribute<float>(node, "beta");
   const Tensor a = wide_factor(node, inputs[0], "transA");
   const Tensor b = wide_factor(node, inputs[1], "transB");
   // As in BLAS, a beta of 0 ignores C even where it is NaN.
@@ -153,23 +153,31 @@ int64_t gemm_flops(const Node& node, Inputs<Fact> inputs, std::span<const Fact> 
   return saturating_product({2, size_of(outputs[0]), depth});
 }
 
-constexpr std::array kOperators = {
-    Operator{.name = "MatMul",
-             .inputs = {2, 2},
-             .types = kReals | kWideIntegers,
-             .infer = infer_matmul,
-             .reference = run_matmul,
-             .flops = matmul_flops},
-    Operator{.name = "Gemm",
-             .inputs = {2, 3},
-             .types = kReals | kWideIntegers,
-             .infer = infer_gemm,
-             .reference = run_gemm,
-             .flops = gemm_flops},
-};
-
 }  // namespace
 
-std::span<const Operator> matmul_operators() { return kOperators; }
+std::span<const Operator> matmul_operators() {
+  static const std::vector<Operator> kOperators = {
+      {.name = "MatMul",
+       .revisions = {9, 13},
+       .inputs = {2, 2},
+       .types = kReals | kWideIntegers,
+       .infer = infer_matmul,
+       .reference = run_matmul,
+       .flops = matmul_flops},
+      {.name = "Gemm",
+       .revisions = {6, 7, 9, 11, 13, 29},
+       .inputs = {2, 3},
+       .attributes = {{"alpha", 1.0F},
+                      {"beta", 1.0F},
+                      AttributeSchema("broadcast", 0).before(7),
+                      {"transA", 0},
+                      {"transB", 0}},
+       .types = kReals | kWideIntegers,
+       .infer = infer_gemm,
+       .reference = run_gemm,
+       .flops = gemm_flops},
+  };
+  return kOperators;
+}
 
 }  // namespace pellucid

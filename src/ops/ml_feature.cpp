@@ -1,11 +1,11 @@
 // The operators of ai.onnx.ml that scale, encode and gather features.
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <memory>
 #include <numeric>
 #include <string>
+#include <vector>
 
 #include "core/convert.h"
 #include "core/fail.h"
@@ -74,7 +74,7 @@ void run_normalizer(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> o
 }
 
 void run_binarizer(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
-  const double threshold = node.attributes.real("threshold", 0);
+  const double threshold = attribute<float>(node, "threshold");
   std::vector<double> values = to_doubles(inputs[0]);
   for (double& x : values) x = x > threshold ? 1 : 0;
   convert_into(Tensor::view(ElementType::kFloat64, inputs[0].shape(), values.data()), outputs[0]);
@@ -93,8 +93,8 @@ void infer_imputer(const Node& node, Inputs<Fact> inputs, std::span<Fact> output
 void run_imputer(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
   const ElementType type = inputs[0].type();
   const Tensor imputed = convert(required_table(node, {imputed_name(type)}), type);
-  const double real = node.attributes.real("replaced_value_float", 0);
-  const int64_t integer = node.attributes.integer("replaced_value_int64", 0);
+  const double real = attribute<float>(node, "replaced_value_float");
+  const int64_t integer = attribute<int64_t>(node, "replaced_value_int64");
   visit_type(kFeatureTypes, type, [&]<typename T>(T) {
     const auto is_missing = [&](T x) {
       if constexpr (std::is_integral_v<T>) {
@@ -134,8 +134,8 @@ std::string element_text(const Tensor& values, int64_t index) {
 Kernel prepare_one_hot(const Node& node) {
   const Tensor categories = required_table(node, {"cats_strings", "cats_int64s"});
   return [index = std::make_shared<const KeyIndex>(categories), count = categories.size(),
-          allows_unknown = node.attributes.flag("zeros", true)](Inputs<Tensor> inputs,
-                                                                std::span<Tensor> outputs) {
+          allows_unknown = attribute<bool>(node, "zeros")](Inputs<Tensor> inputs,
+                                                           std::span<Tensor> outputs) {
     const Tensor& input = inputs[0];
     const bool is_text = input.type() == ElementType::kString;
     std::vector<int64_t> positions =
@@ -165,13 +165,12 @@ Tensor default_of(const Node& node, ElementType type) {
     require_type({.type = given.type()}, TypeSet(type), "'default_tensor'");
     return given;
   }
-  const Attributes& attributes = node.attributes;
   if (type == ElementType::kString) {
-    return Tensor::of<std::string>({}, {attributes.text("default_string", "_Unused")});
+    return Tensor::of<std::string>({}, {attribute<std::string>(node, "default_string")});
   }
   return convert(kFloats.kSet.contains(type)
-                     ? Tensor::of<float>({}, {attributes.real("default_float", -0.0F)})
-                     : Tensor::of<int64_t>({}, {attributes.integer("default_int64", -1)}),
+                     ? Tensor::of<float>({}, {attribute<float>(node, "default_float")})
+                     : Tensor::of<int64_t>({}, {attribute<int64_t>(node, "default_int64")}),
                  type);
 }
 
@@ -302,62 +301,92 @@ void run_feature_vectorizer(const Node& node, Inputs<Tensor> inputs, std::span<T
   }
 }
 
-constexpr auto kOperators = std::to_array<Operator>({
-    {.name = "Scaler",
-     .domain = kMlDomain,
-     .types = kFeatureTypes,
-     .infer = infer_scaler,
-     .reference = run_scaler,
-     .flops = per_output_element<2>},
-    {.name = "Normalizer",
-     .domain = kMlDomain,
-     .types = kFeatureTypes,
-     .infer = infer_normalizer,
-     .reference = run_normalizer,
-     .flops = per_output_element<2>},
-    {.name = "Binarizer",
-     .domain = kMlDomain,
-     .types = kFeatureTypes,
-     .infer = same_as_input,
-     .reference = run_binarizer,
-     .flops = per_output_element<>},
-    {.name = "Imputer",
-     .domain = kMlDomain,
-     .types = kFeatureTypes,
-     .infer = infer_imputer,
-     .reference = run_imputer,
-     .flops = per_output_element<>},
-    {.name = "OneHotEncoder",
-     .domain = kMlDomain,
-     .types = kFeaturesOrStrings,
-     .infer = infer_one_hot,
-     .prepare = prepare_one_hot},
-    {.name = "LabelEncoder",
-     .domain = kMlDomain,
-     .types = kFeaturesOrStrings | TypeSet(ElementType::kInt16),
-     .infer = infer_label_encoder,
-     .prepare = prepare_label_encoder},
-    {.name = "CategoryMapper",
-     .domain = kMlDomain,
-     .types = kFeaturesOrStrings,
-     .infer = infer_category_mapper,
-     .prepare = prepare_category_mapper},
-    {.name = "ArrayFeatureExtractor",
-     .domain = kMlDomain,
-     .inputs = {2, 2},
-     .types = kFeaturesOrStrings,
-     .infer = infer_extractor,
-     .reference = run_extractor},
-    {.name = "FeatureVectorizer",
-     .domain = kMlDomain,
-     .inputs = {1, Arity::kAny},
-     .types = kFeatureTypes,
-     .infer = infer_feature_vectorizer,
-     .reference = run_feature_vectorizer},
-});
-
 }  // namespace
 
-std::span<const Operator> ml_feature_operators() { return kOperators; }
+std::span<const Operator> ml_feature_operators() {
+  static const std::vector<Operator> kOperators = {
+      {.name = "Scaler",
+       .domain = kMlDomain,
+       .attributes = {{"offset", AttributeType::kFloatList}, {"scale", AttributeType::kFloatList}},
+       .types = kFeatureTypes,
+       .infer = infer_scaler,
+       .reference = run_scaler,
+       .flops = per_output_element<2>},
+      {.name = "Normalizer",
+       .domain = kMlDomain,
+       .attributes = {{"norm", "MAX"}},
+       .types = kFeatureTypes,
+       .infer = infer_normalizer,
+       .reference = run_normalizer,
+       .flops = per_output_element<2>},
+      {.name = "Binarizer",
+       .domain = kMlDomain,
+       .attributes = {{"threshold", 0.0F}},
+       .types = kFeatureTypes,
+       .infer = same_as_input,
+       .reference = run_binarizer,
+       .flops = per_output_element<>},
+      {.name = "Imputer",
+       .domain = kMlDomain,
+       .attributes = {{"imputed_value_floats", AttributeType::kFloatList},
+                      {"imputed_value_int64s", AttributeType::kIntList},
+                      {"replaced_value_float", 0.0F},
+                      {"replaced_value_int64", 0}},
+       .types = kFeatureTypes,
+       .infer = infer_imputer,
+       .reference = run_imputer,
+       .flops = per_output_element<>},
+      {.name = "OneHotEncoder",
+       .domain = kMlDomain,
+       .attributes = {{"cats_int64s", AttributeType::kIntList},
+                      {"cats_strings", AttributeType::kStringList},
+                      {"zeros", 1}},
+       .types = kFeaturesOrStrings,
+       .infer = infer_one_hot,
+       .prepare = prepare_one_hot},
+      {.name = "LabelEncoder",
+       .domain = kMlDomain,
+       .revisions = {2, 4},
+       .attributes = {AttributeSchema("classes_strings", AttributeType::kStringList).before(2),
+                      {"default_int64", -1},
+                      {"default_string", "_Unused"},
+                      AttributeSchema("default_float", -0.0F).since(2),
+                      AttributeSchema("keys_floats", AttributeType::kFloatList).since(2),
+                      AttributeSchema("keys_int64s", AttributeType::kIntList).since(2),
+                      AttributeSchema("keys_strings", AttributeType::kStringList).since(2),
+                      AttributeSchema("values_floats", AttributeType::kFloatList).since(2),
+                      AttributeSchema("values_int64s", AttributeType::kIntList).since(2),
+                      AttributeSchema("values_strings", AttributeType::kStringList).since(2),
+                      AttributeSchema("default_tensor", AttributeType::kTensor).since(4),
+                      AttributeSchema("keys_tensor", AttributeType::kTensor).since(4),
+                      AttributeSchema("values_tensor", AttributeType::kTensor).since(4)},
+       .types = kFeaturesOrStrings | TypeSet(ElementType::kInt16),
+       .infer = infer_label_encoder,
+       .prepare = prepare_label_encoder},
+      {.name = "CategoryMapper",
+       .domain = kMlDomain,
+       .attributes = {{"cats_int64s", AttributeType::kIntList},
+                      {"cats_strings", AttributeType::kStringList},
+                      {"default_int64", -1},
+                      {"default_string", "_Unused"}},
+       .types = kFeaturesOrStrings,
+       .infer = infer_category_mapper,
+       .prepare = prepare_category_mapper},
+      {.name = "ArrayFeatureExtractor",
+       .domain = kMlDomain,
+       .inputs = {2, 2},
+       .types = kFeaturesOrStrings,
+       .infer = infer_extractor,
+       .reference = run_extractor},
+      {.name = "FeatureVectorizer",
+       .domain = kMlDomain,
+       .inputs = {1, Arity::kAny},
+       .attributes = {{"inputdimensions", AttributeType::kIntList}},
+       .types = kFeatureTypes,
+       .infer = infer_feature_vectorizer,
+       .reference = run_feature_vectorizer},
+  };
+  return kOperators;
+}
 
 }  // namespace pellucid

@@ -1,10 +1,10 @@
 // Linear models and support vector machines.
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <numeric>
 #include <utility>
+#include <vector>
 
 #include "core/fail.h"
 #include "ops/families.h"
@@ -65,7 +65,7 @@ void describe_regressor(const Node& node, Dim rows, int64_t targets, std::span<F
 
 void infer_linear_regressor(const Node& node, Inputs<Fact> inputs, std::span<Fact> outputs) {
   const Samples samples = samples_of(inputs[0]);
-  const int64_t targets = node.attributes.integer("targets", 1);
+  const int64_t targets = attribute<int64_t>(node, "targets");
   require_linear_model(node, targets, samples);
   describe_regressor(node, samples.rows, targets, outputs);
 }
@@ -166,7 +166,7 @@ void run_svm_regressor(const Node& node, Inputs<Tensor> inputs, std::span<Tensor
   const SampleRows samples(inputs[0]);
   const SupportVectors vectors(node);
   const bool is_linear = node.attributes.integer("n_supports", 0) == 0;
-  const bool is_one_class = node.attributes.flag("one_class");
+  const bool is_one_class = attribute<bool>(node, "one_class");
   const float* weights = list_of<float>(node, "coefficients").data();
   const double rho = list_of<float>(node, "rho")[0];
   std::vector<double> scores(samples.count());
@@ -318,26 +318,47 @@ void run_svm_classifier(const Node& node, Inputs<Tensor> inputs, std::span<Tenso
   store_scores(scores, post_transform_of(node), outputs[1]);
 }
 
-constexpr Operator predictor(std::string_view name, int outputs, ShapeRule infer,
-                             ReferenceKernel kernel) {
+Operator predictor(std::string_view name, int outputs, ShapeRule infer, ReferenceKernel kernel) {
   return {.name = name,
           .domain = kMlDomain,
           .outputs = {outputs, outputs},
+          .attributes = {{"coefficients", AttributeType::kFloatList}, {"post_transform", "NONE"}},
           .types = kFeatureTypes,
           .infer = infer,
           .reference = kernel,
           .flops = linear_flops};
 }
 
-constexpr std::array kOperators{
-    predictor("LinearClassifier", 2, infer_linear_classifier, run_linear_classifier),
-    predictor("LinearRegressor", 1, infer_linear_regressor, run_linear_regressor),
-    predictor("SVMClassifier", 2, infer_svm_classifier, run_svm_classifier),
-    predictor("SVMRegressor", 1, infer_svm_regressor, run_svm_regressor),
-};
-
 }  // namespace
 
-std::span<const Operator> ml_linear_operators() { return kOperators; }
+std::span<const Operator> ml_linear_operators() {
+  static const std::vector<Operator> kOperators = {
+      predictor("LinearClassifier", 2, infer_linear_classifier, run_linear_classifier)
+          .with({{"classlabels_ints", AttributeType::kIntList},
+                 {"classlabels_strings", AttributeType::kStringList},
+                 {"intercepts", AttributeType::kFloatList},
+                 {"multi_class", 0}}),
+      predictor("LinearRegressor", 1, infer_linear_regressor, run_linear_regressor)
+          .with({{"intercepts", AttributeType::kFloatList}, {"targets", 1}}),
+      predictor("SVMClassifier", 2, infer_svm_classifier, run_svm_classifier)
+          .with({{"classlabels_ints", AttributeType::kIntList},
+                 {"classlabels_strings", AttributeType::kStringList},
+                 {"kernel_params", AttributeType::kFloatList},
+                 {"kernel_type", "LINEAR"},
+                 {"prob_a", AttributeType::kFloatList},
+                 {"prob_b", AttributeType::kFloatList},
+                 {"rho", AttributeType::kFloatList},
+                 {"support_vectors", AttributeType::kFloatList},
+                 {"vectors_per_class", AttributeType::kIntList}}),
+      predictor("SVMRegressor", 1, infer_svm_regressor, run_svm_regressor)
+          .with({{"kernel_params", AttributeType::kFloatList},
+                 {"kernel_type", "LINEAR"},
+                 {"n_supports", 0},
+                 {"one_class", 0},
+                 {"rho", AttributeType::kFloatList},
+                 {"support_vectors", AttributeType::kFloatList}}),
+  };
+  return kOperators;
+}
 
 }  // namespace pellucid

@@ -4,6 +4,7 @@
 #include <array>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "core/convert.h"
 #include "core/fail.h"
@@ -83,7 +84,7 @@ Tensor cast(const Tensor& values, ElementType type) {
 }
 
 void infer_cast_map(const Node& node, Inputs<Fact> /*inputs*/, std::span<Fact> outputs) {
-  const Dim length = is_sparse(node) ? node.attributes.integer("max_map", 1) : Dim();
+  const Dim length = is_sparse(node) ? attribute<int64_t>(node, "max_map") : Dim();
   outputs[0] = {.type = cast_type(node), .dims = Dims{1, length}};
 }
 
@@ -93,7 +94,7 @@ void run_cast_map(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> out
   const Tensor values = cast(inputs[0].items()[1], cast_type(node));
   std::vector<int64_t> wanted = to_integers(keys);
   std::ranges::sort(wanted);
-  const int64_t length = is_sparse(node) ? node.attributes.integer("max_map", 1) : keys.size();
+  const int64_t length = is_sparse(node) ? attribute<int64_t>(node, "max_map") : keys.size();
   outputs[0] = Tensor(values.type(), {1, length});
   if (is_sparse(node)) {
     for (const int64_t key : wanted) {
@@ -108,29 +109,35 @@ void run_cast_map(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> out
             outputs[0]);
 }
 
-constexpr auto kOperators = std::to_array<Operator>({
-    {.name = "ZipMap",
-     .domain = kMlDomain,
-     .types = kFloats,  // skl2onnx passes doubles too, beyond the specification.
-     .infer = infer_zip_map,
-     .reference = run_zip_map,
-     .makes_outputs = true},
-    {.name = "DictVectorizer",
-     .domain = kMlDomain,
-     .types = TypeSet(ElementType::kMap),
-     .infer = infer_dict_vectorizer,
-     .reference = run_dict_vectorizer,
-     .makes_outputs = true},
-    {.name = "CastMap",
-     .domain = kMlDomain,
-     .types = TypeSet(ElementType::kMap),
-     .infer = infer_cast_map,
-     .reference = run_cast_map,
-     .makes_outputs = true},
-});
-
 }  // namespace
 
-std::span<const Operator> ml_map_operators() { return kOperators; }
+std::span<const Operator> ml_map_operators() {
+  static const std::vector<Operator> kOperators = {
+      {.name = "ZipMap",
+       .domain = kMlDomain,
+       .attributes = {{"classlabels_int64s", AttributeType::kIntList},
+                      {"classlabels_strings", AttributeType::kStringList}},
+       .types = kFloats,  // skl2onnx passes doubles too, beyond the specification.
+       .infer = infer_zip_map,
+       .reference = run_zip_map,
+       .makes_outputs = true},
+      {.name = "DictVectorizer",
+       .domain = kMlDomain,
+       .attributes = {{"int64_vocabulary", AttributeType::kIntList},
+                      {"string_vocabulary", AttributeType::kStringList}},
+       .types = TypeSet(ElementType::kMap),
+       .infer = infer_dict_vectorizer,
+       .reference = run_dict_vectorizer,
+       .makes_outputs = true},
+      {.name = "CastMap",
+       .domain = kMlDomain,
+       .attributes = {{"cast_to", "TO_FLOAT"}, {"map_form", "DENSE"}, {"max_map", 1}},
+       .types = TypeSet(ElementType::kMap),
+       .infer = infer_cast_map,
+       .reference = run_cast_map,
+       .makes_outputs = true},
+  };
+  return kOperators;
+}
 
 }  // namespace pellucid

@@ -7,6 +7,7 @@
 #include <memory>
 #include <set>
 #include <string>
+#include <vector>
 
 #include "core/fail.h"
 #include "ops/families.h"
@@ -229,8 +230,8 @@ Kernel prepare_regressor(const Node& node) {
 }
 
 template <typename Enum>
-Enum numbered_choice(const Node& node, std::string_view name, Enum fallback, Enum last) {
-  const int64_t number = node.attributes.integer(name, static_cast<int>(fallback));
+Enum numbered_choice(const Node& node, std::string_view name, Enum last) {
+  const int64_t number = attribute<int64_t>(node, name);
   if (number < 0 || number > static_cast<int>(last)) {
     fail(ErrorKind::kInvalidGraph, "attribute '{}' has the unknown value {}", name, number);
   }
@@ -242,10 +243,9 @@ void infer_ensemble(const Node& node, Inputs<Fact> inputs, std::span<Fact> outpu
 }
 
 Kernel prepare_ensemble(const Node& node) {
-  return regressor(
-      node, read_trees_by_position(node),
-      numbered_choice(node, "aggregate_function", Aggregate::kSum, Aggregate::kMax),
-      numbered_choice(node, "post_transform", PostTransform::kNone, PostTransform::kProbit));
+  return regressor(node, read_trees_by_position(node),
+                   numbered_choice(node, "aggregate_function", Aggregate::kMax),
+                   numbered_choice(node, "post_transform", PostTransform::kProbit));
 }
 
 void infer_classifier(const Node& node, Inputs<Fact> inputs, std::span<Fact> outputs) {
@@ -297,31 +297,92 @@ int64_t forest_flops(const Node& node, Inputs<Fact> inputs, std::span<const Fact
   return saturating_product({samples_of(inputs[0]).rows.number(), trees, levels});
 }
 
-constexpr auto kOperators = std::to_array<Operator>({
-    {.name = "TreeEnsemble",
-     .domain = kMlDomain,
-     .since = 5,
-     .types = Types<float, double, Float16>(),
-     .infer = infer_ensemble,
-     .prepare = prepare_ensemble,
-     .flops = forest_flops},
-    {.name = "TreeEnsembleClassifier",
-     .domain = kMlDomain,
-     .outputs = {2, 2},
-     .types = kFeatureTypes,
-     .infer = infer_classifier,
-     .prepare = prepare_classifier,
-     .flops = forest_flops},
-    {.name = "TreeEnsembleRegressor",
-     .domain = kMlDomain,
-     .types = kFeatureTypes,
-     .infer = infer_regressor,
-     .prepare = prepare_regressor,
-     .flops = forest_flops},
-});
-
 }  // namespace
 
-std::span<const Operator> ml_tree_operators() { return kOperators; }
+std::span<const Operator> ml_tree_operators() {
+  static const std::vector<Operator> kOperators = {
+      {.name = "TreeEnsemble",
+       .domain = kMlDomain,
+       .since = 5,
+       .attributes = {{"aggregate_function", 1},
+                      {"leaf_targetids", AttributeType::kIntList},
+                      {"leaf_weights", AttributeType::kTensor},
+                      {"membership_values", AttributeType::kTensor},
+                      {"n_targets", AttributeType::kInt},
+                      {"nodes_falseleafs", AttributeType::kIntList},
+                      {"nodes_falsenodeids", AttributeType::kIntList},
+                      {"nodes_featureids", AttributeType::kIntList},
+                      {"nodes_hitrates", AttributeType::kTensor},
+                      {"nodes_missing_value_tracks_true", AttributeType::kIntList},
+                      {"nodes_modes", AttributeType::kTensor},
+                      {"nodes_splits", AttributeType::kTensor},
+                      {"nodes_trueleafs", AttributeType::kIntList},
+                      {"nodes_truenodeids", AttributeType::kIntList},
+                      {"post_transform", 0},
+                      {"tree_roots", AttributeType::kIntList}},
+       .types = Types<float, double, Float16>(),
+       .infer = infer_ensemble,
+       .prepare = prepare_ensemble,
+       .flops = forest_flops},
+      {.name = "TreeEnsembleClassifier",
+       .domain = kMlDomain,
+       .revisions = {3, 5},
+       .outputs = {2, 2},
+       .attributes = {{"base_values", AttributeType::kFloatList},
+                      {"class_ids", AttributeType::kIntList},
+                      {"class_nodeids", AttributeType::kIntList},
+                      {"class_treeids", AttributeType::kIntList},
+                      {"class_weights", AttributeType::kFloatList},
+                      {"classlabels_int64s", AttributeType::kIntList},
+                      {"classlabels_strings", AttributeType::kStringList},
+                      {"nodes_falsenodeids", AttributeType::kIntList},
+                      {"nodes_featureids", AttributeType::kIntList},
+                      {"nodes_hitrates", AttributeType::kFloatList},
+                      {"nodes_missing_value_tracks_true", AttributeType::kIntList},
+                      {"nodes_modes", AttributeType::kStringList},
+                      {"nodes_nodeids", AttributeType::kIntList},
+                      {"nodes_treeids", AttributeType::kIntList},
+                      {"nodes_truenodeids", AttributeType::kIntList},
+                      {"nodes_values", AttributeType::kFloatList},
+                      {"post_transform", "NONE"},
+                      AttributeSchema("base_values_as_tensor", AttributeType::kTensor).since(3),
+                      AttributeSchema("class_weights_as_tensor", AttributeType::kTensor).since(3),
+                      AttributeSchema("nodes_hitrates_as_tensor", AttributeType::kTensor).since(3),
+                      AttributeSchema("nodes_values_as_tensor", AttributeType::kTensor).since(3)},
+       .types = kFeatureTypes,
+       .infer = infer_classifier,
+       .prepare = prepare_classifier,
+       .flops = forest_flops},
+      {.name = "TreeEnsembleRegressor",
+       .domain = kMlDomain,
+       .revisions = {3, 5},
+       .attributes = {{"aggregate_function", "SUM"},
+                      {"base_values", AttributeType::kFloatList},
+                      {"n_targets", AttributeType::kInt},
+                      {"nodes_falsenodeids", AttributeType::kIntList},
+                      {"nodes_featureids", AttributeType::kIntList},
+                      {"nodes_hitrates", AttributeType::kFloatList},
+                      {"nodes_missing_value_tracks_true", AttributeType::kIntList},
+                      {"nodes_modes", AttributeType::kStringList},
+                      {"nodes_nodeids", AttributeType::kIntList},
+                      {"nodes_treeids", AttributeType::kIntList},
+                      {"nodes_truenodeids", AttributeType::kIntList},
+                      {"nodes_values", AttributeType::kFloatList},
+                      {"post_transform", "NONE"},
+                      {"target_ids", AttributeType::kIntList},
+                      {"target_nodeids", AttributeType::kIntList},
+                      {"target_treeids", AttributeType::kIntList},
+                      {"target_weights", AttributeType::kFloatList},
+                      AttributeSchema("base_values_as_tensor", AttributeType::kTensor).since(3),
+                      AttributeSchema("nodes_hitrates_as_tensor", AttributeType::kTensor).since(3),
+                      AttributeSchema("nodes_values_as_tensor", AttributeType::kTensor).since(3),
+                      AttributeSchema("target_weights_as_tensor", AttributeType::kTensor).since(3)},
+       .types = kFeatureTypes,
+       .infer = infer_regressor,
+       .prepare = prepare_regressor,
+       .flops = forest_flops},
+  };
+  return kOperators;
+}
 
 }  // namespace pellucid

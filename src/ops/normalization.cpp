@@ -6,6 +6,7 @@
 #include <array>
 #include <cmath>
 #include <utility>
+#include <vector>
 
 #include "core/fail.h"
 #include "ops/arguments.h"
@@ -63,7 +64,7 @@ Statistics measure(const std::vector<double>& values, Folded folded, bool center
 }
 
 std::vector<double> inverse_deviations(const Node& node, std::vector<double> variances) {
-  const double epsilon = node.attributes.real("epsilon", 1e-5F);
+  const double epsilon = attribute<float>(node, "epsilon");
   for (double& value : variances) value = 1 / std::sqrt(value + epsilon);
   return variances;
 }
@@ -85,13 +86,11 @@ bool has_statistics_outputs(const Node& node) {
 }
 
 bool is_training(const Node& node) {
-  if (node.opset >= kTrainingModeSince) return node.attributes.flag("training_mode");
-  return node.opset >= 7 ? has_statistics_outputs(node) : !node.attributes.flag("is_test");
+  if (node.opset >= kTrainingModeSince) return attribute<bool>(node, "training_mode");
+  return node.opset >= 7 ? has_statistics_outputs(node) : !attribute<bool>(node, "is_test");
 }
 
-bool is_spatial(const Node& node) {
-  return node.opset >= 9 || node.attributes.flag("spatial", true);
-}
+bool is_spatial(const Node& node) { return node.opset >= 9 || attribute<bool>(node, "spatial"); }
 
 /// The axes of X along which the parameters vary. An X of rank 1 has one channel and no such axis.
 AxisRange parameter_axes(const Node& node, int rank, int scale_rank) {
@@ -140,7 +139,7 @@ void run_batch_norm(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> o
   Statistics used = running;
   if (is_training(node)) {
     used = measure(values, folded);
-    const double momentum = node.attributes.real("momentum", 0.9F);
+    const double momentum = attribute<float>(node, "momentum");
     for (int64_t c = 0; c < folded.middle; ++c) {
       running.mean[c] = running.mean[c] * momentum + used.mean[c] * (1 - momentum);
       running.variance[c] = running.variance[c] * momentum + used.variance[c] * (1 - momentum);
@@ -160,11 +159,11 @@ void run_batch_norm(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> o
 // LayerNormalization and RMSNormalization: the inputs are X, a scale and, for the first, a bias.
 
 int first_normalized_axis(const Node& node, int rank) {
-  return normalize_axis(node.attributes.integer("axis", -1), rank);
+  return normalize_axis(attribute<int64_t>(node, "axis"), rank);
 }
 
 ElementType stash_type_of(const Node& node) {
-  const int64_t number = node.attributes.integer("stash_type", 1);
+  const int64_t number = attribute<int64_t>(node, "stash_type");
   if (!is_element_type(number) || !kReals.contains(static_cast<ElementType>(number))) {
     fail(ErrorKind::kInvalidGraph, "'stash_type' must be a floating-point type, but is {}", number);
   }
@@ -242,56 +241,12 @@ void run_hardmax(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outp
   store_doubles(std::move(values), outputs[0]);
 }
 
-constexpr std::array kOperators = {
-    // Scale and shift.
-    Operator{.name = "BatchNormalization",
-             .inputs = {5, 5},
-             .outputs = {1, 5},
-             .types = kReals,
-             .infer = infer_batch_norm,
-             .reference = run_batch_norm,
-             .flops = per_output_element<2>},
-    // Sum, subtract, square, sum, divide, scale and shift.
-    Operator{.name = "LayerNormalization",
-             .since = 17,
-             .inputs = {2, 3},
-             .outputs = {1, 3},
-             .types = kReals,
-             .infer = infer_layer_norm,
-             .reference = run_layer_norm<true>,
-             .flops = per_output_element<7>},
-    // Square, sum, divide and scale.
-    Operator{.name = "RMSNormalization",
-             .since = 23,
-             .inputs = {2, 2},
-             .types = kReals,
-             .infer = infer_rms_norm,
-             .reference = run_layer_norm<false>,
-             .flops = per_output_element<4>},
-    // Compare, subtract, exponentiate, sum and normalize.
-    Operator{.name = "Softmax",
-             .types = kReals,
-             .infer = infer_softmax,
-             .reference = run_softmax<false>,
-             .flops = per_output_element<5>},
-    Operator{.name = "LogSoftmax",
-             .types = kReals,
-             .infer = infer_softmax,
-             .reference = run_softmax<true>,
-             .flops = per_output_element<5>},
-    Operator{.name = "Hardmax",
-             .types = kReals,
-             .infer = infer_softmax,
-             .reference = run_hardmax,
-             .flops = per_output_element<1>},
-};
-
 }  // namespace
 
 AxisRange softmax_axes(const Node& node, int rank) {
   // Before opset 13, the input is flattened to a matrix at the axis.
   const bool flattens = node.opset < 13;
-  const int axis = normalize_axis(node.attributes.integer("axis", flattens ? 1 : -1), rank);
+  const int axis = normalize_axis(attribute<int64_t>(node, "axis"), rank);
   return {axis, flattens ? rank : axis + 1};
 }
 
@@ -321,6 +276,65 @@ bool is_plain_batch_norm(const Node& node) {
   return is_spatial(node) && !is_training(node) && !has_statistics_outputs(node);
 }
 
-std::span<const Operator> normalization_operators() { return kOperators; }
+std::span<const Operator> normalization_operators() {
+  static const std::vector<Operator> kOperators = {
+      // Scale and shift.
+      {.name = "BatchNormalization",
+       .revisions = {6, 7, 9, 14, 15},
+       .inputs = {5, 5},
+       .outputs = {1, 5},
+       .attributes = {{"epsilon", 1e-5F},
+                      AttributeSchema("is_test", 0).before(7),
+                      {"momentum", 0.9F},
+                      AttributeSchema("spatial", 1).before(9),
+                      AttributeSchema("training_mode", 0).since(14)},
+       .types = kReals,
+       .infer = infer_batch_norm,
+       .reference = run_batch_norm,
+       .flops = per_output_element<2>},
+      // Sum, subtract, square, sum, divide, scale and shift.
+      {.name = "LayerNormalization",
+       .since = 17,
+       .inputs = {2, 3},
+       .outputs = {1, 3},
+       .attributes = {{"axis", -1}, {"epsilon", 1e-5F}, {"stash_type", 1}},
+       .types = kReals,
+       .infer = infer_layer_norm,
+       .reference = run_layer_norm<true>,
+       .flops = per_output_element<7>},
+      // Square, sum, divide and scale.
+      {.name = "RMSNormalization",
+       .since = 23,
+       .inputs = {2, 2},
+       .attributes = {{"axis", -1}, {"epsilon", 1e-5F}, {"stash_type", 1}},
+       .types = kReals,
+       .infer = infer_rms_norm,
+       .reference = run_layer_norm<false>,
+       .flops = per_output_element<4>},
+      // Compare, subtract, exponentiate, sum and normalize.
+      {.name = "Softmax",
+       .revisions = {11, 13},
+       .attributes = {AttributeSchema("axis", 1).before(13), AttributeSchema("axis", -1).since(13)},
+       .types = kReals,
+       .infer = infer_softmax,
+       .reference = run_softmax<false>,
+       .flops = per_output_element<5>},
+      {.name = "LogSoftmax",
+       .revisions = {11, 13},
+       .attributes = {AttributeSchema("axis", 1).before(13), AttributeSchema("axis", -1).since(13)},
+       .types = kReals,
+       .infer = infer_softmax,
+       .reference = run_softmax<true>,
+       .flops = per_output_element<5>},
+      {.name = "Hardmax",
+       .revisions = {11, 13},
+       .attributes = {AttributeSchema("axis", 1).before(13), AttributeSchema("axis", -1).since(13)},
+       .types = kReals,
+       .infer = infer_softmax,
+       .reference = run_hardmax,
+       .flops = per_output_element<1>},
+  };
+  return kOperators;
+}
 
 }  // namespace pellucid

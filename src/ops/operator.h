@@ -5,9 +5,11 @@
 #include <limits>
 #include <span>
 #include <string_view>
+#include <vector>
 
 #include "core/element_types.h"
 #include "graph/node.h"
+#include "ops/attribute_schema.h"
 #include "ops/fact.h"
 
 namespace pellucid {
@@ -60,8 +62,13 @@ struct Operator {
   std::string_view domain;
   /// The first opset in which it is defined as implemented.
   int since = 1;
+  /// The later opsets that revised it. A test holds these, and the next three, against the
+  /// standard.
+  std::vector<int> revisions;
   Arity inputs;
   Arity outputs;
+  /// A model that gives it any other is refused.
+  std::vector<AttributeSchema> attributes;
   /// Allowed for the first input.
   TypeSet types = kRunnableTypes;
   ShapeRule infer = nullptr;
@@ -78,6 +85,10 @@ struct Operator {
   bool makes_outputs = false;
   /// Whether the node's results differ from run to run. Null for never.
   bool (*is_random)(const Node& node) = nullptr;
+
+  // For a definition that a family's shared function begins.
+  Operator revised_in(std::initializer_list<int> opsets) const;
+  Operator with(std::initializer_list<AttributeSchema> more) const;
 
   bool has_kernel() const { return reference != nullptr || prepare != nullptr; }
   /// Whether the node may be computed before the run, or once for several that are alike.

@@ -1,6 +1,6 @@
 // Operators on optionals. Any other value counts as an optional that holds it.
 
-#include <array>
+#include <vector>
 
 #include "core/fail.h"
 #include "ops/container_facts.h"
@@ -45,30 +45,35 @@ void run_get_element(const Node& /*node*/, Inputs<Tensor> inputs, std::span<Tens
   outputs[0] = is_optional ? inputs[0].items().front() : inputs[0];
 }
 
-constexpr auto kOperators = std::to_array<Operator>({
-    {.name = "Optional",
-     .since = 15,
-     .inputs = {0, 1},
-     .types = kTensorTypes | kSetOf<ElementType::kSequence>,
-     .infer = infer_optional,
-     .reference = run_optional,
-     .makes_outputs = true},
-    {.name = "OptionalHasElement",
-     .since = 15,
-     .inputs = {0, 1},
-     .types = kValueTypes,
-     .infer = infer_has_element,
-     .reference = run_has_element},
-    {.name = "OptionalGetElement",
-     .since = 15,
-     .types = kValueTypes,
-     .infer = infer_get_element,
-     .reference = run_get_element,
-     .makes_outputs = true},
-});
-
 }  // namespace
 
-std::span<const Operator> optional_operators() { return kOperators; }
+std::span<const Operator> optional_operators() {
+  static const std::vector<Operator> kOperators = {
+      {.name = "Optional",
+       .since = 15,
+       .revisions = {28},
+       .inputs = {0, 1},
+       .attributes = {{"type", AttributeType::kTypeProto}},
+       .types = kTensorTypes | kSetOf<ElementType::kSequence>,
+       .infer = infer_optional,
+       .reference = run_optional,
+       .makes_outputs = true},
+      {.name = "OptionalHasElement",
+       .since = 15,
+       .revisions = {18, 28},
+       .inputs = {0, 1},
+       .types = kValueTypes,
+       .infer = infer_has_element,
+       .reference = run_has_element},
+      {.name = "OptionalGetElement",
+       .since = 15,
+       .revisions = {18, 28},
+       .types = kValueTypes,
+       .infer = infer_get_element,
+       .reference = run_get_element,
+       .makes_outputs = true},
+  };
+  return kOperators;
+}
 
 }  // namespace pellucid

@@ -1,7 +1,7 @@
 // Pad, which crops first and then extends what remains.
 
 #include <algorithm>
-#include <array>
+#include <vector>
 
 #include "core/fail.h"
 #include "ops/arguments.h"
@@ -88,18 +88,9 @@ void run_pad(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs)
   }
   const Tensor filler = mode == PadMode::kConstant && inputs.find(2) != nullptr
                             ? inputs[2]
-                            : scalar_of(input.type(), node.attributes.real("value", 0));
+                            : scalar_of(input.type(), attribute<float>(node, "value"));
   copy_mapped(input, maps, filler, outputs[0]);
 }
-
-constexpr auto kOperators = std::to_array<Operator>({
-    {.name = "Pad",
-     .since = 2,
-     .inputs = {1, 4},
-     .types = kTensorTypes,
-     .infer = infer_pad,
-     .reference = run_pad},
-});
 
 }  // namespace
 
@@ -129,6 +120,20 @@ std::optional<std::vector<int64_t>> pad_amounts(const Node& node, Inputs<Fact> i
   return amounts;
 }
 
-std::span<const Operator> padding_operators() { return kOperators; }
+std::span<const Operator> padding_operators() {
+  static const std::vector<Operator> kOperators = {
+      {.name = "Pad",
+       .since = 2,
+       .revisions = {11, 13, 18, 19, 21, 23, 24, 25},
+       .inputs = {1, 4},
+       .attributes = {{"mode", "constant"},
+                      AttributeSchema("pads", AttributeType::kIntList).before(11),
+                      AttributeSchema("value", 0.0F).before(11)},
+       .types = kTensorTypes,
+       .infer = infer_pad,
+       .reference = run_pad},
+  };
+  return kOperators;
+}
 
 }  // namespace pellucid

@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <utility>
+#include <vector>
 
 #include "core/fail.h"
 #include "ops/arithmetic.h"
@@ -278,30 +279,45 @@ int64_t deform_conv_flops(const Node& node, Inputs<Fact> inputs, std::span<const
   return plain_convolution().flops(node, inputs, outputs);
 }
 
-constexpr auto kOperators = std::to_array<Operator>({
-    {.name = "Col2Im",
-     .since = 18,
-     .inputs = {3, 3},
-     .infer = infer_col2im,
-     .reference = run_col2im,
-     .flops = per_input_element},
-    {.name = "MaxUnpool",
-     .since = 9,
-     .inputs = {2, 3},
-     .types = kReals,
-     .infer = infer_max_unpool,
-     .reference = run_max_unpool},
-    {.name = "DeformConv",
-     .since = 19,
-     .inputs = {3, 5},
-     .types = kReals,
-     .infer = infer_deform_conv,
-     .reference = run_deform_conv,
-     .flops = deform_conv_flops},
-});
-
 }  // namespace
 
-std::span<const Operator> patch_operators() { return kOperators; }
+std::span<const Operator> patch_operators() {
+  static const std::vector<Operator> kOperators = {
+      {.name = "Col2Im",
+       .since = 18,
+       .inputs = {3, 3},
+       .attributes = {{"dilations", AttributeType::kIntList},
+                      {"pads", AttributeType::kIntList},
+                      {"strides", AttributeType::kIntList}},
+       .infer = infer_col2im,
+       .reference = run_col2im,
+       .flops = per_input_element},
+      {.name = "MaxUnpool",
+       .since = 9,
+       .revisions = {11, 22},
+       .inputs = {2, 3},
+       .attributes = {{"kernel_shape", AttributeType::kIntList},
+                      {"pads", AttributeType::kIntList},
+                      {"strides", AttributeType::kIntList}},
+       .types = kReals,
+       .infer = infer_max_unpool,
+       .reference = run_max_unpool},
+      {.name = "DeformConv",
+       .since = 19,
+       .revisions = {22},
+       .inputs = {3, 5},
+       .attributes = {{"dilations", AttributeType::kIntList},
+                      {"group", 1},
+                      {"kernel_shape", AttributeType::kIntList},
+                      {"offset_group", 1},
+                      {"pads", AttributeType::kIntList},
+                      {"strides", AttributeType::kIntList}},
+       .types = kReals,
+       .infer = infer_deform_conv,
+       .reference = run_deform_conv,
+       .flops = deform_conv_flops},
+  };
+  return kOperators;
+}
 
 }  // namespace pellucid

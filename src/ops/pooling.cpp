@@ -1,9 +1,9 @@
 // Pooling of any spatial rank. Computed in double, which holds every allowed type exactly.
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <utility>
+#include <vector>
 
 #include "core/fail.h"
 #include "core/shape.h"
@@ -97,7 +97,7 @@ int64_t to_column_major(const Tensor& x, int64_t place) {
 /// least value, at index -1.
 void run_max_pool(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
   int64_t* indices = node.has_output(1) ? outputs[1].values<int64_t>().data() : nullptr;
-  const bool column_major = node.attributes.flag("storage_order");
+  const bool column_major = attribute<bool>(node, "storage_order");
   pool_windows(
       node, inputs[0], outputs[0],
       [&](std::span<const double> values, int64_t first, const Patch& patch, int64_t place) {
@@ -118,7 +118,7 @@ void run_max_pool(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> out
 }
 
 void run_average_pool(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
-  const bool counts_padding = node.attributes.flag("count_include_pad");
+  const bool counts_padding = attribute<bool>(node, "count_include_pad");
   pool_windows(node, inputs[0], outputs[0],
                [&](std::span<const double> values, int64_t first, const Patch& patch, int64_t) {
                  double sum = 0;
@@ -159,8 +159,8 @@ void run_global_pool(const Node& /*node*/, Inputs<Tensor> inputs, std::span<Tens
 class Norm {
  public:
   explicit Norm(const Node& node)
-      : p_(node.opset < 2 ? node.attributes.real("p", 2)
-                          : static_cast<double>(node.attributes.integer("p", 2))) {
+      : p_(node.opset < 2 ? attribute<float>(node, "p")
+                          : static_cast<double>(attribute<int64_t>(node, "p"))) {
     if (!(p_ > 0)) fail(ErrorKind::kInvalidGraph, "'p' must be positive, but is {}", p_);
   }
 
@@ -202,42 +202,72 @@ void run_global_lp_pool(const Node& node, Inputs<Tensor> inputs, std::span<Tenso
   store_doubles(std::move(results), outputs[0]);
 }
 
-constexpr std::array kOperators = {
-    Operator{.name = "LpPool",
-             .types = kReals,
-             .infer = infer_lp_pool<infer_pool>,
-             .reference = run_lp_pool,
-             .flops = pool_flops},
-    Operator{.name = "GlobalLpPool",
-             .types = kReals,
-             .infer = infer_lp_pool<infer_global_pool>,
-             .reference = run_global_lp_pool,
-             .flops = per_input_element},
-    Operator{.name = "MaxPool",
-             .outputs = {1, 2},
-             .types = kReals | Types<int8_t, uint8_t>(),
-             .infer = infer_pool,
-             .reference = run_max_pool,
-             .flops = pool_flops},
-    Operator{.name = "AveragePool",
-             .types = kReals,
-             .infer = infer_pool,
-             .reference = run_average_pool,
-             .flops = pool_flops},
-    Operator{.name = "GlobalAveragePool",
-             .types = kReals,
-             .infer = infer_global_pool,
-             .reference = run_global_pool<true>,
-             .flops = per_input_element},
-    Operator{.name = "GlobalMaxPool",
-             .types = kReals,
-             .infer = infer_global_pool,
-             .reference = run_global_pool<false>,
-             .flops = per_input_element},
-};
-
 }  // namespace
 
-std::span<const Operator> pooling_operators() { return kOperators; }
+std::span<const Operator> pooling_operators() {
+  static const std::vector<Operator> kOperators = {
+      {.name = "LpPool",
+       .revisions = {2, 11, 18, 22},
+       .attributes = {{"auto_pad", "NOTSET"},
+                      {"kernel_shape", AttributeType::kIntList},
+                      AttributeSchema("p", 2.0F).before(2),
+                      {"pads", AttributeType::kIntList},
+                      {"strides", AttributeType::kIntList},
+                      AttributeSchema("p", 2).since(2),
+                      AttributeSchema("ceil_mode", 0).since(18),
+                      AttributeSchema("dilations", AttributeType::kIntList).since(18)},
+       .types = kReals,
+       .infer = infer_lp_pool<infer_pool>,
+       .reference = run_lp_pool,
+       .flops = pool_flops},
+      {.name = "GlobalLpPool",
+       .revisions = {2, 22},
+       .attributes = {AttributeSchema("p", 2.0F).before(2), AttributeSchema("p", 2).since(2)},
+       .types = kReals,
+       .infer = infer_lp_pool<infer_global_pool>,
+       .reference = run_global_lp_pool,
+       .flops = per_input_element},
+      {.name = "MaxPool",
+       .revisions = {8, 10, 11, 12, 22},
+       .outputs = {1, 2},
+       .attributes = {{"auto_pad", "NOTSET"},
+                      {"kernel_shape", AttributeType::kIntList},
+                      {"pads", AttributeType::kIntList},
+                      {"strides", AttributeType::kIntList},
+                      AttributeSchema("storage_order", 0).since(8),
+                      AttributeSchema("ceil_mode", 0).since(10),
+                      AttributeSchema("dilations", AttributeType::kIntList).since(10)},
+       .types = kReals | Types<int8_t, uint8_t>(),
+       .infer = infer_pool,
+       .reference = run_max_pool,
+       .flops = pool_flops},
+      {.name = "AveragePool",
+       .revisions = {7, 10, 11, 19, 22},
+       .attributes = {{"auto_pad", "NOTSET"},
+                      {"kernel_shape", AttributeType::kIntList},
+                      {"pads", AttributeType::kIntList},
+                      {"strides", AttributeType::kIntList},
+                      AttributeSchema("count_include_pad", 0).since(7),
+                      AttributeSchema("ceil_mode", 0).since(10),
+                      AttributeSchema("dilations", AttributeType::kIntList).since(19)},
+       .types = kReals,
+       .infer = infer_pool,
+       .reference = run_average_pool,
+       .flops = pool_flops},
+      {.name = "GlobalAveragePool",
+       .revisions = {22},
+       .types = kReals,
+       .infer = infer_global_pool,
+       .reference = run_global_pool<true>,
+       .flops = per_input_element},
+      {.name = "GlobalMaxPool",
+       .revisions = {22},
+       .types = kReals,
+       .infer = infer_global_pool,
+       .reference = run_global_pool<false>,
+       .flops = per_input_element},
+  };
+  return kOperators;
+}
 
 }  // namespace pellucid

@@ -3,8 +3,8 @@
 #include "ops/quantization.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
+#include <vector>
 
 #include "core/fail.h"
 #include "core/narrow.h"
@@ -20,11 +20,11 @@ using enum ElementType;
 
 constexpr TypeSet kRealTypes = kHalves.kSet | kSetOf<kFloat32>;
 constexpr TypeSet kScaleTypes = kRealTypes | kSetOf<kFloat8E8M0>;
-constexpr TypeSet kQuantizedTypes = kBytes.kSet | kFourBitIntegers |
+constexpr TypeSet kQuantizedTypes = kBytes.kSet | kSubByteIntegers |
                                     kSetOf<kInt16, kUint16, kFloat8E4M3Fn, kFloat8E4M3Fnuz,
                                            kFloat8E5M2, kFloat8E5M2Fnuz, kFloat4E2M1>;
 
-int64_t block_size_of(const Node& node) { return node.attributes.integer("block_size", 0); }
+int64_t block_size_of(const Node& node) { return attribute<int64_t>(node, "block_size"); }
 
 /// The type that an attribute names, or `fallback` when it is absent or 0.
 ElementType type_in(const Node& node, std::string_view name, TypeSet allowed,
@@ -150,7 +150,7 @@ void run_quantize(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> out
   if (range) {
     convert_into(wide, outputs[0]);
   } else {
-    narrow_into(wide, outputs[0], node.attributes.flag("saturate", true));
+    narrow_into(wide, outputs[0], attribute<bool>(node, "saturate"));
   }
 }
 
@@ -194,33 +194,44 @@ void run_dynamic(const Node& /*node*/, Inputs<Tensor> inputs, std::span<Tensor> 
   outputs[2].values<uint8_t>()[0] = scaling.zero_point;
 }
 
-constexpr std::array kOperators = {
-    Operator{.name = "QuantizeLinear",
-             .since = 10,
-             .inputs = {2, 3},
-             .types = kRealTypes | kSetOf<kInt32>,
-             .infer = infer_quantize,
-             .reference = run_quantize,
-             .flops = per_output_element<2>},
-    Operator{.name = "DequantizeLinear",
-             .since = 10,
-             .inputs = {2, 3},
-             .types = kQuantizedTypes | kSetOf<kInt32>,
-             .infer = infer_dequantize,
-             .reference = run_dequantize,
-             .flops = per_output_element<2>},
-    Operator{.name = "DynamicQuantizeLinear",
-             .since = 11,
-             .outputs = {3, 3},
-             .types = kSetOf<kFloat32>,
-             .infer = infer_dynamic,
-             .reference = run_dynamic,
-             .flops = per_output_element<4>},
-};
-
 }  // namespace
 
-std::span<const Operator> quantization_operators() { return kOperators; }
+std::span<const Operator> quantization_operators() {
+  static const std::vector<Operator> kOperators = {
+      {.name = "QuantizeLinear",
+       .since = 10,
+       .revisions = {13, 19, 21, 23, 24, 25, 28},
+       .inputs = {2, 3},
+       .attributes = {AttributeSchema("axis", 1).since(13),
+                      AttributeSchema("saturate", 1).since(19),
+                      AttributeSchema("block_size", 0).since(21),
+                      AttributeSchema("output_dtype", 0).since(21),
+                      AttributeSchema("precision", 0).since(23)},
+       .types = kRealTypes | kSetOf<kInt32>,
+       .infer = infer_quantize,
+       .reference = run_quantize,
+       .flops = per_output_element<2>},
+      {.name = "DequantizeLinear",
+       .since = 10,
+       .revisions = {13, 19, 21, 23, 24, 25, 28},
+       .inputs = {2, 3},
+       .attributes = {AttributeSchema("axis", 1).since(13),
+                      AttributeSchema("block_size", 0).since(21),
+                      AttributeSchema("output_dtype", 0).since(23)},
+       .types = kQuantizedTypes | kSetOf<kInt32>,
+       .infer = infer_dequantize,
+       .reference = run_dequantize,
+       .flops = per_output_element<2>},
+      {.name = "DynamicQuantizeLinear",
+       .since = 11,
+       .outputs = {3, 3},
+       .types = kSetOf<kFloat32>,
+       .infer = infer_dynamic,
+       .reference = run_dynamic,
+       .flops = per_output_element<4>},
+  };
+  return kOperators;
+}
 
 std::optional<IntegerRange> quantized_range(ElementType type) {
   const bool is_signed = kSetOf<kInt4, kInt8, kInt16>.contains(type);

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <functional>
+#include <vector>
 
 #include "core/fail.h"
 #include "ops/arithmetic.h"
@@ -145,7 +146,7 @@ int64_t product_flops(const Node& node, Inputs<Fact> inputs, std::span<const Fac
   return plain_operator(form).flops(node, Inputs<Fact>(factors), outputs);
 }
 
-constexpr Operator product_operator(std::string_view name, Arity inputs) {
+Operator product_operator(std::string_view name, Arity inputs) {
   return {.name = name,
           .since = 10,
           .inputs = inputs,
@@ -154,13 +155,6 @@ constexpr Operator product_operator(std::string_view name, Arity inputs) {
           .reference = run_product,
           .flops = product_flops};
 }
-
-constexpr std::array kOperators = {
-    product_operator("MatMulInteger", {2, 4}),
-    product_operator("ConvInteger", {2, 4}),
-    product_operator("QLinearMatMul", {8, 8}),
-    product_operator("QLinearConv", {8, 9}),
-};
 
 constexpr size_t kNone = QuantizedInputs::kNone;
 constexpr std::array<QuantizedInputs, 2> kIntegerFactors{{{0, kNone, 2}, {1, kNone, 3}}};
@@ -175,7 +169,27 @@ constexpr auto kForms = std::to_array<QuantizedProductForm>({
 
 }  // namespace
 
-std::span<const Operator> quantized_product_operators() { return kOperators; }
+std::span<const Operator> quantized_product_operators() {
+  static const std::vector<Operator> kOperators = {
+      product_operator("MatMulInteger", {2, 4}),
+      product_operator("ConvInteger", {2, 4})
+          .with({{"auto_pad", "NOTSET"},
+                 {"dilations", AttributeType::kIntList},
+                 {"group", 1},
+                 {"kernel_shape", AttributeType::kIntList},
+                 {"pads", AttributeType::kIntList},
+                 {"strides", AttributeType::kIntList}}),
+      product_operator("QLinearMatMul", {8, 8}).revised_in({21}),
+      product_operator("QLinearConv", {8, 9})
+          .with({{"auto_pad", "NOTSET"},
+                 {"dilations", AttributeType::kIntList},
+                 {"group", 1},
+                 {"kernel_shape", AttributeType::kIntList},
+                 {"pads", AttributeType::kIntList},
+                 {"strides", AttributeType::kIntList}}),
+  };
+  return kOperators;
+}
 
 const QuantizedProductForm* quantized_product_form(const Node& node) {
   const auto* found = std::ranges::find(kForms, node.op_type, &QuantizedProductForm::op_type);

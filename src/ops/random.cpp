@@ -1,10 +1,10 @@
 // Operators that draw random numbers.
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <cmath>
 #include <memory>
+#include <vector>
 
 #include "core/convert.h"
 #include "core/fail.h"
@@ -61,15 +61,15 @@ void infer_like(const Node& node, Inputs<Fact> inputs, std::span<Fact> outputs) 
 void draw_normal(const Node& node, RandomStream& stream, Inputs<Tensor> /*inputs*/,
                  std::span<Tensor> outputs) {
   visit_type(kFloats, outputs[0].type(), [&]<typename T>(T) {
-    stream.fill_normal(outputs[0].values<T>(), node.attributes.real("mean", 0),
-                       node.attributes.real("scale", 1));
+    stream.fill_normal(outputs[0].values<T>(), attribute<float>(node, "mean"),
+                       attribute<float>(node, "scale"));
   });
 }
 
 void draw_uniform(const Node& node, RandomStream& stream, Inputs<Tensor> /*inputs*/,
                   std::span<Tensor> outputs) {
-  const double low = node.attributes.real("low", 0);
-  const double high = node.attributes.real("high", 1);
+  const double low = attribute<float>(node, "low");
+  const double high = attribute<float>(node, "high");
   visit_type(kFloats, outputs[0].type(), [&]<typename T>(T) {
     for (T& value : outputs[0].values<T>()) {
       value = static_cast<T>(low + (high - low) * stream.uniform());
@@ -93,7 +93,7 @@ void draw_bernoulli(const Node& /*node*/, RandomStream& stream, Inputs<Tensor> i
 
 void infer_multinomial(const Node& node, Inputs<Fact> inputs, std::span<Fact> outputs) {
   require_rank(inputs[0], 2, "the input");
-  const int64_t samples = node.attributes.integer("sample_size", 1);
+  const int64_t samples = attribute<int64_t>(node, "sample_size");
   if (samples < 0) {
     fail(ErrorKind::kInvalidGraph, "attribute 'sample_size' is {}, which is negative", samples);
   }
@@ -134,13 +134,13 @@ void draw_multinomial(const Node& /*node*/, RandomStream& stream, Inputs<Tensor>
 }
 
 bool can_train(const Node& node) {
-  return node.opset < 7 ? !node.attributes.flag("is_test") : node.opset >= 12 && node.has_input(2);
+  return node.opset < 7 ? !attribute<bool>(node, "is_test") : node.opset >= 12 && node.has_input(2);
 }
 
 /// The share of elements that a Dropout drops. Nothing while that depends on an unknown value.
 std::optional<double> dropped_share(const Node& node, Inputs<Fact> inputs) {
   if (!can_train(node)) return 0;
-  double ratio = node.attributes.real("ratio", 0.5F);
+  double ratio = attribute<float>(node, "ratio");
   if (node.opset >= 12) {
     if (!inputs[2].value) return std::nullopt;
     if (!inputs[2].value->values<bool>()[0]) return 0;
@@ -195,9 +195,10 @@ int64_t dropout_flops(const Node& node, Inputs<Fact> /*inputs*/, std::span<const
   return can_train(node) ? size_of(outputs[0]) : 0;
 }
 
-constexpr Operator generator(std::string_view name, int inputs, Kernel (*prepared)(const Node&)) {
+Operator generator(std::string_view name, int inputs, Kernel (*prepared)(const Node&)) {
   return {.name = name,
           .inputs = {inputs, inputs},
+          .attributes = {{"seed", AttributeType::kFloat}},
           .types = kTensorTypes,
           .infer = inputs == 0 ? infer_from_shape : infer_like,
           .prepare = prepared,
@@ -206,37 +207,55 @@ constexpr Operator generator(std::string_view name, int inputs, Kernel (*prepare
           .is_random = always};
 }
 
-constexpr auto kOperators = std::to_array<Operator>({
-    generator("RandomNormal", 0, prepare<draw_normal>),
-    generator("RandomNormalLike", 1, prepare<draw_normal>),
-    generator("RandomUniform", 0, prepare<draw_uniform>),
-    generator("RandomUniformLike", 1, prepare<draw_uniform>),
-    {.name = "Bernoulli",
-     .since = 15,
-     .types = kDrawnTypes,
-     .infer = infer_bernoulli,
-     .prepare = prepare<draw_bernoulli>,
-     .flops = per_output_element<1>,
-     .is_random = always},
-    {.name = "Multinomial",
-     .since = 7,
-     .types = kDrawnTypes,
-     .infer = infer_multinomial,
-     .prepare = prepare<draw_multinomial>,
-     .flops = per_input_element,
-     .is_random = always},
-    {.name = "Dropout",
-     .inputs = {1, 3},
-     .outputs = {1, 2},
-     .types = kDropoutTypes,
-     .infer = infer_dropout,
-     .prepare = prepare<draw_dropout>,
-     .flops = dropout_flops,
-     .is_random = can_train},
-});
-
 }  // namespace
 
-std::span<const Operator> random_operators() { return kOperators; }
+std::span<const Operator> random_operators() {
+  static const std::vector<Operator> kOperators = {
+      generator("RandomNormal", 0, prepare<draw_normal>)
+          .revised_in({22})
+          .with(
+              {{"dtype", 1}, {"mean", 0.0F}, {"scale", 1.0F}, {"shape", AttributeType::kIntList}}),
+      generator("RandomNormalLike", 1, prepare<draw_normal>)
+          .revised_in({22})
+          .with({{"dtype", AttributeType::kInt}, {"mean", 0.0F}, {"scale", 1.0F}}),
+      generator("RandomUniform", 0, prepare<draw_uniform>)
+          .revised_in({22})
+          .with({{"dtype", 1}, {"high", 1.0F}, {"low", 0.0F}, {"shape", AttributeType::kIntList}}),
+      generator("RandomUniformLike", 1, prepare<draw_uniform>)
+          .revised_in({22})
+          .with({{"dtype", AttributeType::kInt}, {"high", 1.0F}, {"low", 0.0F}}),
+      {.name = "Bernoulli",
+       .since = 15,
+       .revisions = {22},
+       .attributes = {{"dtype", AttributeType::kInt}, {"seed", AttributeType::kFloat}},
+       .types = kDrawnTypes,
+       .infer = infer_bernoulli,
+       .prepare = prepare<draw_bernoulli>,
+       .flops = per_output_element<1>,
+       .is_random = always},
+      {.name = "Multinomial",
+       .since = 7,
+       .revisions = {22},
+       .attributes = {{"dtype", 6}, {"sample_size", 1}, {"seed", AttributeType::kFloat}},
+       .types = kDrawnTypes,
+       .infer = infer_multinomial,
+       .prepare = prepare<draw_multinomial>,
+       .flops = per_input_element,
+       .is_random = always},
+      {.name = "Dropout",
+       .revisions = {6, 7, 10, 12, 13, 22},
+       .inputs = {1, 3},
+       .outputs = {1, 2},
+       .attributes = {AttributeSchema("is_test", 0).before(7),
+                      AttributeSchema("ratio", 0.5F).before(12),
+                      AttributeSchema("seed", AttributeType::kInt).since(12)},
+       .types = kDropoutTypes,
+       .infer = infer_dropout,
+       .prepare = prepare<draw_dropout>,
+       .flops = dropout_flops,
+       .is_random = can_train},
+  };
+  return kOperators;
+}
 
 }  // namespace pellucid

@@ -1,8 +1,8 @@
 // Operators that reorder, repeat or join whole tensors.
 
 #include <algorithm>
-#include <array>
 #include <numeric>
+#include <vector>
 
 #include "core/fail.h"
 #include "ops/arguments.h"
@@ -134,31 +134,6 @@ void infer_concat(const Node& node, Inputs<Fact> inputs, std::span<Fact> outputs
   carry_elements(node, inputs, inputs.size(), run_concat, outputs);
 }
 
-constexpr auto kOperators = std::to_array<Operator>({
-    {.name = "Expand",
-     .since = 8,
-     .inputs = {2, 2},
-     .types = kTensorTypes,
-     .infer = infer_expand,
-     .reference = run_expand},
-    {.name = "Tile",
-     .since = 6,
-     .inputs = {2, 2},
-     .types = kTensorTypes,
-     .infer = infer_tile,
-     .reference = run_tile},
-    {.name = "Transpose",
-     .types = kTensorTypes,
-     .infer = infer_transpose,
-     .reference = run_transpose},
-    {.name = "Concat",
-     .since = 4,
-     .inputs = {1, Arity::kAny},
-     .types = kTensorTypes,
-     .infer = infer_concat,
-     .reference = run_concat},
-});
-
 }  // namespace
 
 std::vector<int> transpose_permutation(const Node& node, int rank) {
@@ -170,6 +145,38 @@ std::vector<int> transpose_permutation(const Node& node, int rank) {
   return reversed;
 }
 
-std::span<const Operator> rearranging_operators() { return kOperators; }
+std::span<const Operator> rearranging_operators() {
+  static const std::vector<Operator> kOperators = {
+      {.name = "Expand",
+       .since = 8,
+       .revisions = {13},
+       .inputs = {2, 2},
+       .types = kTensorTypes,
+       .infer = infer_expand,
+       .reference = run_expand},
+      {.name = "Tile",
+       .since = 6,
+       .revisions = {13},
+       .inputs = {2, 2},
+       .types = kTensorTypes,
+       .infer = infer_tile,
+       .reference = run_tile},
+      {.name = "Transpose",
+       .revisions = {13, 21, 23, 24, 25},
+       .attributes = {{"perm", AttributeType::kIntList}},
+       .types = kTensorTypes,
+       .infer = infer_transpose,
+       .reference = run_transpose},
+      {.name = "Concat",
+       .since = 4,
+       .revisions = {11, 13},
+       .inputs = {1, Arity::kAny},
+       .attributes = {{"axis", AttributeType::kInt}},
+       .types = kTensorTypes,
+       .infer = infer_concat,
+       .reference = run_concat},
+  };
+  return kOperators;
+}
 
 }  // namespace pellucid

@@ -7,6 +7,7 @@
 #include <cctype>
 #include <cmath>
 #include <numeric>
+#include <vector>
 
 #include "core/fail.h"
 #include "ops/arithmetic.h"
@@ -249,18 +250,21 @@ int64_t recurrent_flops(const Node& /*node*/, Inputs<Fact> inputs,
   return saturating_product({2, x[0], x[1], size_of(inputs[kW]) + size_of(inputs[kR])});
 }
 
-constexpr Operator recurrent(std::string_view name, int inputs, int outputs) {
+Operator recurrent(std::string_view name, int inputs, int outputs) {
   return {.name = name,
           .inputs = {3, inputs},
           .outputs = {0, outputs},
+          .attributes = {{"activation_alpha", AttributeType::kFloatList},
+                         {"activation_beta", AttributeType::kFloatList},
+                         {"clip", AttributeType::kFloat},
+                         {"direction", "forward"},
+                         {"hidden_size", AttributeType::kInt},
+                         AttributeSchema("layout", 0).since(14)},
           .types = kReals,
           .infer = infer_recurrent,
           .reference = run_recurrent,
           .flops = recurrent_flops};
 }
-
-constexpr std::array kOperators = {recurrent("RNN", 6, 2), recurrent("GRU", 6, 2),
-                                   recurrent("LSTM", 8, 3)};
 
 }  // namespace
 
@@ -268,7 +272,7 @@ Recurrence::Recurrence(const Node& node) {
   const int direction = choice_of(node, "direction", {"forward", "reverse", "bidirectional"});
   directions = direction == 2 ? 2 : 1;
   last_runs_backward = direction != 0;
-  const int64_t layout = node.attributes.integer("layout", 0);
+  const int64_t layout = attribute<int64_t>(node, "layout");
   if (layout != 0 && layout != 1) {
     fail(ErrorKind::kInvalidGraph, "attribute 'layout' must be 0 or 1, but is {}", layout);
   }
@@ -283,11 +287,11 @@ Recurrence::Recurrence(const Node& node) {
   if (node.is("LSTM")) {
     cell = Cell::kLstm;
     gates = 4;
-    couples_gates = node.attributes.flag("input_forget");
+    couples_gates = attribute<bool>(node, "input_forget");
   } else if (node.is("GRU")) {
     cell = Cell::kGru;
     gates = 3;
-    linear_before_reset = node.attributes.flag("linear_before_reset");
+    linear_before_reset = attribute<bool>(node, "linear_before_reset");
     usual = usual.first(2);
   } else {
     usual = usual.last(1);
@@ -303,6 +307,24 @@ void require_lengths_within(std::span<const int32_t> lengths, int64_t steps) {
   }
 }
 
-std::span<const Operator> recurrent_operators() { return kOperators; }
+std::span<const Operator> recurrent_operators() {
+  static const std::vector<Operator> kOperators = {
+      recurrent("RNN", 6, 2)
+          .revised_in({7, 14, 22})
+          .with({{"activations", std::vector<std::string>{"Tanh", "Tanh"}},
+                 AttributeSchema("output_sequence", 0).before(7)}),
+      recurrent("GRU", 6, 2)
+          .revised_in({3, 7, 14, 22})
+          .with({{"activations", AttributeType::kStringList},
+                 AttributeSchema("output_sequence", 0).before(7),
+                 AttributeSchema("linear_before_reset", 0).since(3)}),
+      recurrent("LSTM", 8, 3)
+          .revised_in({7, 14, 22})
+          .with({{"activations", AttributeType::kStringList},
+                 {"input_forget", 0},
+                 AttributeSchema("output_sequence", 0).before(7)}),
+  };
+  return kOperators;
+}
 
 }  // namespace pellucid

@@ -1,8 +1,8 @@
 // Reductions over a set of axes, and the position of an extreme along one.
 
 #include <algorithm>
-#include <array>
 #include <cmath>
+#include <vector>
 
 #include "core/fail.h"
 #include "ops/arguments.h"
@@ -20,7 +20,7 @@ std::optional<std::vector<int64_t>> listed_axes(const Node& node, Inputs<Fact> i
 
 /// `axes` are ascending.
 Dims reduce_dims(const Node& node, const Dims& dims, std::span<const int> axes) {
-  const bool keeps = node.attributes.flag("keepdims", true);
+  const bool keeps = attribute<bool>(node, "keepdims");
   Dims result;
   for (size_t axis = 0; axis < dims.size(); ++axis) {
     if (!std::ranges::binary_search(axes, static_cast<int>(axis))) {
@@ -39,7 +39,7 @@ void infer_reduction(const Node& node, Inputs<Fact> inputs, std::span<Fact> outp
   if (!x.dims) return;
   if (axes) {
     outputs[0].dims = reduce_dims(node, *x.dims, *axes);
-  } else if (node.attributes.flag("keepdims", true)) {
+  } else if (attribute<bool>(node, "keepdims")) {
     outputs[0].dims = Dims(x.rank());
   }
 }
@@ -133,7 +133,7 @@ void reduce_log_sum_exp(const Node& node, Inputs<Tensor> inputs, std::span<Tenso
 }
 
 int searched_axis(const Node& node, int rank) {
-  return normalize_axis(node.attributes.integer("axis", 0), rank);
+  return normalize_axis(attribute<int64_t>(node, "axis"), rank);
 }
 
 void infer_arg_extreme(const Node& node, Inputs<Fact> inputs, std::span<Fact> outputs) {
@@ -155,7 +155,7 @@ void arg_extreme(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outp
   const int axis = searched_axis(node, x.rank());
   const int64_t length = x.shape()[axis];
   const int64_t stride = row_major_strides(x.shape())[axis];
-  const bool takes_last = node.attributes.flag("select_last_index");
+  const bool takes_last = attribute<bool>(node, "select_last_index");
   const std::span<int64_t> positions = outputs[0].values<int64_t>();
   visit_type(kNumbers, x.type(), [&]<typename T>(T) {
     const auto beats = [](T a, T b) {
@@ -174,31 +174,33 @@ void arg_extreme(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outp
   });
 }
 
-constexpr Operator reduction(std::string_view name, TypeSet types, ReferenceKernel reference,
-                             ShapeRule infer = infer_reduction, Arity inputs = {1, 2}) {
+/// From opset `axes_input_since` on, the axes are an input.
+Operator reduction(std::string_view name, TypeSet types, ReferenceKernel reference,
+                   int axes_input_since = 18) {
   return {.name = name,
-          .inputs = inputs,
+          .inputs = {1, 2},
+          .attributes = {{"keepdims", 1},
+                         AttributeSchema("axes", AttributeType::kIntList).before(axes_input_since),
+                         AttributeSchema("noop_with_empty_axes", 0).since(axes_input_since)},
           .types = types | kHalves,
-          .infer = infer,
+          .infer = infer_reduction,
           .reference = reference,
           .flops = per_input_element,
           .widens_halves = true};
 }
 
-constexpr std::array kOperators = {
-    reduction("ReduceMean", kSummable, reduce_mean),
-    reduction("ReduceSum", kSummable, reduce<kSummable, kZero, kAdd>),
-    reduction("ReduceProd", kSummable, reduce<kSummable, kOne, kMultiply>),
-    reduction("ReduceMax", kOrdered, reduce<kOrdered, kLeast, kMaximum>),
-    reduction("ReduceMin", kOrdered, reduce<kOrdered, kGreatest, kMinimum>),
-    reduction("ReduceL1", kSummable, reduce<kSummable, kZero, kAddMagnitude>),
-    reduction("ReduceSumSquare", kSummable, reduce<kSummable, kZero, kAddSquare>),
-    reduction("ReduceL2", kSummable, reduce_reals<kAddSquare, kSquareRoot>),
-    reduction("ReduceLogSum", kSummable, reduce_reals<kAdd, kLogarithm>),
-    reduction("ReduceLogSumExp", kSummable, reduce_log_sum_exp),
-    reduction("ArgMax", kNumbers, arg_extreme<true>, infer_arg_extreme, {1, 1}),
-    reduction("ArgMin", kNumbers, arg_extreme<false>, infer_arg_extreme, {1, 1}),
-};
+Operator arg_reduction(std::string_view name, ReferenceKernel reference) {
+  return {.name = name,
+          .revisions = {11, 12, 13},
+          .attributes = {{"axis", 0},
+                         {"keepdims", 1},
+                         AttributeSchema("select_last_index", 0).since(12)},
+          .types = kNumbers + kHalves,
+          .infer = infer_arg_extreme,
+          .reference = reference,
+          .flops = per_input_element,
+          .widens_halves = true};
+}
 
 }  // namespace
 
@@ -206,7 +208,7 @@ std::optional<std::vector<int>> reduced_axes(const Node& node, Inputs<Fact> inpu
   const std::optional<std::vector<int64_t>> listed = listed_axes(node, inputs);
   if (!listed || !inputs[0].dims) return std::nullopt;
   const int rank = inputs[0].rank();
-  const bool all = listed->empty() && !node.attributes.flag("noop_with_empty_axes");
+  const bool all = listed->empty() && !attribute<bool>(node, "noop_with_empty_axes");
   std::vector<bool> is_reduced(rank, all);
   for (const int64_t axis : *listed) is_reduced[normalize_axis(axis, rank)] = true;
   std::vector<int> axes;
@@ -216,6 +218,29 @@ std::optional<std::vector<int>> reduced_axes(const Node& node, Inputs<Fact> inpu
   return axes;
 }
 
-std::span<const Operator> reduction_operators() { return kOperators; }
+std::span<const Operator> reduction_operators() {
+  static const std::vector<Operator> kOperators = {
+      reduction("ReduceMean", kSummable, reduce_mean).revised_in({11, 13, 18}),
+      reduction("ReduceSum", kSummable, reduce<kSummable, kZero, kAdd>, 13).revised_in({11, 13}),
+      reduction("ReduceProd", kSummable, reduce<kSummable, kOne, kMultiply>)
+          .revised_in({11, 13, 18}),
+      reduction("ReduceMax", kOrdered, reduce<kOrdered, kLeast, kMaximum>)
+          .revised_in({11, 12, 13, 18, 20}),
+      reduction("ReduceMin", kOrdered, reduce<kOrdered, kGreatest, kMinimum>)
+          .revised_in({11, 12, 13, 18, 20}),
+      reduction("ReduceL1", kSummable, reduce<kSummable, kZero, kAddMagnitude>)
+          .revised_in({11, 13, 18}),
+      reduction("ReduceSumSquare", kSummable, reduce<kSummable, kZero, kAddSquare>)
+          .revised_in({11, 13, 18}),
+      reduction("ReduceL2", kSummable, reduce_reals<kAddSquare, kSquareRoot>)
+          .revised_in({11, 13, 18}),
+      reduction("ReduceLogSum", kSummable, reduce_reals<kAdd, kLogarithm>)
+          .revised_in({11, 13, 18, 28}),
+      reduction("ReduceLogSumExp", kSummable, reduce_log_sum_exp).revised_in({11, 13, 18, 28}),
+      arg_reduction("ArgMax", arg_extreme<true>),
+      arg_reduction("ArgMin", arg_extreme<false>),
+  };
+  return kOperators;
+}
 
 }  // namespace pellucid

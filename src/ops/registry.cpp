@@ -119,6 +119,12 @@ std::string_view reason_to_refuse(const Node& node) {
   return node.is("ImageDecoder") ? "Pellucid has no codecs, so decode images before the run" : "";
 }
 
+/// Attributes that mean nothing to any operator: the standard leaves names that begin with two
+/// underscores to tools, and its first opsets had a hint about reusing memory.
+bool is_annotation(std::string_view name, int opset) {
+  return name.starts_with("__") || (name == "consumed_inputs" && opset < 6);
+}
+
 /// Collects everything in a graph that cannot run.
 class Obstacles {
  public:
@@ -144,6 +150,7 @@ class Obstacles {
     }
     if (!list.empty()) add("unsupported operators: " + list);
     for (const std::string_view reason : reasons_) add(std::string(reason));
+    for (const auto& [fault, node] : attributes_) add(fmt::format("{}: {}", node, fault));
     for (const std::string& value : values_) add(value);
     return text;
   }
@@ -171,6 +178,8 @@ class Obstacles {
       }
     } else if (node.opset < op->since) {
       ++operators_[fmt::format("{} before opset {}", node.op_type, op->since)];
+    } else if (node.opset <= newest_opset(node.domain)) {
+      visit_attributes(*op, node);
     }
     for (const Attribute& attribute : node.attributes) {
       if (const auto* graph = std::get_if<Subgraph>(&attribute.value)) {
@@ -181,8 +190,23 @@ class Obstacles {
     }
   }
 
+  void visit_attributes(const Operator& op, const Node& node) {
+    for (const Attribute& given : node.attributes) {
+      if (is_annotation(given.name, node.opset)) continue;
+      const bool is_declared = std::ranges::any_of(op.attributes, [&](const auto& schema) {
+        return schema.name == given.name && schema.exists_in(node.opset);
+      });
+      if (is_declared) continue;
+      attributes_.emplace(
+          fmt::format("{} has no attribute '{}' in opset {}", op.name, given.name, node.opset),
+          node.label());
+    }
+  }
+
   std::map<std::string, int> opsets_;
   std::map<std::string, int> operators_;
+  /// Each with the first node that has it.
+  std::map<std::string, std::string> attributes_;
   std::set<std::string_view> reasons_;
   std::set<std::string> values_;
 };

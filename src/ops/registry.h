@@ -8,7 +8,7 @@
 namespace pellucid {
 
 /// The newest opset of the default domain whose changes the operators follow.
-inline constexpr int kNewestOpset = 27;
+inline constexpr int kNewestOpset = 29;
 /// The same for ai.onnx.ml.
 inline constexpr int kNewestMlOpset = 5;
 
@@ -19,8 +19,8 @@ std::span<const Operator> all_operators();
 const Operator* find_operator(const Node& node);
 
 /// Throws one kUnsupported error that lists everything in `graph` and its subgraphs that cannot
-/// run: operators with their counts, too new an opset, and inputs or outputs that the engine
-/// cannot hold.
+/// run: operators with their counts, attributes that their operators do not have, too new an opset,
+/// and inputs or outputs that the engine cannot hold.
 void require_supported(const Graph& graph);
 
 }  // namespace pellucid

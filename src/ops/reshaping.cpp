@@ -1,8 +1,8 @@
 // Operators that give the same elements, in the same order, another shape.
 
 #include <algorithm>
-#include <array>
 #include <set>
+#include <vector>
 
 #include "core/fail.h"
 #include "ops/families.h"
@@ -109,7 +109,7 @@ class ReshapeSolver {
 
 void infer_reshape(const Node& node, Inputs<Fact> inputs, std::span<Fact> outputs) {
   std::optional<Dims> dims = listed_dims(inputs[1], "the shape");
-  if (dims) dims = ReshapeSolver(inputs[0], *dims, node.attributes.flag("allowzero")).solve();
+  if (dims) dims = ReshapeSolver(inputs[0], *dims, attribute<bool>(node, "allowzero")).solve();
   outputs[0] = reshaped(inputs[0], std::move(dims));
 }
 
@@ -117,7 +117,7 @@ void infer_flatten(const Node& node, Inputs<Fact> inputs, std::span<Fact> output
   const Fact& input = inputs[0];
   Dims dims(2);
   if (input.dims) {
-    const int64_t given = node.attributes.integer("axis", 1);
+    const int64_t given = attribute<int64_t>(node, "axis");
     const int axis = given == input.rank() ? input.rank() : normalize_axis(given, input.rank());
     const std::span<const Dim> sizes = *input.dims;
     dims = {product(sizes.first(axis)), product(sizes.subspan(axis))};
@@ -189,28 +189,40 @@ void infer_unsqueeze(const Node& node, Inputs<Fact> inputs, std::span<Fact> outp
   outputs[0] = reshaped(inputs[0], unsqueezed_dims(node, inputs));
 }
 
-constexpr auto kOperators = std::to_array<Operator>({
-    {.name = "Reshape",
-     .since = 5,
-     .inputs = {2, 2},
-     .types = kTensorTypes,
-     .infer = infer_reshape,
-     .reference = copy_input},
-    {.name = "Flatten", .types = kTensorTypes, .infer = infer_flatten, .reference = copy_input},
-    {.name = "Squeeze",
-     .inputs = {1, 2},
-     .types = kTensorTypes,
-     .infer = infer_squeeze,
-     .reference = copy_input},
-    {.name = "Unsqueeze",
-     .inputs = {1, 2},
-     .types = kTensorTypes,
-     .infer = infer_unsqueeze,
-     .reference = copy_input},
-});
-
 }  // namespace
 
-std::span<const Operator> reshaping_operators() { return kOperators; }
+std::span<const Operator> reshaping_operators() {
+  static const std::vector<Operator> kOperators = {
+      {.name = "Reshape",
+       .since = 5,
+       .revisions = {13, 14, 19, 21, 23, 24, 25},
+       .inputs = {2, 2},
+       .attributes = {AttributeSchema("allowzero", 0).since(14)},
+       .types = kTensorTypes,
+       .infer = infer_reshape,
+       .reference = copy_input},
+      {.name = "Flatten",
+       .revisions = {9, 11, 13, 21, 23, 24, 25},
+       .attributes = {{"axis", 1}},
+       .types = kTensorTypes,
+       .infer = infer_flatten,
+       .reference = copy_input},
+      {.name = "Squeeze",
+       .revisions = {11, 13, 21, 23, 24, 25},
+       .inputs = {1, 2},
+       .attributes = {AttributeSchema("axes", AttributeType::kIntList).before(13)},
+       .types = kTensorTypes,
+       .infer = infer_squeeze,
+       .reference = copy_input},
+      {.name = "Unsqueeze",
+       .revisions = {11, 13, 21, 23, 24, 25},
+       .inputs = {1, 2},
+       .attributes = {AttributeSchema("axes", AttributeType::kIntList).before(13)},
+       .types = kTensorTypes,
+       .infer = infer_unsqueeze,
+       .reference = copy_input},
+  };
+  return kOperators;
+}
 
 }  // namespace pellucid

@@ -4,8 +4,8 @@
 #include "ops/resize.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
+#include <vector>
 
 #include "core/convert.h"
 #include "core/fail.h"
@@ -19,7 +19,6 @@ namespace {
 enum class AspectPolicy { kStretch, kNotLarger, kNotSmaller };
 
 Sampling sampling_of(const Node& node) {
-  const Attributes& attributes = node.attributes;
   if (node.is("Upsample")) {
     const bool is_linear = choice_of(node, "mode", {"nearest", "linear", "bilinear"}) > 0;
     return {is_linear ? Sampling::Filter::kLinear : Sampling::Filter::kNearest,
@@ -38,10 +37,10 @@ Sampling sampling_of(const Node& node) {
                      "asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize"})),
       .rounding = static_cast<Sampling::Rounding>(choice_of(
           node, "nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"})),
-      .cubic_coefficient = attributes.real("cubic_coeff_a", -0.75F),
-      .antialias = attributes.flag("antialias"),
-      .exclude_outside = attributes.flag("exclude_outside"),
-      .extrapolation_value = attributes.real("extrapolation_value", 0),
+      .cubic_coefficient = attribute<float>(node, "cubic_coeff_a"),
+      .antialias = attribute<bool>(node, "antialias"),
+      .exclude_outside = attribute<bool>(node, "exclude_outside"),
+      .extrapolation_value = attribute<float>(node, "extrapolation_value"),
   };
 }
 
@@ -207,22 +206,6 @@ int64_t resize_flops(const Node& node, Inputs<Fact> inputs, std::span<const Fact
   return flops;
 }
 
-constexpr auto kOperators = std::to_array<Operator>({
-    {.name = "Resize",
-     .since = 10,
-     .inputs = {1, 4},
-     .types = kStrings | kRunnableTypes,
-     .infer = infer_resize,
-     .reference = run_resize,
-     .flops = resize_flops},
-    {.name = "Upsample",
-     .inputs = {1, 2},
-     .types = kStrings | kRunnableTypes,
-     .infer = infer_resize,
-     .reference = run_resize,
-     .flops = resize_flops},
-});
-
 }  // namespace
 
 std::optional<ResizeArguments> resize_arguments(const Node& node, Inputs<Fact> inputs) {
@@ -232,6 +215,38 @@ std::optional<ResizeArguments> resize_arguments(const Node& node, Inputs<Fact> i
   return ResizeArguments{sampling, geometry.sampled_axes()};
 }
 
-std::span<const Operator> resize_operators() { return kOperators; }
+std::span<const Operator> resize_operators() {
+  static const std::vector<Operator> kOperators = {
+      {.name = "Resize",
+       .since = 10,
+       .revisions = {11, 13, 18, 19},
+       .inputs = {1, 4},
+       .attributes = {{"mode", "nearest"},
+                      AttributeSchema("coordinate_transformation_mode", "half_pixel").since(11),
+                      AttributeSchema("cubic_coeff_a", -0.75F).since(11),
+                      AttributeSchema("exclude_outside", 0).since(11),
+                      AttributeSchema("extrapolation_value", 0.0F).since(11),
+                      AttributeSchema("nearest_mode", "round_prefer_floor").since(11),
+                      AttributeSchema("antialias", 0).since(18),
+                      AttributeSchema("axes", AttributeType::kIntList).since(18),
+                      AttributeSchema("keep_aspect_ratio_policy", "stretch").since(18)},
+       .types = kStrings | kRunnableTypes,
+       .infer = infer_resize,
+       .reference = run_resize,
+       .flops = resize_flops},
+      {.name = "Upsample",
+       .revisions = {7, 9, 10},
+       .inputs = {1, 2},
+       .attributes = {AttributeSchema("height_scale", AttributeType::kFloat).before(7),
+                      {"mode", "nearest"},
+                      AttributeSchema("width_scale", AttributeType::kFloat).before(7),
+                      AttributeSchema("scales", AttributeType::kFloatList).since(7).before(9)},
+       .types = kStrings | kRunnableTypes,
+       .infer = infer_resize,
+       .reference = run_resize,
+       .flops = resize_flops},
+  };
+  return kOperators;
+}
 
 }  // namespace pellucid

@@ -36,7 +36,7 @@ void require_all_present(Inputs<Fact> inputs) {
 
 int choice_of(const Node& node, std::string_view name,
               std::initializer_list<std::string_view> choices) {
-  const std::string text = node.attributes.text(name, *choices.begin());
+  const std::string text = attribute<std::string>(node, name);
   const auto* found = std::ranges::find(choices, text);
   if (found == choices.end()) {
     fail(ErrorKind::kInvalidGraph, "attribute '{}' has the unknown value '{}'", name, text);

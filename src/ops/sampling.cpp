@@ -5,6 +5,7 @@
 #include <array>
 #include <cmath>
 #include <utility>
+#include <vector>
 
 #include "core/fail.h"
 #include "ops/arithmetic.h"
@@ -24,7 +25,7 @@ class GridSampler {
       : filter_(filter_of(node)),
         padding_(static_cast<Padding>(
             choice_of(node, "padding_mode", {"zeros", "border", "reflection"}))),
-        aligns_corners_(node.attributes.flag("align_corners")) {}
+        aligns_corners_(attribute<bool>(node, "align_corners")) {}
 
   bool takes_nearest() const { return filter_ == Filter::kNearest; }
   int64_t taps_per_axis() const { return takes_nearest() ? 1 : filter_ == Filter::kLinear ? 2 : 4; }
@@ -182,7 +183,7 @@ void infer_affine_grid(const Node& /*node*/, Inputs<Fact> inputs, std::span<Fact
 }
 
 void run_affine_grid(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
-  const bool aligns_corners = node.attributes.flag("align_corners");
+  const bool aligns_corners = attribute<bool>(node, "align_corners");
   const auto coordinate = [&](int64_t position, int64_t size) {
     const auto x = static_cast<double>(position);
     const auto length = static_cast<double>(size);
@@ -205,25 +206,32 @@ void run_affine_grid(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> 
   store_doubles(std::move(y), outputs[0]);
 }
 
-constexpr auto kOperators = std::to_array<Operator>({
-    {.name = "GridSample",
-     .since = 16,
-     .inputs = {2, 2},
-     .types = kStrings | kRunnableTypes,
-     .infer = infer_grid_sample,
-     .reference = run_grid_sample,
-     .flops = grid_sample_flops},
-    {.name = "AffineGrid",
-     .since = 20,
-     .inputs = {2, 2},
-     .types = kReals,
-     .infer = infer_affine_grid,
-     .reference = run_affine_grid,
-     .flops = per_output_element<4>},
-});
-
 }  // namespace
 
-std::span<const Operator> sampling_operators() { return kOperators; }
+std::span<const Operator> sampling_operators() {
+  static const std::vector<Operator> kOperators = {
+      {.name = "GridSample",
+       .since = 16,
+       .revisions = {20, 22},
+       .inputs = {2, 2},
+       .attributes = {{"align_corners", 0},
+                      AttributeSchema("mode", "bilinear").before(20),
+                      {"padding_mode", "zeros"},
+                      AttributeSchema("mode", "linear").since(20)},
+       .types = kStrings | kRunnableTypes,
+       .infer = infer_grid_sample,
+       .reference = run_grid_sample,
+       .flops = grid_sample_flops},
+      {.name = "AffineGrid",
+       .since = 20,
+       .inputs = {2, 2},
+       .attributes = {{"align_corners", 0}},
+       .types = kReals,
+       .infer = infer_affine_grid,
+       .reference = run_affine_grid,
+       .flops = per_output_element<4>},
+  };
+  return kOperators;
+}
 
 }  // namespace pellucid

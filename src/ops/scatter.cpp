@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <utility>
+#include <vector>
 
 #include "core/fail.h"
 #include "ops/arithmetic.h"
@@ -70,7 +71,7 @@ void require_combinable(const Node& node, const Fact& data) {
 }
 
 int scattered_axis(const Node& node, int rank) {
-  return normalize_axis(node.attributes.integer("axis", 0), rank);
+  return normalize_axis(attribute<int64_t>(node, "axis"), rank);
 }
 
 void infer_scatter_elements(const Node& node, Inputs<Fact> inputs, std::span<Fact> outputs) {
@@ -131,7 +132,7 @@ int64_t scatter_flops(const Node& node, Inputs<Fact> inputs, std::span<const Fac
 bool is_circular(const Node& node) { return choice_of(node, "mode", {"linear", "circular"}) == 1; }
 
 int sequence_axis(const Node& node, int rank) {
-  const int axis = normalize_axis(node.attributes.integer("axis", -2), rank);
+  const int axis = normalize_axis(attribute<int64_t>(node, "axis"), rank);
   if (axis == 0) fail(ErrorKind::kRuntime, "'axis' cannot be the batch axis");
   return axis;
 }
@@ -186,8 +187,7 @@ void run_tensor_scatter(const Node& node, Inputs<Tensor> inputs, std::span<Tenso
   write_blocks(inputs[1], blocks, outputs[0]);
 }
 
-constexpr Operator scattering(std::string_view name, int since, ShapeRule infer,
-                              ReferenceKernel reference) {
+Operator scattering(std::string_view name, int since, ShapeRule infer, ReferenceKernel reference) {
   return {.name = name,
           .since = since,
           .inputs = {3, 3},
@@ -197,20 +197,28 @@ constexpr Operator scattering(std::string_view name, int since, ShapeRule infer,
           .flops = scatter_flops};
 }
 
-constexpr auto kOperators = std::to_array<Operator>({
-    scattering("Scatter", 9, infer_scatter_elements, run_scatter_elements),
-    scattering("ScatterElements", 11, infer_scatter_elements, run_scatter_elements),
-    scattering("ScatterND", 11, infer_scatter_nd, run_scatter_nd),
-    {.name = "TensorScatter",
-     .since = 24,
-     .inputs = {2, 3},
-     .types = kTensorTypes,
-     .infer = infer_tensor_scatter,
-     .reference = run_tensor_scatter},
-});
-
 }  // namespace
 
-std::span<const Operator> scatter_operators() { return kOperators; }
+std::span<const Operator> scatter_operators() {
+  static const std::vector<Operator> kOperators = {
+      scattering("Scatter", 9, infer_scatter_elements, run_scatter_elements)
+          .revised_in({11})
+          .with({{"axis", 0}}),
+      scattering("ScatterElements", 11, infer_scatter_elements, run_scatter_elements)
+          .revised_in({13, 16, 18, 29})
+          .with({{"axis", 0}, AttributeSchema("reduction", "none").since(16)}),
+      scattering("ScatterND", 11, infer_scatter_nd, run_scatter_nd)
+          .revised_in({13, 16, 18, 29})
+          .with({AttributeSchema("reduction", "none").since(16)}),
+      {.name = "TensorScatter",
+       .since = 24,
+       .inputs = {2, 3},
+       .attributes = {{"axis", -2}, {"mode", "linear"}},
+       .types = kTensorTypes,
+       .infer = infer_tensor_scatter,
+       .reference = run_tensor_scatter},
+  };
+  return kOperators;
+}
 
 }  // namespace pellucid

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <vector>
 
 #include "core/convert.h"
 #include "core/fail.h"
@@ -15,7 +16,7 @@ namespace pellucid {
 namespace {
 
 int axis_of(const Node& node, int rank) {
-  return normalize_axis(node.attributes.integer("axis", -1), rank);
+  return normalize_axis(attribute<int64_t>(node, "axis"), rank);
 }
 
 /// A size that an input of one element gives.
@@ -66,7 +67,7 @@ void run_top_k(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> output
   const auto [outer, size, inner] = around_axis(x.shape(), axis);
   const int64_t count = outputs[0].shape()[axis];
   std::vector<uint64_t> keys = order_keys(x);
-  if (node.attributes.flag("largest", true)) {
+  if (attribute<bool>(node, "largest")) {
     for (uint64_t& key : keys) key = ~key;
   }
   SmallestKeys smallest(count);
@@ -114,7 +115,7 @@ void run_unique(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outpu
   Tensor rows(x.type(), {size, outer, inner});
   copy_strided(x, 0, rows.shape(), Strides{inner, size * inner, 1}, rows);
   const DistinctRows distinct =
-      distinct_rows(order_keys(rows), size, node.attributes.flag("sorted", true));
+      distinct_rows(order_keys(rows), size, attribute<bool>(node, "sorted"));
 
   Shape shape = x.shape();
   shape[axis] = std::ssize(distinct.firsts);
@@ -185,8 +186,8 @@ void run_one_hot(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outp
 
 /// The other of the first two axes is that of time.
 int batch_axis_of(const Node& node) {
-  const int64_t batch = node.attributes.integer("batch_axis", 1);
-  const int64_t time = node.attributes.integer("time_axis", 0);
+  const int64_t batch = attribute<int64_t>(node, "batch_axis");
+  const int64_t time = attribute<int64_t>(node, "time_axis");
   if (std::min(batch, time) != 0 || std::max(batch, time) != 1) {
     fail(ErrorKind::kInvalidGraph,
          "of 'batch_axis' and 'time_axis' one must be 0 and one 1, but they are {} and {}", batch,
@@ -229,58 +230,74 @@ void run_reverse_sequence(const Node& node, Inputs<Tensor> inputs, std::span<Ten
 }
 
 void infer_gather_nd(const Node& node, Inputs<Fact> inputs, std::span<Fact> outputs) {
-  const int64_t batch_rank = node.attributes.integer("batch_dims", 0);
+  const int64_t batch_rank = attribute<int64_t>(node, "batch_dims");
   outputs[0] = {.type = inputs[0].type, .dims = dims_at_tuples(inputs[0], inputs[1], batch_rank)};
 }
 
 void run_gather_nd(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
-  const auto batch_rank = static_cast<int>(node.attributes.integer("batch_dims", 0));
+  const auto batch_rank = static_cast<int>(attribute<int64_t>(node, "batch_dims"));
   read_blocks(inputs[0], blocks_at_tuples(inputs[0].shape(), inputs[1], batch_rank), outputs[0]);
 }
 
-constexpr auto kOperators = std::to_array<Operator>({
-    {.name = "TopK",
-     .inputs = {1, 2},
-     .outputs = {2, 2},
-     .types = kNumbers + kHalves,
-     .infer = infer_top_k,
-     .reference = run_top_k,
-     .flops = per_input_element},
-    {.name = "Unique",
-     .since = 11,
-     .outputs = {1, 4},
-     .types = kStrings | kRunnableTypes,
-     .infer = infer_unique,
-     .reference = run_unique,
-     .makes_outputs = true},
-    {.name = "Compress",
-     .since = 9,
-     .inputs = {2, 2},
-     .types = kTensorTypes,
-     .infer = infer_compress,
-     .reference = run_compress},
-    {.name = "OneHot",
-     .since = 9,
-     .inputs = {3, 3},
-     .types = kNumbers + kHalves,
-     .infer = infer_one_hot,
-     .reference = run_one_hot},
-    {.name = "ReverseSequence",
-     .since = 10,
-     .inputs = {2, 2},
-     .types = kTensorTypes,
-     .infer = infer_reverse_sequence,
-     .reference = run_reverse_sequence},
-    {.name = "GatherND",
-     .since = 11,
-     .inputs = {2, 2},
-     .types = kTensorTypes,
-     .infer = infer_gather_nd,
-     .reference = run_gather_nd},
-});
-
 }  // namespace
 
-std::span<const Operator> selection_operators() { return kOperators; }
+std::span<const Operator> selection_operators() {
+  static const std::vector<Operator> kOperators = {
+      {.name = "TopK",
+       .revisions = {10, 11, 24},
+       .inputs = {1, 2},
+       .outputs = {2, 2},
+       .attributes = {{"axis", -1},
+                      AttributeSchema("k", AttributeType::kInt).before(10),
+                      AttributeSchema("largest", 1).since(11),
+                      AttributeSchema("sorted", 1).since(11)},
+       .types = kNumbers + kHalves,
+       .infer = infer_top_k,
+       .reference = run_top_k,
+       .flops = per_input_element},
+      {.name = "Unique",
+       .since = 11,
+       .revisions = {28},
+       .outputs = {1, 4},
+       .attributes = {{"axis", AttributeType::kInt}, {"sorted", 1}},
+       .types = kStrings | kRunnableTypes,
+       .infer = infer_unique,
+       .reference = run_unique,
+       .makes_outputs = true},
+      {.name = "Compress",
+       .since = 9,
+       .revisions = {11, 28},
+       .inputs = {2, 2},
+       .attributes = {{"axis", AttributeType::kInt}},
+       .types = kTensorTypes,
+       .infer = infer_compress,
+       .reference = run_compress},
+      {.name = "OneHot",
+       .since = 9,
+       .revisions = {11, 28},
+       .inputs = {3, 3},
+       .attributes = {{"axis", -1}},
+       .types = kNumbers + kHalves,
+       .infer = infer_one_hot,
+       .reference = run_one_hot},
+      {.name = "ReverseSequence",
+       .since = 10,
+       .revisions = {28},
+       .inputs = {2, 2},
+       .attributes = {{"batch_axis", 1}, {"time_axis", 0}},
+       .types = kTensorTypes,
+       .infer = infer_reverse_sequence,
+       .reference = run_reverse_sequence},
+      {.name = "GatherND",
+       .since = 11,
+       .revisions = {12, 13, 29},
+       .inputs = {2, 2},
+       .attributes = {AttributeSchema("batch_dims", 0).since(12)},
+       .types = kTensorTypes,
+       .infer = infer_gather_nd,
+       .reference = run_gather_nd},
+  };
+  return kOperators;
+}
 
 }  // namespace pellucid

@@ -4,7 +4,7 @@
 #include "ops/sequence.h"
 
 #include <algorithm>
-#include <array>
+#include <vector>
 
 #include "core/containers.h"
 #include "core/convert.h"
@@ -118,7 +118,7 @@ void run_length(const Node& /*node*/, Inputs<Tensor> inputs, std::span<Tensor> o
 }
 
 int split_axis(const Node& node, int rank) {
-  return normalize_axis(node.attributes.integer("axis", 0), rank);
+  return normalize_axis(attribute<int64_t>(node, "axis"), rank);
 }
 
 /// The size that every part has along an axis of size `total`, if that is known.
@@ -176,7 +176,7 @@ void infer_concat(const Node& node, Inputs<Fact> inputs, std::span<Fact> outputs
   Fact& whole = outputs[0] = item_of(inputs[0]);
   if (whole.type != ElementType::kUndefined) require_type(whole, kTensorTypes, "an item");
   if (!whole.dims) return;
-  if (node.attributes.flag("new_axis")) {
+  if (attribute<bool>(node, "new_axis")) {
     whole.dims->insert(whole.dims->begin() + normalize_axis(axis, whole.rank() + 1), Dim());
   } else {
     (*whole.dims)[normalize_axis(axis, whole.rank())] = Dim();
@@ -188,64 +188,9 @@ void run_concat(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outpu
   if (items.empty()) fail(ErrorKind::kRuntime, "the sequence is empty");
   const int64_t axis = node.attributes.required<int64_t>("axis");
   const int rank = items.front().rank();
-  outputs[0] = node.attributes.flag("new_axis") ? stacked(items, normalize_axis(axis, rank + 1))
-                                                : concatenated(items, normalize_axis(axis, rank));
+  outputs[0] = attribute<bool>(node, "new_axis") ? stacked(items, normalize_axis(axis, rank + 1))
+                                                 : concatenated(items, normalize_axis(axis, rank));
 }
-
-constexpr auto kOperators = std::to_array<Operator>({
-    {.name = "SequenceEmpty",
-     .since = 11,
-     .inputs = {0, 0},
-     .infer = infer_empty,
-     .reference = run_construct,
-     .makes_outputs = true},
-    {.name = "SequenceConstruct",
-     .since = 11,
-     .inputs = {1, Arity::kAny},
-     .types = kItemTypes,
-     .infer = infer_construct,
-     .reference = run_construct,
-     .makes_outputs = true},
-    {.name = "SequenceInsert",
-     .since = 11,
-     .inputs = {2, 3},
-     .types = kSequences,
-     .infer = infer_insert,
-     .reference = run_insert,
-     .makes_outputs = true},
-    {.name = "SequenceErase",
-     .since = 11,
-     .inputs = {1, 2},
-     .types = kSequences,
-     .infer = infer_erase,
-     .reference = run_erase,
-     .makes_outputs = true},
-    {.name = "SequenceAt",
-     .since = 11,
-     .inputs = {2, 2},
-     .types = kSequences,
-     .infer = infer_at,
-     .reference = run_at,
-     .makes_outputs = true},
-    {.name = "SequenceLength",
-     .since = 11,
-     .types = kSequences,
-     .infer = infer_length,
-     .reference = run_length},
-    {.name = "SplitToSequence",
-     .since = 11,
-     .inputs = {1, 2},
-     .types = kTensorTypes,
-     .infer = infer_split,
-     .reference = run_split,
-     .makes_outputs = true},
-    {.name = "ConcatFromSequence",
-     .since = 11,
-     .types = kSequences,
-     .infer = infer_concat,
-     .reference = run_concat,
-     .makes_outputs = true},
-});
 
 }  // namespace
 
@@ -265,6 +210,66 @@ std::optional<std::vector<int64_t>> part_sizes(const Node& node, Inputs<Fact> in
   return sizes;
 }
 
-std::span<const Operator> sequence_operators() { return kOperators; }
+std::span<const Operator> sequence_operators() {
+  static const std::vector<Operator> kOperators = {
+      {.name = "SequenceEmpty",
+       .since = 11,
+       .inputs = {0, 0},
+       .attributes = {{"dtype", AttributeType::kInt}},
+       .infer = infer_empty,
+       .reference = run_construct,
+       .makes_outputs = true},
+      {.name = "SequenceConstruct",
+       .since = 11,
+       .inputs = {1, Arity::kAny},
+       .types = kItemTypes,
+       .infer = infer_construct,
+       .reference = run_construct,
+       .makes_outputs = true},
+      {.name = "SequenceInsert",
+       .since = 11,
+       .inputs = {2, 3},
+       .types = kSequences,
+       .infer = infer_insert,
+       .reference = run_insert,
+       .makes_outputs = true},
+      {.name = "SequenceErase",
+       .since = 11,
+       .inputs = {1, 2},
+       .types = kSequences,
+       .infer = infer_erase,
+       .reference = run_erase,
+       .makes_outputs = true},
+      {.name = "SequenceAt",
+       .since = 11,
+       .inputs = {2, 2},
+       .types = kSequences,
+       .infer = infer_at,
+       .reference = run_at,
+       .makes_outputs = true},
+      {.name = "SequenceLength",
+       .since = 11,
+       .types = kSequences,
+       .infer = infer_length,
+       .reference = run_length},
+      {.name = "SplitToSequence",
+       .since = 11,
+       .revisions = {24},
+       .inputs = {1, 2},
+       .attributes = {{"axis", 0}, {"keepdims", 1}},
+       .types = kTensorTypes,
+       .infer = infer_split,
+       .reference = run_split,
+       .makes_outputs = true},
+      {.name = "ConcatFromSequence",
+       .since = 11,
+       .attributes = {{"axis", AttributeType::kInt}, {"new_axis", 0}},
+       .types = kSequences,
+       .infer = infer_concat,
+       .reference = run_concat,
+       .makes_outputs = true},
+  };
+  return kOperators;
+}
 
 }  // namespace pellucid

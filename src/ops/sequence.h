@@ -14,7 +14,7 @@ std::optional<std::vector<int64_t>> part_sizes(const Node& node, Inputs<Fact> in
 
 /// Whether its parts lose the axis along which they are cut.
 inline bool drops_split_axis(const Node& node) {
-  return !node.has_input(1) && !node.attributes.flag("keepdims", true);
+  return !node.has_input(1) && !attribute<bool>(node, "keepdims");
 }
 
 }  // namespace pellucid

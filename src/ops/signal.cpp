@@ -1,11 +1,11 @@
 // Fourier transforms, and the windows and filters that go with them. Computed in double.
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <cmath>
 #include <numbers>
 #include <utility>
+#include <vector>
 
 #include "core/fail.h"
 #include "ops/arithmetic.h"
@@ -75,11 +75,11 @@ int64_t transform_flops(int64_t length, int64_t count) {
 struct Dft {
   /// The input's rank must be known.
   Dft(const Node& node, Inputs<Fact> inputs)
-      : inverse(node.attributes.flag("inverse")), onesided(node.attributes.flag("onesided")) {
+      : inverse(attribute<bool>(node, "inverse")), onesided(attribute<bool>(node, "onesided")) {
     if (node.opset < 20 && inputs.find(2) != nullptr) {
       fail(ErrorKind::kInvalidGraph, "'axis' is an attribute, not an input, before opset 20");
     }
-    const Dim named = node.opset < 20             ? node.attributes.integer("axis", 1)
+    const Dim named = node.opset < 20             ? attribute<int64_t>(node, "axis")
                       : inputs.find(2) != nullptr ? integer_in(inputs[2], "axis")
                                                   : -2;
     if (inputs.find(1) != nullptr) length = size_in(inputs[1], 1, "dft_length");
@@ -193,7 +193,7 @@ void infer_stft(const Node& node, Inputs<Fact> inputs, std::span<Fact> outputs) 
     require_rank(*window, 1, "the window");
   }
   const Dims x = inputs[0].dims.value_or(Dims(3));
-  const bool onesided = node.attributes.flag("onesided", true);
+  const bool onesided = attribute<bool>(node, "onesided");
   if (x.size() == 3) require_parts(x[2], true, !onesided);
   const Dim step = size_in(inputs[1], 1, "frame_step");
   const Dim length = at_least(1, frame_length_of(inputs), "the length of a frame");
@@ -242,7 +242,7 @@ int64_t stft_flops(const Node& /*node*/, Inputs<Fact> inputs, std::span<const Fa
 }
 
 ElementType output_type_of(const Node& node) {
-  const int64_t number = node.attributes.integer("output_datatype", 1);
+  const int64_t number = attribute<int64_t>(node, "output_datatype");
   if (!is_element_type(number) ||
       !(kNumbers + kHalves).kSet.contains(static_cast<ElementType>(number))) {
     fail(ErrorKind::kInvalidGraph, "'output_datatype' must be a type of number, but is {}", number);
@@ -258,7 +258,7 @@ void infer_window(const Node& node, Inputs<Fact> inputs, std::span<Fact> outputs
 template <int kA0, int kA1, int kA2 = 0>
 void run_window(const Node& node, Inputs<Tensor> /*inputs*/, std::span<Tensor> outputs) {
   const int64_t size = outputs[0].size();
-  const int64_t period = node.attributes.flag("periodic", true) ? size : size - 1;
+  const int64_t period = attribute<bool>(node, "periodic") ? size : size - 1;
   std::vector<double> y(size, 1);
   for (int64_t i = 0; i < size && period > 0; ++i) {
     const double x = 2 * std::numbers::pi * static_cast<double>(i) / static_cast<double>(period);
@@ -311,44 +311,53 @@ void run_mel_matrix(const Node& /*node*/, Inputs<Tensor> inputs, std::span<Tenso
   store_doubles(std::move(y), outputs[0]);
 }
 
-constexpr Operator window_operator(std::string_view name, ReferenceKernel kernel) {
+Operator window_operator(std::string_view name, ReferenceKernel kernel) {
   return {.name = name,
           .since = 17,
+          .attributes = {{"output_datatype", 1}, {"periodic", 1}},
           .types = kIndexTypes,
           .infer = infer_window,
           .reference = kernel,
           .flops = per_output_element<>};
 }
 
-constexpr auto kOperators = std::to_array<Operator>({
-    {.name = "DFT",
-     .since = 17,
-     .inputs = {1, 3},
-     .types = kReals,
-     .infer = infer_dft,
-     .reference = run_dft,
-     .flops = dft_flops},
-    {.name = "STFT",
-     .since = 17,
-     .inputs = {2, 4},
-     .types = kReals,
-     .infer = infer_stft,
-     .reference = run_stft,
-     .flops = stft_flops},
-    window_operator("HannWindow", run_window<1, 1>),
-    window_operator("HammingWindow", run_window<25, 21>),
-    window_operator("BlackmanWindow", run_window<21, 25, 4>),
-    {.name = "MelWeightMatrix",
-     .since = 17,
-     .inputs = {5, 5},
-     .types = kIndexTypes,
-     .infer = infer_mel_matrix,
-     .reference = run_mel_matrix,
-     .flops = per_output_element<>},
-});
-
 }  // namespace
 
-std::span<const Operator> signal_operators() { return kOperators; }
+std::span<const Operator> signal_operators() {
+  static const std::vector<Operator> kOperators = {
+      {.name = "DFT",
+       .since = 17,
+       .revisions = {20},
+       .inputs = {1, 3},
+       .attributes = {AttributeSchema("axis", 1).before(20), {"inverse", 0}, {"onesided", 0}},
+       .types = kReals,
+       .infer = infer_dft,
+       .reference = run_dft,
+       .flops = dft_flops},
+      {.name = "STFT",
+       .since = 17,
+       .inputs = {2, 4},
+       .attributes = {{"onesided", 1}},
+       .types = kReals,
+       .infer = infer_stft,
+       .reference = run_stft,
+       .flops = stft_flops},
+      window_operator("HannWindow", run_window<1, 1>),
+      window_operator("HammingWindow", run_window<25, 21>)
+          .revised_in({29})
+          .with({AttributeSchema("alpha", 0.54F).since(29),
+                 AttributeSchema("beta", 0.46F).since(29)}),
+      window_operator("BlackmanWindow", run_window<21, 25, 4>),
+      {.name = "MelWeightMatrix",
+       .since = 17,
+       .inputs = {5, 5},
+       .attributes = {{"output_datatype", 1}},
+       .types = kIndexTypes,
+       .infer = infer_mel_matrix,
+       .reference = run_mel_matrix,
+       .flops = per_output_element<>},
+  };
+  return kOperators;
+}
 
 }  // namespace pellucid

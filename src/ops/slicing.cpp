@@ -1,8 +1,8 @@
 // Operators that cut evenly spaced parts out of a tensor.
 
 #include <algorithm>
-#include <array>
 #include <limits>
+#include <vector>
 
 #include "core/fail.h"
 #include "ops/arguments.h"
@@ -152,7 +152,7 @@ Dims split_sizes(const Node& node, Inputs<Fact> inputs, Dim total) {
 }
 
 void run_split(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
-  const int axis = normalize_axis(node.attributes.integer("axis", 0), inputs[0].rank());
+  const int axis = normalize_axis(attribute<int64_t>(node, "axis"), inputs[0].rank());
   const Strides strides = row_major_strides(inputs[0].shape());
   // The sizes come from the arguments, since an output that is left out may have no tensor.
   const Dims sizes = split_sizes(node, InputFacts(inputs), inputs[0].shape()[axis]);
@@ -167,26 +167,11 @@ void infer_split(const Node& node, Inputs<Fact> inputs, std::span<Fact> outputs)
   const Fact& input = inputs[0];
   std::ranges::fill(outputs, Fact{.type = input.type, .dims = input.dims});
   if (!input.dims) return;
-  const int axis = normalize_axis(node.attributes.integer("axis", 0), input.rank());
+  const int axis = normalize_axis(attribute<int64_t>(node, "axis"), input.rank());
   const Dims sizes = split_sizes(node, inputs, (*input.dims)[axis]);
   for (size_t i = 0; i < outputs.size(); ++i) (*outputs[i].dims)[axis] = sizes[i];
   carry_elements(node, inputs, 1, run_split, outputs);
 }
-
-constexpr auto kOperators = std::to_array<Operator>({
-    {.name = "Slice",
-     .inputs = {1, 5},
-     .types = kTensorTypes,
-     .infer = infer_slice,
-     .reference = run_slice},
-    {.name = "Split",
-     .since = 2,
-     .inputs = {1, 2},
-     .outputs = {1, Arity::kAny},
-     .types = kTensorTypes,
-     .infer = infer_split,
-     .reference = run_split},
-});
 
 }  // namespace
 
@@ -204,6 +189,30 @@ std::optional<std::vector<SliceAxis>> slice_axes(const Node& node, Inputs<Fact> 
   return axes;
 }
 
-std::span<const Operator> slicing_operators() { return kOperators; }
+std::span<const Operator> slicing_operators() {
+  static const std::vector<Operator> kOperators = {
+      {.name = "Slice",
+       .revisions = {10, 11, 13},
+       .inputs = {1, 5},
+       .attributes = {AttributeSchema("axes", AttributeType::kIntList).before(10),
+                      AttributeSchema("ends", AttributeType::kIntList).before(10),
+                      AttributeSchema("starts", AttributeType::kIntList).before(10)},
+       .types = kTensorTypes,
+       .infer = infer_slice,
+       .reference = run_slice},
+      {.name = "Split",
+       .since = 2,
+       .revisions = {11, 13, 18},
+       .inputs = {1, 2},
+       .outputs = {1, Arity::kAny},
+       .attributes = {{"axis", 0},
+                      AttributeSchema("split", AttributeType::kIntList).before(13),
+                      AttributeSchema("num_outputs", AttributeType::kInt).since(18)},
+       .types = kTensorTypes,
+       .infer = infer_split,
+       .reference = run_split},
+  };
+  return kOperators;
+}
 
 }  // namespace pellucid

@@ -5,6 +5,7 @@
 #include <memory>
 #include <string>
 #include <unordered_set>
+#include <vector>
 
 #include "core/fail.h"
 #include "core/utf8.h"
@@ -129,7 +130,7 @@ void infer_normalizer(const Node& node, Inputs<Fact> inputs, std::span<Fact> out
 }
 
 Kernel prepare_normalizer(const Node& node) {
-  const CharacterMap fold = node.attributes.flag("is_case_sensitive") ? nullptr : fold_case;
+  const CharacterMap fold = attribute<bool>(node, "is_case_sensitive") ? nullptr : fold_case;
   const auto stopwords = std::make_shared<std::unordered_set<std::string>>();
   for (const std::string& word : list_of<std::string>(node, "stopwords")) {
     stopwords->insert(changed(word, fold));
@@ -158,35 +159,42 @@ Kernel prepare_full_match(const Node& node) {
   };
 }
 
-constexpr auto kOperators = std::to_array<Operator>({
-    {.name = "StringConcat",
-     .since = 20,
-     .inputs = {2, 2},
-     .types = kStrings,
-     .infer = infer_concat,
-     .reference = run_concat},
-    {.name = "StringSplit",
-     .since = 20,
-     .outputs = {2, 2},
-     .types = kStrings,
-     .infer = infer_split,
-     .reference = run_split,
-     .makes_outputs = true},
-    {.name = "StringNormalizer",
-     .since = 10,
-     .types = kStrings,
-     .infer = infer_normalizer,
-     .prepare = prepare_normalizer,
-     .makes_outputs = true},
-    {.name = "RegexFullMatch",
-     .since = 20,
-     .types = kStrings,
-     .infer = infer_full_match,
-     .prepare = prepare_full_match},
-});
-
 }  // namespace
 
-std::span<const Operator> string_operators() { return kOperators; }
+std::span<const Operator> string_operators() {
+  static const std::vector<Operator> kOperators = {
+      {.name = "StringConcat",
+       .since = 20,
+       .inputs = {2, 2},
+       .types = kStrings,
+       .infer = infer_concat,
+       .reference = run_concat},
+      {.name = "StringSplit",
+       .since = 20,
+       .outputs = {2, 2},
+       .attributes = {{"delimiter", AttributeType::kString}, {"maxsplit", AttributeType::kInt}},
+       .types = kStrings,
+       .infer = infer_split,
+       .reference = run_split,
+       .makes_outputs = true},
+      {.name = "StringNormalizer",
+       .since = 10,
+       .attributes = {{"case_change_action", "NONE"},
+                      {"is_case_sensitive", 0},
+                      {"locale", AttributeType::kString},
+                      {"stopwords", AttributeType::kStringList}},
+       .types = kStrings,
+       .infer = infer_normalizer,
+       .prepare = prepare_normalizer,
+       .makes_outputs = true},
+      {.name = "RegexFullMatch",
+       .since = 20,
+       .attributes = {{"pattern", AttributeType::kString}},
+       .types = kStrings,
+       .infer = infer_full_match,
+       .prepare = prepare_full_match},
+  };
+  return kOperators;
+}
 
 }  // namespace pellucid

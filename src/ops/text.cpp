@@ -1,9 +1,9 @@
 // TfIdfVectorizer, which counts n-grams.
 
 #include <algorithm>
-#include <array>
 #include <memory>
 #include <unordered_map>
+#include <vector>
 
 #include "core/fail.h"
 #include "ops/families.h"
@@ -148,16 +148,26 @@ Kernel prepare_tf_idf(const Node& node) {
   };
 }
 
-constexpr auto kOperators = std::to_array<Operator>({
-    {.name = "TfIdfVectorizer",
-     .since = 9,
-     .types = kStrings | Types<int32_t, int64_t>(),
-     .infer = infer_tf_idf,
-     .prepare = prepare_tf_idf},
-});
-
 }  // namespace
 
-std::span<const Operator> text_operators() { return kOperators; }
+std::span<const Operator> text_operators() {
+  static const std::vector<Operator> kOperators = {
+      {.name = "TfIdfVectorizer",
+       .since = 9,
+       .attributes = {{"max_gram_length", AttributeType::kInt},
+                      {"max_skip_count", AttributeType::kInt},
+                      {"min_gram_length", AttributeType::kInt},
+                      {"mode", AttributeType::kString},
+                      {"ngram_counts", AttributeType::kIntList},
+                      {"ngram_indexes", AttributeType::kIntList},
+                      {"pool_int64s", AttributeType::kIntList},
+                      {"pool_strings", AttributeType::kStringList},
+                      {"weights", AttributeType::kFloatList}},
+       .types = kStrings | Types<int32_t, int64_t>(),
+       .infer = infer_tf_idf,
+       .prepare = prepare_tf_idf},
+  };
+  return kOperators;
+}
 
 }  // namespace pellucid

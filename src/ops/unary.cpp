@@ -1,8 +1,8 @@
 // Elementwise mathematical functions of one input.
 
-#include <array>
 #include <cmath>
 #include <utility>
+#include <vector>
 
 #include "ops/elementwise.h"
 #include "ops/families.h"
@@ -67,8 +67,8 @@ void run_is_nan(const Node& /*node*/, Inputs<Tensor> inputs, std::span<Tensor> o
 }
 
 void run_is_inf(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
-  const bool negative = node.attributes.flag("detect_negative", true);
-  const bool positive = node.attributes.flag("detect_positive", true);
+  const bool negative = attribute<bool>(node, "detect_negative");
+  const bool positive = attribute<bool>(node, "detect_positive");
   test_reals(inputs[0], outputs[0], [=](double x) {
     return (negative && x == kBottom<double>) || (positive && x == kTop<double>);
   });
@@ -81,32 +81,36 @@ Operator unary(std::string_view name, int since, TypeSet types, ReferenceKernel 
 }  // namespace
 
 std::span<const Operator> unary_operators() {
-  static const std::array kOperators = {
-      unary("Abs", 1, kNumbers + kHalves, map_kernel<kNumbers, kAbs>),
-      unary("Neg", 1, kSignedNumbers + kHalves, map_kernel<kSignedNumbers, kNegate>),
-      unary("Sign", 9, kNumbers + kHalves, map_kernel<kNumbers, kSign>),
-      unary("Sqrt", 1, kReals, real_kernel<square_root>),
-      unary("Exp", 1, kReals, real_kernel<exponential>),
-      unary("Log", 1, kReals, real_kernel<logarithm>),
-      unary("Erf", 9, kNumbers + kHalves, run_erf),
-      unary("Reciprocal", 1, kReals, real_kernel<reciprocal>),
-      unary("Floor", 1, kReals, real_kernel<round_down>),
-      unary("Ceil", 1, kReals, real_kernel<round_upward>),
-      unary("Round", 11, kReals, real_kernel<round_half_to_even>),
-      unary("Sin", 7, kReals, real_kernel<sine>),
-      unary("Cos", 7, kReals, real_kernel<cosine>),
-      unary("Tan", 7, kReals, real_kernel<tangent>),
-      unary("Asin", 7, kReals, real_kernel<arc_sine>),
-      unary("Acos", 7, kReals, real_kernel<arc_cosine>),
-      unary("Atan", 7, kReals, real_kernel<arc_tangent>),
-      unary("Sinh", 9, kReals, real_kernel<hyperbolic_sine>),
-      unary("Cosh", 9, kReals, real_kernel<hyperbolic_cosine>),
-      unary("Asinh", 9, kReals, real_kernel<area_sine>),
-      unary("Acosh", 9, kReals, real_kernel<area_cosine>),
-      unary("Atanh", 9, kReals, real_kernel<area_tangent>),
+  static const std::vector<Operator> kOperators = {
+      unary("Abs", 1, kNumbers + kHalves, map_kernel<kNumbers, kAbs>).revised_in({6, 13}),
+      unary("Neg", 1, kSignedNumbers + kHalves, map_kernel<kSignedNumbers, kNegate>)
+          .revised_in({6, 13}),
+      unary("Sign", 9, kNumbers + kHalves, map_kernel<kNumbers, kSign>).revised_in({13}),
+      unary("Sqrt", 1, kReals, real_kernel<square_root>).revised_in({6, 13}),
+      unary("Exp", 1, kReals, real_kernel<exponential>).revised_in({6, 13}),
+      unary("Log", 1, kReals, real_kernel<logarithm>).revised_in({6, 13}),
+      unary("Erf", 9, kNumbers + kHalves, run_erf).revised_in({13}),
+      unary("Reciprocal", 1, kReals, real_kernel<reciprocal>).revised_in({6, 13}),
+      unary("Floor", 1, kReals, real_kernel<round_down>).revised_in({6, 13}),
+      unary("Ceil", 1, kReals, real_kernel<round_upward>).revised_in({6, 13}),
+      unary("Round", 11, kReals, real_kernel<round_half_to_even>).revised_in({22}),
+      unary("Sin", 7, kReals, real_kernel<sine>).revised_in({22}),
+      unary("Cos", 7, kReals, real_kernel<cosine>).revised_in({22}),
+      unary("Tan", 7, kReals, real_kernel<tangent>).revised_in({22}),
+      unary("Asin", 7, kReals, real_kernel<arc_sine>).revised_in({22}),
+      unary("Acos", 7, kReals, real_kernel<arc_cosine>).revised_in({22}),
+      unary("Atan", 7, kReals, real_kernel<arc_tangent>).revised_in({22}),
+      unary("Sinh", 9, kReals, real_kernel<hyperbolic_sine>).revised_in({22}),
+      unary("Cosh", 9, kReals, real_kernel<hyperbolic_cosine>).revised_in({22}),
+      unary("Asinh", 9, kReals, real_kernel<area_sine>).revised_in({22}),
+      unary("Acosh", 9, kReals, real_kernel<area_cosine>).revised_in({22}),
+      unary("Atanh", 9, kReals, real_kernel<area_tangent>).revised_in({22}),
       unary("Not", 1, kBools, map_kernel<kBools, kNot>),
-      elementwise("IsNaN", 9, {}, kReals | kSmallFloats, infer_predicate, run_is_nan),
-      elementwise("IsInf", 10, {}, kReals | kSmallFloats, infer_predicate, run_is_inf),
+      elementwise("IsNaN", 9, {}, kReals | kSmallFloats, infer_predicate, run_is_nan)
+          .revised_in({13, 20}),
+      elementwise("IsInf", 10, {}, kReals | kSmallFloats, infer_predicate, run_is_inf)
+          .revised_in({20})
+          .with({{"detect_negative", 1}, {"detect_positive", 1}}),
   };
   return kOperators;
 }

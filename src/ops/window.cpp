@@ -77,7 +77,7 @@ void fit_to_input(const Node& node, int64_t input, WindowAxis& axis) {
     return;
   }
 
-  const bool rounds_up = node.attributes.flag("ceil_mode") && mode == AutoPad::kNotSet;
+  const bool rounds_up = attribute<bool>(node, "ceil_mode") && mode == AutoPad::kNotSet;
   const int64_t padded = axis.pad_begin + input + axis.pad_end;
   const int64_t room = padded - extent + (rounds_up ? axis.stride - 1 : 0);
   if (room < 0 && input > 0) {
@@ -186,7 +186,7 @@ Dims kernel_dims(const Node& node, const Dims& weights) {
 }
 
 int64_t group_count(const Node& node, std::string_view name) {
-  const int64_t count = node.attributes.integer(name, 1);
+  const int64_t count = attribute<int64_t>(node, name);
   if (count < 1) fail(ErrorKind::kInvalidGraph, "'{}' must be positive, but is {}", name, count);
   return count;
 }

@@ -47,7 +47,7 @@ bool collapse_reshapes(GraphEditor& graph, const Node& first, const Node& second
   const std::optional<Dims>& before = graph.fact(source).dims;
   const std::optional<Dims>& after = graph.fact(second.outputs[0]).dims;
   if (before && after && same_sizes(*before, *after) && graph.bypass(second, source)) return true;
-  if (second.is("Reshape") && second.attributes.flag("allowzero")) {
+  if (second.is("Reshape") && attribute<bool>(second, "allowzero")) {
     // Its target copies no size from the value in between.
     Node direct = second;
     direct.inputs[0] = source;

@@ -40,7 +40,7 @@ std::optional<size_t> picked(const GraphEditor& graph, const Node& at, int64_t c
 }
 
 bool is_stack(const Node& node) {
-  return node.is("ConcatFromSequence") && node.attributes.flag("new_axis");
+  return node.is("ConcatFromSequence") && attribute<bool>(node, "new_axis");
 }
 
 bool can_read_items(const GraphEditor& graph, const Node& reader, int64_t count, bool squeezed) {
@@ -108,7 +108,7 @@ bool dissolve(GraphEditor& graph, const Node& node) {
   if (is_split) sizes = part_sizes(node, Inputs<Fact>(graph.input_facts(node)), kMostParts);
   if (is_split && (!sizes || sizes->empty())) return false;
   const int64_t count = is_split ? std::ssize(*sizes) : std::ssize(node.inputs);
-  const int64_t axis = node.attributes.integer("axis", 0);
+  const int64_t axis = attribute<int64_t>(node, "axis");
   const bool squeezed = is_split && drops_split_axis(node);
   if (!std::ranges::all_of(readers, [&](const Node* reader) {
         return can_read_items(graph, *reader, count, squeezed);

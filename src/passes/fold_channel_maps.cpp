@@ -47,11 +47,11 @@ std::optional<Channels> channels_of(const GraphEditor& graph, const Node& node) 
     return Channels{shape[0], rank, rank - 1, 0};
   }
   if (node.is("ConvTranspose")) {
-    const int64_t groups = node.attributes.integer("group", 1);
+    const int64_t groups = attribute<int64_t>(node, "group");
     return Channels{shape[1] * groups, rank, rank - 1, 1, groups};
   }
   if (shape.size() != 2) return std::nullopt;
-  const int axis = node.is("Gemm") && node.attributes.flag("transB") ? 0 : 1;
+  const int axis = node.is("Gemm") && attribute<bool>(node, "transB") ? 0 : 1;
   return Channels{shape[axis], std::max(rank, 1), 1, axis};
 }
 
@@ -91,7 +91,7 @@ std::optional<ChannelMap> batch_norm_map(const GraphEditor& graph, const Node& n
   const auto mean = listed(graph, node.inputs[3], channels);
   const auto variance = listed(graph, node.inputs[4], channels);
   if (!gamma || !beta || !mean || !variance) return std::nullopt;
-  const double epsilon = node.attributes.real("epsilon", 1e-5F);
+  const double epsilon = attribute<float>(node, "epsilon");
   ChannelMap map{std::move(*gamma), std::move(*beta)};
   for (int64_t c = 0; c < channels.count; ++c) {
     map.scale[c] /= std::sqrt((*variance)[c] + epsilon);
@@ -120,7 +120,7 @@ std::optional<ChannelMap> arithmetic_map(const GraphEditor& graph, const Node& n
 /// What the node adds to each channel. Nothing unless that is a constant.
 std::optional<Numbers> own_bias(const GraphEditor& graph, const Node& node,
                                 const Channels& channels) {
-  const double beta = node.is("Gemm") ? node.attributes.real("beta", 1) : 1;
+  const double beta = node.is("Gemm") ? attribute<float>(node, "beta") : 1;
   if (!node.has_input(2) || beta == 0) return Numbers(channels.count);
   std::optional<Numbers> bias =
       (node.is("Gemm") ? broadcast : listed)(graph, node.inputs[2], channels);

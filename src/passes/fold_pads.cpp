@@ -16,8 +16,8 @@ constexpr int kCountIncludePadSince = 7;
 constexpr int64_t kMostPadding = int64_t{1} << 30;
 
 std::optional<double> fill_value(const GraphEditor& graph, const Node& pad) {
-  if (pad.attributes.text("mode", "constant") != "constant") return std::nullopt;
-  if (!pad.has_input(2)) return pad.attributes.real("value", 0);
+  if (attribute<std::string>(pad, "mode") != "constant") return std::nullopt;
+  if (!pad.has_input(2)) return attribute<float>(pad, "value");
   const Tensor* value = graph.constant(pad.inputs[2]);
   return value != nullptr ? std::optional(to_doubles(*value)[0]) : std::nullopt;
 }
@@ -42,7 +42,7 @@ Shape own_pads(const Node& window) {
 /// Why a pooling cannot have `pads` in the place of `pad` and its own; empty when it can.
 std::string_view obstacle_in_pool(const GraphEditor& graph, const Node& pad, const Node& pool,
                                   const Shape& pads) {
-  if (pool.attributes.flag("ceil_mode")) return "ceil_mode treats padding and input differently";
+  if (attribute<bool>(pool, "ceil_mode")) return "ceil_mode treats padding and input differently";
   const Shape kernel = pool.attributes.integers("kernel_shape");
   for (size_t i = 0; i < pads.size(); ++i) {
     if (pads[i] >= kernel[i % kernel.size()]) return "the padding is as wide as the window";
@@ -51,7 +51,7 @@ std::string_view obstacle_in_pool(const GraphEditor& graph, const Node& pad, con
     return std::ranges::any_of(list, [&](int64_t value) { return value > limit; });
   };
   if (pool.is("AveragePool")) {
-    const bool can_count = pool.attributes.flag("count_include_pad") ||
+    const bool can_count = attribute<bool>(pool, "count_include_pad") ||
                            (pool.opset >= kCountIncludePadSince && !exceeds(own_pads(pool), 0));
     return can_count ? "" : "the average leaves out its own padding";
   }

@@ -12,7 +12,7 @@ bool fold_target(GraphEditor& graph, const Node& reshape) {
   // A target that no node computes is the caller's to choose, and to get wrong.
   if (!sizes || !graph.fact(reshape.inputs[1]).elements) return false;
   const Dims input = graph.fact(reshape.inputs[0]).dims.value_or(Dims());
-  if (!reshape.attributes.flag("allowzero")) {
+  if (!attribute<bool>(reshape, "allowzero")) {
     for (size_t axis = 0; axis < sizes->size(); ++axis) {
       if ((*sizes)[axis].same_as(0)) (*sizes)[axis] = axis < input.size() ? input[axis] : Dim();
     }

@@ -45,8 +45,8 @@ std::vector<Activation> activations() {
 
 /// HardSigmoid's default slope is 1 / 5.
 bool is_gate_of_hard_swish(const Node& node) {
-  return std::abs(node.attributes.real("alpha", 0.2F) * 6 - 1) < 5e-6F &&
-         node.attributes.real("beta", 0.5F) == 0.5F;
+  return std::abs(attribute<float>(node, "alpha") * 6 - 1) < 5e-6F &&
+         attribute<float>(node, "beta") == 0.5F;
 }
 
 bool fuse_activation(GraphEditor& graph, const Node& root, const Activation& activation) {

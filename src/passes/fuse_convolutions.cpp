@@ -24,7 +24,7 @@ const Tensor* filters_of(const GraphEditor& graph, const Node* node) {
 }
 
 int64_t groups_of(const Node& node) {
-  return (node.is_fused() ? node.body.front() : node).attributes.integer("group", 1);
+  return attribute<int64_t>(node.is_fused() ? node.body.front() : node, "group");
 }
 
 bool is_dense(const GraphEditor& graph, const Node* node) {

@@ -37,7 +37,7 @@ std::vector<Norm> norms() {
 /// How many axes a ReduceMean averages, if they are the last ones and it keeps them; otherwise 0.
 int trailing_axes(const GraphEditor& graph, const Node& mean) {
   const int rank = graph.least_rank(mean.inputs[0]);
-  if (rank == 0 || !mean.attributes.flag("keepdims", true)) return 0;
+  if (rank == 0 || !attribute<bool>(mean, "keepdims")) return 0;
   const auto axes = reduced_axes(mean, Inputs<Fact>(graph.input_facts(mean)));
   if (!axes || axes->empty() || axes->front() + std::ssize(*axes) != rank) return 0;
   return static_cast<int>(axes->size());

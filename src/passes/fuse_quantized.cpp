@@ -55,16 +55,16 @@ const Node* quantized_weights(const GraphEditor& graph, const Node& product) {
   const Tensor* weights = graph.constant(node->inputs[0]);
   const Fact& scale = graph.fact(node->inputs[1]);
   if (weights == nullptr || weights->rank() != 2 || !kBytes.kSet.contains(weights->type()) ||
-      !scale.value || node->attributes.integer("block_size", 0) != 0) {
+      !scale.value || attribute<int64_t>(*node, "block_size") != 0) {
     return nullptr;
   }
-  const int columns = product.is("Gemm") && product.attributes.flag("transB") ? 0 : 1;
+  const int columns = product.is("Gemm") && attribute<bool>(product, "transB") ? 0 : 1;
   return is_per_tensor(*node, scale) || quantized_axis(*node, 2) == columns ? node : nullptr;
 }
 
 bool is_plain_gemm(const Node& node) {
-  return node.is("Gemm") && !node.attributes.flag("transA") &&
-         node.attributes.real("alpha", 1) == 1 && node.attributes.real("beta", 1) == 1;
+  return node.is("Gemm") && !attribute<bool>(node, "transA") &&
+         attribute<float>(node, "alpha") == 1 && attribute<float>(node, "beta") == 1;
 }
 
 bool fuse_dequantized_product(GraphEditor& graph, const Node& product) {

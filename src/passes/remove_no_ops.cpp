@@ -27,7 +27,7 @@ bool has_one_input(const GraphEditor& /*graph*/, const Node& node, size_t /*inpu
 }
 
 bool is_not_training(const GraphEditor& graph, const Node& node, size_t /*input*/) {
-  if (node.opset < 7) return node.attributes.flag("is_test");
+  if (node.opset < 7) return attribute<bool>(node, "is_test");
   if (!node.has_input(2)) return true;
   const Tensor* training = graph.constant(node.inputs[2]);
   return training != nullptr && training->size() == 1 && to_integers(*training)[0] == 0;

@@ -120,7 +120,7 @@ bool is_pointwise(const Node& conv, const Shape& filters) {
   const auto all_are = [&](std::string_view name, int64_t value) {
     return std::ranges::all_of(conv.attributes.integers(name), [=](auto x) { return x == value; });
   };
-  return conv.attributes.integer("group", 1) == 1 && all_are("strides", 1) && all_are("pads", 0) &&
+  return attribute<int64_t>(conv, "group") == 1 && all_are("strides", 1) && all_are("pads", 0) &&
          element_count(std::span(filters).subspan(2)) == 1;
 }
 
@@ -170,11 +170,11 @@ bool select_before_dequantizing(GraphEditor& graph, const Node& node) {
   Node moved = *dequantize;
   if (const Fact& scale = graph.fact(moved.inputs[1]); !is_per_tensor(moved, scale)) {
     // Scales along another axis than the one gathered from apply to the result too.
-    if (!node.is("Gather") || !scale.value || moved.attributes.integer("block_size", 0) != 0) {
+    if (!node.is("Gather") || !scale.value || attribute<int64_t>(moved, "block_size") != 0) {
       return false;
     }
     const int64_t axis = quantized_axis(moved, table->rank());
-    const int gathered = normalize_axis(node.attributes.integer("axis", 0), table->rank());
+    const int gathered = normalize_axis(attribute<int64_t>(node, "axis"), table->rank());
     if (axis == gathered) return false;
     moved.attributes.set("axis", axis < gathered ? axis : axis - table->rank());
   }

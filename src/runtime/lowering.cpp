@@ -36,7 +36,7 @@ ChannelMap batch_norm_map(const Node& node, PlanBuilder& builder) {
   const std::vector<double> mean = parameter(3);
   const std::vector<double> variance = parameter(4);
   for (size_t c = 0; c < scale.size(); ++c) {
-    scale[c] /= std::sqrt(variance[c] + node.attributes.real("epsilon", 1e-5F));
+    scale[c] /= std::sqrt(variance[c] + attribute<float>(node, "epsilon"));
     shift[c] -= mean[c] * scale[c];
   }
   Shape column(builder.fact(node.inputs[0]).rank() - 1, 1);
@@ -54,9 +54,9 @@ std::optional<RowNorm> row_norm_of(const Node& node, PlanBuilder& builder) {
     return node.has_input(position) ? node.inputs[position] : std::string_view();
   };
   RowNorm norm{
-      .axis = normalize_axis(node.attributes.integer("axis", -1), static_cast<int>(shape.size())),
+      .axis = normalize_axis(attribute<int64_t>(node, "axis"), static_cast<int>(shape.size())),
       .centers = node.is("LayerNormalization") || node.is_fused(fused::kLayerNorm),
-      .epsilon = node.attributes.real("epsilon", 1e-5F),
+      .epsilon = attribute<float>(node, "epsilon"),
       .scale = name_of("scale", 1),
       .bias = name_of("bias", 2),
       .has_terms_by_row = true};

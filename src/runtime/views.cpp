@@ -55,7 +55,7 @@ bool view_slice(const Node& node, PlanBuilder& builder) {
 bool view_split(const Node& node, PlanBuilder& builder) {
   if (std::ranges::any_of(node.outputs, &std::string::empty)) return false;
   const Operand source = builder.input(node.inputs[0]);
-  const int axis = normalize_axis(node.attributes.integer("axis", 0), source.rank());
+  const int axis = normalize_axis(attribute<int64_t>(node, "axis"), source.rank());
   int64_t start = 0;
   for (const std::string& name : node.outputs) {
     const Layout part{builder.fact(name).shape(), source.strides};
@@ -70,8 +70,7 @@ bool view_gather(const Node& node, PlanBuilder& builder) {
   const Tensor* indices = builder.constant(node.inputs[1]);
   if (indices == nullptr || indices->size() != 1) return false;
   const Shape shape = builder.fact(node.inputs[0]).shape();
-  const int axis =
-      normalize_axis(node.attributes.integer("axis", 0), static_cast<int>(shape.size()));
+  const int axis = normalize_axis(attribute<int64_t>(node, "axis"), static_cast<int>(shape.size()));
   const int64_t index = to_integers(*indices).front();
   if (index < -shape[axis] || index >= shape[axis]) return false;
 

@@ -1,9 +1,7 @@
-"""The manual's table of operators, and the registry beside the specification."""
+"""The manual's table of operators."""
 
-import onnx.defs
 import pytest
 
-from pellucid import _native
 from scripts.operator_table import PAGE, with_current_table
 
 
@@ -18,8 +16,3 @@ def test_a_stale_or_missing_table_is_noticed():
     assert stale != page == with_current_table(stale)
     with pytest.raises(ValueError, match="has 0"):
         with_current_table("# Operators\n")
-
-
-def test_the_default_domain_is_whole():
-    standard = {schema.name for schema in onnx.defs.get_all_schemas() if not schema.domain}
-    assert standard - set(_native.operator_names()) == {"ImageDecoder"}

@@ -151,7 +151,7 @@ COVERED = {*EXAMPLES, "Constant", "If"}
 def test_every_operator_is_tested_by_its_family():
     files = Path(__file__).parent.glob("test_ops_*.py")
     families = (importlib.import_module(file.stem).COVERED for file in files)
-    assert COVERED.union(*families) == set(_native.operator_names())
+    assert COVERED.union(*families) == set(_native.operator_schemas())
 
 
 @pytest.mark.parametrize("operator", EXAMPLES)
