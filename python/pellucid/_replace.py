@@ -10,7 +10,7 @@ from pathlib import Path
 from types import ModuleType
 
 # The release whose interface is followed. Libraries compare it with their minimum.
-_VERSION = "1.26.0"
+_VERSION = "1.32.0"
 _NAME = "onnxruntime"
 _SHIM = Path(__file__).absolute().with_name("_shim")
 

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 
 import pellucid
@@ -39,6 +38,8 @@ def write_arrays(folder):
 
 
 def write_traces(folder):
+    import onnxruntime  # Plug-ins load before conftest.py has switched its telemetry off.
+
     feeds = {"x": normal(2), "c": np.array(True)}
     branches = [f"{side}_branch = g () => (r) {{ r = Abs(t) }}" for side in ("then", "else")]
     model = make_model(f"t = Neg(x)  y = If<{', '.join(branches)}>(c)", feeds)

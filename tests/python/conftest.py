@@ -6,6 +6,9 @@ from pathlib import Path
 
 import pytest
 
+# Before any test imports onnxruntime, or starts a process that does.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
 
 def pytest_addoption(parser):
     parser.addoption(

@@ -48,7 +48,7 @@ def test_every_way_to_import(python):
         print(onnxruntime.__version__, importlib.metadata.version("onnxruntime"))
         print(InferenceSession(get_example("mul_1.onnx")).get_inputs()[0].shape)"""
     ended = python("-W", "error", "main.py", main=script)
-    assert (ended.stdout, ended.stderr) == ("1.26.0 1.26.0\n[3, 2]\n", "")
+    assert (ended.stdout, ended.stderr) == ("1.32.0 1.32.0\n[3, 2]\n", "")
 
 
 def test_replacing_too_late_warns(python):
