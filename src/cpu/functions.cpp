@@ -73,7 +73,7 @@ std::optional<Function> power(const Tensor* exponent) {
 }  // namespace
 
 std::optional<Function> function_of(const Node& node, PlanBuilder& builder) {
-  if (node.is_fused(fused::kRounding)) return rounding_to(grid_in(attributes));
+  if (node.is_fused(fused::kRounding)) return rounding_to(grid_in(node.attributes));
   if (node.is_fused()) return look_up(kFusedFunctions, node.op_type);
   if (node.is("Clip")) {
     const auto bounds = clip_bounds(node, builder.input_facts(node));
