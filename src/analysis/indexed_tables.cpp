@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "graph/graph.h"
+#include "ops/attribute_schema.h"
 
 namespace pellucid {
 namespace {
