@@ -39,6 +39,10 @@ _ONNX_TYPES = {
     "int4": (22, "int4"),
     "float4_e2m1fn": (23, "float4e2m1"),
     "float8_e8m0fnu": (24, "float8e8m0"),
+    "uint2": (25, "uint2"),
+    "int2": (26, "int2"),
+    "float6_e2m3fn": (27, "float6e2m3"),
+    "float6_e3m2fn": (28, "float6e3m2"),
 }
 # From this number on, the types are those of the ml_dtypes package.
 _FIRST_ADDED = 16

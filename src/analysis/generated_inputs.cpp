@@ -67,7 +67,7 @@ GeneratedInput random_words(const std::string& name, const Shape& shape) {
 int64_t usual_bound(ElementType type) {
   if (type == ElementType::kBool) return 2;
   if (type == ElementType::kUint8) return 256;  // Pixels.
-  if (kSubByteIntegers.contains(type)) return 8;
+  if (kSubByteIntegers.contains(type)) return int64_t{1} << (stored_bits_of(type) - 1);
   return kIdsBelow;
 }
 

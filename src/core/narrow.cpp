@@ -36,6 +36,8 @@ constexpr auto kFormats = std::to_array<Format>({
     {kFloat8E4M3Fnuz, 3, 8, 0x80, 0x7F, 0x80, 0x80},
     {kFloat8E5M2, 2, 15, 0x80, 0x7B, 0x7E, 0x7C},
     {kFloat8E5M2Fnuz, 2, 16, 0x80, 0x7F, 0x80, 0x80},
+    {kFloat6E2M3, 3, 1, 0x20, 0x1F, 0x0, 0x1F},
+    {kFloat6E3M2, 2, 3, 0x20, 0x1F, 0x0, 0x1F},
     {kFloat4E2M1, 1, 1, 0x8, 0x7, 0x0, 0x7},
 });
 
@@ -97,11 +99,22 @@ int encode_power(double value, bool saturate, PowerRounding rounding) {
   return exponent - 1 + kPowerBias + (goes_up ? 1 : 0);
 }
 
-int encode_nibble(double value, double least, bool saturate) {
-  if (saturate) value = std::clamp(value, least, least + 15);
-  // Larger magnitudes are multiples of 16.
-  return std::abs(value) < 0x1p62 ? static_cast<int>(std::llrint(value) & 0xF) : 0;
-}
+/// The bits of an integer that is narrower than a byte.
+struct IntegerFormat {
+  explicit IntegerFormat(ElementType type)
+      : mask((1 << stored_bits_of(type)) - 1),
+        sign(kSetOf<kInt4, kInt2>.contains(type) ? mask / 2 + 1 : 0) {}
+
+  int encode(double value, bool saturate) const {
+    if (saturate) value = std::clamp<double>(value, -sign, mask - sign);
+    // Larger magnitudes have no low bits.
+    return std::abs(value) < 0x1p62 ? static_cast<int>(std::llrint(value) & mask) : 0;
+  }
+  int8_t decode(uint8_t code) const { return static_cast<int8_t>(((code & mask) ^ sign) - sign); }
+
+  int mask;
+  int sign;
+};
 
 /// Goes through `source` as `Wide`, in pieces that stay in the cache.
 template <typename Wide, typename Encoder>
@@ -131,11 +144,12 @@ void narrow_into(const Tensor& source, Tensor& target, bool saturate, PowerRound
     encode_all<double>(source, target,
                        [=](double value) { return encode(format, value, saturate); });
   } else if (!saturate && kIntegers.kSet.contains(source.type())) {
-    encode_all<uint8_t>(source, target, [](uint8_t value) { return value & 0xF; });
+    const int mask = IntegerFormat(type).mask;
+    encode_all<uint8_t>(source, target, [=](uint8_t value) { return value & mask; });
   } else {
-    const double least = type == kInt4 ? -8 : 0;
+    const IntegerFormat format(type);
     encode_all<double>(source, target,
-                       [=](double value) { return encode_nibble(value, least, saturate); });
+                       [=](double value) { return format.encode(value, saturate); });
   }
 }
 
@@ -151,10 +165,9 @@ void widen_into(const Tensor& source, Tensor& target) {
     std::ranges::transform(codes, target.values<float>().begin(),
                            [&](uint8_t code) { return table[code]; });
   } else {
-    const int sign = source.type() == kInt4 ? 8 : 0;
-    std::ranges::transform(codes, target.values<int8_t>().begin(), [=](uint8_t code) {
-      return static_cast<int8_t>(((code & 0xF) ^ sign) - sign);
-    });
+    const IntegerFormat format(source.type());
+    std::ranges::transform(codes, target.values<int8_t>().begin(),
+                           [=](uint8_t code) { return format.decode(code); });
   }
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// The element types of kNarrowTypes: floats of 8 bits or fewer, and integers of 4 bits.
+// The element types of kNarrowTypes: floats of 8 bits or fewer, and integers of 4 or 2.
 
 #include "pellucid/tensor.h"
 
@@ -12,7 +12,8 @@ enum class PowerRounding { kUp, kDown, kNearest };
 /// Rounds `source`, of any type but strings, into a narrow `target` of equal size: to nearest, ties
 /// to even. With `saturate`, what lies beyond the type's range becomes its nearest finite value.
 /// Without, it becomes infinity, or else NaN, in a float8, and an integer keeps its low bits.
-/// Types without NaN take 0 for it. float4 always saturates, and float8_e8m0 ignores the sign.
+/// Types without NaN take 0 for it. float6 and float4 always saturate, and float8_e8m0 ignores
+/// the sign.
 void narrow_into(const Tensor& source, Tensor& target, bool saturate,
                  PowerRounding rounding = PowerRounding::kUp);
 

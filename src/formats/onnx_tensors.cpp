@@ -134,13 +134,16 @@ Tensor read_typed_list(std::string_view bytes, ElementType type, const Shape& sh
     if (message.field() != list.field) continue;
     entries += is_string ? 1 : count_numbers(message.numbers(list.encoding), list.encoding);
   }
-  const size_t needed = stored_size(type, shape) / list.entry_bytes;
+  // Here, unlike in raw data, each float6 has an entry to itself.
+  const bool is_float6 = stored_bits_of(type) == 6;
+  const size_t needed =
+      stored_size(is_float6 ? ElementType::kUint8 : type, shape) / list.entry_bytes;
   if (entries != needed) {
     fail(ErrorKind::kInvalidFile, "{}{} takes {} values, but the file holds {}", name_of(type),
          to_string(shape), needed, entries);
   }
 
-  const bool is_packed = stored_bits_of(type) < 8;
+  const bool is_packed = stored_bits_of(type) < 8 && !is_float6;
   Tensor tensor = is_packed ? Tensor(ElementType::kUint8, {static_cast<int64_t>(entries)})
                             : Tensor(type, shape);
   size_t filled = 0;
@@ -159,6 +162,7 @@ Tensor read_typed_list(std::string_view bytes, ElementType type, const Shape& sh
     for (; !encoded.empty(); filled += list.entry_bytes) {
       uint64_t value = take_varint(encoded);
       if (type == ElementType::kBool) value = value != 0 ? 1 : 0;
+      if (is_float6) value &= 0x3F;
       std::memcpy(tensor.data() + filled, &value, list.entry_bytes);
     }
   }

@@ -34,7 +34,9 @@ Tensor tensor_from_bytes(ElementType type, Shape shape, std::string_view bytes) 
     const auto mask = static_cast<std::byte>((1 << bits) - 1);
     size_t bit = 0;
     for (std::byte& element : std::span(tensor.data(), tensor.byte_size())) {
-      element = packed[bit / 8] >> bit % 8 & mask;
+      element = packed[bit / 8] >> bit % 8;
+      if (bit % 8 + bits > 8) element |= packed[bit / 8 + 1] << (8 - bit % 8);
+      element &= mask;
       bit += bits;
     }
   } else if (size != 0) {
@@ -53,6 +55,7 @@ Tensor packed_for_storage(const Tensor& tensor) {
   size_t bit = 0;
   for (const std::byte element : std::span(tensor.data(), tensor.byte_size())) {
     packed.data()[bit / 8] |= (element & mask) << bit % 8;
+    if (bit % 8 + bits > 8) packed.data()[bit / 8 + 1] = (element & mask) >> (8 - bit % 8);
     bit += bits;
   }
   return packed;

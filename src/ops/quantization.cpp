@@ -20,9 +20,10 @@ using enum ElementType;
 
 constexpr TypeSet kRealTypes = kHalves.kSet | kSetOf<kFloat32>;
 constexpr TypeSet kScaleTypes = kRealTypes | kSetOf<kFloat8E8M0>;
-constexpr TypeSet kQuantizedTypes = kBytes.kSet | kSubByteIntegers |
-                                    kSetOf<kInt16, kUint16, kFloat8E4M3Fn, kFloat8E4M3Fnuz,
-                                           kFloat8E5M2, kFloat8E5M2Fnuz, kFloat4E2M1>;
+constexpr TypeSet kQuantizedTypes =
+    kBytes.kSet | kSubByteIntegers |
+    kSetOf<kInt16, kUint16, kFloat8E4M3Fn, kFloat8E4M3Fnuz, kFloat8E5M2, kFloat8E5M2Fnuz,
+           kFloat6E2M3, kFloat6E3M2, kFloat4E2M1>;
 
 int64_t block_size_of(const Node& node) { return attribute<int64_t>(node, "block_size"); }
 
@@ -234,8 +235,8 @@ std::span<const Operator> quantization_operators() {
 }
 
 std::optional<IntegerRange> quantized_range(ElementType type) {
-  const bool is_signed = kSetOf<kInt4, kInt8, kInt16>.contains(type);
-  if (!is_signed && !kSetOf<kUint4, kUint8, kUint16>.contains(type)) return std::nullopt;
+  const bool is_signed = kSetOf<kInt2, kInt4, kInt8, kInt16>.contains(type);
+  if (!is_signed && !kSetOf<kUint2, kUint4, kUint8, kUint16>.contains(type)) return std::nullopt;
   const int count = 1 << stored_bits_of(type);
   return is_signed ? IntegerRange{-count / 2, count / 2 - 1} : IntegerRange{0, count - 1};
 }

@@ -76,7 +76,7 @@ class Mutator {
 
   ElementType element_type() {
     if (one_in(3)) return one_in(2) ? ElementType::kFloat32 : ElementType::kInt64;
-    return static_cast<ElementType>(1 + below(static_cast<int>(ElementType::kInt2)));
+    return static_cast<ElementType>(1 + below(static_cast<int>(ElementType::kFloat6E3M2)));
   }
 
   /// Adds, removes or replaces an item, or replaces all.

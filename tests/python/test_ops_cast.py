@@ -20,8 +20,14 @@ FLOAT8S = [
     ml_dtypes.float8_e5m2,
     ml_dtypes.float8_e5m2fnuz,
 ]
-NIBBLES = [ml_dtypes.int4, ml_dtypes.uint4, ml_dtypes.float4_e2m1fn]
-NARROW = [*FLOAT8S, *NIBBLES, ml_dtypes.float8_e8m0fnu]
+FINITE_FLOATS = {ml_dtypes.float4_e2m1fn: 4, ml_dtypes.float6_e2m3fn: 6, ml_dtypes.float6_e3m2fn: 6}
+SUB_BYTE_BITS = FINITE_FLOATS | {
+    ml_dtypes.int4: 4,
+    ml_dtypes.uint4: 4,
+    ml_dtypes.int2: 2,
+    ml_dtypes.uint2: 2,
+}
+NARROW = [*FLOAT8S, *SUB_BYTE_BITS, ml_dtypes.float8_e8m0fnu]
 HALVES = [np.float16, ml_dtypes.bfloat16]
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*encountered in:RuntimeWarning")
@@ -44,7 +50,7 @@ def cast(x, dtype, opset=25, **attributes):
 
 def every_value(dtype):
     size = np.dtype(dtype).itemsize
-    return np.arange(16 if dtype in NIBBLES else 256**size).astype(f"u{size}").view(dtype)
+    return np.arange(2 ** SUB_BYTE_BITS.get(dtype, 8 * size)).astype(f"u{size}").view(dtype)
 
 
 def hard_cases(dtype):
@@ -80,7 +86,7 @@ def test_a_half_keeps_every_bit_through_float32(dtype):
     assert np.isnan(cast(low_payload, dtype).astype(float)).all()
 
 
-@pytest.mark.parametrize("dtype", [*FLOAT8S, *HALVES, ml_dtypes.float4_e2m1fn])
+@pytest.mark.parametrize("dtype", [*FLOAT8S, *HALVES, *FINITE_FLOATS])
 @pytest.mark.parametrize("wide", [np.float32, np.float64])
 def test_floats_round_to_nearest_even(dtype, wide):
     x = hard_cases(dtype)
@@ -110,10 +116,12 @@ def test_powers_of_two(mode, rounded):
     assert_identical(cast(x, dtype, round_mode=mode, saturate=0), floats(*rounded, *[NAN] * 4))
 
 
-def test_four_bit_integers_round_and_wrap():
+def test_integers_of_few_bits_round_and_wrap():
     assert cast(floats(0.5, 1.5, -2.6, 9, NAN), ml_dtypes.int4).tolist() == [0, 2, -3, -7, 0]
     assert cast(ints(-1, 2**60 + 3), ml_dtypes.uint4).tolist() == [15, 3]
     assert cast(np.array([-1, 7], ml_dtypes.int4), np.uint8).tolist() == [255, 7]
+    assert cast(floats(0.5, 1, -2, 2, 7), ml_dtypes.int2).tolist() == [0, 1, -2, -2, -1]
+    assert cast(ints(-1, 6), ml_dtypes.uint2).tolist() == [3, 2]
 
 
 @pytest.mark.parametrize(
@@ -174,7 +182,6 @@ def test_any_byte_but_zero_is_true():
         ("y = BitCast<to = 7>(x)", errors.InvalidGraph, "float32 as int64"),
         ('y = Cast<to = 24, round_mode = "odd">(x)', errors.InvalidGraph, "unknown value 'odd'"),
         ("y = Cast<to = 99>(x)", errors.InvalidGraph, "no element type"),
-        ("y = Cast<to = 26>(x)", errors.NotImplemented, "int2"),
         ("y = Cast<to = 14>(x)", errors.NotImplemented, "complex64"),
     ],
 )
@@ -228,7 +235,10 @@ WORDS = strings(["a" * 40, "", "é"], ["b", "c" * 50, "a" * 40])
 
 
 @pytest.mark.parametrize(("nodes", "move"), MOVES)
-@pytest.mark.parametrize("dtype", [object, ml_dtypes.float8_e5m2, ml_dtypes.int4])
+@pytest.mark.parametrize(
+    "dtype",
+    [object, ml_dtypes.float8_e5m2, ml_dtypes.float6_e3m2fn, ml_dtypes.int4, ml_dtypes.int2],
+)
 def test_strings_and_narrow_types_are_moved(nodes, move, dtype):
     x = WORDS if dtype is object else ints([1, -2, 3], [4, 5, -6]).astype(dtype)
     expect(nodes, move(x), 25, x=x)
@@ -265,11 +275,12 @@ def test_identity_of_a_sequence(level):
 @pytest.mark.parametrize("dtype", NARROW)
 @pytest.mark.parametrize("encoding", ["raw", "typed", "external", "sparse"])
 def test_narrow_tensors_are_read_and_written(dtype, encoding, tmp_path):
-    values = np.uint8([1, 15, 0, 6, 9]).view(dtype)
+    values = (np.uint8([1, 63, 0, 38, 57]) & 2 ** SUB_BYTE_BITS.get(dtype, 8) - 1).view(dtype)
     model = make_model("y = Cast<to = 11>(w)", {}, {"w": values}, opset=25)
     weight = model.graph.initializer[0]
     if encoding == "typed":
-        weight.int32_data.extend(weight.raw_data)
+        is_float6 = SUB_BYTE_BITS.get(dtype) == 6
+        weight.int32_data.extend(values.tobytes() if is_float6 else weight.raw_data)
         weight.ClearField("raw_data")
     if encoding == "sparse":
         where = ints(0, 1, 3, 4)
