@@ -13,6 +13,8 @@
 namespace pellucid::cpu {
 namespace {
 
+using attention::Band;
+using attention::KeyRange;
 using kernels::Binary;
 using kernels::Block;
 using kernels::Source;
@@ -55,9 +57,18 @@ class Factor {
     return round_up(panels_.start(ceil_div(count, kernels_.panel_columns)), kernels_.lanes);
   }
 
-  /// y = x b, with the first `used` rows of b.
-  void multiply(Source x, const float* b, int64_t used, const Block& y) const {
-    if (!is_packed_) return multiply_in_place(x, b, used, y);
+  /// The last column, up to `column`, at which a product can start.
+  int64_t start_before(int64_t column) const {
+    if (!is_packed_) return column;
+    return panels_.start(std::min(column / kernels_.panel_columns, panels_.count() - 1));
+  }
+  const float* columns_from(const float* b, int64_t start) const {
+    return b + start * (is_packed_ ? depth() : matrix_.column_stride);
+  }
+
+  /// y = x b, with `used` rows of b from row `skipped` on.
+  void multiply(Source x, const float* b, int64_t skipped, int64_t used, const Block& y) const {
+    if (!is_packed_) return multiply_in_place(x, b + skipped * matrix_.run_stride, used, y);
     // Panels follow each other without a gap only if all their rows are used.
     const int64_t parts = used == depth() ? 1 : panels_.count();
     for (int64_t part = 0; part < parts; ++part) {
@@ -67,7 +78,7 @@ class Factor {
                          .a_stride = x.stride,
                          .depth_offsets = depth_offsets_.data(),
                          .depth = used,
-                         .b = b + begin * depth(),
+                         .b = b + begin * depth() + skipped * round_up(end - begin, kernels_.lanes),
                          .c = {y.data + begin, y.stride, y.rows, end - begin}});
     }
   }
@@ -114,16 +125,18 @@ struct AttentionAction {
     return keys.room() + values.room() + std::min(queries, kMostQueries) * score_stride();
   }
 
-  /// How many keys the queries before `end` can see.
-  int64_t keys_seen(const Frame& frame, int64_t head, int64_t end) const {
-    int64_t seen = keys.columns();
-    if (scoring.first_sees) seen = std::min(seen, *scoring.first_sees + end - 1);
-    if (scoring.lengths) seen = std::min(seen, *scoring.lengths.at<int64_t>(frame, head));
-    return seen;
+  /// The keys that a row of queries can see.
+  KeyRange keys_seen(const Frame& frame, int64_t head, int64_t row) const {
+    const Band& band = scoring.band;
+    const int64_t length =
+        scoring.lengths ? *scoring.lengths.at<int64_t>(frame, head) : keys.columns();
+    return band.around(band.first_position(length) + (band.queries == 1 ? 0 : row),
+                       std::min(length, keys.columns()));
   }
 
   /// Does the part of the scoring that Kernels::weigh cannot, and returns the scale that remains.
-  float adjust(const Frame& frame, int64_t head, int64_t first, const Block& scores) const {
+  float adjust(const Frame& frame, int64_t head, int64_t first, int64_t skipped,
+               const Block& scores) const {
     const Source current{scores.data, scores.stride};
     float scale = scoring.scale;
     const auto apply_scale = [&] {
@@ -138,16 +151,48 @@ struct AttentionAction {
     }
     if (const Stack& bias = scoring.bias) {
       apply_scale();
-      kernels.binary(Binary::kAdd, current, {bias.at(frame, head, first), bias.row_stride}, scores);
+      kernels.binary(Binary::kAdd, current,
+                     {bias.at(frame, head, first) + skipped, bias.row_stride}, scores);
     }
     if (const Stack& condition = scoring.condition) {
       if (scoring.filler != -std::numeric_limits<float>::infinity()) apply_scale();
       const Source filler{&scoring.filler, 0, true};
-      kernels.select({condition.at<uint8_t>(frame, head, first), condition.row_stride},
+      kernels.select({condition.at<uint8_t>(frame, head, first) + skipped, condition.row_stride},
                      scoring.fills_where ? filler : current, scoring.fills_where ? current : filler,
                      scores);
     }
+    for (int64_t r = 0; r < scores.rows && scoring.band.before != Band::kFar; ++r) {
+      const int64_t hidden =
+          std::min(keys_seen(frame, head, first + r).begin - skipped, scores.columns);
+      std::fill_n(scores.data + r * scores.stride, hidden, -std::numeric_limits<float>::infinity());
+    }
     return scale;
+  }
+
+  /// For the queries [first, end), of which the first sees a key.
+  void attend_block(const Frame& frame, int64_t head, int64_t first, int64_t end, const float* key,
+                    const float* value, float* room) const {
+    const KeyRange leading = keys_seen(frame, head, first);
+    const int64_t seen = keys_seen(frame, head, end - 1).end;
+    const int64_t skipped = keys.start_before(leading.begin);
+    const Block scores{room, score_stride(), end - first, seen - skipped};
+    keys.multiply({query.at(frame, head, first), query.row_stride}, keys.columns_from(key, skipped),
+                  0, keys.depth(),
+                  {scores.data, scores.stride, scores.rows, keys.columns_covering(seen) - skipped});
+
+    const Stack& mask = scoring.mask;
+    std::array<float, kMostQueries> factors;
+    kernels.weigh(
+        {.scale = adjust(frame, head, first, skipped, scores),
+         .mask = {mask ? mask.at(frame, head, first) + skipped : nullptr, mask.row_stride},
+         .first_sees = leading.end - skipped,
+         .zeroes_nan = scoring.zeroes_nan,
+         .zeroes_hidden = scoring.zeroes_hidden},
+        scores, factors.data());
+    const Block result{output.at(frame, head, first), output.row_stride, scores.rows,
+                       values.columns()};
+    values.multiply({scores.data, scores.stride}, value, skipped, scores.columns, result);
+    kernels.binary(Binary::kMul, {result.data, result.stride}, {factors.data(), 1, true}, result);
   }
 
   void attend(const Frame& frame, int64_t head, int64_t share, float* room) const {
@@ -155,28 +200,13 @@ struct AttentionAction {
     const float* value = values.prepare(frame, head, room + keys.room());
     // Later blocks of causal attention take longer, so shares take turns.
     for (int64_t block = share; block < blocks; block += shares) {
-      const int64_t first = block_start(queries, blocks, block);
-      const int64_t rows = block_start(queries, blocks, block + 1) - first;
-      const Block result{output.at(frame, head, first), output.row_stride, rows, values.columns()};
-      const int64_t seen = keys_seen(frame, head, first + rows);
-      if (seen <= 0) {
-        const float zero = 0;
-        kernels.unary({}, {&zero, 0, true}, result);
-        continue;
+      int64_t first = block_start(queries, blocks, block);
+      const int64_t end = block_start(queries, blocks, block + 1);
+      for (; first < end && keys_seen(frame, head, first).is_empty(); ++first) {
+        std::fill_n(output.at(frame, head, first), values.columns(), 0.0F);
       }
-
-      const Block scores{room + keys.room() + values.room(), score_stride(), rows, seen};
-      keys.multiply({query.at(frame, head, first), query.row_stride}, key, keys.depth(),
-                    {scores.data, scores.stride, rows, keys.columns_covering(seen)});
-      std::array<float, kMostQueries> factors;
-      kernels.weigh({.scale = adjust(frame, head, first, scores),
-                     .mask = {scoring.mask.at(frame, head, first), scoring.mask.row_stride},
-                     .first_sees = scoring.first_sees.value_or(seen) + first,
-                     .zeroes_nan = scoring.zeroes_nan,
-                     .zeroes_hidden = scoring.zeroes_hidden},
-                    scores, factors.data());
-      values.multiply({scores.data, scores.stride}, value, seen, result);
-      kernels.binary(Binary::kMul, {result.data, result.stride}, {factors.data(), 1, true}, result);
+      if (first == end) continue;
+      attend_block(frame, head, first, end, key, value, room + keys.room() + values.room());
     }
   }
 

@@ -2,10 +2,10 @@
 
 // The attention kernel, which serves the Attention operator and the fused formula alike.
 
-#include <optional>
 #include <vector>
 
 #include "cpu/lowering.h"
+#include "ops/attention.h"
 
 namespace pellucid::cpu {
 
@@ -42,8 +42,8 @@ struct Scoring {
   Stack mask;
   /// For each head, an int64: the keys from there on are hidden.
   Stack lengths;
-  /// For causal attention: the first query sees this many keys, and each further one sees one more.
-  std::optional<int64_t> first_sees;
+  /// Where it has one query, all rows have that position: they are the heads of a group.
+  attention::Band band;
   // As in kernels::Weighting.
   bool zeroes_nan = false;
   bool zeroes_hidden = false;

@@ -185,10 +185,9 @@ bool lower_attention_operator(const Node& node, const Target& target) {
     scoring.lengths = {lengths.viewed({{batch, 1, 1, 1, 1}, {lengths.strides[0], 0, 0, 0, 0}}),
                        heads};
   }
-  if (attribute<bool>(node, "is_causal")) {
-    tokens = std::min(tokens, past + query.shape[2]);
-    scoring.first_sees = past + 1;
-  }
+  scoring.band = band_of(node, past, query.shape[2]);
+  if (!scoring.band.ends_at_length)
+    tokens = scoring.band.around(past + query.shape[2] - 1, tokens).end;
 
   const auto shared = [&](const Operand& cache, const std::vector<int>& axes) {
     const Layout part = tokens_of(cache, 0, tokens).permuted(axes);

@@ -75,6 +75,7 @@ void infer(const Node& node, Inputs<Fact> inputs, std::span<Fact> outputs) {
   if (stage < kScaled || stage > kWeights) {
     fail(ErrorKind::kInvalidGraph, "attribute 'qk_matmul_output_mode' cannot be {}", stage);
   }
+  band_of(node, 0, 0);
 
   const Dims q = head_dims(node, inputs[kQuery], "q_num_heads", "Q");
   if (inputs[kQuery].dims) {
@@ -142,8 +143,8 @@ struct Cache {
 class Masks {
  public:
   Masks(const Node& node, Inputs<Tensor> inputs, const Shape& scores)
-      : is_causal_(attribute<bool>(node, "is_causal")), covered_(scores[3]) {
-    if (const Tensor* past = inputs.find(kPastKey)) past_ = past->shape()[2];
+      : band_(band_of(node, scores[3] - inputs[kKey].shape().end()[-2], scores[2])),
+        covered_(scores[3]) {
     if (const Tensor* lengths = inputs.find(kLengths)) lengths_ = to_integers(*lengths);
     if (const Tensor* mask = inputs.find(kMask)) {
       if (node.opset >= kShortMasksSince && mask->rank() > 0) covered_ = mask->shape().back();
@@ -153,13 +154,15 @@ class Masks {
     }
   }
 
-  /// Masks the scores of the query at [batch, head, token], and returns how many keys it can see.
-  int64_t apply(std::span<const int64_t> query, std::span<double> scores) const {
-    int64_t seen = covered_;
-    if (is_causal_) seen = std::min(seen, past_ + query[2] + 1);
-    if (!lengths_.empty()) seen = std::clamp<int64_t>(lengths_[query[0]], 0, seen);
-    std::ranges::fill(scores.subspan(seen), kHidden);
-    for (int64_t j = 0; j < seen && !values_.empty(); ++j) {
+  /// Masks the scores of the query at [batch, head, token], and returns the keys that it can see.
+  KeyRange apply(std::span<const int64_t> query, std::span<double> scores) const {
+    const int64_t length = lengths_.empty() ? covered_ : lengths_[query[0]];
+    const KeyRange seen =
+        band_.around(band_.first_position(length) + query[2], std::min(length, covered_));
+    for (int64_t j = 0; j < std::ssize(scores); ++j) {
+      if (j < seen.begin || j >= seen.end) scores[j] = kHidden;
+    }
+    for (int64_t j = seen.begin; j < seen.end && !values_.empty(); ++j) {
       const double mask = values_[offset_of(query, strides_) + j * strides_[3]];
       if (!is_boolean_) scores[j] += mask;
       if (is_boolean_ && mask == 0) scores[j] = kHidden;
@@ -168,9 +171,8 @@ class Masks {
   }
 
  private:
-  bool is_causal_;
+  Band band_;
   int64_t covered_;
-  int64_t past_ = 0;
   std::vector<int64_t> lengths_;
   std::vector<double> values_;
   Strides strides_;
@@ -225,12 +227,12 @@ void run(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
       for (double& score : scores) score = cap * std::tanh(score / cap);
     }
     show(kCapped);
-    const int64_t seen = masks.apply(at, scores);
+    const KeyRange seen = masks.apply(at, scores);
     show(kMasked);
     weigh(scores);
     show(kWeights);
     double* result = results.data() + y.offset(at[0], at[1], at[2]);
-    for (int64_t j = 0; j < seen; ++j) {
+    for (int64_t j = seen.begin; j < seen.end; ++j) {
       const double* value = values.at(at[0], head, j);
       for (int64_t i = 0; i < values.size; ++i) result[i] += scores[j] * value[i];
     }
@@ -247,6 +249,20 @@ int64_t flops(const Node& /*node*/, Inputs<Fact> inputs, std::span<const Fact> o
 }
 
 }  // namespace
+
+Band band_of(const Node& node, int64_t past, int64_t queries) {
+  const auto reach = [&](std::string_view name) {
+    const int64_t size = attribute<int64_t>(node, name);
+    if (size < -1) fail(ErrorKind::kInvalidGraph, "attribute '{}' cannot be {}", name, size);
+    return size == -1 ? Band::kFar : std::min(size, Band::kFar);
+  };
+  const int64_t right = reach("right_window_size");
+  return {.before = reach("left_window_size"),
+          .after = attribute<bool>(node, "is_causal") ? 0 : right,
+          .past = past,
+          .queries = queries,
+          .ends_at_length = node.has_input(kLengths) && !node.has_input(kPastKey)};
+}
 
 double scale(const Node& node, int64_t size) {
   const auto* given = node.attributes.find<float>("scale");

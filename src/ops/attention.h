@@ -3,6 +3,7 @@
 // What the Attention and RotaryEmbedding operators ask for. Their reference kernels and the back
 // ends read it here.
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -38,6 +39,37 @@ enum Output : size_t { kResult, kPresentKey, kPresentValue, kScores };
 
 /// From this opset on, the keys beyond the end of the mask are hidden.
 inline constexpr int kShortMasksSince = 24;
+
+/// Keys [begin, end).
+struct KeyRange {
+  bool is_empty() const { return end <= begin; }
+
+  int64_t begin = 0;
+  int64_t end = 0;
+};
+
+/// Which keys causality and the window let a query see.
+struct Band {
+  /// Beyond any tensor's size, and small enough that sums of a few cannot overflow.
+  static constexpr int64_t kFar = int64_t{1} << 61;
+
+  /// Where an item's first query lies among its keys, of which `length` are not padding.
+  int64_t first_position(int64_t length) const {
+    return ends_at_length ? std::clamp<int64_t>(length, 0, kFar) - queries : past;
+  }
+  KeyRange around(int64_t position, int64_t keys) const {
+    return {std::max<int64_t>(position - before, 0), std::min(position + after + 1, keys)};
+  }
+
+  /// How many keys it sees on either side of its own position.
+  int64_t before = kFar;
+  int64_t after = kFar;
+  int64_t past = 0;
+  int64_t queries = 0;
+  /// With a cache that is kept outside the node, the queries are each item's last tokens.
+  bool ends_at_length = false;
+};
+Band band_of(const Node& node, int64_t past, int64_t queries);
 
 /// The factor on the scores of heads of `size`.
 double scale(const Node& node, int64_t size);

@@ -81,6 +81,40 @@ def test_attention_against_the_onnx_package(seed, tmp_path):
     check_layer(model, feeds, expected, "attention", tmp_path)
 
 
+@pytest.mark.parametrize("seed", range(120))
+def test_windows_and_the_position_of_the_queries(seed, tmp_path):
+    rng = random.Random(seed)
+    queries, tokens = rng.choice([1, 1, 4, 9, 110]), rng.choice([5, 41, 230])
+    q, k = normal(2, 4, queries, 7), normal(2, 2, tokens, 7, seed=1)
+    v = normal(2, 2, tokens, rng.choice([3, 16, 77]))
+    left, right = rng.choice([-1, 0, 2, 37, 2**63 - 1]), rng.choice([-1, 0, 3, 2**63 - 1])
+    inputs, causal = INPUTS | {"Q": q, "K": k, "V": v}, rng.randint(0, 1)
+    offsets, lengths = np.zeros(2), np.full(2, tokens)
+    if seed % 3 == 1:
+        offsets += (past := rng.randint(1, tokens - 1))
+        inputs["past_key"], inputs["K"] = np.split(k, [past], 2)
+        inputs["past_value"], inputs["V"] = np.split(v, [past], 2)
+    elif seed % 3 == 2:
+        inputs["nonpad_kv_seqlen"] = lengths = np.array([rng.randint(0, tokens), tokens - 1])
+        offsets = lengths - queries
+
+    ahead = np.arange(tokens) - np.arange(queries)[:, None] - offsets.reshape(2, 1, 1, 1)
+    seen = (np.arange(tokens) < lengths.reshape(2, 1, 1, 1)) & ((ahead <= 0) | (not causal))
+    seen &= ((ahead >= -left) | (left < 0)) & ((ahead <= right) | (right < 0))
+    weights = np.exp(q @ k.repeat(2, 1).swapaxes(2, 3) / 7**0.5) * seen
+    if rng.random() < 0.5:
+        mask = normal(4, queries, tokens)
+        inputs["attn_mask"] = mask = rng.choice([mask, mask > -0.5])
+        weights *= mask if mask.dtype == bool else np.exp(mask)
+    expected = weights / np.maximum(weights.sum(-1, keepdims=True), 1e-30) @ v.repeat(2, 1)
+    how = {"left_window_size": left, "right_window_size": right, "is_causal": causal}
+    model, feeds = layer_model("Attention", inputs, ["Y"], 25, **how)
+    check_layer(model, feeds, [expected], "attention", tmp_path)
+    # Doubles take the reference kernel.
+    wide = {name: x.astype(float) for name, x in feeds.items() if x.dtype == np.float32}
+    check(*layer_model("Attention", inputs | wide, ["Y"], 25, **how), [expected.astype(float)])
+
+
 @pytest.mark.parametrize("queries", [1, 3, 20])
 @pytest.mark.parametrize("order", [(0, 2, 1, 3), (0, 1, 3, 2), (3, 2, 0, 1)])
 def test_attention_reads_transposed_inputs_in_place(order, queries, tmp_path):
@@ -182,6 +216,7 @@ BAD_ATTENTION = [
     ({"past_key": PLAIN["V"], "past_value": PLAIN["V"]}, {}, "head sizes of the past and"),
     ({"nonpad_kv_seqlen": np.array([1])}, {}, r"nonpad_kv_seqlen must have shape \[2\]"),
     ({}, {"qk_matmul_output_mode": 4}, "cannot be 4"),
+    ({}, {"left_window_size": -2}, "'left_window_size' cannot be -2"),
     (FLAT, {}, "q_num_heads"),
     (FLAT, {"q_num_heads": 0, "kv_num_heads": 2}, "must be positive"),
     (FLAT, {"q_num_heads": 5, "kv_num_heads": 2}, "32, does not divide into 5 heads"),
@@ -204,7 +239,7 @@ BAD_ROTATION = [
     + [("RotaryEmbedding", ROTATED | inputs, *rest) for inputs, *rest in BAD_ROTATION],
 )
 def test_bad_input(operator, inputs, attributes, message):
-    model, feeds = layer_model(operator, inputs, ["Y"], 24, **attributes)
+    model, feeds = layer_model(operator, inputs, ["Y"], 25, **attributes)
     for level in LEVELS:
         with pytest.raises(REFUSALS, match=message):
             load(model, level).run(None, feeds)
