@@ -1,6 +1,7 @@
 // Pad, which crops first and then extends what remains.
 
 #include <algorithm>
+#include <array>
 #include <vector>
 
 #include "core/fail.h"
@@ -92,12 +93,25 @@ void run_pad(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs)
   copy_mapped(input, maps, filler, outputs[0]);
 }
 
+/// Some exporters write the list as a matrix of one row.
+std::optional<std::vector<int64_t>> listed_pads(const Node& node, Inputs<Fact> inputs) {
+  const Fact* pads = inputs.find(1);
+  Fact row;
+  if (pads != nullptr && pads->dims && pads->rank() == 2 && !pads->dims->front().differs_from(1)) {
+    row = *pads;
+    row.dims = Dims{pads->dims->back()};
+    pads = &row;
+  }
+  const std::array<const Fact*, 2> flattened{&inputs[0], pads};
+  return integer_list(node, Inputs<Fact>(flattened), "pads", 1, 11);
+}
+
 }  // namespace
 
 std::optional<std::vector<int64_t>> pad_amounts(const Node& node, Inputs<Fact> inputs) {
   // Beyond any tensor's size, and small enough that sums of amounts and sizes cannot overflow.
   constexpr int64_t kLargestAmount = int64_t{1} << 60;
-  const auto pads = integer_list(node, inputs, "pads", 1, 11);
+  const auto pads = listed_pads(node, inputs);
   const auto named_axes = integer_list(node, inputs, "axes", 3, 18);
   if (!pads || !named_axes || !inputs[0].dims) return std::nullopt;
 

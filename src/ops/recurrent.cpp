@@ -278,7 +278,10 @@ Recurrence::Recurrence(const Node& node) {
   }
   batch_first = layout == 1;
   if (const auto* bound = node.attributes.find<float>("clip")) {
-    if (!(*bound >= 0)) fail(ErrorKind::kInvalidGraph, "attribute 'clip' cannot be {}", *bound);
+    // Some engines take 0 for no bound, and by the definition it would make every gate constant.
+    if (!(*bound > 0)) {
+      fail(ErrorKind::kInvalidGraph, "attribute 'clip' must be positive, but is {}", *bound);
+    }
     clip = *bound;
   }
 

@@ -82,8 +82,7 @@ class AxisSampler {
       case Mapping::kPytorchHalfPixel:
         return output_ > 1 ? unscaled(x + 0.5) - 0.5 : 0;
       case Mapping::kAlignCorners:
-        // ONNX's conformance tests take the output's length before it is rounded.
-        return output_ > 1 ? x * (input_ - 1) / (exact_output - 1) : 0;
+        return output_ > 1 ? x * (input_ - 1) / (output_ - 1) : 0;
       case Mapping::kAsymmetric:
         return unscaled(x);
       case Mapping::kTfHalfPixelForNearest:

@@ -65,6 +65,18 @@ std::vector<WindowAxis> read_axes(const Node& node, size_t rank, std::span<const
 
 int64_t extent_of(const WindowAxis& axis) { return (axis.kernel - 1) * axis.dilation + 1; }
 
+/// For a window that is longer than the padded input by `excess`. Only pooling has a meaning for
+/// that, which is onnxruntime's: the number of further steps is rounded toward zero.
+void fit_overhanging(const Node& node, int64_t excess, WindowAxis& axis) {
+  axis.output = 1 - excess / axis.stride;
+  if (axis.output < 0 || !(node.is("MaxPool") || node.is("AveragePool") || node.is("LpPool"))) {
+    fail(ErrorKind::kRuntime, "a window of size {} does not fit in an input of padded size {}",
+         extent_of(axis), extent_of(axis) - excess);
+  }
+  // There count_include_pad means the whole kernel until opset 19.
+  if (node.opset < 19) axis.pad_end += excess;
+}
+
 void fit_to_input(const Node& node, int64_t input, WindowAxis& axis) {
   axis.input = element_count({&input, 1});  // Rejects sizes that could overflow below.
   const int64_t extent = extent_of(axis);
@@ -80,10 +92,7 @@ void fit_to_input(const Node& node, int64_t input, WindowAxis& axis) {
   const bool rounds_up = attribute<bool>(node, "ceil_mode") && mode == AutoPad::kNotSet;
   const int64_t padded = axis.pad_begin + input + axis.pad_end;
   const int64_t room = padded - extent + (rounds_up ? axis.stride - 1 : 0);
-  if (room < 0 && input > 0) {
-    fail(ErrorKind::kRuntime, "a window of size {} does not fit in an input of padded size {}",
-         extent, padded);
-  }
+  if (room < 0 && input > 0) return fit_overhanging(node, extent - padded, axis);
   axis.output = room < 0 ? 0 : room / axis.stride + 1;
   // Rounding up adds no window that starts beyond the input. Opset 22 is the first to say so, but
   // the frameworks that wrote older models meant the same.

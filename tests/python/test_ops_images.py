@@ -134,3 +134,45 @@ def test_pooling_few_channels_needs_no_other_layout(tmp_path, operator):
         )
         model = make_model([node], feeds, opset=19)
         assert kernels_checked(tmp_path, model, feeds, 1e-5) == ["pool"]
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
+@pytest.mark.parametrize("scale", [0.5, 0.6, 1.5, 2.3])
+def test_aligned_corners_are_those_of_the_rounded_size(mode, scale):
+    x, scales = normal(1, 2, 7, 9), np.float32([1, 1, scale, scale])
+    nodes = f'y = Resize<mode = "{mode}", coordinate_transformation_mode = "align_corners">(x, , s)'
+    model = make_model(nodes, {"x": x}, {"s": scales})
+    (expected,) = run_onnxruntime(model, {"x": x})
+    np.testing.assert_allclose(expected[..., -1, -1], x[..., -1, -1], atol=1e-5)
+    check(model, {"x": x}, [expected])
+
+
+@pytest.mark.parametrize("opset", [18, 22])
+@pytest.mark.parametrize("channels", [1, 19])
+@pytest.mark.parametrize(("kernel", "stride"), [(4, 2), (7, 7), (4, 1), (6, 2)])
+@pytest.mark.parametrize(
+    "pool", ["MaxPool<", "LpPool<", "AveragePool<", "AveragePool<count_include_pad = 1,"]
+)
+def test_a_pooling_window_larger_than_its_input(pool, kernel, stride, channels, opset):
+    feeds = {"x": normal(2, channels, 3, 40)}
+    nodes = f"y = {pool} kernel_shape = [{kernel}, 2], strides = [{stride}, 1]>(x)"
+    model = make_model(nodes, feeds, opset=opset)
+    check(model, feeds, run_onnxruntime(model, feeds))
+
+
+@pytest.mark.parametrize("channels", [1, 19])
+@pytest.mark.parametrize("width", range(38, 42))
+@pytest.mark.parametrize("pads", [[0, 0], [1, 1], [2, 0], [0, 2]])
+def test_a_dilated_average_counts_padding_but_not_what_ceil_mode_adds(pads, width, channels):
+    x = normal(1, channels, width)
+    padded = np.pad(x, [(0, 0), (0, 0), pads])
+    starts = range(0, min(padded.shape[2] - 5 + 4, width + pads[0]), 4)
+    expected = np.stack([padded[..., i : i + 5 : 2].mean(-1) for i in starts], -1)
+    nodes = f"""y = AveragePool<kernel_shape = [3], dilations = [2], strides = [4], pads = {pads},
+        ceil_mode = 1, count_include_pad = 1>(x)"""
+    check(make_model(nodes, {"x": x}, opset=19), {"x": x}, [expected])
+
+
+def test_pads_in_a_matrix_of_one_row():
+    x, pads = normal(2, 3), np.array([[1, 0, 0, 2]])
+    expect("y = Pad(x, p)", np.pad(x, [(1, 0), (0, 2)]), x=x, p=pads)
