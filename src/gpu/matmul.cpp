@@ -39,7 +39,9 @@ Operand factor_of(const Node& node, LibraryInput side, const Target& target) {
   }
   const bool is_transposed =
       node.is("Gemm") && node.attributes.flag(side == kData ? "transA" : "transB");
-  return operand.viewed(is_transposed ? operand.permuted({1, 0}) : Layout(operand));
+  AxisOrder axes = row_major(operand.rank());
+  if (is_transposed) std::swap(axes.end()[-2], axes.back());
+  return operand.viewed(operand.permuted(axes));
 }
 
 struct Factor {

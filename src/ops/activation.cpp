@@ -9,6 +9,7 @@
 #include "ops/arguments.h"
 #include "ops/elementwise.h"
 #include "ops/families.h"
+#include "ops/optional_inputs.h"
 #include "ops/rules.h"
 
 namespace pellucid {
@@ -86,6 +87,20 @@ void run_selu(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs
 void run_swish(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
   const double alpha = attribute<float>(node, "alpha");
   map_reals(inputs[0], outputs[0], [=](double x) { return x * sigmoid(alpha * x); });
+}
+
+/// For SwiGLU and GeGLU, whose two inputs do not broadcast.
+void infer_gated(const Node& node, Inputs<Fact> inputs, std::span<Fact> outputs) {
+  if (node.is("GeGLU")) approximates_by_tanh(node);
+  require_same_type(inputs);
+  if (inputs[0].dims) require_dims(&inputs[1], *inputs[0].dims, "B");
+  outputs[0] = {.type = inputs[0].type, .dims = inputs[inputs[0].dims ? 0 : 1].dims};
+}
+
+template <ReferenceKernel kGate>
+void run_gated(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
+  kGate(node, inputs, outputs);
+  zip_elements(kFloats, {outputs[0], inputs[1]}, outputs[0], kMultiply);
 }
 
 void run_thresholded_relu(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
@@ -197,6 +212,10 @@ std::span<const Operator> activation_operators() {
           .revised_in({22})
           .with({{"alpha", 1.6732632F}, {"gamma", 1.050701F}}),
       elementwise("Swish", 24, {}, kReals, same_as_input, run_swish).with({{"alpha", 1.0F}}),
+      elementwise("SwiGLU", 28, {2, 2}, kReals, infer_gated, run_gated<run_swish>)
+          .with({{"alpha", 1.0F}}),
+      elementwise("GeGLU", 29, {2, 2}, kReals, infer_gated, run_gated<run_gelu>)
+          .with({{"approximate", "none"}}),
       elementwise("Mish", 18, {}, kReals, same_as_input, real_kernel<mish>).revised_in({22}),
       elementwise("Softsign", 1, {}, kReals, same_as_input, real_kernel<softsign>).revised_in({22}),
       elementwise("ThresholdedRelu", 10, {}, kReals, same_as_input, run_thresholded_relu)

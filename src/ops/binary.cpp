@@ -39,8 +39,8 @@ constexpr auto kRemainder = []<typename T>(T a, T b) -> T {
 /// Has the sign of the divisor.
 constexpr auto kModulo = []<typename T>(T a, T b) -> T {
   const T remainder = kRemainder(a, b);
-  const bool signs_differ = std::cmp_less(remainder, 0) != std::cmp_less(b, 0);
-  return remainder != 0 && signs_differ ? kAdd(remainder, b) : remainder;
+  if (remainder == 0) return static_cast<T>(std::copysign(0.0, b));
+  return (remainder > 0) == (b > 0) ? remainder : kAdd(remainder, b);
 };
 
 void infer_binary(const Node& node, Inputs<Fact> inputs, std::span<Fact> outputs) {
@@ -78,8 +78,11 @@ Operator arithmetic(std::string_view name) {
 }
 
 void infer_mod(const Node& node, Inputs<Fact> inputs, std::span<Fact> outputs) {
-  if (!attribute<bool>(node, "fmod"))
-    require_type(inputs[0], kIntegers, "without fmod, the inputs");
+  const int64_t fmod = attribute<int64_t>(node, "fmod");
+  if (fmod != 0 && fmod != 1) fail(ErrorKind::kInvalidGraph, "attribute 'fmod' cannot be {}", fmod);
+  if (fmod == 0 && node.opset < 28) {
+    require_type(inputs[0], kIntegers, "without fmod before opset 28, the inputs");
+  }
   infer_binary(node, inputs, outputs);
 }
 
@@ -87,7 +90,7 @@ void run_mod(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs)
   if (attribute<bool>(node, "fmod")) {
     zip_kernel<kNumbers, kRemainder>(node, inputs, outputs);
   } else {
-    zip_kernel<kIntegers, kModulo>(node, inputs, outputs);
+    zip_kernel<kNumbers, kModulo>(node, inputs, outputs);
   }
 }
 

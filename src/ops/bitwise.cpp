@@ -1,6 +1,7 @@
-// Operations on the bits of integers, for which only the width matters.
+// Operations on the bits of integers.
 
 #include <functional>
+#include <utility>
 #include <vector>
 
 #include "ops/elementwise.h"
@@ -10,16 +11,17 @@
 namespace pellucid {
 namespace {
 
-// The processor takes the distance modulo the width; here every bit is shifted out.
-struct ShiftLeft {
-  uint64_t operator()(uint64_t x, uint64_t distance) const {
-    return distance < 64 ? x << distance : 0;
-  }
+// The processor takes the distance modulo the width; here every bit is shifted out, also by a
+// negative distance.
+constexpr auto kShiftLeft = []<typename T>(T x, T distance) {
+  return static_cast<T>(
+      std::cmp_less(distance, 0) || distance >= 64 ? 0 : static_cast<uint64_t>(x) << distance);
 };
-struct ShiftRight {
-  uint64_t operator()(uint64_t x, uint64_t distance) const {
-    return distance < 64 ? x >> distance : 0;
+constexpr auto kShiftRight = []<typename T>(T x, T distance) {
+  if (std::cmp_less(distance, 0) || std::cmp_greater_equal(distance, 8 * sizeof(T))) {
+    return static_cast<T>(std::cmp_less(x, 0) ? -1 : 0);
   }
+  return static_cast<T>(x >> distance);
 };
 
 void infer_bitwise(const Node& node, Inputs<Fact> inputs, std::span<Fact> outputs) {
@@ -55,14 +57,15 @@ void infer_shift(const Node& node, Inputs<Fact> inputs, std::span<Fact> outputs)
 }
 
 void run_shift(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
-  (shifts_left(node) ? run_bitwise<ShiftLeft> : run_bitwise<ShiftRight>)(node, inputs, outputs);
+  (shifts_left(node) ? zip_kernel<kIntegers, kShiftLeft>
+                     : zip_kernel<kIntegers, kShiftRight>)(node, inputs, outputs);
 }
 
 }  // namespace
 
 std::span<const Operator> bitwise_operators() {
   static const std::vector<Operator> kOperators = {
-      elementwise("BitShift", 11, {2, 2}, kUnsignedIntegers, infer_shift, run_shift)
+      elementwise("BitShift", 11, {2, 2}, kIntegers, infer_shift, run_shift)
           .revised_in({28})
           .with({{"direction", AttributeType::kString}}),
       elementwise("BitwiseAnd", 18, {2, 2}, kIntegers, infer_bitwise, run_bitwise<std::bit_and<>>),

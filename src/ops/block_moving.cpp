@@ -45,6 +45,7 @@ void infer_depth_to_space(const Node& node, Inputs<Fact> inputs, std::span<Fact>
 }
 
 void infer_space_to_depth(const Node& node, Inputs<Fact> inputs, std::span<Fact> outputs) {
+  is_channel_major(node);
   const Dim block = block_size_of(node);
   const Dims x = image_dims(inputs[0]);
   outputs[0] = {.type = inputs[0].type,
@@ -99,7 +100,8 @@ BlockTransposition block_transposition(const Node& node, const Shape& input) {
   const int64_t block = block_size_of(node);
   const auto [batch, depth, height, width] = std::array{input[0], input[1], input[2], input[3]};
   if (node.is("SpaceToDepth")) {
-    return {{batch, depth, height / block, block, width / block, block}, {0, 3, 5, 1, 2, 4}};
+    return {{batch, depth, height / block, block, width / block, block},
+            is_channel_major(node) ? std::vector{0, 1, 3, 5, 2, 4} : std::vector{0, 3, 5, 1, 2, 4}};
   }
   const int64_t channels = depth / (block * block);
   if (is_channel_major(node))

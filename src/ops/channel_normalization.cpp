@@ -174,7 +174,7 @@ void infer_mean_variance_norm(const Node& node, Inputs<Fact> inputs, std::span<F
 }
 
 void run_mean_variance_norm(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
-  constexpr double kEpsilon = 1e-9;
+  const double epsilon = attribute<float>(node, "epsilon");
   const ReductionWalk walk(inputs[0].shape(), standardized_axes(node, inputs[0].rank()));
   const int64_t count = inputs[0].size() / walk.results();
   std::vector<double> x = to_doubles(inputs[0]);
@@ -187,7 +187,7 @@ void run_mean_variance_norm(const Node& node, Inputs<Tensor> inputs, std::span<T
     deviations[group] += x[i] * x[i];
   });
   for (double& sum : deviations) sum = std::sqrt(sum / static_cast<double>(count));
-  walk.for_each([&](int64_t i, int64_t group) { x[i] /= deviations[group] + kEpsilon; });
+  walk.for_each([&](int64_t i, int64_t group) { x[i] /= deviations[group] + epsilon; });
   store_doubles(std::move(x), outputs[0]);
 }
 

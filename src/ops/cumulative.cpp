@@ -1,6 +1,8 @@
-// Running sums and products along an axis. Floats accumulate in double.
+// Running sums, products and logarithms of sums along an axis. Floats accumulate in double.
 
 #include <algorithm>
+#include <cmath>
+#include <utility>
 #include <vector>
 
 #include "ops/arithmetic.h"
@@ -54,6 +56,32 @@ void run_cumulative(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> o
   });
 }
 
+/// log(exp(a) + exp(b)), without overflow.
+double add_logarithms(double a, double b) {
+  const double most = kMaximum(a, b);
+  return std::isfinite(most) ? most + std::log1p(std::exp(std::min(a, b) - most)) : most;
+}
+
+int axis_of(const Node& node, int rank) {
+  return normalize_axis(attribute<int64_t>(node, "axis"), rank);
+}
+
+void infer_log_sums(const Node& node, Inputs<Fact> inputs, std::span<Fact> outputs) {
+  require_least_rank(inputs[0], 1, "the input");
+  if (inputs[0].dims) axis_of(node, inputs[0].rank());
+  same_as_input(node, inputs, outputs);
+}
+
+void run_log_sums(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
+  const auto [outer, size, inner] = around_axis(inputs[0].shape(), axis_of(node, inputs[0].rank()));
+  std::vector<double> values = to_doubles(inputs[0]);
+  for (int64_t block = 0; block < outer; ++block) {
+    double* y = &values[block * size * inner];
+    for (int64_t i = inner; i < size * inner; ++i) y[i] = add_logarithms(y[i - inner], y[i]);
+  }
+  store_doubles(std::move(values), outputs[0]);
+}
+
 Operator cumulative(std::string_view name, int since, ReferenceKernel reference) {
   return {.name = name,
           .since = since,
@@ -72,6 +100,13 @@ std::span<const Operator> cumulative_operators() {
   static const std::vector<Operator> kOperators = {
       cumulative("CumSum", 11, run_cumulative<kAdd, 0>).revised_in({14}),
       cumulative("CumProd", 26, run_cumulative<kMultiply, 1>),
+      {.name = "LogCumSumExp",
+       .since = 29,
+       .attributes = {{"axis", 0}},
+       .types = kReals,
+       .infer = infer_log_sums,
+       .reference = run_log_sums,
+       .flops = per_output_element<5>},
   };
   return kOperators;
 }

@@ -1,13 +1,18 @@
 // Matrix products. Floats are computed in double and integers in int64.
 
 #include <algorithm>
+#include <map>
 #include <utility>
 #include <vector>
 
 #include "ops/arithmetic.h"
 #include "ops/broadcast.h"
+#include "ops/elements.h"
 #include "ops/families.h"
+#include "ops/indexed_blocks.h"
 #include "ops/matrix_product.h"
+#include "ops/movement.h"
+#include "ops/optional_inputs.h"
 #include "ops/rules.h"
 
 namespace pellucid {
@@ -81,41 +86,38 @@ int64_t matmul_flops(const Node& /*node*/, Inputs<Fact> inputs, std::span<const 
   return saturating_product({2, size_of(outputs[0]), inputs[0].shape().back()});
 }
 
-/// The rows and columns of a factor of Gemm, after the transposition that `flag` asks for.
-Dims factor_dims(const Node& node, const Fact& factor, std::string_view flag) {
-  Dims dims = factor.dims.value_or(Dims(2));
-  if (attribute<bool>(node, flag)) std::swap(dims[0], dims[1]);
+/// The dims of a factor, whose last two axes `flag` may swap.
+Dims factor_dims(const Node& node, Dims dims, std::string_view flag) {
+  if (dims.size() > 1 && attribute<bool>(node, flag)) std::swap(dims.end()[-2], dims.back());
   return dims;
 }
 
 Tensor wide_factor(const Node& node, const Tensor& factor, std::string_view flag) {
-  Tensor matrix = widen(factor);
-  if (!attribute<bool>(node, flag)) return matrix;
-  const int64_t rows = matrix.shape()[0];
-  const int64_t columns = matrix.shape()[1];
-  Tensor transposed(matrix.type(), {columns, rows});
-  visit_type(kWideTypes, matrix.type(), [&]<typename T>(T) {
-    const T* from = matrix.values<T>().data();
-    T* to = transposed.values<T>().data();
-    for (int64_t column = 0; column < columns; ++column) {
-      for (int64_t row = 0; row < rows; ++row) *to++ = from[row * columns + column];
-    }
-  });
-  return transposed;
+  if (factor.rank() == 1 || !attribute<bool>(node, flag)) return widen(factor);
+  Shape shape = factor.shape();
+  Strides strides = row_major_strides(shape);
+  std::swap(shape.end()[-2], shape.back());
+  std::swap(strides.end()[-2], strides.back());
+  Tensor transposed(factor.type(), shape);
+  if (factor.size() > 0) copy_strided(factor, 0, shape, strides, transposed);
+  return widen(transposed);
 }
 
 void infer_gemm(const Node& node, Inputs<Fact> inputs, std::span<Fact> outputs) {
   require_same_type(inputs);
-  require_rank(inputs[0], 2, "A");
-  require_rank(inputs[1], 2, "B");
-  const Dims a = factor_dims(node, inputs[0], "transA");
-  const Dims b = factor_dims(node, inputs[1], "transB");
-  merge_dims(a[1], b[0], "the columns of A and the rows of B");
-  Dims dims = {a[0], b[1]};
+  const bool takes_any_rank = node.opset >= 29;
+  if (!takes_any_rank) require_rank(inputs[0], 2, "A");
+  require_least_rank(inputs[0], 1, "A");
+  const Dims b = factor_dims(node, dims_of_rank(&inputs[1], 2, "B"), "transB");
+  outputs[0] = {.type = inputs[0].type};
+  if (takes_any_rank && !inputs[0].dims) return;
+  Dims dims = factor_dims(node, inputs[0].dims.value_or(Dims(2)), "transA");
+  merge_dims(dims.back(), b[0], "the columns of A and the rows of B");
+  dims.back() = b[1];
   if (const Fact* c = inputs.find(2); c != nullptr && c->dims) {
     require_broadcasts_to(*c->dims, dims, "C");
   }
-  outputs[0] = {.type = inputs[0].type, .dims = std::move(dims)};
+  outputs[0].dims = std::move(dims);
 }
 
 void run_gemm(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
@@ -149,9 +151,57 @@ void run_gemm(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs
 }
 
 int64_t gemm_flops(const Node& node, Inputs<Fact> inputs, std::span<const Fact> outputs) {
-  const int64_t depth = factor_dims(node, inputs[0], "transA")[1].number();
+  const int64_t depth = factor_dims(node, inputs[0].dims.value(), "transA").back().number();
   return saturating_product({2, size_of(outputs[0]), depth});
 }
+
+namespace grouped {
+
+enum Input : size_t { kTokens, kWeights, kGroups, kBias };
+
+void infer(const Node& node, Inputs<Fact> inputs, std::span<Fact> outputs) {
+  require_same_type_at(inputs, {kTokens, kWeights, kBias});
+  require_type(inputs[kGroups], kIndexTypes, "group_indices");
+  const Dims x = dims_of_rank(&inputs[kTokens], 2, "the input");
+  const Dims w = factor_dims(node, dims_of_rank(&inputs[kWeights], 3, "the weights"), "transB");
+  const Dims groups = dims_of_rank(&inputs[kGroups], 2, "group_indices");
+  merge_dims(x[1], w[1], "the columns of the input and the rows of the weights");
+  require_dims(inputs.find(kBias), {w[0], w[2]}, "the bias");
+  const Dim tokens = merge_dims(x[0], groups[0], "the rows of the input and of group_indices");
+  outputs[0] = {.type = inputs[kTokens].type, .dims = Dims{tokens, groups[1], w[2]}};
+}
+
+/// Goes group by group, so that only the weights that are chosen are read, and each once.
+void run(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
+  const Tensor& weights = inputs[kWeights];
+  const int64_t count = weights.shape()[0];
+  const std::vector<int64_t> groups = to_integers(inputs[kGroups]);
+  std::map<int64_t, std::vector<int64_t>> choosers;
+  for (int64_t row = 0; row < std::ssize(groups); ++row) {
+    if (groups[row] < 0 || groups[row] >= count) fail_index(groups[row], count);
+    choosers[groups[row]].push_back(row);
+  }
+
+  const int64_t choices = outputs[0].shape()[1];
+  const ProductSize size{1, inputs[kTokens].shape()[1], outputs[0].shape()[2]};
+  const std::vector<double> x = to_doubles(inputs[kTokens]);
+  const std::vector<double> bias = values_or_zeros(inputs.find(kBias), 0);
+  std::vector<double> y(outputs[0].size());
+  Tensor matrix(weights.type(), {weights.shape()[1], weights.shape()[2]});
+  for (const auto& [group, rows] : choosers) {
+    copy_elements(weights, group * matrix.size(), matrix, 0, matrix.size());
+    const Tensor factor = wide_factor(node, matrix, "transB");
+    for (const int64_t row : rows) {
+      double* sums = &y[row * size.columns];
+      if (!bias.empty()) std::copy_n(&bias[group * size.columns], size.columns, sums);
+      add_product(x.data() + row / choices * size.depth, factor.values<double>().data(), sums,
+                  size);
+    }
+  }
+  store_doubles(std::move(y), outputs[0]);
+}
+
+}  // namespace grouped
 
 }  // namespace
 
@@ -176,6 +226,14 @@ std::span<const Operator> matmul_operators() {
        .infer = infer_gemm,
        .reference = run_gemm,
        .flops = gemm_flops},
+      {.name = "GroupedMatMul",
+       .since = 29,
+       .inputs = {3, 4},
+       .attributes = {{"transB", 0}},
+       .types = kReals,
+       .infer = grouped::infer,
+       .reference = grouped::run,
+       .flops = matmul_flops},
   };
   return kOperators;
 }

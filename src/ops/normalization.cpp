@@ -14,6 +14,7 @@
 #include "ops/broadcast.h"
 #include "ops/families.h"
 #include "ops/rules.h"
+#include "ops/sum_of_powers.h"
 
 namespace pellucid {
 namespace {
@@ -259,15 +260,14 @@ std::vector<double> softmax_of(const Tensor& x, AxisRange axes, bool logarithm) 
     double* line = &values[i / stride * span + i % stride];
     double most = kBottom<double>;
     for (int64_t k = 0; k < span; k += stride) most = kMaximum(most, line[k]);
-    double sum = 0;
+    SumOfPowers sum;
     for (int64_t k = 0; k < span; k += stride) {
-      const double power = std::exp(line[k] - most);
-      sum += power;
+      const double power = sum.add(line[k] - most);
       line[k] = logarithm ? line[k] - most : power;
     }
-    const double log_sum = std::log(sum);
+    const double log_sum = sum.logarithm();
     for (int64_t k = 0; k < span; k += stride)
-      line[k] = logarithm ? line[k] - log_sum : line[k] / sum;
+      line[k] = logarithm ? line[k] - log_sum : line[k] / sum.value();
   }
   return values;
 }

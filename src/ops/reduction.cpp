@@ -10,6 +10,7 @@
 #include "ops/families.h"
 #include "ops/reduction_walk.h"
 #include "ops/rules.h"
+#include "ops/sum_of_powers.h"
 
 namespace pellucid {
 namespace {
@@ -126,10 +127,10 @@ void reduce_log_sum_exp(const Node& node, Inputs<Tensor> inputs, std::span<Tenso
   std::vector<double> shifts(outputs[0].size(), kBottom<double>);
   walk.for_each([&](int64_t from, int64_t to) { shifts[to] = kMaximum(shifts[to], x[from]); });
   std::ranges::replace_if(shifts, [](double shift) { return std::isinf(shift); }, 0.0);
-  std::vector<double> sums(shifts.size());
-  walk.for_each([&](int64_t from, int64_t to) { sums[to] += std::exp(x[from] - shifts[to]); });
-  for (size_t i = 0; i < sums.size(); ++i) sums[i] = shifts[i] + std::log(sums[i]);
-  store_doubles(std::move(sums), outputs[0]);
+  std::vector<SumOfPowers> sums(shifts.size());
+  walk.for_each([&](int64_t from, int64_t to) { sums[to].add(x[from] - shifts[to]); });
+  for (size_t i = 0; i < sums.size(); ++i) shifts[i] += sums[i].logarithm();
+  store_doubles(std::move(shifts), outputs[0]);
 }
 
 int searched_axis(const Node& node, int rank) {

@@ -13,6 +13,7 @@
 #include "ops/families.h"
 #include "ops/ml_map.h"
 #include "ops/operator_list.h"
+#include "ops/packing.h"
 
 namespace pellucid {
 namespace {
@@ -38,6 +39,7 @@ constexpr std::array kFamilies{
     Family{"Attention", linear_attention_operators},
     Family{"Quantization", quantization_operators},
     Family{"Quantization", quantized_product_operators},
+    Family{"Quantization", packing_operators},
     Family{"Losses", loss_operators},
     Family{"Generators", generator_operators},
     Family{"Random numbers", random_operators},

@@ -95,10 +95,6 @@ std::optional<std::vector<int64_t>> integer_list(const Node& node, Inputs<Fact> 
     }
     return node.attributes.integers(name);
   }
-  if (node.attributes.has(name)) {
-    fail(ErrorKind::kInvalidGraph, "'{}' is an input, not an attribute, since opset {}", name,
-         input_since);
-  }
   if (input == nullptr) return std::vector<int64_t>();
   require_type(*input, Types<int32_t, int64_t>(), name);
   if (input->dims && input->rank() > 1) require_rank(*input, 1, name);

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/fail.h"
+#include "core/memory_budget.h"
 #include "ops/arithmetic.h"
 #include "ops/broadcast.h"
 #include "ops/families.h"
@@ -16,11 +17,12 @@
 namespace pellucid {
 namespace {
 
-enum class Combination { kReplace, kSum, kProduct, kLargest, kSmallest };
+enum class Combination { kReplace, kSum, kProduct, kLargest, kSmallest, kMean };
 
 Combination combination_of(const Node& node) {
+  if (node.is("Scatter")) return Combination::kReplace;
   return static_cast<Combination>(
-      choice_of(node, "reduction", {"none", "add", "mul", "max", "min"}));
+      choice_of(node, "reduction", {"none", "add", "mul", "max", "min", "mean"}));
 }
 
 template <const auto& kCombine>
@@ -35,6 +37,29 @@ void combine_blocks(const Tensor& updates, const BlockList& blocks, Tensor& targ
   });
 }
 
+/// The mean of each element and its updates. That of integers is rounded down.
+void average_blocks(const Tensor& updates, const BlockList& blocks, Tensor& target) {
+  __extension__ using WideInteger = __int128;
+  visit_type(kNumbers, target.type(), [&]<typename T>(T) {
+    using Sum = std::conditional_t<std::is_integral_v<T>, WideInteger, long double>;
+    const std::span<T> held = target.values<T>();
+    count_table(target.size(), sizeof(Sum) + sizeof(int64_t));
+    std::vector<Sum> sums(held.begin(), held.end());
+    std::vector<int64_t> counts(target.size() / blocks.length, 1);
+    const T* from = updates.values<T>().data();
+    for (const int64_t number : blocks.numbers) {
+      ++counts[number];
+      for (Sum& sum : std::span(sums).subspan(number * blocks.length, blocks.length))
+        sum += *from++;
+    }
+    for (int64_t i = 0; i < target.size(); ++i) {
+      const int64_t count = counts[i / blocks.length];
+      if (std::is_integral_v<T> && sums[i] < 0) sums[i] -= count - 1;
+      held[i] = static_cast<T>(sums[i] / count);
+    }
+  });
+}
+
 /// The inputs are the data, the indices and the updates.
 void scatter(const Node& node, Inputs<Tensor> inputs, const BlockList& blocks,
              std::span<Tensor> outputs) {
@@ -44,7 +69,8 @@ void scatter(const Node& node, Inputs<Tensor> inputs, const BlockList& blocks,
   if (combination == Combination::kReplace) return write_blocks(inputs[2], blocks, y);
 
   constexpr std::array kCombiners = {combine_blocks<kAdd>, combine_blocks<kMultiply>,
-                                     combine_blocks<kMaximum>, combine_blocks<kMinimum>};
+                                     combine_blocks<kMaximum>, combine_blocks<kMinimum>,
+                                     average_blocks};
   const bool is_half = kHalves.kSet.contains(y.type());
   Tensor target = is_half ? convert(y, ElementType::kFloat32) : y;
   kCombiners[static_cast<int>(combination) - 1](convert(inputs[2], target.type()), blocks, target);
@@ -65,7 +91,9 @@ void require_updates(const Fact& updates, ElementType type, const std::optional<
 }
 
 void require_combinable(const Node& node, const Fact& data) {
-  if (combination_of(node) != Combination::kReplace) {
+  if (combination_of(node) == Combination::kMean) {
+    require_type(data, kNumbers + kHalves, "for a mean, the data");
+  } else if (combination_of(node) != Combination::kReplace) {
     require_type(data, kRunnableTypes, "with a reduction, the data");
   }
 }

@@ -16,7 +16,8 @@ namespace pellucid {
 namespace {
 
 int axis_of(const Node& node, int rank) {
-  return normalize_axis(attribute<int64_t>(node, "axis"), rank);
+  const bool flattens = (node.is("Compress") || node.is("Unique")) && !node.attributes.has("axis");
+  return flattens ? 0 : normalize_axis(attribute<int64_t>(node, "axis"), rank);
 }
 
 /// A size that an input of one element gives.

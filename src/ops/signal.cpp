@@ -1,6 +1,7 @@
 // Fourier transforms, and the windows and filters that go with them. Computed in double.
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 #include <numbers>
@@ -254,17 +255,28 @@ void infer_window(const Node& node, Inputs<Fact> inputs, std::span<Fact> outputs
   outputs[0] = {.type = output_type_of(node), .dims = Dims{size_in(inputs[0], 0, "the size")}};
 }
 
-/// The window (a0 - a1 cos x + a2 cos 2x) / (a0 + a1 + a2), over one period of x.
-template <int kA0, int kA1, int kA2 = 0>
-void run_window(const Node& node, Inputs<Tensor> /*inputs*/, std::span<Tensor> outputs) {
-  const int64_t size = outputs[0].size();
+/// The window (a0 - a1 cos x + a2 cos 2x) / divisor, over one period of x.
+void fill_window(const Node& node, std::array<double, 3> a, double divisor, Tensor& window) {
+  const int64_t size = window.size();
   const int64_t period = attribute<bool>(node, "periodic") ? size : size - 1;
   std::vector<double> y(size, 1);
   for (int64_t i = 0; i < size && period > 0; ++i) {
     const double x = 2 * std::numbers::pi * static_cast<double>(i) / static_cast<double>(period);
-    y[i] = (kA0 - kA1 * std::cos(x) + kA2 * std::cos(2 * x)) / (kA0 + kA1 + kA2);
+    y[i] = (a[0] - a[1] * std::cos(x) + a[2] * std::cos(2 * x)) / divisor;
   }
-  store_doubles(std::move(y), outputs[0]);
+  store_doubles(std::move(y), window);
+}
+
+template <int kA0, int kA1, int kA2 = 0>
+void run_window(const Node& node, Inputs<Tensor> /*inputs*/, std::span<Tensor> outputs) {
+  fill_window(node, {kA0, kA1, kA2}, kA0 + kA1 + kA2, outputs[0]);
+}
+
+/// The default coefficients changed in the opset that made them attributes.
+void run_hamming_window(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
+  if (node.opset < 29) return run_window<25, 21>(node, inputs, outputs);
+  fill_window(node, {attribute<float>(node, "alpha"), attribute<float>(node, "beta"), 0}, 1,
+              outputs[0]);
 }
 
 void infer_mel_matrix(const Node& node, Inputs<Fact> inputs, std::span<Fact> outputs) {
@@ -343,7 +355,7 @@ std::span<const Operator> signal_operators() {
        .reference = run_stft,
        .flops = stft_flops},
       window_operator("HannWindow", run_window<1, 1>),
-      window_operator("HammingWindow", run_window<25, 21>)
+      window_operator("HammingWindow", run_hamming_window)
           .revised_in({29})
           .with({AttributeSchema("alpha", 0.54F).since(29),
                  AttributeSchema("beta", 0.46F).since(29)}),

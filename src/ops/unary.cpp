@@ -29,6 +29,8 @@ constexpr auto kNot = [](bool x) { return !x; };
 double square_root(double x) { return std::sqrt(x); }
 double exponential(double x) { return std::exp(x); }
 double logarithm(double x) { return std::log(x); }
+double exponential_less_one(double x) { return std::expm1(x); }
+double logarithm_of_one_plus(double x) { return std::log1p(x); }
 double reciprocal(double x) { return 1 / x; }
 double round_down(double x) { return std::floor(x); }
 double round_upward(double x) { return std::ceil(x); }
@@ -89,6 +91,8 @@ std::span<const Operator> unary_operators() {
       unary("Sqrt", 1, kReals, real_kernel<square_root>).revised_in({6, 13}),
       unary("Exp", 1, kReals, real_kernel<exponential>).revised_in({6, 13}),
       unary("Log", 1, kReals, real_kernel<logarithm>).revised_in({6, 13}),
+      unary("Expm1", 29, kReals, real_kernel<exponential_less_one>),
+      unary("Log1p", 29, kReals, real_kernel<logarithm_of_one_plus>),
       unary("Erf", 9, kNumbers + kHalves, run_erf).revised_in({13}),
       unary("Reciprocal", 1, kReals, real_kernel<reciprocal>).revised_in({6, 13}),
       unary("Floor", 1, kReals, real_kernel<round_down>).revised_in({6, 13}),

@@ -60,6 +60,23 @@ def test_linear_attention_against_the_onnx_package(rule, seed):
     check(model, feeds, ReferenceEvaluator(model).run(None, feeds))
 
 
+def test_value_heads_that_share_keys_and_the_state_after_each_token():
+    inputs = LINEAR | {"query": normal(2, 3, 6, seed=1), "value": normal(2, 3, 30)}
+    inputs |= {"past_state": normal(2, 6, 3, 5), "decay": -abs(normal(2, 3, 18))}
+    how = {"q_num_heads": 2, "kv_num_heads": 2, "v_num_heads": 6}
+    model, feeds = layer_model("LinearAttention", inputs, [*OUTPUTS, "states"], 29, **how)
+    check(model, feeds, ReferenceEvaluator(model).run(None, feeds))
+    model, feeds = layer_model("LinearAttention", inputs, OUTPUTS, 29, **how | {"v_num_heads": 5})
+    with pytest.raises(REFUSALS, match="must be equal and divide it"):
+        load(model, LEVELS[0]).run(None, feeds)
+
+
+def test_a_dilated_convolution_keeps_a_longer_state():
+    inputs = CAUSAL | {"past_state": normal(2, 3, 9)}
+    model, feeds = layer_model("CausalConvWithState", inputs, OUTPUTS, 29, dilation=3)
+    check(model, feeds, ReferenceEvaluator(model).run(None, feeds))
+
+
 def test_the_state_keeps_its_own_type():
     inputs = {name: x.astype(np.float16) for name, x in LINEAR.items()}
     inputs["past_state"] = LINEAR["past_state"]

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from onnx import TensorProto, helper
 
-from math_checks import gives, kernels_of, matches_onnxruntime, refuses
-from model_checks import check, floats, ints, make_model, normal
+from math_checks import gives, kernels_of, matches_onnxruntime, one_node, refuses
+from model_checks import LEVELS, check, floats, ints, load, make_model, normal
 from operator_checks import SIGNED, A, B, check_every_version_and_type
 
 F32 = np.float32
@@ -27,6 +27,9 @@ EXAMPLES = {
     "Atanh": ([SIGNED / 4], np.arctanh(SIGNED / 4)),
     "Cosh": ([SIGNED], np.cosh(SIGNED)),
     "Sinh": ([SIGNED], np.sinh(SIGNED)),
+    "Expm1": ([SIGNED], np.expm1(SIGNED)),
+    "Log1p": ([A], np.log1p(A)),
+    "LogCumSumExp": ({"X": A, "axis": -1}, np.log(np.exp(A).cumsum(1))),
     "Tan": ([SIGNED], np.tan(SIGNED)),
     "IsInf": ([np.array([1, 0, -2.0])], np.zeros(3, bool)),
     "Celu": ({"X": SIGNED, "alpha": 2.0}, np.where(A < 3, 2 * np.expm1(SIGNED / 2), SIGNED)),
@@ -204,3 +207,45 @@ def test_ignored_labels_add_nothing():
 )
 def test_bad_input_is_refused(message, operator, inputs, attributes):
     refuses(message, operator, inputs, attributes)
+
+
+@pytest.mark.parametrize("dtype", [F32, np.float64])
+@pytest.mark.parametrize(
+    ("nodes", "x", "expected"),
+    [
+        ("y = Expm1(x)", [1e-20, -INF], [1e-20, -1]),
+        ("y = Log1p(x)", [1e-20, -1, -2], [1e-20, -INF, NAN]),
+        ("y = ReduceLogSumExp(x)", [0, -50], [np.exp(-50)]),
+        ("y = LogCumSumExp(x)", [-INF, -INF, 0, -50], [-INF, -INF, 0, np.exp(-50)]),
+        ("y = LogCumSumExp(x)", [1e4, 0, INF, INF, NAN, 0], [1e4, 1e4, INF, INF, NAN, NAN]),
+    ],
+)
+def test_logarithms_and_powers_near_zero_and_at_the_ends(nodes, x, expected, dtype):
+    feeds = {"x": np.array(x, dtype)}
+    check(make_model(nodes, feeds, opset=29), feeds, [np.array(expected, dtype)], atol=0)
+
+
+def test_log_softmax_of_doubles_near_zero():
+    feeds, expected = {"x": np.array([0.0, -50])}, np.array([-np.exp(-50), -50])
+    check(make_model("y = LogSoftmax(x)", feeds), feeds, [expected], atol=0)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.int64])
+def test_shifts_of_signed_integers(dtype):
+    bits = np.iinfo(dtype).bits
+    x, by = np.array([[-5], [5]], dtype), np.array([1, bits - 1, bits, -1], dtype)
+    right = [[-3, -1, -1, -1], [2, 0, 0, 0]]
+    left = [[-10, -1 << bits - 1, 0, 0], [10, -1 << bits - 1, 0, 0]]
+    gives(np.array(right, dtype), "BitShift", x, by, direction="RIGHT", opset=28)
+    gives(np.array(left, dtype), "BitShift", x, by, direction="LEFT", opset=28)
+
+
+@pytest.mark.filterwarnings("ignore:invalid value")
+def test_modulo_of_floats_has_the_sign_of_the_divisor():
+    x = floats(0, -0.0, 5.5, -5.5, 4, -2, INF, -INF, NAN)
+    model, feeds = one_node("Mod", [x[:, None], x], opset=28)
+    expected = np.mod(x[:, None], x)
+    for level in LEVELS:
+        (y,) = load(model, level).run(None, feeds)
+        np.testing.assert_array_equal(y, expected)
+        np.testing.assert_array_equal(np.signbit(y[y == 0]), np.signbit(expected[y == 0]))

@@ -229,3 +229,12 @@ def test_center_crop_pad():
 )
 def test_bad_input_is_refused(message, operator, inputs, attributes):
     refuses(message, operator, inputs, attributes)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.int64, np.uint64])
+def test_a_scattered_mean_of_integers_is_exact_and_rounds_down(dtype):
+    least, most = np.iinfo(dtype).min, np.iinfo(dtype).max
+    x, updates = np.array([most, least, 7], dtype), np.array([most, least + 1, most - 1], dtype)
+    expected, how = np.array([most - 1, least, 7], dtype), {"reduction": "mean", "opset": 29}
+    gives(expected, "ScatterElements", x, ints(0, 1, 0), updates, **how)
+    gives(expected, "ScatterND", x, np.int32([[0], [-2], [0]]), updates, **how)
