@@ -52,6 +52,8 @@ def test_run_node():
     assert_same(backend.run_node(length, [[A, floats(1), B]]), [np.int64(3)])
 
 
+# The package computes its cases on import, overflows and all.
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_the_runner_of_the_onnx_package_takes_the_module():
     cases = BackendTest(backend).tests
     result = unittest.TestResult()

@@ -3,64 +3,76 @@
 import re
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 import onnx
 import pytest
 from onnx import numpy_helper
-from onnx.backend.test.loader import load_model_tests
 
+from conformance_cases import load_cases
 from model_checks import LEVELS
 from pellucid import backend, errors
 
-# The last two are small exports in opset 6.
-SUITES = ["node", "simple", "pytorch-converted", "pytorch-operator"]
-CASES = {
-    f"{suite}/{case.name}": case
-    for suite in SUITES
-    for case in sorted(load_model_tests(kind=suite), key=lambda case: case.name)
-}
+CASES = load_cases(Path(__file__).parents[2] / "build" / "conformance")
 
 # The cases that are left out, each with the reason that its error must give.
 REFUSED = {
     r"test_(adagrad|adam|momentum|nesterov_momentum|gradient_of)(_.*)?": "training is out of scope",
     r"test_flexattention(?!.*_expanded).*": "a preview domain may still change",
     r"test_image_decoder_.*": "decode images before the run",
-    r"test_(cast|castlike|quantizelinear|dequantizelinear)_(.*_)?(?i:u?int2)(_.*)?": "int2",
 }
 # Their expected values are the numbers that one random generator gave. The distributions are tested
 # with the random operators.
 RANDOM = r"test_bernoulli.*|test_training_dropout(_default)?(_mask)?"
-# Their expected values hold float32's rounding errors, above the tolerance, where the answer is 0.
-INEXACT = r"test_dft_inverse(_opset19)?"
+
+
+def inverse_transform(feeds, stored):
+    signal = np.fft.ifft(feeds["x"].astype(float) @ [1, 1j], axis=1)
+    return np.stack([signal.real, signal.imag], axis=-1)
+
+
+def average_without_overhang(feeds, stored):
+    x = np.pad(feeds["x"][0, 0], (0, 1), constant_values=np.nan)
+    windows = np.lib.stride_tricks.sliding_window_view(x, (9, 9, 9))[::3, ::3, ::3, ::2, ::2, ::2]
+    return np.nanmean(windows.astype(float), (3, 4, 5)).reshape(stored.shape)
+
+
+def low_bits(feeds, stored):
+    limits = ml_dtypes.iinfo(stored.dtype)
+    count = limits.max - limits.min + 1
+    return (feeds["input"].astype(float) - limits.min) % count + limits.min
+
+
+# The cases whose stored value is not the specification's, each with the answer that it must give.
+DISPUTED = {
+    # The stored value has float32's rounding errors, above the tolerance, where the answer is 0.
+    r"test_dft_inverse(_opset19)?": inverse_transform,
+    # It counts the places that ceil_mode adds beyond the input: neither elements nor pads.
+    r"test_averagepool_3d_dilations_large_.*_pad_is_1_ceil_mode_is_True": average_without_overhang,
+    # The specification leaves a float beyond the range undefined. It has what ml_dtypes gives.
+    r"test_cast(like)?_FLOAT(16)?_to_U?INT[24](_expanded)?": low_bits,
+}
+# The stored value is the operator's, but the model is a formula of nodes that each round.
+# So they lose what is small beside 1, and are held to the precision of their type there.
+ROUNDED = r"test_(logsoftmax_small_log_probability_.*|attention_4d_causal_fp16)_expanded(_ver18)?"
 
 
 def cases(pattern):
-    return [name for name, case in CASES.items() if re.fullmatch(pattern, case.name)]
+    return [name for name in CASES if re.fullmatch(pattern, name.split("/")[1])]
 
 
 REASONS = {name: reason for pattern, reason in REFUSED.items() for name in cases(pattern)}
-EXACT = [name for name in CASES if name not in {*REASONS, *cases(RANDOM), *cases(INEXACT)}]
-
-
-def read_value(path, declared):
-    content = path.read_bytes()
-    if declared.type.HasField("sequence_type"):
-        return numpy_helper.to_list(onnx.SequenceProto.FromString(content))
-    if declared.type.HasField("optional_type"):
-        return numpy_helper.to_optional(onnx.OptionalProto.FromString(content))
-    return numpy_helper.to_array(onnx.TensorProto.FromString(content))
+ANSWERS = {name: answer for pattern, answer in DISPUTED.items() for name in cases(pattern)}
+EXACT = sorted(set(CASES) - {*REASONS, *ANSWERS, *cases(RANDOM), *cases(ROUNDED)})
 
 
 def read_case(name):
     """The model, its inputs by name, and the expected outputs."""
-    folder = Path(CASES[name].model_dir)
-    model = onnx.load(folder / "model.onnx")
-    (data,) = folder.glob("test_data_set_*")
+    case = CASES[name]
+    model = onnx.load_from_string(case.model)
     defaults = {tensor.name for tensor in model.graph.initializer}
-    fed = [value for value in model.graph.input if value.name not in defaults]
-    feeds = {value.name: read_value(data / f"input_{i}.pb", value) for i, value in enumerate(fed)}
-    outputs = [read_value(data / f"output_{i}.pb", v) for i, v in enumerate(model.graph.output)]
-    return model, feeds, outputs
+    fed = [value.name for value in model.graph.input if value.name not in defaults]
+    return model, dict(zip(fed, case.inputs, strict=True)), case.outputs
 
 
 def variants(model, feeds):
@@ -111,17 +123,23 @@ def test_case(name):
         if want.dtype.kind in "biuO":
             assert got.tolist() == want.tolist()
         elif got.tobytes() != want.tobytes():
-            np.testing.assert_allclose(got.astype(float), want.astype(float), case.rtol, case.atol)
+            # The package's own runner has this exception.
+            rtol = max(case.rtol, 2**-6) if want.dtype == ml_dtypes.bfloat16 else case.rtol
+            np.testing.assert_allclose(got.astype(float), want.astype(float), rtol, case.atol)
 
 
-@pytest.mark.parametrize("name", cases(INEXACT))
-def test_case_that_the_exact_answer_fails_gives_that_answer(name):
+@pytest.mark.parametrize("name", ANSWERS)
+def test_case_with_a_disputed_value_gives_the_answer_here(name):
     case, (_, feeds, (stored,)) = CASES[name], read_case(name)
-    signal = np.fft.ifft(feeds["x"].astype(float) @ [1, 1j], axis=1)
-    exact = np.stack([signal.real, signal.imag], axis=-1)
-    assert not np.allclose(exact, stored, case.rtol, case.atol)
+    answer = ANSWERS[name](feeds, stored)
     for got, _ in run_everywhere(name):
-        np.testing.assert_allclose(got, exact, case.rtol, case.atol)
+        np.testing.assert_allclose(got.astype(float), answer, case.rtol, case.atol)
+
+
+@pytest.mark.parametrize("name", cases(ROUNDED))
+def test_expanded_case_is_as_exact_as_its_type(name):
+    for got, want in run_everywhere(name):
+        np.testing.assert_allclose(got, want, CASES[name].rtol, np.finfo(want.dtype).eps / 2)
 
 
 @pytest.mark.parametrize("name", cases(RANDOM))
@@ -139,4 +157,9 @@ def test_case_that_is_left_out_is_refused_with_its_reason(name):
 
 
 def test_each_list_of_cases_names_some():
-    assert all(cases(pattern) for pattern in [*REFUSED, RANDOM, INEXACT])
+    assert all(cases(pattern) for pattern in [*REFUSED, *DISPUTED, RANDOM, ROUNDED])
+
+
+def test_at_least_96_percent_of_the_node_cases_must_pass():
+    passing, every = (sum(n.startswith("node/") for n in names) for names in (EXACT, CASES))
+    assert passing >= 0.96 * every

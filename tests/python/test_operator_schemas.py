@@ -1,4 +1,4 @@
-"""Holds each operator's definition against the onnx package's, so a new release shows its changes."""
+"""Holds each operator's definition against the onnx package's, to show what a release changes."""
 
 import numpy as np
 import pytest
@@ -12,6 +12,9 @@ STANDARD = {}
 for each in sorted(defs.get_all_schemas_with_history(), key=lambda schema: schema.since_version):
     if each.domain in ("", "ai.onnx.ml"):
         STANDARD.setdefault(f"{each.domain}.{each.name}".lstrip("."), []).append(each)
+# They have optional inputs before any number of others. A definition says so by asking for none and
+# allowing one fewer than "any", and leaves the count to the shape rule.
+WITH_GAPS = {"Loop", "Scan"}
 
 
 def versions_of(name):
@@ -52,7 +55,8 @@ def test_versions_attributes_and_defaults(name):
 def test_inputs_and_outputs(name):
     inputs, outputs, _ = OURS[name]
     versions = versions_of(name)
-    assert inputs == (min(s.min_input for s in versions), max(s.max_input for s in versions))
+    least, most = min(s.min_input for s in versions), max(s.max_input for s in versions)
+    assert inputs == ((0, most - 1) if name in WITH_GAPS else (least, most))
     assert outputs == (min(s.min_output for s in versions), max(s.max_output for s in versions))
 
 

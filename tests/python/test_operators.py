@@ -302,7 +302,7 @@ BAD_NODES = [
     ("y, z = Split<axis = 1>(x)", "into 2 equal parts"),
     ("y = Pad(x, i)", "two amounts for each"),
     ("y = Range(zero, i, zero)", "delta must not be 0"),
-    ("y = Clip<min = 0.0>(x)", "inputs, not attributes"),
+    ("y = Clip<min = 0.0>(x)", "Clip has no attribute 'min'"),
     ("y = Conv<group = 2>(image, image)", "channels"),
     ("y = Conv<strides = [0, 1]>(image, image)", "'strides'"),
     ("y = MaxPool<kernel_shape = [9, 9]>(image)", "does not fit"),
