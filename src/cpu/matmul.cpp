@@ -16,7 +16,9 @@ Operand as_matrices(const Node& node, int side, const Target& target) {
     return operand.viewed(operand.reshaped(side == 0 ? Shape{1, size} : Shape{size, 1}).value());
   }
   const bool transposed = node.is("Gemm") && node.attributes.flag(side == 0 ? "transA" : "transB");
-  return transposed ? operand.viewed(operand.permuted({1, 0})) : operand;
+  AxisOrder axes = row_major(operand.rank());
+  if (transposed) std::swap(axes.end()[-2], axes.back());
+  return operand.viewed(operand.permuted(axes));
 }
 
 void plan_product(const Node& node, const Operand& output, const PlannedEpilogue& epilogue,
@@ -77,7 +79,7 @@ void plan_scaled_gemm(const Node& node, const Target& target) {
   };
   const Formula::Term result = scaled(product, "alpha");
   if (c) formula.apply(kernels::Binary::kAdd, result, scaled(*c, "beta"));
-  formula.emit(target, builder.output(node.outputs[0], row_major(2)));
+  formula.emit(target, builder.output(node.outputs[0], row_major(product.rank())));
 }
 
 bool is_scaled(const Node& node) {
