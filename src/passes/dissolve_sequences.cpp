@@ -108,7 +108,7 @@ bool dissolve(GraphEditor& graph, const Node& node) {
   if (is_split) sizes = part_sizes(node, Inputs<Fact>(graph.input_facts(node)), kMostParts);
   if (is_split && (!sizes || sizes->empty())) return false;
   const int64_t count = is_split ? std::ssize(*sizes) : std::ssize(node.inputs);
-  const int64_t axis = attribute<int64_t>(node, "axis");
+  const int64_t axis = is_split ? attribute<int64_t>(node, "axis") : 0;
   const bool squeezed = is_split && drops_split_axis(node);
   if (!std::ranges::all_of(readers, [&](const Node* reader) {
         return can_read_items(graph, *reader, count, squeezed);
