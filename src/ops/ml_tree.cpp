@@ -5,6 +5,7 @@
 #include <bit>
 #include <cmath>
 #include <memory>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
@@ -252,37 +253,50 @@ void infer_classifier(const Node& node, Inputs<Fact> inputs, std::span<Fact> out
   describe_classifier(node, samples_of(inputs[0]).rows, class_labels(node).size(), outputs);
 }
 
-/// With two classes, exporters cast every vote for one of them, and mean the second.
-bool has_one_score(const Node& node, int64_t classes) {
+/// The class that gets every vote, if there are two classes.
+std::optional<int64_t> only_voted_class(const Node& node, int64_t classes) {
   const std::span<const int64_t> ids = list_of<int64_t>(node, "class_ids");
-  return classes == 2 && !ids.empty() && (ids[0] == 0 || ids[0] == 1) &&
-         std::ranges::count(ids, ids[0]) == std::ssize(ids);
+  const bool is_one = classes == 2 && !ids.empty() && (ids[0] == 0 || ids[0] == 1) &&
+                      std::ranges::count(ids, ids[0]) == std::ssize(ids);
+  return is_one ? std::optional(ids[0]) : std::nullopt;
 }
 
+/// Nothing but the weights' signs tells whether one score is a probability or a margin.
+bool scores_a_probability(const Trees& trees, PostTransform transform) {
+  const auto has_no_negative_vote = [](const std::vector<Trees::Vote>& leaf) {
+    return std::ranges::all_of(leaf, [](const Trees::Vote& vote) { return vote.weight >= 0; });
+  };
+  return (transform == PostTransform::kNone || transform == PostTransform::kProbit) &&
+         std::ranges::all_of(trees.leaves, has_no_negative_vote);
+}
+
+/// A binary classifier often has one score, which speaks for the second class. The converters of
+/// scikit-learn, XGBoost and LightGBM cast it for class 0, and leave its opposite implied.
+/// CatBoost's casts it for class 1, and means what it says: the softmax of [0, s] is the logistic
+/// of s.
 Kernel prepare_classifier(const Node& node) {
   const Tensor labels = class_labels(node);
   const PostTransform transform = post_transform_of(node);
-  Trees trees = read_trees_by_id(node, "class");
-  std::vector<double> base_values = base_values_of(node, labels.size());
+  const Trees trees = read_trees_by_id(node, "class");
+  const std::optional<int64_t> voted = only_voted_class(node, labels.size());
+  const bool is_probability = voted && scores_a_probability(trees, transform);
 
-  // Nothing but the weights' signs tells whether that one score is a probability or a margin.
-  const bool one_score = has_one_score(node, labels.size());
-  bool is_probability = transform == PostTransform::kNone || transform == PostTransform::kProbit;
-  if (one_score) {
-    for (std::vector<Trees::Vote>& leaf : trees.leaves) {
-      for (Trees::Vote& vote : leaf) {
-        vote.target = 0;
-        is_probability = is_probability && vote.weight >= 0;
-      }
-    }
-    if (base_values.size() == 2) base_values.erase(base_values.begin());
-  }
-  const int64_t targets = one_score ? 1 : labels.size();
+  std::vector<double> base_values = base_values_of(node, labels.size());
+  if (voted == 0 && base_values.size() == 2) base_values.pop_back();
+  if (voted == 1 && base_values.size() == 1) base_values.insert(base_values.begin(), 0);
+  const int64_t targets = voted == 0 ? 1 : labels.size();
   return [=, forest = std::make_shared<const Forest>(trees, targets, Aggregate::kSum)](
              Inputs<Tensor> inputs, std::span<Tensor> outputs) {
     std::vector<double> scores = scores_of(*forest, inputs[0], base_values);
-    if (one_score) scores = with_opposites(scores, is_probability ? 1 : 0);
-    store_labels(scores, labels, outputs[0]);
+    if (voted == 0) scores = with_opposites(scores, is_probability ? 1 : 0);
+    if (voted == 1 && is_probability) {
+      // A probability has to beat its complement, not the column without votes.
+      std::vector<double> second(scores.size() / 2);
+      for (size_t row = 0; row < second.size(); ++row) second[row] = scores[2 * row + 1];
+      store_labels(with_opposites(second, 1), labels, outputs[0]);
+    } else {
+      store_labels(scores, labels, outputs[0]);
+    }
     store_scores(scores, transform, outputs[1]);
   };
 }

@@ -98,10 +98,8 @@ def test_every_type_gives_what_float_gives_in_onnxruntime(operator, outputs, att
 
 def test_the_one_score_of_a_binary_classifier_is_the_second_class():
     x, labels = floats(0, 2).reshape(2, 1), [3, 9]
-    for ids in [0, 0], [1, 1]:
-        attributes = stump("class", classlabels_int64s=labels, class_ids=ids)
-        case = node_model("TreeEnsembleClassifier", [x], 2, **attributes)
-        check_values(case, ints(3, 9), np.float32([[0.75, 0.25], [0.25, 0.75]]))
+    case = node_model("TreeEnsembleClassifier", [x], 2, **stump("class", classlabels_int64s=labels))
+    check_values(case, ints(3, 9), np.float32([[0.75, 0.25], [0.25, 0.75]]))
     margins = np.float32([[0.25, -0.25], [-0.25, 0.25]])
     for operator, attributes in {
         "TreeEnsembleClassifier": stump("class", classlabels_int64s=labels, base_values=[-0.5]),
@@ -156,6 +154,56 @@ def test_a_forest_with_every_test_and_missing_values(aggregate):
     check_like_onnxruntime(
         node_model("TreeEnsembleRegressor", [x], **options, **random_forest(rng))
     )
+
+
+def binary_forest(seed, voted, are_margins=True, **attributes):
+    """A classifier whose votes are all for one class, and the sum of each row's votes."""
+    rng = np.random.default_rng(seed)
+    x = rng.choice(floats(-1, 0, 0.5, 1), (60, 3))
+    forest = random_forest(rng, trees=3)
+    votes = len(forest["target_ids"])
+    forest["target_ids"] = [0] * votes
+    if not are_margins:
+        forest["target_weights"] = rng.uniform(0, 1 / 3, votes).tolist()
+    (sums,) = run_onnxruntime(*node_model("TreeEnsembleRegressor", [x], n_targets=1, **forest))
+    forest = {name.replace("target_", "class_"): column for name, column in forest.items()}
+    attributes |= forest | {"class_ids": [voted] * votes, "classlabels_int64s": [3, 9]}
+    return node_model("TreeEnsembleClassifier", [x], 2, **attributes), sums
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    ("voted", "transform", "base_values", "base"),
+    [
+        (0, "LOGISTIC", None, 0),
+        (0, "LOGISTIC", [-0.75], -0.75),
+        (0, "LOGISTIC", [-0.75, -0.75], -0.75),
+        (0, "LOGISTIC", [-0.75, 2.0], -0.75),
+        (1, "SOFTMAX", None, 0),
+        (1, "SOFTMAX", [-0.75], -0.75),
+        (1, "SOFTMAX", [0.5, -0.25], -0.75),
+    ],
+)
+def test_boosted_trees_give_the_logistic_of_their_margin(seed, voted, transform, base_values, base):
+    case, sums = binary_forest(seed, voted, post_transform=transform, base_values=base_values)
+    p = 1 / (1 + np.exp(-sums - base))
+    labels = np.where(p[:, 0] > 0.5, 9, 3)
+    check_values(case, labels, np.hstack([1 - p, p]))
+    if voted == 0 or base_values is None:
+        assert run_onnxruntime(*case)[0].tolist() == labels.tolist()
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    ("voted", "transform", "are_margins"),
+    [
+        *((voted, "NONE", are_margins) for voted in (0, 1) for are_margins in (False, True)),
+        (0, "LOGISTIC", True),
+        *((1, transform, True) for transform in TRANSFORMS[1:]),
+    ],
+)
+def test_votes_for_one_class_are_like_onnxruntimes(seed, voted, transform, are_margins):
+    check_like_onnxruntime(binary_forest(seed, voted, are_margins, post_transform=transform)[0])
 
 
 def test_a_target_without_votes_has_its_base_value():

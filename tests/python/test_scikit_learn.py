@@ -59,11 +59,7 @@ def accept_booleans_as_integers(monkeypatch):
 
 
 def onnxruntime_can_run(model):
-    """It refuses most models of doubles, and 1.26 gives -p for 1 - p in a forest of two classes."""
-    for node in model.graph.node:
-        attributes = {each.name: helper.get_attribute_value(each) for each in node.attribute}
-        if set(attributes.get("class_ids", ())) == {0} and attributes["post_transform"] == b"NONE":
-            return False
+    """It refuses most models of doubles."""
     return all(x.type.tensor_type.elem_type != TensorProto.DOUBLE for x in model.graph.input)
 
 
