@@ -5,25 +5,73 @@
 #include <cstdlib>
 #include <string>
 
+#if defined(__x86_64__)
+#include <cpuid.h>
+#endif
+
 #include "core/fail.h"
 
 namespace pellucid::cpu {
 namespace {
 
 #if defined(__x86_64__)
+using enum ProcessorFeature::Register;
+
+constexpr unsigned kExtendedLeaf = 0x8000'0001;
+
+/// Of x86-64's levels 2, 3 and 4. Not every compiler's __builtin_cpu_supports knows them all.
+constexpr auto kFeatures = std::to_array<ProcessorFeature>({
+    {"__SSE3__", 1, kEcx, 0},
+    {"__SSSE3__", 1, kEcx, 9},
+    {"__GCC_HAVE_SYNC_COMPARE_AND_SWAP_16", 1, kEcx, 13},
+    {"__SSE4_1__", 1, kEcx, 19},
+    {"__SSE4_2__", 1, kEcx, 20},
+    {"__CRC32__", 1, kEcx, 20},
+    {"__POPCNT__", 1, kEcx, 23},
+    {"__LAHF_SAHF__", kExtendedLeaf, kEcx, 0},
+
+    {"__AVX__", 1, kEcx, 28},
+    {"__FMA__", 1, kEcx, 12},
+    {"__MOVBE__", 1, kEcx, 22},
+    {"__XSAVE__", 1, kEcx, 26},
+    {"__F16C__", 1, kEcx, 29},
+    {"__BMI__", 7, kEbx, 3},
+    {"__AVX2__", 7, kEbx, 5},
+    {"__BMI2__", 7, kEbx, 8},
+    {"__LZCNT__", kExtendedLeaf, kEcx, 5},
+
+    {"__AVX512F__", 7, kEbx, 16},
+    {"__AVX512DQ__", 7, kEbx, 17},
+    {"__AVX512CD__", 7, kEbx, 28},
+    {"__AVX512BW__", 7, kEbx, 30},
+    {"__AVX512VL__", 7, kEbx, 31},
+});
+
+std::span<const ProcessorFeature> features_before(std::string_view macro) {
+  return {kFeatures.begin(), std::ranges::find(kFeatures, macro, &ProcessorFeature::macro)};
+}
+
+bool is_present(const ProcessorFeature& feature) {
+  std::array<unsigned, 4> answers{};
+  return __get_cpuid_count(feature.leaf, 0, &answers[kEax], &answers[kEbx], &answers[kEcx],
+                           &answers[kEdx]) != 0 &&
+         (answers[feature.answer] >> feature.bit & 1) != 0;
+}
+
+InstructionSet proven_set(std::string_view name, const kernels::Kernels& kernels,
+                          std::span<const ProcessorFeature> features, bool has_registers) {
+  return {name, &kernels, has_registers && std::ranges::all_of(features, is_present), true,
+          features};
+}
+
 auto detect() {
-  // These also ask whether the system saves the wide registers.
-  const bool baseline = __builtin_cpu_supports("sse4.2") && __builtin_cpu_supports("popcnt");
-  const bool avx2 = baseline && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
-                    __builtin_cpu_supports("bmi2");
-  const bool avx512 = avx2 && __builtin_cpu_supports("avx512f") &&
-                      __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
-                      __builtin_cpu_supports("avx512bw");
-  return std::to_array<InstructionSet>({
-      {"baseline", &kernels::baseline::kKernels, baseline, true},
-      {"avx2", &kernels::avx2::kKernels, avx2, true},
-      {"avx512", &kernels::avx512::kKernels, avx512, true},
-  });
+  // The built-in function also asks whether the system saves the wide registers.
+  return std::array{
+      proven_set("baseline", kernels::baseline::kKernels, features_before("__AVX__"), true),
+      proven_set("avx2", kernels::avx2::kKernels, features_before("__AVX512F__"),
+                 __builtin_cpu_supports("avx")),
+      proven_set("avx512", kernels::avx512::kKernels, kFeatures, __builtin_cpu_supports("avx512f")),
+  };
 }
 #else
 auto detect() {
@@ -48,7 +96,8 @@ const InstructionSet& choose_instruction_set(std::span<const InstructionSet> set
     available.append(available.empty() ? "" : ", ").append(set.name);
   }
   if (chosen != nullptr) return *chosen;
-  if (name.empty()) fail(ErrorKind::kUnsupported, "Pellucid needs a processor with SSE4.2");
+  if (name.empty())
+    fail(ErrorKind::kUnsupported, "Pellucid needs a processor with SSE4.2 (x86-64-v2)");
   const bool known = std::ranges::find(sets, name, &InstructionSet::name) != sets.end();
   fail(ErrorKind::kInvalidArgument, "PELLUCID_ISA is '{}', which {}; this processor has: {}", name,
        known ? "cannot run here" : "is not an instruction set of this build", available);

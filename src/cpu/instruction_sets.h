@@ -7,6 +7,17 @@
 
 namespace pellucid::cpu {
 
+/// One bit of what x86's CPUID instruction answers.
+struct ProcessorFeature {
+  enum Register { kEax, kEbx, kEcx, kEdx };
+
+  /// What a compiler defines when it may use the feature.
+  std::string_view macro;
+  unsigned leaf = 0;
+  Register answer = kEax;
+  int bit = 0;
+};
+
 struct InstructionSet {
   std::string_view name;
   const kernels::Kernels* kernels = nullptr;
@@ -15,6 +26,8 @@ struct InstructionSet {
   /// Whether its kernel tests have passed on some processor or emulator. If not, it is used only
   /// when named.
   bool proven = false;
+  /// All that its kernels' compiler flags allow beyond the architecture's minimum.
+  std::span<const ProcessorFeature> features{};
 };
 
 /// Those built for this architecture, the best last.

@@ -23,13 +23,15 @@ function(pellucid_kernels name highway_target)
              COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DISA=${name}
                      "-DOBJECTS=$<TARGET_OBJECTS:pellucid_kernels_${name}>"
                      -P ${PROJECT_SOURCE_DIR}/tests/cpp/cpu/kernel_symbols.cmake)
+    set_property(GLOBAL PROPERTY PELLUCID_FLAGS_${name} ${ARGN})
   endif()
 endfunction()
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  # cpu/instruction_sets.cpp checks the processor for every feature that these flags allow.
   pellucid_kernels(baseline HWY_SSE4 -march=x86-64-v2)
   pellucid_kernels(avx2 HWY_AVX2 -march=x86-64-v3)
-  pellucid_kernels(avx512 HWY_AVX3 -march=skylake-avx512)
+  pellucid_kernels(avx512 HWY_AVX3 -march=x86-64-v4 -mtune=skylake-avx512)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   # Highway 1.0 inlines only into code that may use AES. No kernel does, so a Raspberry Pi 4, which
   # lacks it, runs them. g++'s early scheduling spills the accumulators of a tile.

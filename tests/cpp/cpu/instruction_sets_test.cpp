@@ -1,6 +1,10 @@
 #include "cpu/instruction_sets.h"
 
+#include <algorithm>
 #include <array>
+#include <map>
+#include <sstream>
+#include <string>
 
 #include "support/tensors.h"
 
@@ -31,6 +35,26 @@ TEST(InstructionSets, OthersAreRefusedWithTheChoices) {
                                "'mmx', which is not an instruction set",
                                [] { choose_instruction_set(kSets, "mmx"); }));
 }
+
+#if defined(__x86_64__)
+TEST(InstructionSets, EachIsCheckedForAllThatItsCompilerFlagsAllow) {
+  const std::map<std::string_view, std::string> allowed{
+#include "allowed_features.inc"
+  };
+  for (const InstructionSet& set : instruction_sets()) {
+    std::istringstream macros(allowed.at(set.name));
+    int checked = 0;
+    for (std::string macro; macros >> macro;) {
+      // These follow from FMA and from AVX-512.
+      if (macro.starts_with("__FP_FAST_FMA") || macro.starts_with("__EVEX")) continue;
+      EXPECT_EQ(std::ranges::count(set.features, macro, &ProcessorFeature::macro), 1)
+          << set.name << " may use " << macro;
+      ++checked;
+    }
+    EXPECT_GE(checked, 7) << set.name;
+  }
+}
+#endif
 
 }  // namespace
 }  // namespace pellucid::cpu
