@@ -20,6 +20,8 @@ struct Operands {
   Value past_value;
   Value mask;
   Value score_bias;
+  /// Than queries, without counting the past.
+  bool may_have_more_keys = false;
 };
 
 Value split_heads(Builder& b, const Value& x) {
@@ -37,14 +39,25 @@ Value key_positions(Builder& b, const Value& key) {
   return positions(b, b.number(0, count), count);
 }
 
-/// From a list of each row's end, which may be followed by each row's start.
+/// From a list of each row's end. Each row's start may follow, or else 2 * batch + 2 offsets into
+/// packed rows, which say nothing more.
 Value keys_in_bounds(Builder& b, const Operands& in) {
-  const Value listed = cast(b, in.mask, ElementType::kInt64);
-  const Value with_starts = b.op("Concat", {listed, scale(b, listed, 0)}, {{"axis", int64_t{0}}});
   const Value batch = slice(b, b.op("Shape", {in.query}), 0, 0, 1);
-  const Value shape =
-      b.op("Concat", {b.integers({-1}), batch, b.integers({1, 1, 1})}, {{"axis", int64_t{0}}});
-  const Value bounds = b.op("Reshape", {with_starts, shape});
+  const Value length = b.op("Shape", {in.mask});
+  const auto has_length = [&](const Value& expected) {
+    return cast(b, b.op("Equal", {length, expected}), ElementType::kInt64);
+  };
+  const Value offsets = add(b, scale(b, batch, 2), b.integers({2}));
+  const Value used =
+      b.op("Sub", {length, b.op("Mul", {offsets, has_length(add(b, offsets, batch))})});
+  const Value lists = add(b, has_length(scale(b, batch, 2)), b.integers({1}));
+  const Value shape = b.op("Concat", {lists, batch, b.integers({1, 1, 1})}, {{"axis", int64_t{0}}});
+  b.require_opset(11, "Range");
+  const Value listed =
+      b.op("Slice", {cast(b, in.mask, ElementType::kInt64), b.integers({0}), used});
+  // This fails for a mask of any other length.
+  const Value given = b.op("Reshape", {listed, shape});
+  const Value bounds = b.op("Concat", {given, scale(b, given, 0)}, {{"axis", int64_t{0}}});
   const Value keys = key_positions(b, in.key);
   return b.op("And", {b.op("Less", {keys, entry(b, bounds, 0)}),
                       b.op("Not", {b.op("Less", {keys, entry(b, bounds, 1)})})});
@@ -61,8 +74,12 @@ Value visible_keys(Builder& b, const Operands& in) {
 Value future_keys(Builder& b, const Operands& in) {
   const Value count = size_of_axis(b, in.query, 2);
   const Value first = in.past_key.empty() ? b.number(0, count) : size_of_axis(b, in.past_key, 2);
-  const Value queries = unsqueeze(b, positions(b, first, add(b, first, count)), {1});
-  return b.op("Less", {queries, key_positions(b, in.key)});
+  const Value end = add(b, first, count);
+  const Value queries = unsqueeze(b, positions(b, first, end), {1});
+  const Value is_later = b.op("Less", {queries, key_positions(b, in.key)});
+  if (!in.may_have_more_keys) return is_later;
+  // The last query sees every key. So does a decoder's only one, whose cache comes as the keys.
+  return b.op("And", {is_later, b.op("Less", {add(b, queries, b.number(1, end)), end})});
 }
 
 /// All that is added to the scores, in one value or none.
@@ -188,18 +205,27 @@ void write_multi_head_attention(Builder& b) {
     return split_heads(b, add(b, x, part_of(b, bias, bounds[i], bounds[i + 1])));
   };
   Operands in{heads(0), heads(1), heads(2), b.input(6), b.input(7), b.input(4), b.input(5)};
+  const Dim keys = b.size(in.key, 2);
+  in.may_have_more_keys = !keys.is_number() || !keys.same_as(b.size(in.query, 2));
   attend(b, in);
   b.set_output(1, in.key);
   b.set_output(2, in.value);
 }
 
-constexpr std::string_view kAttributes =
-    "do_rotary mask_filter_value num_heads past_present_share_buffer qkv_hidden_sizes "
-    "rotary_embedding_dim scale unidirectional";
-
 constexpr std::array kTranslations = {
-    Translation{"Attention", write_attention, {2, 7}, kAttributes, 2},
-    Translation{"QAttention", write_quantized_attention, {5, 9}, kAttributes, 2},
+    // Without `do_rotary`, which is refused, `rotary_embedding_dim` means nothing.
+    Translation{"Attention",
+                write_attention,
+                {2, 7},
+                "do_rotary mask_filter_value num_heads past_present_share_buffer qkv_hidden_sizes "
+                "rotary_embedding_dim scale unidirectional",
+                2},
+    Translation{
+        "QAttention",
+        write_quantized_attention,
+        {5, 9},
+        "do_rotary mask_filter_value num_heads past_present_share_buffer scale unidirectional",
+        2},
     Translation{"MultiHeadAttention",
                 write_multi_head_attention,
                 {1, 10},

@@ -162,9 +162,15 @@ bool BlockedValues::is_wrapping(const Node& reshape) {
   std::vector<int64_t> sizes = to_integers(*shape);
   const int64_t block = sizes.size() == 5 ? sizes.back() : 0;
   if (block != 0) sizes.pop_back();
-  if (sizes != std::vector<int64_t>{0, -1, 0, 0}) return false;
+  // Older releases leave the number of channels or of blocks to be inferred.
+  const int64_t count = sizes.size() == 4 ? sizes[1] : 0;
+  if (sizes != std::vector<int64_t>{0, count, 0, 0} || (count < 1 && count != -1)) return false;
   if (block != 0) {
     block_size_.note(block == 8, block == 16, fmt::format("a Reshape into blocks of {}", block));
+  }
+  if (count != -1 && contains(reshape.inputs[0])) {
+    merge(root_of(reshape.inputs[0]),
+          {.padded = element_count(Shape{count, std::max<int64_t>(block, 1)})});
   }
   return true;
 }

@@ -66,7 +66,6 @@ Normalized normalize(Builder& b, const Value& x, const Norm& norm) {
 
 void set_statistic(Builder& b, size_t index, const Value& value) {
   if (!b.node().has_output(index)) return;
-  if (value.empty()) Builder::refuse("the output 'mean'");
   b.set_output(index, cast(b, value, ElementType::kFloat32));
 }
 
@@ -94,7 +93,12 @@ void write_skip_norm(Builder& b) {
                  .subtracts_mean = kSubtractsMean,
                  .gives_statistics = b.node().has_output(1) || b.node().has_output(2)});
   b.set_output(0, out.result);
-  set_statistic(b, 1, out.mean);
+  if (kSubtractsMean) {
+    set_statistic(b, 1, out.mean);
+  } else if (b.node().has_output(1)) {
+    // The mean that was subtracted is zero.
+    b.set_output(1, b.op("ConstantOfShape", {b.op("Shape", {out.inverse_deviation})}));
+  }
   set_statistic(b, 2, out.inverse_deviation);
   b.set_output(3, sum);
 }

@@ -2,9 +2,6 @@
 
 #include <array>
 
-#include "core/convert.h"
-#include "core/fail.h"
-#include "core/shape.h"
 #include "dialects/standard_forms.h"
 #include "dialects/translation.h"
 
@@ -67,86 +64,6 @@ void write_lstm(Builder& b) {
   for (size_t i = 0; i < outputs.size(); ++i) b.set_output(i, outputs[i]);
 }
 
-/// MatMulNBits' weights: for each column, blocks of levels that share a scale and a zero point.
-class BlockWeights {
- public:
-  explicit BlockWeights(const Builder& b)
-      : rows_(b.attributes().required<int64_t>("K")),
-        columns_(b.attributes().required<int64_t>("N")),
-        bits_(b.attributes().integer("bits", 4)),
-        block_(b.attributes().required<int64_t>("block_size")),
-        levels_(b.constant_value(b.input(1))) {
-    if (bits_ != 2 && bits_ != 4 && bits_ != 8) Builder::refuse(fmt::format("'bits' {}", bits_));
-    if (rows_ < 1 || columns_ < 1 || block_ < 1 || block_ % 16 != 0) {
-      fail(ErrorKind::kInvalidGraph,
-           "'K' and 'N' must be positive, and 'block_size' a positive multiple of 16");
-    }
-    blocks_ = (rows_ - 1) / block_ + 1;
-    require_size(levels_, {columns_, blocks_, block_ / 8 * bits_}, "weights");
-    const Tensor& scales = b.constant_value(b.input(2));
-    require_size(scales, {columns_, blocks_}, "scales");
-    scales_ = to_doubles(scales);
-    zeros_.assign(scales_.size(), 1 << (bits_ - 1));
-    if (b.node().has_input(3)) read_zeros(b.constant_value(b.input(3)));
-  }
-
-  /// [K, N].
-  Tensor dequantized() const {
-    Tensor result(ElementType::kFloat32, {rows_, columns_});
-    const std::span<float> weights = result.values<float>();
-    const std::span<const uint8_t> levels = levels_.values<uint8_t>();
-    for (int64_t row = 0; row < rows_; ++row) {
-      for (int64_t column = 0; column < columns_; ++column) {
-        const int64_t block = column * blocks_ + row / block_;
-        const int level = unpack(levels, column * blocks_ * block_ + row);
-        weights[row * columns_ + column] =
-            static_cast<float>((level - zeros_[block]) * scales_[block]);
-      }
-    }
-    return result;
-  }
-
- private:
-  static void require_size(const Tensor& tensor, const Shape& shape, std::string_view what) {
-    if (tensor.size() == element_count(shape)) return;
-    fail(ErrorKind::kInvalidGraph, "the {} must have shape {}, but have {}", what, to_string(shape),
-         to_string(tensor.shape()));
-  }
-
-  /// The first of a byte's numbers is in its lowest bits.
-  int unpack(std::span<const uint8_t> bytes, int64_t index) const {
-    return (bytes[index * bits_ / 8] >> (index * bits_ % 8)) & ((1 << bits_) - 1);
-  }
-
-  void read_zeros(const Tensor& zeros) {
-    if (zeros.type() != ElementType::kUint8) {
-      require_size(zeros, {columns_, blocks_}, "zero points");
-      zeros_ = to_doubles(zeros);
-      return;
-    }
-    const int64_t bytes = ceil_div(blocks_ * bits_, 8);
-    require_size(zeros, {columns_, bytes}, "zero points");
-    for (int64_t i = 0; i < columns_ * blocks_; ++i) {
-      zeros_[i] = unpack(zeros.values<uint8_t>().subspan(i / blocks_ * bytes), i % blocks_);
-    }
-  }
-
-  int64_t rows_;
-  int64_t columns_;
-  int64_t bits_;
-  int64_t block_;
-  int64_t blocks_ = 0;
-  Tensor levels_;
-  std::vector<double> scales_;
-  std::vector<double> zeros_;
-};
-
-void write_matmul_n_bits(Builder& b) {
-  if (b.node().has_input(4)) Builder::refuse("the input 'g_idx'");
-  const Value weights = b.constant(convert(BlockWeights(b).dequantized(), b.type(b.input(2))));
-  b.set_output(0, add(b, b.op("MatMul", {b.input(0), weights}), b.input(5)));
-}
-
 constexpr std::array kTranslations = {
     Translation{"QLinearConv",
                 write_conv,
@@ -161,7 +78,6 @@ constexpr std::array kTranslations = {
                 "activation_alpha activation_beta activations clip direction hidden_size "
                 "input_forget",
                 3},
-    Translation{"MatMulNBits", write_matmul_n_bits, {3, 6}, "K N accuracy_level bits block_size"},
 };
 
 }  // namespace

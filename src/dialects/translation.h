@@ -29,6 +29,7 @@ std::span<const Translation> normalization_translations();
 std::span<const Translation> attention_translations();
 std::span<const Translation> quantization_translations();
 std::span<const Translation> quantized_product_translations();
+std::span<const Translation> block_product_translations();
 std::span<const Translation> nchwc_translations();
 
 }  // namespace pellucid::dialects

@@ -139,6 +139,8 @@ OpsetVersions::OpsetVersions(const std::vector<OpsetImport>& imports, const Opse
 int OpsetVersions::of(const std::string& domain) const {
   if (const auto found = versions_.find(domain); found != versions_.end()) return found->second;
   if (fallback_ != nullptr) return fallback_->of(domain);
+  // ONNX Runtime's tools often leave these imports out, and each has had only one version.
+  if (domain == "com.microsoft" || domain == "com.microsoft.nchwc") return 1;
   fail(ErrorKind::kInvalidGraph, "the model imports no opset for its domain '{}'",
        domain.empty() ? "ai.onnx" : domain);
 }

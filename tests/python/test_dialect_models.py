@@ -103,6 +103,21 @@ def test_a_saved_model_gives_what_its_source_gives(make, opset, level, tmp_path)
     assert not operators_of(portable) & {"Pad", "Slice"}
 
 
+@pytest.mark.parametrize(("blocks", "channels"), [(-1, -1), (2, 16), (1, 16), (2, 8)])
+def test_reshapes_around_a_broadcast_must_keep_the_channels(blocks, channels, tmp_path):
+    nodes = f"""r = {NCHWC}.ReorderInput(x)  p = {NCHWC}.GlobalMaxPool(r)
+        a = Reshape(r, split)  b = Reshape(p, split)  s = Add(a, b)  t = Reshape(s, joined)
+        y = {NCHWC}.ReorderOutput<channels = 16>(t)"""
+    x = normal(1, 16, 3, 3)
+    shapes = {"split": ints(0, blocks, 0, 0, 8), "joined": ints(0, channels, 0, 0)}
+    model = foreign_model(nodes, {"x": x}, shapes)
+    if channels in (-1, 8 * blocks):
+        check_translated(model, {"x": x}, [x + x.max((2, 3), keepdims=True)], tmp_path)
+    else:
+        with pytest.raises(errors.InvalidGraph, match="numbers of blocked channels differ"):
+            load(model)
+
+
 def quantized_network():
     """In the form of QuantizeLinear and DequantizeLinear pairs around each operator."""
     steps = [

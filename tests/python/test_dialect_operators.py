@@ -10,7 +10,7 @@ from onnx import TensorProto, helper
 
 import pellucid
 from dialect_checks import MICROSOFT, check_translated, foreign_model, load, operators_of
-from model_checks import LEVELS, floats, normal, run_onnxruntime
+from model_checks import LEVELS, floats, make_model, normal, run_onnxruntime
 from pellucid import errors
 
 F32, I32, U8, I8 = np.float32, np.int32, np.uint8, np.int8
@@ -106,6 +106,8 @@ FLOAT_CASES = [
     Case("SkipLayerNormalization", X, normal(3, 8), GAMMA, fed=2),
     Case("SkipLayerNormalization", X, -X / 2, GAMMA, BETA, BIAS, outputs="y__s", epsilon=0.1),
     Case("SkipSimplifiedLayerNormalization", X, -X / 2, GAMMA, BIAS, outputs="y__s", epsilon=0.1),
+    Case("SkipLayerNormalization", X, -X / 2, GAMMA, outputs="ymds"),
+    Case("SkipSimplifiedLayerNormalization", X, -X / 2, GAMMA, BIAS, outputs="ymds", since=9),
     Case(
         "EmbedLayerNormalization", IDS, None, *TABLES[:2], None, GAMMA, BETA, outputs="ym", since=10
     ),
@@ -125,6 +127,23 @@ FLOAT_CASES = [
     attention(PADDING, since=9, mask_filter_value=-2.0),
     attention(I32([2, 3]), scale=0.2),
     attention(I32([2, 3, 0, 1])),
+    attention(I32([2, 3, 1, 2, 5, 1, 2, 5])),
+    heads(KEY, VALUE, None, I32([4, 2, 1, 3, 6, 1, 4, 6])),
+    heads(KEY, VALUE, unidirectional=1),
+    Case(
+        "MultiHeadAttention", X[:, :1], KEY, VALUE, fed=3, since=11, num_heads=2, unidirectional=1
+    ),
+    Case(
+        "MultiHeadAttention",
+        X[:1],
+        KEY[:1],
+        VALUE[:1],
+        None,
+        I32([4, 2, 3, 1, 4]),
+        fed=4,
+        since=11,
+        num_heads=2,
+    ),
     attention(whole(I32, 2, 3, 3, low=0, high=2) | np.eye(3, dtype=I32), None, normal(1, 2, 3, 3)),
     attention(None, normal(2, 2, 2, 4, 4), outputs="yp", unidirectional=1),
     attention(I32([[1, 0, 1], [1, 1, 0]]), unidirectional=1),
@@ -195,9 +214,19 @@ def conversions(dtype):
     ]
 
 
-def n_bits(bits, *more):
+def n_bits(bits, *more, **options):
     weights = whole(U8, 5, 3, 2 * bits, high=256), np.abs(normal(15)) / 2**bits
-    return Case("MatMulNBits", normal(2, 40), *weights, *more, K=40, N=5, bits=bits, block_size=16)
+    return Case(
+        "MatMulNBits",
+        normal(2, 40),
+        *weights,
+        *more,
+        K=40,
+        N=5,
+        bits=bits,
+        block_size=16,
+        **options,
+    )
 
 
 LEVELS_8, COLUMN_SCALES = whole(I8, 8, 24), np.abs(normal(24)) / 300
@@ -273,6 +302,12 @@ QUANTIZED_CASES = [
     n_bits(4, normal(15)),
     n_bits(8, whole(U8, 15)),
     n_bits(2),
+    n_bits(4, weight_prepacked=0),
+    n_bits(4, fed=2),
+    n_bits(4, normal(15), fed=4),
+    n_bits(4, whole(U8, 10, high=256), None, normal(5), fed=5),
+    n_bits(8, whole(U8, 15), fed=3),
+    n_bits(2, whole(U8, 5, high=256), fed=4),
 ]
 # Around each change to an operator that the translations use.
 OPSETS = [7, 9, 10, 11, 13, 17, 18, 20, 23]
@@ -383,6 +418,7 @@ def test_subgraphs_and_functions_are_translated(tmp_path):
             "'opset'",
         ),
         (n_bits(4, None, np.zeros(40, I32)), 17, "'g_idx'"),
+        (n_bits(4, weight_prepacked=1), 17, "'weight_prepacked'"),
         (n_bits(3), 17, "'bits' 3"),
     ],
 )
@@ -406,6 +442,19 @@ def test_a_form_without_a_translation_is_refused_by_name(case, opset, cause):
 def test_an_invalid_node_is_named(case, cause):
     with pytest.raises(errors.InvalidGraph, match=rf"node 'mine' .*{re.escape(cause)}"):
         load(case.model(17))
+
+
+@pytest.mark.parametrize("length", [1, 3, 6, 7, 10])
+def test_a_list_of_another_length_is_no_mask(length):
+    case = heads(KEY, VALUE, None, np.ones(length, I32))
+    with pytest.raises((errors.InvalidGraph, errors.RuntimeException), match="node 'mine'"):
+        load(case.model(17)).run(None, case.feeds)
+
+
+def test_the_domain_need_not_be_imported(tmp_path):
+    feeds = {"x": X}
+    model = make_model("y = com.microsoft.Gelu(x)", feeds)
+    check_translated(model, feeds, run_onnxruntime(model, feeds), tmp_path)
 
 
 def test_an_operator_without_a_translation_stays(tmp_path):
