@@ -21,8 +21,8 @@ class Cuda:
     use_tf32: bool = False
     enable_cuda_graph: bool = True
 
-    @classmethod
-    def from_options(cls, options: Mapping[str, object]) -> "Cuda":
+    @staticmethod
+    def from_options(options: Mapping[str, object]) -> "Cuda":
         """As in onnxruntime, a value may be given as its text."""
 
         def flag(name: str, default: bool) -> bool:
@@ -34,10 +34,23 @@ class Cuda:
         device_id = str(options.get("device_id", 0))
         if not device_id.isdecimal():
             raise ValueError(f"device_id is a number from 0, not {options['device_id']!r}")
-        return cls(int(device_id), flag("use_tf32", False), flag("enable_cuda_graph", True))
+        settings = int(device_id), flag("use_tf32", False), flag("enable_cuda_graph", True)
+        stream = str(options.get("user_compute_stream", ""))
+        if not stream:
+            return Cuda(*settings)
+        if not stream.isdecimal():
+            raise ValueError(f"user_compute_stream is an address, not {stream!r}")
+        return CudaAfterStream(*settings, int(stream))
 
     def options(self) -> dict[str, str]:
         return {name: str(int(value)) for name, value in asdict(self).items()}
+
+
+@dataclass(frozen=True, slots=True)
+class CudaAfterStream(Cuda):
+    """The caller queues work on a stream of its own, and counts on each run to come after it."""
+
+    user_compute_stream: int = 0
 
 
 def cuda_obstacle(device_id: int = 0) -> str | None:

@@ -13,7 +13,7 @@ from pellucid import _native
 from pellucid._io_binding import IOBinding
 from pellucid._models import Model, load_engine
 from pellucid._options import RunOptions, SessionOptions
-from pellucid._providers import CPU, CUDA, Provider, choose
+from pellucid._providers import CPU, CUDA, CudaAfterStream, Provider, choose
 from pellucid._values import OrtValue, unwrap, wrap
 
 _UserData = TypeVar("_UserData")
@@ -110,6 +110,8 @@ class InferenceSession:
         Contiguous arrays are read in place and without the GIL, so leave them unchanged meanwhile.
         Lists take the input's element type; arrays must have it.
         """
+        if isinstance(self._cuda, CudaAfterStream):
+            _native.wait_for_device(self._cuda.device_id)
         if run_options is None:
             return self._engine.run(output_names, input_feed)
         return self._engine.run(output_names, input_feed, _stop_flag(run_options))
@@ -126,6 +128,8 @@ class InferenceSession:
     ) -> list[OrtValue]:
         """Gives each tensor of numbers on the GPU that `devices` has for it, or on the host."""
         own = self._cuda.device_id if self._cuda else -1
+        if isinstance(self._cuda, CudaAfterStream):
+            _native.wait_for_device(own)
         results = self._engine.run_placed(
             output_names,
             {name: unwrap(value) for name, value in feeds.items()},

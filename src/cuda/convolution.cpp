@@ -1,10 +1,10 @@
 #include "cuda/convolution.h"
 
 #include <algorithm>
-#include <limits>
+#include <array>
+#include <cmath>
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "pellucid/error.h"
 
@@ -16,7 +16,23 @@ using gpu::Pointers;
 constexpr size_t kMostWorkspaceBytes = size_t{1} << 30;
 /// A server that sees ever new shapes starts over after so many.
 constexpr size_t kMostRemembered = 4096;
-constexpr int kTimedRuns = 3;
+
+/// In the order of preference. They are not timed, so every process rounds alike. Winograd's method
+/// and the Fourier transform are left out: they let an input disturb outputs whose windows miss it.
+constexpr std::array kAlgorithms{CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM,
+                                 CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM,
+                                 CUDNN_CONVOLUTION_FWD_ALGO_GEMM};
+
+/// cuDNN counts these as "not supported", although no case is at fault.
+constexpr std::array kInstallationFaults{CUDNN_STATUS_NOT_SUPPORTED_INCOMPATIBLE_CUDA_DRIVER,
+                                         CUDNN_STATUS_NOT_SUPPORTED_INCOMPATIBLE_CUDART,
+                                         CUDNN_STATUS_NOT_SUPPORTED_ARCH_MISMATCH,
+                                         CUDNN_STATUS_NOT_SUPPORTED_RUNTIME_PREREQUISITE_MISSING,
+                                         CUDNN_STATUS_NOT_SUPPORTED_SUBLIBRARY_UNAVAILABLE};
+
+/// Bytes that make a float when repeated.
+constexpr int kZeroBytes = 0;
+constexpr int kNanBytes = 0xFF;
 
 using TensorDescriptor = Owned<cudnnTensorDescriptor_t, cudnnDestroyTensorDescriptor>;
 using FilterDescriptor = Owned<cudnnFilterDescriptor_t, cudnnDestroyFilterDescriptor>;
@@ -25,6 +41,10 @@ using ActivationDescriptor = Owned<cudnnActivationDescriptor_t, cudnnDestroyActi
 
 /// False for a case that cuDNN does not support. Any other failure throws.
 bool is_supported(cudnnStatus_t status, std::string_view call) {
+  if (std::ranges::count(kInstallationFaults, status) != 0) {
+    fail("cuDNN's installation is incomplete, or does not suit this driver or GPU: " +
+         std::string(call) + " failed: " + failure_of(status));
+  }
   if (CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_NOT_SUPPORTED) return false;
   check(status, call);
   return true;
@@ -68,9 +88,7 @@ class Call final : public gpu::Routine {
     check(cudnnSetConvolutionMathType(window_.get(),
                                       work.may_use_tf32 ? CUDNN_DEFAULT_MATH : CUDNN_FMA_MATH),
           "cudnnSetConvolutionMathType");
-    // The fused call supports no other treatment of NaN.
-    check(cudnnSetActivationDescriptor(relu_.get(), CUDNN_ACTIVATION_RELU, CUDNN_NOT_PROPAGATE_NAN,
-                                       0),
+    check(cudnnSetActivationDescriptor(relu_.get(), CUDNN_ACTIVATION_RELU, CUDNN_PROPAGATE_NAN, 0),
           "cudnnSetActivationDescriptor");
   }
 
@@ -122,38 +140,62 @@ class Call final : public gpu::Routine {
   ActivationDescriptor relu_;
 };
 
-std::vector<cudnnConvolutionFwdAlgo_t> algorithms_for(const gpu::Convolution& work) {
-  std::vector algorithms{CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM,
-                         CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM, CUDNN_CONVOLUTION_FWD_ALGO_GEMM};
-  // For larger filters, Winograd's method loses too many digits.
-  if (work.may_use_winograd && work.y.kernel == 3 && work.x.kernel == 3) {
-    algorithms.push_back(CUDNN_CONVOLUTION_FWD_ALGO_WINOGRAD);
-    algorithms.push_back(CUDNN_CONVOLUTION_FWD_ALGO_WINOGRAD_NONFUSED);
-  }
-  return algorithms;
-}
+/// Makes the very call that runs will make, so what passes is known to work.
+class Trial {
+ public:
+  Trial(const gpu::Convolution& work, Memory& memory)
+      : is_fused_(work.epilogue != gpu::Epilogue{}),
+        memory_(memory),
+        output_bytes_(bytes_of(work.batch, work.filters, work.y.output, work.x.output)),
+        input_bytes_(std::max(
+            {output_bytes_, bytes_of(work.batch, work.channels, work.y.input, work.x.input),
+             bytes_of(work.filters, work.channels / work.groups, work.y.kernel, work.x.kernel)})),
+        inputs_(memory.allocate(input_bytes_)),
+        output_(memory.allocate(output_bytes_)) {}
 
-/// The least nanoseconds of a call. Replaying leaves out what it costs the host. Nothing if cuDNN
-/// turns it down.
-std::optional<int64_t> time_of(const Call& call, Stream& stream, const Pointers& at,
-                               bool may_record) {
-  if (!is_supported(call.attempt(stream.cudnn(), at), "cuDNN's convolution")) return std::nullopt;
-  const auto recording = may_record ? stream.record([&] { call.enqueue(stream, at); }) : nullptr;
-  stream.mark();
-  for (int run = 0; run < kTimedRuns; ++run) {
-    if (recording != nullptr) {
-      recording->enqueue(stream);
-    } else {
-      call.enqueue(stream, at);
+  bool passes(Call& call, Stream& stream) {
+    if (!call.size_workspace(stream.cudnn())) return false;
+    workspace_ = memory_.try_allocate(call.workspace_bytes());
+    // What the output held before must not show.
+    if (workspace_ == nullptr || first_output(call, stream, kZeroBytes, kNanBytes) != 0.0F) {
+      return false;
     }
-    stream.mark();
+    if (!is_fused_) return true;
+    // cuDNN does not promise that each fused kernel heeds the request to keep NaN.
+    return std::isnan(first_output(call, stream, kNanBytes, kZeroBytes).value_or(0));
   }
-  stream.finish();
-  const std::vector<int64_t> marks = stream.take_marks();
-  int64_t least = std::numeric_limits<int64_t>::max();
-  for (size_t i = 1; i < marks.size(); ++i) least = std::min(least, marks[i] - marks[i - 1]);
-  return least;
-}
+
+ private:
+  template <typename... Sizes>
+  static size_t bytes_of(Sizes... sizes) {
+    return (sizeof(float) * ... * static_cast<size_t>(sizes));
+  }
+
+  /// After filling the inputs and the output with those bytes. Nothing if cuDNN turns the call
+  /// down.
+  std::optional<float> first_output(const Call& call, Stream& stream, int inputs, int output) {
+    check(cudaMemsetAsync(inputs_.get(), inputs, input_bytes_, stream.handle()), "cudaMemsetAsync");
+    check(cudaMemsetAsync(output_.get(), output, output_bytes_, stream.handle()),
+          "cudaMemsetAsync");
+    Pointers at{.output = output_.get(), .workspace = workspace_.get()};
+    at.inputs.fill(inputs_.get());
+    const bool has_run = is_supported(call.attempt(stream.cudnn(), at), "cuDNN's convolution");
+    stream.copy(&first_, output_.get(), sizeof(first_));
+    stream.finish();
+    return has_run ? std::optional(first_) : std::nullopt;
+  }
+
+  bool is_fused_;
+  Memory& memory_;
+  size_t output_bytes_;
+  size_t input_bytes_;
+  /// One block stands for them all.
+  std::shared_ptr<std::byte> inputs_;
+  std::shared_ptr<std::byte> output_;
+  std::shared_ptr<std::byte> workspace_;
+  /// A stream may still write here after a failure.
+  float first_ = 0;
+};
 
 }  // namespace
 
@@ -164,51 +206,33 @@ std::shared_ptr<const gpu::Routine> Convolutions::prepare(const gpu::Convolution
   const std::lock_guard lock(mutex_);
   if (const auto known = found_.find(work); known != found_.end()) return known->second;
   if (found_.size() == kMostRemembered) found_.clear();
-  return found_[work] = search(work);
+  std::shared_ptr<const gpu::Routine> routine;
+  try {
+    routine = search(work);
+  } catch (const Error& error) {
+    if (!is_fusable) throw;
+    warn(std::string("cuDNN's fused call gives way to the plain one: ") + error.what());
+  }
+  return found_[work] = routine;
 }
 
-/// Tries the very call that runs will make, so what it finds is known to work.
 std::shared_ptr<const gpu::Routine> Convolutions::search(const gpu::Convolution& work) {
   const DeviceScope scope(device_);
-  const auto bytes_of = [](auto... sizes) {
-    return (sizeof(float) * ... * static_cast<size_t>(sizes));
-  };
-  const size_t output_bytes = bytes_of(work.batch, work.filters, work.y.output, work.x.output);
-  // One block of zeros stands for all the inputs.
-  const size_t input_bytes =
-      std::max({output_bytes, bytes_of(work.batch, work.channels, work.y.input, work.x.input),
-                bytes_of(work.filters, work.channels / work.groups, work.y.kernel, work.x.kernel)});
-  const std::shared_ptr<std::byte> zeros = memory_.allocate(input_bytes);
-  const std::shared_ptr<std::byte> output = memory_.allocate(output_bytes);
-  check(cudaMemsetAsync(zeros.get(), 0, input_bytes, stream().handle()), "cudaMemsetAsync");
-  stream().finish();
-  Pointers at{.output = output.get()};
-  at.inputs.fill(zeros.get());
-
-  std::shared_ptr<const gpu::Routine> fastest;
-  int64_t least = std::numeric_limits<int64_t>::max();
+  Trial trial(work, memory_);
   std::string failure;
-  for (const cudnnConvolutionFwdAlgo_t algorithm : algorithms_for(work)) {
-    std::shared_ptr<std::byte> workspace;
+  for (const cudnnConvolutionFwdAlgo_t algorithm : kAlgorithms) {
     try {
       const auto call = std::make_shared<Call>(work, algorithm);
-      if (!call->size_workspace(stream().cudnn())) continue;
-      workspace = memory_.try_allocate(call->workspace_bytes());
-      if (workspace == nullptr) continue;
-      at.workspace = workspace.get();
-      if (const auto time = time_of(*call, stream(), at, work.may_record); time && *time < least) {
-        least = *time;
-        fastest = call;
-      }
+      if (!trial.passes(*call, stream())) continue;
+      if (!failure.empty()) warn("one of cuDNN's algorithms was passed over: " + failure);
+      return call;
     } catch (const Error& error) {
       failure = error.what();
-      stream_.reset();  // It may hold work and marks of the failed trial.
+      stream_.reset();  // It may hold work of the failed trial.
     }
   }
-  if (failure.empty()) return fastest;
-  if (fastest == nullptr) fail(failure);
-  warn("one of cuDNN's algorithms was passed over: " + failure);
-  return fastest;
+  if (!failure.empty()) fail(failure);
+  return nullptr;
 }
 
 Stream& Convolutions::stream() {

@@ -10,12 +10,12 @@
 
 namespace pellucid::cuda {
 
-/// Finds the fastest of cuDNN's algorithms for each convolution, once. Thread-safe.
+/// Finds an algorithm of cuDNN's that works for each convolution, once. Thread-safe.
 class Convolutions {
  public:
   Convolutions(int device, Memory& memory) : device_(device), memory_(memory) {}
 
-  /// Null when no algorithm can do it.
+  /// Null when no algorithm can do it, and after any failure with an epilogue.
   std::shared_ptr<const gpu::Routine> prepare(const gpu::Convolution& work);
 
  private:

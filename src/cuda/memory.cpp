@@ -14,8 +14,10 @@ constexpr size_t kMostSpareBytes = size_t{256} << 20;
 }  // namespace
 
 void Memory::Free::operator()(void* block) const {
-  const std::lock_guard lock(recording_mutex());
-  report(cudaFree(block), "cudaFree");
+  release_on(device, [block] {
+    const std::lock_guard lock(recording_mutex());
+    report(cudaFree(block), "cudaFree");
+  });
 }
 
 std::shared_ptr<std::byte> Memory::allocate(size_t bytes) {
@@ -34,7 +36,7 @@ std::shared_ptr<std::byte> Memory::try_allocate(size_t bytes) {
   }
   if (block == nullptr) return nullptr;
   return {static_cast<std::byte*>(block.release()),
-          [this, bytes](std::byte* freed) { give_back(Block(freed), bytes); }};
+          [this, bytes](std::byte* freed) { give_back(Block(freed, {device_}), bytes); }};
 }
 
 Memory::Block Memory::new_block(size_t bytes) const {
@@ -43,7 +45,7 @@ Memory::Block Memory::new_block(size_t bytes) const {
   const cudaError_t status = cudaMalloc(&block, bytes);
   if (status == cudaErrorMemoryAllocation) return nullptr;
   check(status, "cudaMalloc");
-  return Block(block);
+  return {block, {device_}};
 }
 
 Memory::Block Memory::take_spare(size_t bytes) {

@@ -22,6 +22,7 @@ class Memory {
  private:
   struct Free {
     void operator()(void* block) const;
+    int device;
   };
   using Block = std::unique_ptr<void, Free>;
   using Blocks = std::multimap<size_t, Block>;

@@ -52,14 +52,10 @@ Layout layout_of(const gpu::Matrices& matrices, int64_t batch, int64_t rows, int
 }
 
 cublasLtEpilogue_t epilogue_of(const gpu::Epilogue& epilogue) {
-  switch (epilogue.activation) {
-    case gpu::Activation::kRelu:
-      return epilogue.has_bias ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_RELU;
-    case gpu::Activation::kGeluTanh:
-      return epilogue.has_bias ? CUBLASLT_EPILOGUE_GELU_BIAS : CUBLASLT_EPILOGUE_GELU;
-    default:
-      return epilogue.has_bias ? CUBLASLT_EPILOGUE_BIAS : CUBLASLT_EPILOGUE_DEFAULT;
+  if (epilogue.activation == gpu::Activation::kGeluTanh) {
+    return epilogue.has_bias ? CUBLASLT_EPILOGUE_GELU_BIAS : CUBLASLT_EPILOGUE_GELU;
   }
+  return epilogue.has_bias ? CUBLASLT_EPILOGUE_BIAS : CUBLASLT_EPILOGUE_DEFAULT;
 }
 
 class Call final : public gpu::Routine {
@@ -136,6 +132,7 @@ class Call final : public gpu::Routine {
 }  // namespace
 
 std::shared_ptr<const gpu::Routine> Products::prepare(const gpu::Product& work) {
+  if (work.epilogue.activation == gpu::Activation::kRelu) return nullptr;
   const DeviceScope scope(device_);
   const std::lock_guard lock(mutex_);
   if (library_ == nullptr) library_ = make<decltype(library_)>("cublasLtCreate", cublasLtCreate);

@@ -2,6 +2,8 @@
 
 #include <array>
 #include <cstdio>
+#include <exception>
+#include <optional>
 
 #include <cuda.h>
 
@@ -55,6 +57,20 @@ DeviceScope::DeviceScope(int index) : index_(index), previous_(index) {
 
 DeviceScope::~DeviceScope() {
   if (previous_ != index_) report(cudaSetDevice(previous_), "cudaSetDevice");
+}
+
+void release_on(int device, const std::function<void()>& release) noexcept {
+  int count = 0;
+  const cudaError_t status = cudaGetDeviceCount(&count);
+  report(status, "cudaGetDeviceCount");
+  if (status == cudaErrorCudartUnloading) return;
+  std::optional<DeviceScope> scope;
+  try {
+    scope.emplace(device);
+  } catch (const std::exception& error) {
+    warn(error.what());
+  }
+  release();
 }
 
 }  // namespace pellucid::cuda

@@ -2,6 +2,7 @@
 
 // Checks the statuses of NVIDIA's three libraries, and owns their handles.
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -69,5 +70,9 @@ class DeviceScope {
   int index_;
   int previous_;
 };
+
+/// For destructors: calls `release` with that device current, or else as well as it can. Without
+/// that, CUDA would act on the thread's own device, and take memory there for a new context.
+void release_on(int device, const std::function<void()>& release) noexcept;
 
 }  // namespace pellucid::cuda

@@ -12,9 +12,14 @@ using Executable = Owned<cudaGraphExec_t, cudaGraphExecDestroy>;
 
 class GraphRecording final : public gpu::Recording {
  public:
-  explicit GraphRecording(const Graph& graph)
-      : executable_(make<Executable>("cudaGraphInstantiate", cudaGraphInstantiateWithFlags,
+  GraphRecording(int device, const Graph& graph)
+      : device_(device),
+        executable_(make<Executable>("cudaGraphInstantiate", cudaGraphInstantiateWithFlags,
                                      graph.get(), 0)) {}
+
+  ~GraphRecording() override {
+    release_on(device_, [this] { executable_.reset(); });
+  }
 
   void enqueue(gpu::Stream& given) const override {
     const Stream& stream = Stream::of(given);
@@ -23,6 +28,7 @@ class GraphRecording final : public gpu::Recording {
   }
 
  private:
+  int device_;
   Executable executable_;
 };
 
@@ -46,17 +52,14 @@ Stream::Stream(int device) : device_(device) {
 }
 
 Stream::~Stream() {
-  const cudaError_t status = cudaStreamSynchronize(handle());
-  report(status, "cudaStreamSynchronize");
-  if (status == cudaErrorCudartUnloading) return;
-  try {
-    const DeviceScope scope(device_);
+  release_on(device_, [this] {
+    report(cudaStreamSynchronize(handle()), "cudaStreamSynchronize");
     const std::lock_guard lock(recording_mutex());
-    cudnn_.reset();
+    events_.clear();
     fault_.reset();
-  } catch (const std::exception& error) {
-    warn(error.what());
-  }
+    cudnn_.reset();
+    stream_.reset();
+  });
 }
 
 cudnnHandle_t Stream::cudnn() {
@@ -98,7 +101,7 @@ std::unique_ptr<gpu::Recording> Stream::record(const std::function<void()>& enqu
   }
   if (failure) std::rethrow_exception(failure);
   check(status, "cudaStreamEndCapture");
-  return std::make_unique<GraphRecording>(graph);
+  return std::make_unique<GraphRecording>(device_, graph);
 }
 
 gpu::IndexFault Stream::finish() {

@@ -79,7 +79,7 @@ class Device {
 };
 
 /// Changes with any declaration in this folder, since a module is built apart from the engine.
-inline constexpr int kInterfaceVersion = 1;
+inline constexpr int kInterfaceVersion = 2;
 
 /// What a module exports, under the name `pellucid_module`.
 struct Module {

@@ -19,7 +19,8 @@ enum LibraryInput : uint8_t { kData, kWeights, kBias, kResidual };
 
 enum class Activation : uint8_t { kNone, kRelu, kGeluTanh };
 
-/// activation(result + bias + residual). The residual lies like the output, but elsewhere.
+/// activation(result + bias + residual). The residual lies like the output, but elsewhere. A device
+/// turns down an activation that would lose a NaN.
 struct Epilogue {
   bool has_bias = false;
   bool has_residual = false;
@@ -39,10 +40,6 @@ struct Convolution {
   Window x;
   Epilogue epilogue;
   bool may_use_tf32 = false;
-  /// It rounds otherwise than the direct method.
-  bool may_use_winograd = false;
-  /// While its algorithms are timed.
-  bool may_record = false;
 
   auto operator<=>(const Convolution&) const = default;
 };

@@ -33,9 +33,7 @@ class ConvolutionLowering {
              .groups = static_cast<int>(group_count(conv_)),
              .y = window[0],
              .x = window[1],
-             .may_use_tf32 = target.options.use_tf32,
-             .may_use_winograd = target.builder.options().tune,
-             .may_record = target.options.use_graphs};
+             .may_use_tf32 = target.options.use_tf32};
     margins_ = {even_out(work_.y), even_out(work_.x)};
   }
 

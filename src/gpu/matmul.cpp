@@ -85,7 +85,8 @@ bool lower_matmul(const Node& node, const Target& target) {
       work.beta = beta;
     }
   }
-  terms.absorb(channel_axis, std::array{Activation::kRelu, Activation::kGeluTanh}, target);
+  // cuBLASLt's Relu is a maximum that may turn NaN into zero.
+  terms.absorb(channel_axis, std::array{Activation::kGeluTanh}, target);
   work.epilogue = terms.for_library();
   Formula formula(target);
   if (!terms.finish(formula, formula.input(Formula::Earlier{}), target)) return false;

@@ -39,12 +39,11 @@ void run(const WorksOnRows auto& kernel, const Pointers& at) {
   for (uint32_t row = kernel.rows.count; row-- > 0;) kernel.compute(row, team, at);
 }
 
-/// The libraries' Relu turns NaN into zero.
 float finished(float sum, const Epilogue& epilogue, const Pointers& at, int64_t channel,
                int64_t place, float beta = 1) {
   if (epilogue.has_bias) sum += at.in(kBias)[channel];
   if (epilogue.has_residual) sum += beta * at.in(kResidual)[place];
-  if (epilogue.activation == Activation::kRelu) return sum > 0 ? sum : 0;
+  if (epilogue.activation == Activation::kRelu) return maximum(sum, 0);
   if (epilogue.activation == Activation::kGeluTanh)
     return Instruction{Operation::kGeluTanh}.apply(&sum);
   return sum;
@@ -127,8 +126,11 @@ void run(const Product& work, const Pointers& at) {
                  work.depth, work.may_use_tf32);
     for (int64_t i = 0; i < std::ssize(sums); ++i) {
       const int64_t place = index * std::ssize(sums) + i;
-      at.out()[place] =
+      const float value =
           finished(work.alpha * sums[i], work.epilogue, at, i % work.columns, place, work.beta);
+      // As cuBLASLt's Relu may do.
+      const bool loses_nan = work.epilogue.activation == Activation::kRelu && std::isnan(value);
+      at.out()[place] = loses_nan ? 0 : value;
     }
   }
 }

@@ -97,11 +97,19 @@ struct Softmax {
     float* y = at.out() + rows.start(row);
     const float most = maximum_of(team, rows.length, [&](uint32_t i) { return x[rows.offset(i)]; });
     const auto shifted = [&](uint32_t i) { return x[rows.offset(i)] - most; };
-    const float sum = sum_of(team, rows.length, [&](uint32_t i) { return std::exp(shifted(i)); });
-    const float logarithm = std::log(sum);
-    team.for_each(rows.length, [&](uint32_t i) {
-      y[rows.offset(i)] = gives_logarithm ? shifted(i) - logarithm : std::exp(shifted(i)) / sum;
-    });
+    if (!gives_logarithm) {
+      const float sum = sum_of(team, rows.length, [&](uint32_t i) { return std::exp(shifted(i)); });
+      team.for_each(rows.length,
+                    [&](uint32_t i) { y[rows.offset(i)] = std::exp(shifted(i)) / sum; });
+      return;
+    }
+    // The largest term is 1. Added to that, the others would lose the digits of a result near zero.
+    const float ones =
+        sum_of(team, rows.length, [&](uint32_t i) { return shifted(i) == 0 ? 1.0F : 0.0F; });
+    const float rest = sum_of(
+        team, rows.length, [&](uint32_t i) { return shifted(i) == 0 ? 0 : std::exp(shifted(i)); });
+    const float logarithm = std::log1p(ones - 1 + rest);
+    team.for_each(rows.length, [&](uint32_t i) { y[rows.offset(i)] = shifted(i) - logarithm; });
   }
 };
 

@@ -1,4 +1,8 @@
+#include <algorithm>
+#include <atomic>
+#include <cmath>
 #include <cstring>
+#include <span>
 
 #include <cudnn.h>
 
@@ -33,8 +37,13 @@ struct Sliding {
 };
 
 struct Activation {
-  bool is_relu_without_nan = false;
+  bool is_relu = false;
+  bool keeps_nan = false;
 };
+
+std::atomic<int> plain_status = CUDNN_STATUS_SUCCESS;
+std::atomic<int> fused_status = CUDNN_STATUS_SUCCESS;
+std::atomic<bool> always_loses_nan = false;
 
 template <typename Work>
 cudnnStatus_t call(bool is_valid, const Work& work) {
@@ -85,15 +94,13 @@ struct Problem {
             completed(sliding.x, input.width, filters.width)};
     work.may_use_tf32 = sliding.math != CUDNN_FMA_MATH;
     const Sizes output{input.count, filters.count, work.y.output, work.x.output};
-    const bool is_winograd = algorithm >= CUDNN_CONVOLUTION_FWD_ALGO_WINOGRAD;
-    if (object_of<Sizes>(y) != output || filters.channels * sliding.groups != input.channels) {
+    // The other algorithms break the contract for rounding.
+    if (object_of<Sizes>(y) != output || filters.channels * sliding.groups != input.channels ||
+        algorithm > CUDNN_CONVOLUTION_FWD_ALGO_GEMM) {
       status = CUDNN_STATUS_BAD_PARAM;
-    } else if ((is_winograd &&
-                work.y.stride * work.x.stride * work.y.dilation * work.x.dilation > 1) ||
-               // Which cases a release supports is not known here. Turning some down tests the
-               // search, and saves its time.
-               (algorithm != CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM &&
-                input.channels > 8)) {
+    } else if (algorithm == CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM &&
+               input.channels < 4) {
+      // Which cases a release supports is not known here. Turning some down tests the search.
       status = CUDNN_STATUS_NOT_SUPPORTED_SHAPE;
     }
     workspace_bytes =
@@ -119,6 +126,15 @@ struct Problem {
 float factor(const void* pointer) { return *static_cast<const float*>(pointer); }
 
 }  // namespace
+
+/// What the plain and the fused call return from now on, and whether the latter's Relu turns NaN
+/// into zero whatever it is asked.
+extern "C" [[gnu::visibility("default")]] void pellucid_break_cudnn(int plain, int fused,
+                                                                    bool loses_nan) {
+  plain_status = plain;
+  fused_status = fused;
+  always_loses_nan = loses_nan;
+}
 
 // NOLINTBEGIN(*-identifier-naming)
 
@@ -192,8 +208,7 @@ cudnnStatus_t cudnnSetActivationDescriptor(cudnnActivationDescriptor_t activatio
                                            cudnnActivationMode_t mode, cudnnNanPropagation_t nan,
                                            double /*coefficient*/) {
   return call(true, [&] {
-    object_of<Activation>(activation) = {mode == CUDNN_ACTIVATION_RELU &&
-                                         nan == CUDNN_NOT_PROPAGATE_NAN};
+    object_of<Activation>(activation) = {mode == CUDNN_ACTIVATION_RELU, nan == CUDNN_PROPAGATE_NAN};
   });
 }
 
@@ -214,6 +229,7 @@ cudnnStatus_t cudnnConvolutionForward(cudnnHandle_t library, const void* alpha,
                                       size_t bytes, const void* beta,
                                       cudnnTensorDescriptor_t y_sizes, void* y) {
   if (factor(alpha) != 1 || factor(beta) != 0) return CUDNN_STATUS_BAD_PARAM;
+  if (plain_status != CUDNN_STATUS_SUCCESS) return static_cast<cudnnStatus_t>(plain_status.load());
   return Problem(x_sizes, w_sizes, window, y_sizes, algorithm)
       .enqueue(library, {y, {x, w}, workspace}, bytes);
 }
@@ -231,11 +247,21 @@ cudnnStatus_t cudnnConvolutionBiasActivationForward(
       object_of<Sizes>(bias_sizes) != Sizes{1, problem.work.filters, 1, 1}) {
     return CUDNN_STATUS_BAD_PARAM;
   }
+  if (fused_status != CUDNN_STATUS_SUCCESS) return static_cast<cudnnStatus_t>(fused_status.load());
   // Groups are turned down to test the way back to the plain call.
-  if (!object_of<Activation>(activation).is_relu_without_nan || problem.work.groups > 1)
-    return CUDNN_STATUS_NOT_SUPPORTED;
+  const auto [is_relu, keeps_nan] = object_of<Activation>(activation);
+  if (!is_relu || problem.work.groups > 1) return CUDNN_STATUS_NOT_SUPPORTED;
   problem.work.epilogue = {true, factor(z_factor) == 1, gpu::Activation::kRelu};
-  return problem.enqueue(library, {y, {x, w, bias, z}, workspace}, bytes);
+  const cudnnStatus_t status = problem.enqueue(library, {y, {x, w, bias, z}, workspace}, bytes);
+  if (status == CUDNN_STATUS_SUCCESS && (always_loses_nan || !keeps_nan)) {
+    const Sizes sizes = object_of<Sizes>(y_sizes);
+    const std::span output(static_cast<float*>(y),
+                           sizes.count * sizes.channels * sizes.height * sizes.width);
+    stream_of(object_of<Library>(library).stream).push([output] {
+      std::ranges::replace_if(output, [](float value) { return std::isnan(value); }, 0.0F);
+    });
+  }
+  return status;
 }
 
 // NOLINTEND(*-identifier-naming)

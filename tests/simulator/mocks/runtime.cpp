@@ -1,6 +1,8 @@
 #include "simulator/mocks/runtime.h"
 
 #include <cstring>
+#include <map>
+#include <mutex>
 #include <string_view>
 
 #include <cuda.h>
@@ -20,8 +22,37 @@ struct Event {
 
 thread_local bool recording = false;
 thread_local bool has_context = false;
+thread_local int current_device = 0;
+std::atomic<int> device_count = 1;
+std::atomic<int> device_waits = 0;
 std::atomic<bool> spoils_recordings = false;
 std::atomic<int64_t> calls_until_failure = -1;
+
+/// The device that was current when each block or stream was made.
+class Owners {
+ public:
+  void add(const void* object) {
+    const std::lock_guard lock(mutex_);
+    devices_[object] = current_device;
+  }
+
+  /// CUDA is more lenient, but makes a context on the current device.
+  cudaError_t remove(const void* object) {
+    const std::lock_guard lock(mutex_);
+    const auto owner = devices_.extract(object);
+    return owner && owner.mapped() == current_device ? cudaSuccess : cudaErrorInvalidDevice;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::map<const void*, int> devices_;
+};
+
+/// Never destroyed, since tensors may outlive main.
+Owners& owners() {
+  static Owners& the_one = *new Owners;
+  return the_one;
+}
 
 /// Does `work` unless the call is the one that is to fail.
 template <typename Work>
@@ -52,6 +83,14 @@ extern "C" [[gnu::visibility("default")]] void pellucid_spoil_recordings(bool sp
   spoils_recordings = spoils;
 }
 
+/// They share the one simulated memory.
+extern "C" [[gnu::visibility("default")]] void pellucid_set_device_count(int count) {
+  device_count = count;
+}
+
+/// How often the whole device has been waited for.
+extern "C" [[gnu::visibility("default")]] int pellucid_device_waits() { return device_waits; }
+
 // NOLINTBEGIN(*-identifier-naming)
 
 const char* cudaGetErrorName(cudaError_t error) {
@@ -63,16 +102,20 @@ cudaError_t cudaDriverGetVersion(int* version) {
   return call([&] { *version = CUDART_VERSION; });
 }
 cudaError_t cudaGetDeviceCount(int* count) {
-  return call([&] { *count = 1; });
+  return call([&] { *count = device_count; });
 }
 cudaError_t cudaGetDevice(int* device) {
-  return call([&] { *device = 0; });
+  return call([&] { *device = current_device; });
 }
 cudaError_t cudaSetDevice(int device) {
-  return device == 0 ? call([] { has_context = true; }) : cudaErrorInvalidDevice;
+  if (device >= device_count) return cudaErrorInvalidDevice;
+  return call([&] {
+    current_device = device;
+    has_context = true;
+  });
 }
 cudaError_t cudaDeviceSynchronize() {
-  return call_outside_recording([] {});
+  return call_outside_recording([] { ++device_waits; });
 }
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int /*device*/) {
@@ -95,13 +138,17 @@ cudaError_t cudaGetDriverEntryPointByVersion(const char* symbol, void** function
 
 cudaError_t cudaMalloc(void** block, size_t bytes) {
   const cudaError_t status = call_outside_recording([&] { *block = allocate_on_device(bytes); });
-  return status == cudaSuccess && *block == nullptr ? cudaErrorMemoryAllocation : status;
+  if (status != cudaSuccess) return status;
+  if (*block == nullptr) return cudaErrorMemoryAllocation;
+  owners().add(*block);
+  return cudaSuccess;
 }
 
 cudaError_t cudaFree(void* block) {
   if (recording || !is_on_device(block)) return cudaErrorInvalidValue;
+  const cudaError_t status = owners().remove(block);
   free_on_device(block);
-  return cudaSuccess;
+  return status;
 }
 
 cudaError_t cudaHostAlloc(void** block, size_t bytes, unsigned int flags) {
@@ -130,12 +177,16 @@ cudaError_t cudaMemsetAsync(void* block, int value, size_t bytes, cudaStream_t s
 }
 
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned int /*flags*/) {
-  return call([&] { *stream = reinterpret_cast<cudaStream_t>(new SimulatedStream); });
+  return call([&] {
+    *stream = reinterpret_cast<cudaStream_t>(new SimulatedStream);
+    owners().add(*stream);
+  });
 }
 
 cudaError_t cudaStreamDestroy(cudaStream_t stream) {
+  const cudaError_t status = owners().remove(stream);
   destroy<SimulatedStream>(stream);
-  return cudaSuccess;
+  return status;
 }
 
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
