@@ -70,8 +70,10 @@ def assert_like_onnxruntime(source, feeds):
         assert list(mine) == list(other)
         assert (mine["cat"], mine["ph"], mine["pid"]) == (other["cat"], "X", other["pid"])
         added = ADDED_ARGS if mine["cat"] == "Node" else set()
-        assert mine["args"].keys() == other["args"].keys() | added
-        assert {key: mine["args"][key] for key in other["args"]} == other["args"]
+        # The rest are counters of onnxruntime's allocator.
+        shared = {key: value for key, value in other["args"].items() if not key.startswith("mem_")}
+        assert mine["args"].keys() == shared.keys() | added
+        assert {key: mine["args"][key] for key in shared} == shared
 
 
 @pytest.mark.parametrize("from_path", [False, True])
