@@ -31,6 +31,7 @@
 #include "formats/onnx_reader.h"
 #include "graph/fix_dimensions.h"
 #include "graph/outline_functions.h"
+#include "ops/random_seed.h"
 #include "profile/profiler.h"
 #include "session/engine.h"
 
@@ -300,6 +301,7 @@ void bind_functions(nb::module_& module) {
   module.def("version", [] { return to_text(version()); });
   module.def("instruction_set", [] { return to_text(cpu_instruction_set()); });
   bind_operators(module);
+  module.def("set_seed", &set_default_seed);
   module.def("pass_names", &pass_names);
   module.def("optimize_file", &optimize_from_file);
   module.def("optimize_bytes", &optimize_from_bytes);

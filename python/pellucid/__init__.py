@@ -8,7 +8,6 @@ from pellucid._ignored import (
     preload_dlls,
     set_default_logger_severity,
     set_default_logger_verbosity,
-    set_seed,
 )
 from pellucid._io_binding import IOBinding
 from pellucid._optimizer import NearMiss, OptimizationReport, PassReport, optimize_model
@@ -18,6 +17,7 @@ from pellucid._options import (
     GraphOptimizationLevel,
     RunOptions,
     SessionOptions,
+    set_seed,
 )
 from pellucid._providers import get_all_providers, get_available_providers, get_device
 from pellucid._reference import ReferenceEvaluator

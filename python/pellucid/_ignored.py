@@ -17,10 +17,6 @@ def enable_telemetry_events() -> None:
     """Pellucid has no telemetry."""
 
 
-def set_seed(seed: int, /) -> None:
-    """No operator draws random numbers."""
-
-
 def preload_dlls(
     cuda: bool = True, cudnn: bool = True, msvc: bool = True, directory: str | None = None
 ) -> None:

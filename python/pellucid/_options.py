@@ -1,19 +1,30 @@
-"""The settings of a session and of a run."""
+"""The settings of the process, of a session and of a run."""
 
 import copy
 import enum
 import operator
 import os
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import SupportsIndex
 
-from pellucid import _native
+from pellucid import _native, errors
 from pellucid._providers import Cuda
 
 _EXTERNAL_DATA_FOLDER = "session.model_external_initializers_file_folder_path"
 _FLUSH_SUBNORMALS = "session.set_denormal_as_zero"
+_DISABLED_OPTIMIZERS = "optimization.disable_specified_optimizers"
+_SAVED_FORMAT = "session.save_model_format"
 NCHWC_BLOCK = "pellucid.nchwc_block"
+
+
+def set_seed(seed: int, /) -> None:
+    """Makes the sessions that are made from now on draw the same random numbers each time.
+
+    A node's own `seed` comes first.
+    """
+    _native.set_seed(operator.index(seed))
 
 
 class _Choice(enum.IntEnum):
@@ -95,7 +106,7 @@ class SessionOptions:
     # Pellucid's own. An unknown name is an error.
     disabled_passes: Iterable[str] = ()
 
-    # These have no effect.
+    # These have no effect. Results are always deterministic.
     execution_mode: ExecutionMode = ExecutionMode.ORT_SEQUENTIAL
     execution_order: ExecutionOrder = ExecutionOrder.DEFAULT
     inter_op_num_threads: int = 0
@@ -113,7 +124,7 @@ class SessionOptions:
     _dimensions_by_denotation: dict[str, int] = field(default_factory=dict, init=False, repr=False)
 
     def add_session_config_entry(self, key: str, value: str) -> None:
-        """Accepts any key. Those for external data, subnormals and NCHWc blocks have an effect."""
+        """Accepts any key. The manual lists the few that have an effect."""
         _put_entry(self._entries, key, value)
 
     def get_session_config_entry(self, key: str) -> str:
@@ -128,12 +139,15 @@ class SessionOptions:
         self._dimensions_by_denotation[denotation] = operator.index(size)
 
     def register_custom_ops_library(self, path: str, /) -> None:
-        """Loads nothing: a model that needs one of the library's operators is refused."""
+        """Always raises: the library might also replace operators that Pellucid has."""
+        raise errors.Unsupported(f"{path} is not loaded, since Pellucid runs no custom operators")
 
     def _settled(self, disabled_optimizers: Iterable[str] = ()) -> "SessionOptions":
         """A copy that later changes do not reach, with all the passes to leave out in a list."""
         # Code written for onnxruntime names that engine's passes, so here any name is welcome.
-        ours = set(_names(disabled_optimizers, "disabled_optimizers")) & set(_native.pass_names())
+        named = _names(disabled_optimizers, "disabled_optimizers")
+        named += re.split("[,;]", self._entries.get(_DISABLED_OPTIMIZERS, ""))
+        ours = set(named) & set(_native.pass_names())
         settled = copy.copy(self)
         settled.disabled_passes = [*_names(self.disabled_passes, "disabled_passes"), *sorted(ours)]
         return copy.deepcopy(settled)
@@ -147,6 +161,8 @@ class SessionOptions:
         block = self._entries.get(NCHWC_BLOCK)
         if block not in (None, "8", "16"):
             raise ValueError(f'{NCHWC_BLOCK} is "8" or "16", not {block!r}')
+        if self.optimized_model_filepath and self._entries.get(_SAVED_FORMAT) == "ORT":
+            raise errors.Unsupported(f'{_SAVED_FORMAT} is "ORT", but Pellucid saves only ONNX')
         return _native.Options(
             optimization=_NATIVE_LEVELS[GraphOptimizationLevel(self.graph_optimization_level)],
             disabled_passes=_names(self.disabled_passes, "disabled_passes"),

@@ -1,7 +1,6 @@
 // Operators that draw random numbers.
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <memory>
 #include <vector>
@@ -10,6 +9,7 @@
 #include "core/fail.h"
 #include "ops/families.h"
 #include "ops/movement.h"
+#include "ops/random_seed.h"
 #include "ops/random_stream.h"
 #include "ops/rules.h"
 
@@ -21,12 +21,6 @@ constexpr TypeSet kDropoutTypes = kDrawnTypes | kSmallFloats;
 
 using Draw = void (*)(const Node& node, RandomStream& stream, Inputs<Tensor> inputs,
                       std::span<Tensor> outputs);
-
-std::optional<uint64_t> seed_of(const Node& node) {
-  if (!node.attributes.has("seed")) return std::nullopt;
-  if (node.is("Dropout")) return node.attributes.required<int64_t>("seed");
-  return std::bit_cast<uint32_t>(node.attributes.required<float>("seed"));
-}
 
 template <Draw kDraw>
 Kernel prepare(const Node& node) {

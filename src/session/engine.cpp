@@ -14,6 +14,7 @@
 #include "gpu/gpu_backend.h"
 #include "graph/fix_dimensions.h"
 #include "graph/select_outputs.h"
+#include "ops/random_seed.h"
 #include "ops/reference_evaluator.h"
 #include "ops/registry.h"
 #include "passes/optimizer.h"
@@ -98,8 +99,14 @@ struct Engine::State {
     end_stage("other optimizing");
   }
 
+  /// Only what runs gets seeds: a saved or pickled model stays as random as it was.
+  Graph seeded(Graph graph) const {
+    if (seed) assign_seeds(graph, *seed);
+    return graph;
+  }
+
   Program program_of(Graph graph, bool drops_plain_weights) const {
-    return {std::move(graph),
+    return {seeded(std::move(graph)),
             backend,
             {threads, options.optimization == OptimizationLevel::kAll, drops_plain_weights,
              accelerator}};
@@ -163,9 +170,8 @@ struct Engine::State {
       signature.bind(feeds);
       const Graph& graph = whole_source().graph;
       signature.require_values(graph, names);
-      std::vector<Tensor> results = names.empty()
-                                        ? evaluate_graph(graph, feeds)
-                                        : evaluate_graph(select_outputs(graph, names), feeds);
+      std::vector<Tensor> results =
+          evaluate_graph(seeded(names.empty() ? graph : select_outputs(graph, names)), feeds);
       for (Tensor& result : results) result = result.clone();
       return results;
     });
@@ -181,6 +187,8 @@ struct Engine::State {
     }
   }
 
+  /// The process's when the session was made.
+  std::optional<int64_t> seed = default_seed();
   /// "" for a model given as bytes.
   std::string path;
   SessionOptions options;

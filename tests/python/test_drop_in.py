@@ -81,6 +81,11 @@ def test_config_entries(ort):
         options.add_session_config_entry("any.key", 1)
 
 
+def test_a_library_that_is_not_loaded_is_an_error(ort, state, tmp_path):
+    with pytest.raises(state.Fail, match=r"operators\.so"):
+        ort.SessionOptions().register_custom_ops_library(str(tmp_path / "operators.so"))
+
+
 def test_run_options_and_terminate(ort, state, session):
     options = ort.RunOptions()
     assert (options.terminate, options.only_execute_path_to_fetches) == (False, False)

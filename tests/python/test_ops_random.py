@@ -1,13 +1,19 @@
 """Random operators, by their distributions. All are seeded, so no test fails by chance."""
 
 import math
+import os
+import pickle
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
 import pytest
 from onnx import helper
 
+import pellucid
 from model_checks import LEVELS, assert_same, floats, load, make_model, normal
 from pellucid import errors
 
@@ -134,6 +140,38 @@ def runs(session, count=3):
 def test_a_seed_fixes_the_sequence_of_runs(call):
     assert runs(session_of(call, 1)) == runs(session_of(call, 1))
     assert len({run for seed in (1, 2, None, None) for run in runs(session_of(call, seed))}) == 12
+
+
+def check_set_seed(folder):
+    branch = "g () => (r) {{ r = {0} }}"
+    in_branches = f"y = If<then_branch = {branch}, else_branch = {branch}>(t)"
+    own = runs(session_of(DRAWS[0], 1))
+    for call in DRAWS:
+        for nodes in "y = {0}", in_branches:
+            pellucid.set_seed(1)
+            first, second = (session_of(call, None, nodes) for _ in range(2))
+            pellucid.set_seed(2**40 + 1)  # Too late for those two.
+            drawn = runs(first)
+            assert drawn == runs(second)
+            assert len({*drawn, *runs(session_of(call, None, nodes))}) == 6
+        twins = [session_of(call, None, "a = {0}  b = {0}  y = Sub(a, b)") for _ in range(2)]
+        assert twins[0].run(None, {})[0].any()
+        assert_same(*(session.run(["a"], {}) for session in twins), 0, 0)
+    assert runs(session_of(DRAWS[0], 1)) == own
+
+    model = make_model("y = RandomNormal<shape = [9]>()", {})
+    assert len({runs(load(model, level))[0] for level in LEVELS}) == 1
+    options = pellucid.SessionOptions(optimized_model_filepath=f"{folder}/saved.onnx")
+    session = pellucid.InferenceSession(model, options)
+    assert b"seed" not in Path(options.optimized_model_filepath).read_bytes()
+    assert runs(pickle.loads(pickle.dumps(session))) == runs(session)
+
+
+def test_set_seed_fixes_the_sessions_that_follow(tmp_path):
+    """In another process, since it cannot be undone."""
+    program = f"import {__name__} as tests; tests.check_set_seed({str(tmp_path)!r})"
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    subprocess.run([sys.executable, "-c", program], env=environment, check=True)
 
 
 @pytest.mark.parametrize("call", DRAWS)

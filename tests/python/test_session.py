@@ -225,3 +225,19 @@ def test_an_example_model_is_valid(name):
 def test_an_ortvalue_is_not_updated_from_another_type():
     with pytest.raises(RuntimeError, match=r"float32 \[2, 2\] cannot be updated from float64"):
         ort.OrtValue.ortvalue_from_numpy(X.copy()).update_inplace(X.astype(np.float64))
+
+
+def test_a_config_entry_leaves_passes_out():
+    name = ort._native.pass_names()[0]
+    options = ort.SessionOptions()
+    options.add_session_config_entry("optimization.disable_specified_optimizers", f"Theirs;{name}")
+    session = ort.InferenceSession(ort.datasets.get_example("mul_1.onnx"), options)
+    assert session.get_session_options().disabled_passes == [name]
+
+
+def test_a_model_is_not_saved_in_another_format_than_asked(tmp_path):
+    options = ort.SessionOptions(optimized_model_filepath=tmp_path / "saved")
+    options.add_session_config_entry("session.save_model_format", "ORT")
+    with pytest.raises(ort.errors.NotImplemented, match="saves only ONNX"):
+        ort.InferenceSession(ort.datasets.get_example("mul_1.onnx"), options)
+    assert list(tmp_path.iterdir()) == []

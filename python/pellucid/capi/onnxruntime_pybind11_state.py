@@ -2,13 +2,14 @@
 
 # ruff: noqa: F401
 
-from pellucid._ignored import set_default_logger_severity, set_default_logger_verbosity, set_seed
+from pellucid._ignored import set_default_logger_severity, set_default_logger_verbosity
 from pellucid._options import (
     ExecutionMode,
     ExecutionOrder,
     GraphOptimizationLevel,
     RunOptions,
     SessionOptions,
+    set_seed,
 )
 from pellucid._providers import get_all_providers, get_available_providers, get_device
 from pellucid._session import ModelMetadata, NodeArg
