@@ -34,7 +34,7 @@ Command verify_command() {
   const auto arguments = std::make_shared<Arguments>();
   std::vector<Option> options = arguments->options({
       {"--tolerance", "ERROR",
-       fmt::format("The largest relative error to accept (default: {})", kDefaultTolerance),
+       fmt::format("The largest relative error to accept (default: {} in a step)", kStepTolerance),
        [arguments](const std::string& text) { arguments->tolerance = parse_tolerance(text); }},
   });
   options.push_back({.name = "OTHER",

@@ -27,42 +27,33 @@ double typical_magnitude(const std::vector<double>& values) {
   return count == 0 ? 0 : sum / count;
 }
 
-/// Each function below fills in the errors and returns the position of the worst element.
-int64_t compare_floats(const Tensor& expected, const Tensor& actual, double least_normal,
-                       Comparison& result) {
+Comparison compare_floats(const Tensor& expected, const Tensor& actual, double least_normal,
+                          double tolerance) {
   const std::vector<double> wanted = to_doubles(expected);
-  const std::vector<double> found = to_doubles(actual);
+  std::vector<double> errors = to_doubles(actual);
   const double typical = std::max(typical_magnitude(wanted), least_normal);
-  int64_t worst = 0;
-  for (int64_t i = 0; i < expected.size(); ++i) {
-    if (wanted[i] == found[i] || (std::isnan(wanted[i]) && std::isnan(found[i]))) continue;
-    const bool finite = std::isfinite(wanted[i]) && std::isfinite(found[i]);
-    const double distance = finite ? std::abs(found[i] - wanted[i]) : kInfinity;
-    const double error = finite ? distance / (std::abs(wanted[i]) + typical) : kInfinity;
-    result.largest_distance = std::max(result.largest_distance, distance);
-    if (error > result.tolerance) ++result.differing;
-    if (error > result.largest_error) {
-      result.largest_error = error;
-      worst = i;
-    }
+  double largest_distance = 0;
+  for (size_t i = 0; i < errors.size(); ++i) {
+    const double distance = distance_between(wanted[i], errors[i]);
+    largest_distance = std::max(largest_distance, distance);
+    errors[i] = std::isfinite(wanted[i]) ? distance / (std::abs(wanted[i]) + typical) : distance;
   }
-  return worst;
+  Comparison result = summarize_errors(expected, actual, errors, tolerance);
+  result.largest_distance = largest_distance;
+  return result;
 }
 
-int64_t compare_exactly(const Tensor& expected, const Tensor& actual, Comparison& result) {
+std::vector<double> exact_errors(const Tensor& expected, const Tensor& actual) {
   const size_t width = byte_size_of(expected.type(), 1);
-  const auto is_same = [&](int64_t i) {
-    return expected.type() == ElementType::kString
-               ? expected.values<std::string>()[i] == actual.values<std::string>()[i]
-               : std::memcmp(expected.data() + i * width, actual.data() + i * width, width) == 0;
-  };
-  int64_t worst = 0;
+  std::vector<double> errors(expected.size());
   for (int64_t i = 0; i < expected.size(); ++i) {
-    if (is_same(i)) continue;
-    if (result.differing++ == 0) worst = i;
-    result.largest_error = result.largest_distance = kInfinity;
+    const bool is_same =
+        expected.type() == ElementType::kString
+            ? expected.values<std::string>()[i] == actual.values<std::string>()[i]
+            : std::memcmp(expected.data() + i * width, actual.data() + i * width, width) == 0;
+    if (!is_same) errors[i] = kInfinity;
   }
-  return worst;
+  return errors;
 }
 
 Scalar element_at(const Tensor& tensor, int64_t position) {
@@ -123,14 +114,30 @@ Comparison compare(const Tensor& expected, const Tensor& actual, Tolerance toler
   // A growing sequence shares all its earlier items.
   if (expected.data() == actual.data()) return result;
 
-  const int64_t worst = precision
-                            ? compare_floats(expected, actual, precision->least_normal, result)
-                            : compare_exactly(expected, actual, result);
+  if (precision) return compare_floats(expected, actual, precision->least_normal, result.tolerance);
+  result = summarize_errors(expected, actual, exact_errors(expected, actual), 0);
+  result.largest_distance = result.largest_error;
+  return result;
+}
+
+Comparison summarize_errors(const Tensor& expected, const Tensor& actual,
+                            std::span<const double> errors, double tolerance) {
+  Comparison result{form_of(expected), form_of(actual), tolerance};
+  if (errors.empty()) return result;
+  const int64_t worst = std::ranges::max_element(errors) - errors.begin();
+  result.largest_error = errors[worst];
+  result.elements = expected.size();
+  result.differing = std::ranges::count_if(errors, [&](double error) { return error > tolerance; });
   if (result.differing > 0) {
     result.worst = {index_of(worst, expected.shape()), element_at(expected, worst),
                     element_at(actual, worst)};
   }
   return result;
+}
+
+double distance_between(double a, double b) {
+  if (a == b || (std::isnan(a) && std::isnan(b))) return 0;
+  return std::isfinite(a) && std::isfinite(b) ? std::abs(a - b) : kInfinity;
 }
 
 double typical_magnitude(const Tensor& tensor) {

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 
 #include "analysis/outputs.h"
 #include "pellucid/tensor.h"
@@ -12,7 +13,10 @@ namespace pellucid {
 /// The largest error that still counts as rounding. None stands for each type's default.
 using Tolerance = std::optional<double>;
 
+/// For whole outputs.
 inline constexpr double kDefaultTolerance = 2e-4;
+/// For one step, relative to the size of each element's terms.
+inline constexpr double kStepTolerance = 4e-5;
 
 struct ElementPair {
   Shape index;
@@ -50,6 +54,13 @@ struct Comparison {
 };
 
 Comparison compare(const Tensor& expected, const Tensor& actual, Tolerance tolerance);
+
+/// For tensors of one type and shape whose errors are measured in another way. Sets no distance.
+Comparison summarize_errors(const Tensor& expected, const Tensor& actual,
+                            std::span<const double> errors, double tolerance);
+
+/// Infinite where only one of them is NaN.
+double distance_between(double a, double b);
 
 /// The mean magnitude of the elements, without zeros, NaN, infinities and the huge numbers that
 /// masks use in place of infinity. 0 if that leaves none.

@@ -25,6 +25,8 @@ struct Fault {
   std::string op_type;
   std::vector<std::string> source_nodes;
   Comparison comparison;
+  /// Where `value` only misses an exact result: the later value that this changes.
+  std::string changed_value;
   /// Set instead of a value when a pass leaves a graph that cannot run.
   std::string error;
 

@@ -1,11 +1,15 @@
 #include "analysis/graph_values.h"
 
+#include <algorithm>
 #include <ranges>
 #include <unordered_set>
 
+#include "core/checkpoint.h"
 #include "graph/subgraphs.h"
+#include "ops/evaluate.h"
 #include "ops/reference_evaluator.h"
 #include "ops/registry.h"
+#include "pellucid/error.h"
 
 namespace pellucid {
 namespace {
@@ -36,11 +40,36 @@ Values evaluate_all(Graph graph, const Feeds& feeds) {
   return values;
 }
 
-std::vector<Tensor> evaluate_alone(const Node& node, const Feeds& inputs) {
+Graph graph_of(const Node& node, const Feeds& inputs) {
   Graph graph{.nodes = {node}};
   for (const auto& [name, tensor] : inputs) graph.inputs.push_back({name});
   declare_outputs(node, graph);
-  return evaluate_graph(graph, inputs);
+  return graph;
+}
+
+Node plain_node(std::string op_type, size_t input_count) {
+  constexpr int kOpset = 23;
+  return {std::move(op_type), std::vector<std::string>(input_count, "x"), {"y"}, {}, kOpset};
+}
+
+std::vector<Tensor> evaluate_with(const Node& node, const std::vector<Tensor>& inputs) {
+  std::vector<const Tensor*> pointers(inputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (inputs[i].type() != ElementType::kUndefined) pointers[i] = &inputs[i];
+  }
+  return evaluate_node(node, Inputs<Tensor>(pointers));
+}
+
+void unless_refused(const std::function<void()>& action) {
+  try {
+    action();
+  } catch (const Error&) {
+    Checkpoint().pass();  // A request to stop is no refusal.
+  }
+}
+
+bool is_among(const Node& node, std::span<const std::string_view> op_types) {
+  return node.domain.empty() && std::ranges::count(op_types, node.op_type) > 0;
 }
 
 std::optional<Fault> first_difference(const Graph& graph, const Values& actual,

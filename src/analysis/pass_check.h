@@ -16,9 +16,10 @@ struct Recipe {
   std::span<const Pass> passes;
 };
 
-/// Finds by bisection the pass with which the graph stops giving `expected`, the source's outputs.
-/// Every graph runs on the reference evaluator, so no kernel has a part in the answer.
+/// Holds the optimized graph against the source, from each value that both have to the next, and
+/// finds by bisection the pass with which they part. Every graph runs on the reference evaluator,
+/// so no kernel has a part in the answer.
 std::optional<Fault> find_faulty_pass(const Recipe& recipe, const Feeds& feeds,
-                                      std::span<const Tensor> expected, Tolerance tolerance);
+                                      Tolerance tolerance);
 
 }  // namespace pellucid

@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "analysis/fault.h"
+#include "analysis/local_check.h"
 #include "runtime/observer.h"
 
 namespace pellucid {
@@ -19,22 +19,18 @@ struct StepTotals {
 /// really had. So no error carries over from one step to the next.
 class StepCheck {
  public:
-  explicit StepCheck(Tolerance tolerance) : tolerance_(tolerance) {}
+  explicit StepCheck(Tolerance tolerance) : check_(tolerance.value_or(kStepTolerance)) {}
 
   void check(const ObservedStep& step);
 
   const StepTotals& totals() const { return totals_; }
   /// The first step that is wrong.
-  const std::optional<Fault>& fault() const { return fault_; }
-  /// The first that differs by no more than the rounding of its input, as a sum does whose terms
-  /// cancel. That matters only if the outputs differ too.
-  const std::optional<Fault>& doubt() const { return doubt_; }
+  const std::optional<Fault>& fault() const { return copy_fault_ ? copy_fault_ : check_.fault(); }
 
  private:
-  Tolerance tolerance_;
+  LocalCheck check_;
   StepTotals totals_;
-  std::optional<Fault> fault_;
-  std::optional<Fault> doubt_;
+  std::optional<Fault> copy_fault_;
 };
 
 }  // namespace pellucid

@@ -24,14 +24,19 @@ std::vector<Tensor> run_observed(const Program& program, const Feeds& feeds,
   return program.run_observed(signature.bind(feeds), signature.all_output_positions(), observer);
 }
 
-/// Where errors that are harmless one by one first get beyond the tolerance.
+/// Where errors that are harmless one by one first get beyond the tolerance. None if the steps
+/// computed outputs that agree, so that the run has handed on other values than theirs.
 std::optional<Fault> locate_rounding(const Graph& source, const Program& program,
                                      const Feeds& feeds, Tolerance tolerance) {
   Values actual;
   run_observed(program, feeds, [&](const ObservedStep& step) {
     for (const auto& [name, tensor] : step.outputs) actual[std::string(name)] = tensor;
   });
-  return first_difference(program.graph(), actual, evaluate_all(source, feeds), tolerance);
+  const Graph& graph = program.graph();
+  for (const auto& [name, value] : graph.initializers) {
+    if (std::ranges::count(graph.outputs, name, &Declaration::name) > 0) actual[name] = value;
+  }
+  return first_difference(graph, actual, evaluate_all(source, feeds), tolerance);
 }
 
 /// What is computed from a half type is no more precise for being cast to float32.
@@ -93,28 +98,29 @@ Verdict verify_program(const Recipe& recipe, const Program& program, const Feeds
                        Tolerance tolerance) {
   const Graph& source = recipe.source;
   const std::vector<Tensor> expected = evaluate_graph(source, feeds);
+  const Tolerance of_outputs = tolerance ? tolerance : tolerance_of_halves(source);
   StepCheck steps(tolerance);
-  if (!tolerance) tolerance = tolerance_of_halves(source);
-  const auto faulty_pass = [&] { return find_faulty_pass(recipe, feeds, expected, tolerance); };
+  const auto first_fault = [&] {
+    return steps.fault() ? steps.fault() : find_faulty_pass(recipe, feeds, tolerance);
+  };
 
   std::vector<Tensor> actual;
   try {
     actual = run_observed(program, feeds, [&](const ObservedStep& step) { steps.check(step); });
   } catch (const Error&) {
-    std::optional<Fault> fault = steps.fault() ? steps.fault() : faulty_pass();
+    std::optional<Fault> fault = first_fault();
     if (!fault) throw;
     return {{}, steps.totals(), std::move(fault)};
   }
 
-  Verdict verdict{{}, steps.totals(), steps.fault()};
+  Verdict verdict{{}, steps.totals(), first_fault(), !tolerance};
   for (size_t i = 0; i < expected.size(); ++i) {
-    verdict.outputs.push_back({source.outputs[i].name, compare(expected[i], actual[i], tolerance)});
+    verdict.outputs.push_back(
+        {source.outputs[i].name, compare(expected[i], actual[i], of_outputs)});
   }
-  if (verdict.outputs_agree()) return verdict;
-  if (!verdict.fault) require_repeatable(source, feeds, expected);
-  if (!verdict.fault) verdict.fault = faulty_pass();
-  if (!verdict.fault) verdict.fault = steps.doubt();
-  if (!verdict.fault) verdict.fault = locate_rounding(source, program, feeds, tolerance);
+  if (verdict.fault || verdict.outputs_agree()) return verdict;
+  require_repeatable(source, feeds, expected);
+  verdict.fault = locate_rounding(source, program, feeds, of_outputs);
   return verdict;
 }
 

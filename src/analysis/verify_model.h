@@ -23,11 +23,15 @@ struct Verdict {
   /// These two are not known of a comparison of two models.
   std::optional<StepTotals> steps;
   std::optional<Fault> fault;
+  /// False when the user has set a tolerance, which the outputs must then keep.
+  bool accepts_rounding = false;
 
   bool outputs_agree() const {
     return std::ranges::all_of(outputs, &Comparison::agrees, &OutputComparison::comparison);
   }
-  bool agrees() const { return !fault && outputs_agree(); }
+  /// Whether the outputs differ, but only because the model magnifies rounding.
+  bool is_only_rounding() const { return fault && fault->cause == Fault::Cause::kRounding; }
+  bool agrees() const { return is_only_rounding() ? accepts_rounding : !fault && outputs_agree(); }
 };
 
 /// Compares a run of `program`, which `recipe` led to, with the reference evaluator's run of

@@ -31,6 +31,7 @@ std::vector<std::vector<std::string>> last_uses(const Graph& graph) {
 struct Prepared {
   std::unordered_map<const Graph*, std::vector<std::vector<std::string>>> last_uses;
   std::unordered_map<const Node*, Kernel> kernels;
+  NodeWatcher watcher;
 };
 
 /// The live values of one graph or fused body.
@@ -41,6 +42,11 @@ class Scope final : public SubgraphRunner {
 
   std::vector<Tensor> run(const Graph& graph, std::span<const Tensor> inputs) override {
     Scope inner(prepared_, this);
+    if (prepared_.watcher) {
+      const Origin& origin = running_->origin;
+      inner.place_ =
+          fmt::format("{}{} {} {}/", place_, origin.name, origin.index, subgraph_runs_++);
+    }
     for (size_t i = 0; i < inputs.size(); ++i) inner.define(graph.inputs[i].name, inputs[i]);
     return inner.run(graph);
   }
@@ -96,19 +102,29 @@ class Scope final : public SubgraphRunner {
     for (const std::string& name : node.inputs) {
       inputs.push_back(name.empty() ? nullptr : &value(name));
     }
-    if (runs_subgraphs(node)) return run_control(node, Inputs<Tensor>(inputs), *this);
+    std::vector<Tensor> outputs = evaluate(node, Inputs<Tensor>(inputs));
+    if (prepared_.watcher) prepared_.watcher(node, inputs, outputs, place_);
+    return outputs;
+  }
+
+  std::vector<Tensor> evaluate(const Node& node, Inputs<Tensor> inputs) {
+    if (runs_subgraphs(node)) {
+      running_ = &node;
+      subgraph_runs_ = 0;
+      return run_control(node, inputs, *this);
+    }
     Kernel& kernel = prepared_.kernels[&node];
     // Prepared only once the rule has accepted the node.
-    return evaluate_node(node, Inputs<Tensor>(inputs),
-                         [&](Inputs<Tensor> arguments, std::span<Tensor> outputs) {
-                           if (!kernel) kernel = reference_kernel(node);
-                           kernel(arguments, outputs);
-                         });
+    return evaluate_node(node, inputs, [&](Inputs<Tensor> arguments, std::span<Tensor> outputs) {
+      if (!kernel) kernel = reference_kernel(node);
+      kernel(arguments, outputs);
+    });
   }
 
   std::vector<Tensor> run_body(const Node& node) const {
     // No outer scope: a body may read only what the fused node lists.
     Scope body(prepared_);
+    body.place_ = place_;
     for (const std::string& name : node.inputs) body.define(name, value(name));
     for (const Node& part : node.body) body.run(part);
     std::vector<Tensor> outputs;
@@ -120,14 +136,23 @@ class Scope final : public SubgraphRunner {
   Prepared& prepared_;
   const Scope* outer_;
   std::unordered_map<std::string, Tensor> values_;
+  std::string place_;
+  /// The node whose subgraphs are running, and how often they have.
+  const Node* running_ = nullptr;
+  int64_t subgraph_runs_ = 0;
 };
 
 }  // namespace
 
 std::vector<Tensor> evaluate_graph(const Graph& graph, const std::map<std::string, Tensor>& feeds) {
+  return evaluate_graph(graph, feeds, nullptr);
+}
+
+std::vector<Tensor> evaluate_graph(const Graph& graph, const std::map<std::string, Tensor>& feeds,
+                                   const NodeWatcher& watcher) {
   std::unordered_set<std::string_view> inputs;
   for (const Declaration& input : graph.inputs) inputs.insert(input.name);
-  Prepared prepared;
+  Prepared prepared{.watcher = watcher};
   Scope scope(prepared);
   for (const auto& [name, value] : feeds) {
     if (!inputs.contains(name)) fail(ErrorKind::kInvalidArgument, "there is no input '{}'", name);

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <functional>
 #include <map>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -13,5 +15,13 @@ namespace pellucid {
 /// It plans nothing and rewrites nothing, which makes it the oracle for all that does. An output
 /// may share its elements with a feed or an initializer.
 std::vector<Tensor> evaluate_graph(const Graph& graph, const std::map<std::string, Tensor>& feeds);
+
+/// Sees a node that is not fused when it has run, and may replace its outputs. `place` tells the
+/// runs of subgraphs apart, and is empty outside them.
+using NodeWatcher = std::function<void(const Node& node, std::span<const Tensor* const> inputs,
+                                       std::span<Tensor> outputs, const std::string& place)>;
+
+std::vector<Tensor> evaluate_graph(const Graph& graph, const std::map<std::string, Tensor>& feeds,
+                                   const NodeWatcher& watcher);
 
 }  // namespace pellucid

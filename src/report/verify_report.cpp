@@ -50,10 +50,13 @@ std::string outputs_text(const Verdict& verdict, Palette palette) {
 std::string conclusion(const VerifyResult& result) {
   const Verdict& verdict = result.verdict;
   if (result.other_model) return verdict.agrees() ? "The models agree." : "The models differ.";
-  if (verdict.agrees()) return "The optimized run agrees with the reference evaluator.";
-  if (!verdict.fault || verdict.fault->cause == Fault::Cause::kRounding) {
-    return "Mismatch: no pass or kernel is wrong, but the model magnifies their rounding.";
+  if (verdict.is_only_rounding()) {
+    return fmt::format(
+        "{} pass or kernel is wrong, but the model magnifies their rounding.",
+        verdict.agrees() ? "The outputs differ only by rounding: no" : "Mismatch: no");
   }
+  if (verdict.agrees()) return "The optimized run agrees with the reference evaluator.";
+  if (!verdict.fault) return "Mismatch: the outputs are not those that the steps computed.";
   return fmt::format("Mismatch: the {} '{}' is responsible.",
                      kCauseNames.at(static_cast<size_t>(verdict.fault->cause)),
                      verdict.fault->culprit);
@@ -70,6 +73,10 @@ std::string fault_text(const Fault& fault, Palette palette) {
     if (!nodes.empty()) table.add_row({"  computed by", fault.op_type + ", from " + nodes});
     table.add_row({"  differs", difference_text(fault.comparison)});
     table.add_row({"  error", fmt::format("{:.2g}", fault.comparison.largest_error)});
+    if (!fault.changed_value.empty()) {
+      table.add_row(
+          {"  matters", "the plain formula is exact, and this changes " + fault.changed_value});
+    }
   }
   if (fault.cause == Fault::Cause::kPass) {
     table.add_row({"  to avoid it", "--disable-pass " + fault.culprit});
@@ -116,6 +123,7 @@ void write_fault(JsonWriter& json, const Fault& fault) {
   json.key("value").value(fault.value);
   json.key("op_type").value(fault.op_type);
   json.key("source_nodes").array(fault.source_nodes);
+  if (!fault.changed_value.empty()) json.key("changes").value(fault.changed_value);
   write_comparison(json, fault.comparison);
 }
 
