@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 #include <deque>
 #include <limits>
@@ -58,6 +59,12 @@ bool holds_powers_of_two(const Tensor& tensor) {
   });
 }
 
+/// An integer or a short binary fraction. Any other number is exact only by accident.
+bool is_round(float value) {
+  constexpr uint32_t kLastBits = 0xFF;
+  return std::trunc(value) == value || (std::bit_cast<uint32_t>(value) & kLastBits) == 0;
+}
+
 /// Marks the results that have exact arguments and need no rounding themselves.
 void mark_exact_results(const Node& node, Estimates inputs, Estimate& y) {
   const auto has_none = [](const Estimate& x) { return !x.is_certain() && x.exact.empty(); };
@@ -67,7 +74,9 @@ void mark_exact_results(const Node& node, Estimates inputs, Estimate& y) {
   const std::vector<double> precise = to_doubles(evaluate_with(node, wide).front());
   const std::span<const float> values = y.value.values<float>();
   y.exact.resize(values.size());
-  for (size_t i = 0; i < values.size(); ++i) y.exact[i] = precise[i] == values[i];
+  for (size_t i = 0; i < values.size(); ++i) {
+    y.exact[i] = precise[i] == values[i] && is_round(values[i]);
+  }
   for (const Estimate* x : inputs) {
     if (x == nullptr || x->is_all_exact()) continue;
     Tensor own(kBool, x->value.shape());

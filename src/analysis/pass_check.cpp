@@ -1,6 +1,7 @@
 #include "analysis/pass_check.h"
 
 #include <algorithm>
+#include <functional>
 #include <unordered_set>
 
 #include "analysis/local_check.h"
@@ -26,45 +27,76 @@ std::vector<Pass> enabled_passes(const Recipe& recipe) {
   return enabled;
 }
 
-void collect_names(const Graph& graph, std::unordered_set<std::string>& names) {
-  for_each_definition(graph, [&](const std::string& name) { names.insert(name); });
-  for (const Node& node : graph.nodes) {
-    for_each_subgraph(node, [&](const Graph& inner) { collect_names(inner, names); });
-  }
+Graph after_first(size_t count, const Recipe& recipe, std::span<const Pass> passes) {
+  Graph graph = recipe.source;
+  optimize(graph, {recipe.options.level}, passes.first(count));
+  return graph;
 }
 
-/// Adds every value of `rewritten`, also those within fused nodes and subgraphs, and returns its
-/// outputs.
-std::vector<Tensor> record(const Graph& source, const Graph& rewritten, const Feeds& feeds,
-                           Witness& witness) {
-  constexpr std::string_view kWidened = "_float32";
-  std::unordered_set<std::string> source_names;
-  collect_names(source, source_names);
-  for (const auto& [name, value] : rewritten.initializers) witness.constants[name] = value;
+/// The position of a pass with which `has_changed` of the graph turns true. It is for all of them.
+size_t bisect(const Recipe& recipe, std::span<const Pass> passes,
+              const std::function<bool(const Graph&)>& has_changed) {
+  size_t before = 0;
+  size_t after = passes.size();
+  while (after - before > 1) {
+    const size_t middle = (before + after) / 2;
+    (has_changed(after_first(middle, recipe, passes)) ? after : before) = middle;
+  }
+  return before;
+}
+
+/// Gathers what a rewritten graph makes of the values of `source`.
+class Recorder {
+ public:
+  explicit Recorder(const Graph& source) { collect_names(source); }
+
+  void add(const std::string& place, const std::string& name, const Tensor& value) {
+    constexpr std::string_view kWidened = "_float32";
+    if (names_.contains(name)) {
+      witness.values[place + name] = value;
+    } else if (name.ends_with(kWidened)) {
+      witness.widened[place + name.substr(0, name.size() - kWidened.size())] = value;
+    }
+  }
+
+  Witness witness{.accused = {.cause = Fault::Cause::kPass}, .may_reuse_names = true};
+
+ private:
+  void collect_names(const Graph& graph) {
+    for_each_definition(graph, [&](const std::string& name) { names_.insert(name); });
+    for (const Node& node : graph.nodes) {
+      for_each_subgraph(node, [&](const Graph& inner) { collect_names(inner); });
+    }
+  }
+
+  std::unordered_set<std::string> names_;
+};
+
+/// Returns the outputs of `rewritten`, and records all its values, also those within fused nodes
+/// and subgraphs.
+std::vector<Tensor> record(const Graph& rewritten, const Feeds& feeds, Recorder& recorder) {
+  for (const auto& [name, value] : rewritten.initializers) recorder.witness.constants[name] = value;
   std::vector<Tensor> outputs = evaluate_graph(
       rewritten, feeds, [&](const Node& node, auto /*inputs*/, auto results, auto& place) {
         for (size_t i = 0; i < node.outputs.size(); ++i) {
-          const std::string& name = node.outputs[i];
-          if (source_names.contains(name)) {
-            witness.values[place + name] = results[i];
-          } else if (name.ends_with(kWidened)) {
-            witness.widened[place + name.substr(0, name.size() - kWidened.size())] = results[i];
-          }
+          recorder.add(place, node.outputs[i], results[i]);
         }
       });
-  for (size_t i = 0; i < outputs.size(); ++i) witness.values[source.outputs[i].name] = outputs[i];
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    recorder.add("", rewritten.outputs[i].name, outputs[i]);
+  }
   return outputs;
 }
 
 /// The fault has no culprit yet.
 std::optional<Fault> check_rewrites(const Graph& source, const Graph& rewritten, const Feeds& feeds,
                                     double tolerance) {
-  Witness witness{.accused = {.cause = Fault::Cause::kPass}, .may_reuse_names = true};
-  Fault fault = witness.accused;
+  Recorder recorder(source);
+  Fault fault = recorder.witness.accused;
   LocalCheck check(tolerance);
   try {
-    const std::vector<Tensor> actual = record(source, rewritten, feeds, witness);
-    const std::vector<Tensor> expected = check.run(source, feeds, witness);
+    const std::vector<Tensor> actual = record(rewritten, feeds, recorder);
+    const std::vector<Tensor> expected = check.run(source, feeds, recorder.witness);
     // An output that is an input or a constant has not been compared yet.
     for (size_t i = 0; i < expected.size() && !check.fault(); ++i) {
       fault.value = source.outputs[i].name;
@@ -84,23 +116,32 @@ std::optional<Fault> check_rewrites(const Graph& source, const Graph& rewritten,
 std::optional<Fault> find_faulty_pass(const Recipe& recipe, const Feeds& feeds,
                                       Tolerance tolerance) {
   const std::vector<Pass> passes = enabled_passes(recipe);
-  const auto check_first = [&](size_t count) {
-    Graph graph = recipe.source;
-    optimize(graph, {recipe.options.level}, std::span(passes).first(count));
-    return check_rewrites(recipe.source, graph, feeds, tolerance.value_or(kPassTolerance));
+  std::optional<Fault> fault;
+  const auto is_wrong = [&](const Graph& graph) {
+    auto found = check_rewrites(recipe.source, graph, feeds, tolerance.value_or(kPassTolerance));
+    if (found) fault = found;
+    return found.has_value();
   };
+  if (passes.empty() || !is_wrong(after_first(passes.size(), recipe, passes))) return std::nullopt;
+  const size_t culprit = bisect(recipe, passes, is_wrong);
+  fault->culprit = passes[culprit].name;
+  return fault;
+}
 
-  size_t right = 0;
-  size_t wrong = passes.size();
-  std::optional<Fault> fault = passes.empty() ? std::nullopt : check_first(wrong);
+std::optional<Fault> find_inexact_pass(const Recipe& recipe, const Feeds& feeds,
+                                       const Values& computed) {
+  const auto missed_result = [&](const Graph& graph) {
+    Recorder recorder(graph);
+    for (const auto& [name, value] : computed) recorder.add("", name, value);
+    LocalCheck check(kStepTolerance);
+    check.run(graph, feeds, recorder.witness);
+    return check.fault() && !check.fault()->changed_value.empty() ? check.fault() : std::nullopt;
+  };
+  const std::vector<Pass> passes = enabled_passes(recipe);
+  std::optional<Fault> fault = passes.empty() ? std::nullopt : missed_result(recipe.source);
   if (!fault) return std::nullopt;
-  while (wrong - right > 1) {
-    const size_t middle = (right + wrong) / 2;
-    std::optional<Fault> earlier = check_first(middle);
-    (earlier ? wrong : right) = middle;
-    if (earlier) fault = std::move(earlier);
-  }
-  fault->culprit = passes[right].name;
+  const auto is_inexact = [&](const Graph& graph) { return !missed_result(graph); };
+  fault->culprit = passes[bisect(recipe, passes, is_inexact)].name;
   return fault;
 }
 

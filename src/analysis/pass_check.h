@@ -4,6 +4,7 @@
 #include <span>
 
 #include "analysis/fault.h"
+#include "analysis/graph_values.h"
 #include "passes/optimizer.h"
 #include "pellucid/session.h"
 
@@ -21,5 +22,11 @@ struct Recipe {
 /// so no kernel has a part in the answer.
 std::optional<Fault> find_faulty_pass(const Recipe& recipe, const Feeds& feeds,
                                       Tolerance tolerance);
+
+/// Finds the pass that made a formula round where the source's is exact, if a jump such as Floor
+/// shows that in `computed`, the values of a run whose steps are all right. The reference kernels
+/// round too little to show it themselves.
+std::optional<Fault> find_inexact_pass(const Recipe& recipe, const Feeds& feeds,
+                                       const Values& computed);
 
 }  // namespace pellucid

@@ -24,19 +24,17 @@ std::vector<Tensor> run_observed(const Program& program, const Feeds& feeds,
   return program.run_observed(signature.bind(feeds), signature.all_output_positions(), observer);
 }
 
-/// Where errors that are harmless one by one first get beyond the tolerance. None if the steps
-/// computed outputs that agree, so that the run has handed on other values than theirs.
-std::optional<Fault> locate_rounding(const Graph& source, const Program& program,
-                                     const Feeds& feeds, Tolerance tolerance) {
-  Values actual;
+/// What the steps compute, and the outputs that are constant.
+Values computed_values(const Program& program, const Feeds& feeds) {
+  Values values;
   run_observed(program, feeds, [&](const ObservedStep& step) {
-    for (const auto& [name, tensor] : step.outputs) actual[std::string(name)] = tensor;
+    for (const auto& [name, tensor] : step.outputs) values[std::string(name)] = tensor;
   });
   const Graph& graph = program.graph();
   for (const auto& [name, value] : graph.initializers) {
-    if (std::ranges::count(graph.outputs, name, &Declaration::name) > 0) actual[name] = value;
+    if (std::ranges::count(graph.outputs, name, &Declaration::name) > 0) values[name] = value;
   }
-  return first_difference(graph, actual, evaluate_all(source, feeds), tolerance);
+  return values;
 }
 
 /// What is computed from a half type is no more precise for being cast to float32.
@@ -120,7 +118,13 @@ Verdict verify_program(const Recipe& recipe, const Program& program, const Feeds
   }
   if (verdict.fault || verdict.outputs_agree()) return verdict;
   require_repeatable(source, feeds, expected);
-  verdict.fault = locate_rounding(source, program, feeds, of_outputs);
+  const Values computed = computed_values(program, feeds);
+  verdict.fault = find_inexact_pass(recipe, feeds, computed);
+  // Without such a difference, the run has handed on other values than its steps computed.
+  if (!verdict.fault) {
+    verdict.fault =
+        first_difference(program.graph(), computed, evaluate_all(source, feeds), of_outputs);
+  }
   return verdict;
 }
 

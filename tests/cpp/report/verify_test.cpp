@@ -1,80 +1,16 @@
-// Plants faults in a pass or a kernel, and follows them through to the report.
-
 #include <cmath>
 #include <limits>
 
-#include "cpu/cpu_backend.h"
-#include "passes/passes.h"
-#include "report/verify_report.h"
-#include "runtime/plan_builder.h"
-#include "support/graph_builder.h"
-#include "support/tensors.h"
+#include "verify_trial.h"
 
 namespace pellucid {
 namespace {
 
-using test::floats;
-using test::make_node;
+using namespace test;
 using enum Fault::Cause;
 
 constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
-
-/// The real back end, except that it changes one element of the results of the `victim` operator,
-/// or of every copy.
-class FaultyBackend : public Backend {
- public:
-  FaultyBackend(std::string victim, float offset) : victim_(std::move(victim)), offset_(offset) {}
-
-  std::string_view provider() const override { return real_->provider(); }
-
-  bool lower(const Node& node, PlanBuilder& builder) const override {
-    if (!real_->lower(node, builder)) return false;
-    if (node.op_type == victim_) builder.emit(spoil(builder.input(node.outputs.front())));
-    return true;
-  }
-
-  Action copy(const Operand& from, const Operand& to) const override {
-    if (victim_ != "copy") return real_->copy(from, to);
-    return [copy = real_->copy(from, to), spoil = spoil(to)](const Frame& frame) {
-      copy(frame);
-      spoil(frame);
-    };
-  }
-
- private:
-  Action spoil(const Operand& operand) const {
-    return [this, at = operand.address](const Frame& frame) { *frame.at(at) += offset_; };
-  }
-
-  std::shared_ptr<const Backend> real_ = make_cpu_backend();
-  std::string victim_;
-  float offset_;
-};
-
-struct Trial {
-  Graph source;
-  Feeds feeds;
-  std::vector<Pass> passes{all_passes().begin(), all_passes().end()};
-  std::shared_ptr<const Backend> backend = make_cpu_backend();
-  OptimizerOptions options;
-
-  Verdict verify(Tolerance tolerance = {}) const {
-    Graph graph = source;
-    optimize(graph, options, passes);
-    const Program program(std::move(graph), backend, {});
-    return verify_program({source, options, passes}, program, feeds, tolerance);
-  }
-};
-
-Trial trial_of(std::vector<Node> nodes, Feeds feeds, std::vector<Initializer> constants = {}) {
-  test::GraphBuilder builder;
-  for (const auto& [name, tensor] : feeds) builder.input(name, tensor.shape(), tensor.type());
-  Graph graph = builder.build(nodes.back().outputs);
-  graph.nodes = std::move(nodes);
-  graph.initializers = std::move(constants);
-  return {std::move(graph), std::move(feeds)};
-}
 
 Trial network() {
   test::Random random(1);
@@ -87,34 +23,7 @@ Trial network() {
       {{"w", random.tensor({16, 16, 3, 3})}, {"p", random.tensor({16}, 1, 2)}});
 }
 
-int replace_operator(GraphEditor& graph, std::string_view from, const std::string& to) {
-  return graph.rewrite_each([&](const Node& node) {
-    if (!node.is(from)) return false;
-    Node changed = node;
-    changed.op_type = to;
-    graph.replace(node, std::move(changed));
-    return true;
-  });
-}
-
-Pass planted(int (*run)(GraphEditor&)) { return {"planted", OptimizationLevel::kBasic, run}; }
-
 int confuse_tanh(GraphEditor& graph) { return replace_operator(graph, "Tanh", "Sigmoid"); }
-
-void expect_fault(const Verdict& verdict, Fault::Cause cause, std::string_view culprit,
-                  std::string_view value) {
-  EXPECT_FALSE(verdict.agrees());
-  ASSERT_TRUE(verdict.fault);
-  EXPECT_EQ(verdict.fault->cause, cause);
-  EXPECT_EQ(verdict.fault->culprit, culprit);
-  EXPECT_EQ(verdict.fault->value, value);
-}
-
-void expect_in_report(const Verdict& verdict, std::string_view in_text, std::string_view in_json) {
-  const VerifyResult result{.verdict = verdict};
-  EXPECT_NE(verify_text(result, {}).find(in_text), std::string::npos) << verify_text(result, {});
-  EXPECT_NE(verify_json(result).find(in_json), std::string::npos) << verify_json(result);
-}
 
 TEST(Verify, AcceptsRounding) {
   const Verdict verdict = network().verify();
@@ -191,24 +100,122 @@ TEST(Verify, FindsAFaultThatTheOutputsHide) {
   expect_fault(verdict, kKernel, "elementwise", "large");
 }
 
-TEST(Verify, BlamesNoKernelForMagnifiedRounding) {
-  Trial trial =
-      trial_of({make_node("Abs", {"x"}, {"size"}), make_node("Floor", {"size"}, {"whole"}),
-                make_node("Neg", {"whole"}, {"y"})},
-               {{"x", floats({2}, {4, 5})}});
-  trial.options.disabled_passes = {"fuse_elementwise"};
-  trial.backend = std::make_shared<FaultyBackend>("Abs", -1e-6F);
-  expect_fault(trial.verify(), kRounding, "", "whole");
+/// A convolution of a map whose first pixels are `corner`, and whose last row is `edge`.
+Trial convolution(float corner, float edge) {
+  Random random(2);
+  Tensor x = random.tensor({1, 1, 8, 8});
+  std::fill_n(x.values<float>().begin(), 24, corner);
+  std::fill_n(x.values<float>().rbegin(), 8, edge);
+  return trial_of({make_node("Conv", {"x", "w"}, {"y"})}, {{"x", x}},
+                  {{"w", random.tensor({1, 1, 3, 3})}});
 }
 
-TEST(Verify, BlamesNoPassForMagnifiedRounding) {
-  // For so small an x, tanh x is x but for rounding.
+void expect_kernel_at_first_element(Trial trial, const std::string& victim, Damage damage) {
+  EXPECT_TRUE(trial.verify().agrees());
+  trial.backend = std::make_shared<FaultyBackend>(victim, std::move(damage));
+  const Verdict verdict = trial.verify();
+  EXPECT_TRUE(verdict.outputs_agree());
+  ASSERT_TRUE(verdict.fault);
+  expect_fault(verdict, kKernel, verdict.fault->culprit, "y");
+  EXPECT_EQ(verdict.fault->comparison.differing, 1);
+}
+
+TEST(Verify, NamesAKernelThatLeaksALargeNeighbour) {
+  const auto leak = [](Tensor& y) {
+    y.values<float>().front() += 1e-6F * y.values<float>().back();
+  };
+  expect_kernel_at_first_element(convolution(0.5F, -9999), "Conv", leak);
+  expect_kernel_at_first_element(
+      trial_of({make_node("ReduceSum", {"x", "axes"}, {"y"})},
+               {{"x", floats({2, 2}, {0.1F, 0.2F, 1, -9999})}}, {{"axes", integers({1})}}),
+      "ReduceSum", leak);
+}
+
+TEST(Verify, NamesAKernelThatMakesSomethingOfZeros) {
+  expect_kernel_at_first_element(convolution(0, 1), "Conv",
+                                 [](Tensor& y) { y.values<float>()[0] = 1e-7F; });
+}
+
+TEST(Verify, AcceptsSumsWhoseTermsCancel) {
+  Random random(3);
+  const Tensor x = random.tensor({4, 256}, 1000, 1001);
+  Tensor w = random.tensor({256, 1});
+  for (int i = 0; i < 128; ++i) w.values<float>()[i + 128] = -w.values<float>()[i];
+  EXPECT_TRUE(
+      trial_of({make_node("MatMul", {"x", "w"}, {"y"})}, {{"x", x}}, {{"w", w}}).verify().agrees());
+  EXPECT_TRUE(trial_of({make_node("LayerNormalization", {"x", "scale"}, {"y"})}, {{"x", x}},
+                       {{"scale", random.tensor({256})}})
+                  .verify()
+                  .agrees());
+}
+
+/// Floor(Sqrt(x)), with a square root that is a little too small.
+Trial low_roots(const std::vector<float>& x) {
   Trial trial =
-      trial_of({make_node("Tanh", {"x"}, {"bent"}), make_node("Less", {"bent", "x"}, {"y"})},
-               {{"x", floats({1}, {0.002F})}});
-  trial.passes = {
-      planted([](GraphEditor& graph) { return replace_operator(graph, "Tanh", "Abs"); })};
-  expect_fault(trial.verify(), kRounding, "", "y");
+      trial_of({make_node("Sqrt", {"x"}, {"root"}), make_node("Floor", {"root"}, {"whole"}),
+                make_node("Neg", {"whole"}, {"y"})},
+               {{"x", floats({2}, x)}});
+  trial.options.disabled_passes = {"fuse_elementwise"};
+  trial.backend = std::make_shared<FaultyBackend>("Sqrt", -1e-6F);
+  return trial;
+}
+
+TEST(Verify, NamesAKernelThatMissesAnExactResultBeforeAJump) {
+  const Verdict verdict = low_roots({16, 25}).verify();
+  expect_fault(verdict, kKernel, "elementwise", "root");
+  expect_in_report(verdict, "this changes whole", R"("changes": "whole")");
+  EXPECT_TRUE(low_roots({2.25F, 25}).verify().agrees());
+}
+
+TEST(Verify, AcceptsMagnifiedRoundingAndSaysSo) {
+  const Trial trial = low_roots({std::nextafter(16.0F, 17.0F), 25});
+  const Verdict verdict = trial.verify();
+  EXPECT_TRUE(verdict.agrees());
+  EXPECT_FALSE(verdict.outputs_agree());
+  expect_in_report(verdict, "differ only by rounding", R"("cause": "rounding")");
+  expect_fault(trial.verify(1e-4), kRounding, "", "whole");
+}
+
+TEST(Verify, NamesAPassThatChangesRoundingBeforeAJump) {
+  // Moves the division into the weights.
+  const Pass fold = planted([](GraphEditor& graph) {
+    return graph.rewrite_each([&](const Node& node) {
+      if (!node.is("Div")) return false;
+      Tensor weights = graph.constant("ones")->clone();
+      for (float& weight : weights.values<float>()) weight /= static_cast<float>(weights.size());
+      graph.replace(node,
+                    make_node("MatMul", {"x", graph.new_constant("w", weights)}, node.outputs));
+      return true;
+    });
+  });
+  // With 41 the reference kernel's result changes too. With 27 only a sum in float32 does.
+  for (const int count : {41, 27}) {
+    std::vector<float> x(64 * count);
+    for (int i = 0; i < std::ssize(x); ++i) x[i] = std::floor(static_cast<float>(i) / count);
+    Trial trial = trial_of(
+        {make_node("MatMul", {"x", "ones"}, {"sum"}), make_node("Div", {"sum", "count"}, {"mean"}),
+         make_node("Floor", {"mean"}, {"y"})},
+        {{"x", floats({64, count}, x)}},
+        {{"ones", floats({count, 1}, std::vector<float>(count, 1))},
+         {"count", floats({}, {static_cast<float>(count)})}});
+    trial.passes = {fold};
+    expect_fault(trial.verify(), kPass, "planted", "mean");
+    trial.source.nodes.back().op_type = "Tanh";
+    EXPECT_TRUE(trial.verify().agrees());
+  }
+}
+
+TEST(Verify, NamesAFaultyPassWithinALoop) {
+  Graph body{
+      .inputs = {{"turn"}, {"goes_on"}, {"state"}},
+      .outputs = {{"goes_on"}, {"next"}},
+      .nodes = {make_node("Tanh", {"state"}, {"bent"}), make_node("Exp", {"bent"}, {"next"})}};
+  Trial trial = trial_of({make_node("Loop", {"turns", "", "x"}, {"y"},
+                                    {{"body", std::make_shared<const Graph>(body)}})},
+                         {{"x", floats({2}, {1, -2})}}, {{"turns", integers({3}).reshaped({})}});
+  EXPECT_TRUE(trial.verify().agrees());
+  trial.passes.insert(trial.passes.begin(), planted(confuse_tanh));
+  expect_fault(trial.verify(), kPass, "planted", "bent");
 }
 
 TEST(Compare, HoldsEachElementToItsOwnAndTheTypicalMagnitude) {
