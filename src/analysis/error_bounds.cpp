@@ -131,7 +131,7 @@ void bound_quantize(const Node& node, Estimates inputs, double tolerance, Estima
   const bool divides_exactly = holds_powers_of_two(inputs[1]->value) && !is_half(x.held);
   if (!divides_exactly) {
     x.exact.clear();
-    x.widen_by(is_half(x.held) ? precision_of(x.held.type())->tolerance / 2 : tolerance);
+    x.widen_by(is_half(x.held) ? 4 * precision_of(x.held.type())->half_unit : tolerance);
   }
   std::vector<const Estimate*> widened(inputs.begin(), inputs.end());
   widened[0] = &x;
@@ -341,8 +341,9 @@ void bound_errors(const Node& node, Estimates inputs, double tolerance,
   for (Estimate& y : outputs) {
     if (rounds && is_half(y.held)) {
       const Precision precision = precision_of(y.held.type()).value();
-      const double half_unit = precision.tolerance / 8;
-      y.widen_by(half_unit, half_unit * precision.least_normal);
+      // Widening also gives factors such as 1 / 6 their full precision back.
+      const double share = precision.half_unit * (node.is("Mul") || node.is("Div") ? 2 : 1);
+      y.widen_by(share, share * precision.least_normal);
       y.exact.clear();
     }
     if (std::ranges::all_of(y.radius, [](double radius) { return radius == 0; })) y.radius.clear();

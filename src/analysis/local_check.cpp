@@ -125,7 +125,7 @@ Estimate LocalCheck::read(const Visit& at, size_t index) const {
   if (!is_known && !at.place.empty()) {
     // The state of a loop may have been passed on in float32.
     const Precision precision = precision_of(given.type()).value();
-    x.widen_by(precision.tolerance / 4, precision.tolerance * precision.least_normal);
+    x.widen_by(precision.half_unit, precision.half_unit * precision.least_normal);
   }
   return x;
 }

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cmath>
 #include <limits>
 
@@ -30,11 +29,13 @@ bool interpolates_linearly(const Node& node) {
 
 /// `of_radius` times each element's radius plus `of_magnitude` times its magnitude, in float64.
 Tensor blend(const Estimate& x, double of_radius, double of_magnitude) {
-  std::vector<double> values = finite_magnitudes(x.value);
-  for (int64_t i = 0; i < std::ssize(values); ++i) {
-    values[i] = values[i] * of_magnitude + (of_radius == 0 ? 0 : of_radius * x.radius_at(i));
-  }
-  return Tensor::of(x.value.shape(), values);
+  Tensor result(ElementType::kFloat64, x.value.shape());
+  convert_into(x.value, result);
+  const std::span<double> values = result.values<double>();
+  for (double& value : values) value = std::isfinite(value) ? std::abs(value) * of_magnitude : 0;
+  for (size_t i = 0; of_radius != 0 && i < x.radius.size(); ++i)
+    values[i] += of_radius * x.radius[i];
+  return result;
 }
 
 std::vector<double> magnitudes_from(const Node& node, const std::vector<Tensor>& inputs) {
@@ -43,23 +44,25 @@ std::vector<double> magnitudes_from(const Node& node, const std::vector<Tensor>&
   return values;
 }
 
-/// The largest power of two of which each finite element is a multiple.
+/// The largest power of two of which each finite element is a multiple. 0 as soon as it is clear
+/// that their sums are not exact in float32, which for most tensors is after a few elements.
 double granule_of(const Tensor& tensor) {
-  constexpr int kFractionBits = std::numeric_limits<double>::digits - 1;
-  constexpr int kBias = std::numeric_limits<double>::max_exponent - 1;
-  int least = kBias / 2;  // So that the product of two stays finite.
-  for (const double value : finite_magnitudes(tensor)) {
-    if (value == 0) continue;
-    const auto bits = std::bit_cast<uint64_t>(value);
-    const int exponent = static_cast<int>(bits >> kFractionBits) - kBias - kFractionBits;
-    least = std::min(least, exponent + std::min(std::countr_zero(bits), kFractionBits));
+  if (tensor.type() != ElementType::kFloat32) return 0;
+  double granule = kExactCount;
+  double largest = 0;
+  for (const double value : tensor.values<float>()) {
+    if (!std::isfinite(value)) continue;
+    while (std::trunc(value / granule) != value / granule) granule /= 2;
+    largest = std::max(largest, std::abs(value));
+    if (largest >= kExactCount * granule) return 0;
   }
-  return std::ldexp(1, least);
+  return granule;
 }
 
 /// Marks the elements that are exact in any order of summing: all partial sums are multiples of
 /// `granule` that float32 holds, and so is the result. A mean is such a sum divided by `count`.
 void mark_exact_sums(double granule, double count, double tolerance, Estimate& result) {
+  if (granule == 0) return;
   const std::vector<double> values = to_doubles(result.value);
   result.exact.resize(values.size());
   for (size_t i = 0; i < values.size(); ++i) {
