@@ -17,6 +17,8 @@ using Tolerance = std::optional<double>;
 inline constexpr double kDefaultTolerance = 2e-4;
 /// For one step, relative to the size of each element's terms.
 inline constexpr double kStepTolerance = 4e-5;
+/// The same where the sums themselves do not round, being of integers or in float64.
+inline constexpr double kExactSumTolerance = kStepTolerance / 16;
 
 struct ElementPair {
   Shape index;

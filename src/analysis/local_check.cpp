@@ -60,7 +60,8 @@ void LocalCheck::visit(const Visit& at) {
   std::vector<Estimate> outputs = central_values(node, inputs, at.outputs);
   const Tensor* widened =
       outputs.size() == 1 ? find_in(witness_->widened, at.place + node.outputs[0]) : nullptr;
-  if (!are_identical(outputs[0].value, widened)) bound_errors(node, inputs, tolerance_, outputs);
+  if (!are_identical(outputs[0].value, widened))
+    bound_errors(node, inputs, witness_->tolerance, outputs);
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (node.has_output(i)) judge(at, i, std::move(outputs[i]), suspicion ? &*suspicion : nullptr);
   }
@@ -153,7 +154,7 @@ void LocalCheck::judge(const Visit& at, size_t index, Estimate estimate, const F
   if (fault.op_type.empty()) fault.locate_at(at.node);
   for (const Tensor* actual : {widened, held}) {
     if (actual == nullptr || find_random(at.node) != nullptr) continue;
-    fault.comparison = compare(estimate, *actual, tolerance_);
+    fault.comparison = compare(estimate, *actual, witness_->tolerance);
     if (!fault.comparison.agrees()) {
       if (!may_differ) accuse(fault);
       suspects_.try_emplace(name, std::move(fault));

@@ -14,6 +14,8 @@ namespace pellucid {
 struct Witness {
   /// The cause and culprit for a fault.
   Fault accused;
+  /// Relative to the size of each element's terms.
+  double tolerance = 0;
   /// By place, as NodeWatcher gives it, followed by name.
   Values values;
   /// Float32 forms of half values, under the same keys.
@@ -29,8 +31,6 @@ struct Witness {
 /// neither errors nor bounds add up.
 class LocalCheck {
  public:
-  explicit LocalCheck(double tolerance) : tolerance_(tolerance) {}
-
   /// Returns the graph's outputs. Later calls may go on from them, under the same names.
   std::vector<Tensor> run(const Graph& graph, const Feeds& feeds, const Witness& witness);
 
@@ -60,7 +60,6 @@ class LocalCheck {
   void judge(const Visit& at, size_t index, Estimate estimate, const Fault* suspicion);
   void accuse(const Fault& fault);
 
-  double tolerance_;
   const Graph* graph_ = nullptr;
   const Witness* witness_ = nullptr;
   /// Of the values that are not simply certain.

@@ -14,10 +14,6 @@
 namespace pellucid {
 namespace {
 
-/// The reference kernels add in float64, so a rewrite has less rounding to answer for than a
-/// kernel.
-constexpr double kPassTolerance = kStepTolerance / 16;
-
 std::vector<Pass> enabled_passes(const Recipe& recipe) {
   const OptimizerOptions& options = recipe.options;
   std::vector<Pass> enabled(recipe.passes.begin(), recipe.passes.end());
@@ -48,7 +44,12 @@ size_t bisect(const Recipe& recipe, std::span<const Pass> passes,
 /// Gathers what a rewritten graph makes of the values of `source`.
 class Recorder {
  public:
-  explicit Recorder(const Graph& source) { collect_names(source); }
+  Recorder(const Graph& source, double tolerance)
+      : witness{.accused = {.cause = Fault::Cause::kPass},
+                .tolerance = tolerance,
+                .may_reuse_names = true} {
+    collect_names(source);
+  }
 
   void add(const std::string& place, const std::string& name, const Tensor& value) {
     constexpr std::string_view kWidened = "_float32";
@@ -59,7 +60,7 @@ class Recorder {
     }
   }
 
-  Witness witness{.accused = {.cause = Fault::Cause::kPass}, .may_reuse_names = true};
+  Witness witness;
 
  private:
   void collect_names(const Graph& graph) {
@@ -91,9 +92,9 @@ std::vector<Tensor> record(const Graph& rewritten, const Feeds& feeds, Recorder&
 /// The fault has no culprit yet.
 std::optional<Fault> check_rewrites(const Graph& source, const Graph& rewritten, const Feeds& feeds,
                                     double tolerance) {
-  Recorder recorder(source);
+  Recorder recorder(source, tolerance);
   Fault fault = recorder.witness.accused;
-  LocalCheck check(tolerance);
+  LocalCheck check;
   try {
     const std::vector<Tensor> actual = record(rewritten, feeds, recorder);
     const std::vector<Tensor> expected = check.run(source, feeds, recorder.witness);
@@ -118,7 +119,8 @@ std::optional<Fault> find_faulty_pass(const Recipe& recipe, const Feeds& feeds,
   const std::vector<Pass> passes = enabled_passes(recipe);
   std::optional<Fault> fault;
   const auto is_wrong = [&](const Graph& graph) {
-    auto found = check_rewrites(recipe.source, graph, feeds, tolerance.value_or(kPassTolerance));
+    auto found =
+        check_rewrites(recipe.source, graph, feeds, tolerance.value_or(kExactSumTolerance));
     if (found) fault = found;
     return found.has_value();
   };
@@ -131,9 +133,9 @@ std::optional<Fault> find_faulty_pass(const Recipe& recipe, const Feeds& feeds,
 std::optional<Fault> find_inexact_pass(const Recipe& recipe, const Feeds& feeds,
                                        const Values& computed) {
   const auto missed_result = [&](const Graph& graph) {
-    Recorder recorder(graph);
+    Recorder recorder(graph, kStepTolerance);
     for (const auto& [name, value] : computed) recorder.add("", name, value);
-    LocalCheck check(kStepTolerance);
+    LocalCheck check;
     check.run(graph, feeds, recorder.witness);
     return check.fault() && !check.fault()->changed_value.empty() ? check.fault() : std::nullopt;
   };

@@ -1,6 +1,7 @@
 #include "analysis/step_check.h"
 
 #include "ops/control.h"
+#include "ops/quantized_product.h"
 
 namespace pellucid {
 
@@ -20,6 +21,8 @@ void StepCheck::check(const ObservedStep& step) {
     if (!fault.comparison.agrees()) copy_fault_ = std::move(fault);
     return;
   }
+  const bool adds_integers = quantized_product_form(*step.node) != nullptr;
+  witness.tolerance = tolerance_.value_or(adds_integers ? kExactSumTolerance : kStepTolerance);
   Feeds inputs;
   for (const auto& [name, tensor] : step.inputs) inputs.emplace(name, tensor);
   for (const auto& [name, tensor] : step.outputs) witness.values.emplace(name, tensor);

@@ -19,7 +19,7 @@ struct StepTotals {
 /// really had. So no error carries over from one step to the next.
 class StepCheck {
  public:
-  explicit StepCheck(Tolerance tolerance) : check_(tolerance.value_or(kStepTolerance)) {}
+  explicit StepCheck(Tolerance tolerance) : tolerance_(tolerance) {}
 
   void check(const ObservedStep& step);
 
@@ -28,6 +28,7 @@ class StepCheck {
   const std::optional<Fault>& fault() const { return copy_fault_ ? copy_fault_ : check_.fault(); }
 
  private:
+  Tolerance tolerance_;
   LocalCheck check_;
   StepTotals totals_;
   std::optional<Fault> copy_fault_;

@@ -97,7 +97,7 @@ def test_verify_blames_nothing_for_random_numbers(command):
 def test_verify_allows_for_halves_behind_a_float32_output(command):
     (output,) = json.loads(command("verify halves.onnx --json"))["outputs"]
     assert 2e-4 < output["error"] < output["tolerance"] == 2**-8
-    assert "'widen_halves' is responsible" in command("verify halves.onnx --tolerance 2e-4", 9)
+    assert "no pass or kernel is wrong" in command("verify halves.onnx --tolerance 2e-4", 9)
 
 
 def test_python_tools_take_containers():

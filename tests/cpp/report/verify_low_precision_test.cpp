@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 
 #include "core/convert.h"
+#include "ops/reference_evaluator.h"
 #include "verify_trial.h"
 
 namespace pellucid {
@@ -115,6 +116,24 @@ TEST(VerifyQuantized, NamesAKernelThatIsOneStepOff) {
     for (uint8_t& value : y.values<uint8_t>().first(4)) value ^= 1;
   });
   expect_fault(trial.verify(), kKernel, "conv_integer", "q1");
+}
+
+TEST(VerifyQuantized, NamesAKernelThatMovesABiasByAFewSteps) {
+  Trial trial = quantized_network(1);
+  trial.options.level = OptimizationLevel::kNone;
+  Graph moved = trial.source;
+  Tensor& bias = moved.initializers.back().value;
+  bias = bias.clone();
+  for (int32_t& each : bias.values<int32_t>()) each += 4;
+  // The kernel writes channels last.
+  moved.nodes.push_back(make_node("Transpose", {"q1"}, {"last"}, {{"perm", Shape{0, 2, 3, 1}}}));
+  moved.outputs = {{"last"}};
+  const Tensor wrong = evaluate_graph(moved, trial.feeds).front();
+  trial.backend =
+      std::make_shared<FaultyBackend>("QLinearConv", [&](Tensor& y) { convert_into(wrong, y); });
+  const Verdict verdict = trial.verify();
+  expect_fault(verdict, kKernel, "conv_integer", "q1");
+  EXPECT_LT(verdict.outputs.front().comparison.differing, wrong.size() / 100);
 }
 
 TEST(VerifyQuantized, NamesAKernelThatTruncates) {
