@@ -27,6 +27,11 @@ bool are_identical(const Tensor& a, const Tensor* b) {
   return a.data() == b->data() || std::equal(a.data(), a.data() + a.byte_size(), b->data());
 }
 
+bool casts_to_same_type(const Node& node, std::span<const Tensor* const> inputs,
+                        std::span<const Tensor> results) {
+  return (node.is("Cast") || node.is("CastLike")) && inputs[0]->type() == results[0].type();
+}
+
 }  // namespace
 
 std::vector<Tensor> LocalCheck::run(const Graph& graph, const Feeds& feeds,
@@ -36,7 +41,15 @@ std::vector<Tensor> LocalCheck::run(const Graph& graph, const Feeds& feeds,
   largest_error_ = 0;
   std::vector<Tensor> outputs =
       evaluate_graph(graph, feeds, [&](const Node& node, auto inputs, auto results, auto& place) {
-        if (!fault_) visit({node, inputs, results, place});
+        if (fault_) return;
+        if (!casts_to_same_type(node, inputs, results))
+          return visit({node, inputs, results, place});
+        // It rounds nothing, and so a pass may remove it.
+        Node identity = node;
+        identity.op_type = "Identity";
+        identity.inputs.resize(1);
+        identity.attributes = {};
+        visit({identity, inputs.first(1), results, place});
       });
   estimates_.clear();
   return outputs;
@@ -96,13 +109,17 @@ bool LocalCheck::is_witnessed_as_it_is(const Visit& at) const {
   for (size_t i = 0; i < at.outputs.size(); ++i) {
     if (!at.node.has_output(i)) continue;
     const std::string key = at.place + at.node.outputs[i];
-    if (witness_->widened.contains(key) ||
+    if (may_be_widened(at.outputs[i]) ||
         (!are_identical(at.outputs[i], find_in(witness_->values, key)) &&
          !are_identical(at.outputs[i], find_in(witness_->constants, key)))) {
       return false;
     }
   }
   return true;
+}
+
+bool LocalCheck::may_be_widened(const Tensor& value) const {
+  return kHalves.kSet.contains(value.type()) && !witness_->widened.empty();
 }
 
 Estimate LocalCheck::read(const Visit& at, size_t index) const {
@@ -147,6 +164,7 @@ void LocalCheck::judge(const Visit& at, size_t index, Estimate estimate, const F
     if (held != nullptr || widened != nullptr || !may_differ) accuse(*suspicion);
     suspects_[name] = *suspicion;
   }
+  estimate.may_be_read_rounded = true;
   if (held == nullptr && widened == nullptr) return go_on_with(std::move(estimate));
 
   Fault fault = witness_->accused;
@@ -169,6 +187,11 @@ void LocalCheck::judge(const Visit& at, size_t index, Estimate estimate, const F
     return go_on_with({.held = held != nullptr ? *held : convert(*widened, estimate.held.type()),
                        .value = *widened,
                        .may_be_read_rounded = held != nullptr});
+  }
+  if (may_be_widened(*held)) {
+    // Its float32 form may have been merged with another's, and still be read.
+    estimate.held = *held;
+    return go_on_with(std::move(estimate));
   }
   const Tensor restored = with_exact_elements(estimate, *held);
   if (!are_identical(restored, held) && !doubts_.contains(name)) {

@@ -56,6 +56,7 @@ class LocalCheck {
   void visit(const Visit& at);
   void follow_doubts(const Visit& at);
   bool is_witnessed_as_it_is(const Visit& at) const;
+  bool may_be_widened(const Tensor& value) const;
   Estimate read(const Visit& at, size_t index) const;
   void judge(const Visit& at, size_t index, Estimate estimate, const Fault* suspicion);
   void accuse(const Fault& fault);

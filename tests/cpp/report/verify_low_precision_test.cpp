@@ -175,6 +175,15 @@ TEST(VerifyHalves, AcceptsADeepModelWhoseOutputsPart) {
   }
 }
 
+TEST(VerifyHalves, AcceptsThatACastToTheSameTypeIsRemoved) {
+  Trial trial = half_network(2, kFloat16);
+  std::vector<Node>& nodes = trial.source.nodes;
+  nodes[1].inputs[0] = "same";
+  nodes.insert(nodes.begin() + 1,
+               make_node("Cast", {"product0"}, {"same"}, {{"to", static_cast<int64_t>(kFloat16)}}));
+  EXPECT_TRUE(trial.verify().agrees());
+}
+
 TEST(VerifyHalves, NamesAPassThatMovesABiasByAFewSteps) {
   expect_planted_pass(
       half_network(24, kFloat16),
