@@ -23,6 +23,9 @@ MODELS = {
           t = If(c) <then_branch = a () => (float[n] r) { e = Exp(x)  r = Softmax(e) },
                      else_branch = b () => (float[n] r) { r = Neg(x) }>
           y = NonZero(t) }""",
+    "chaotic": """(float16[n] x) => (float16[n] y) <int64 turns = {30}>
+        { y = Loop(turns, , x) <body = b (int64 i, bool c, float16[n] s) => (bool d, float16[n] t)
+            { d = Identity(c)  a = Add(s, s)  e = Exp(a)  t = Sin(e) }> }""",
     "large": """(float[1] x) => (float[m] y) <int64[1] size = {8388608}>
         { wide = Expand(x, size)  y = Neg(wide) }""",
 }
@@ -60,6 +63,14 @@ def test_verify_follows_branches_and_pauses(call, level):
 def test_verify_accepts_nan_and_infinity_in_their_places(call):
     np.save("x.npy", np.float32([-1, 0, 2, np.inf, np.nan]))
     assert "agrees with the reference" in call("verify logarithm --input x=x.npy")
+
+
+def test_verify_accepts_magnified_rounding_unless_a_tolerance_is_set(call):
+    report = call("verify chaotic --shape x=64 --json")
+    assert (report["agrees"], report["outputs"][0]["agrees"]) == (True, False)
+    assert report["fault"]["cause"] == "rounding"
+    text = call("verify chaotic --shape x=64 --tolerance 1e-2", MISMATCH)
+    assert "no pass or kernel is wrong" in text
 
 
 @pytest.mark.parametrize("pair", ["double renamed", "pair swapped"])
