@@ -19,6 +19,7 @@ struct ChainAction {
   /// Without `expand`, the filter reads `input`; without `project`, it writes `output`.
   std::optional<Products> expand;
   DepthwiseFilter filter;
+  PlannedEpilogue filter_epilogue;
   std::optional<Products> project;
   Address input;
   Address output;
@@ -67,9 +68,10 @@ struct ChainAction {
         const TapRange taps(y, top + i);
         const int64_t highest = std::max<int64_t>(0, (top + i) * y.stride - y.pad_begin);
         filter.run_row(
-            frame, first + i, taps,
+            frame, taps,
             expand ? kernels::WindowRows{ring, &ring_offsets[highest % ring_rows], taps.count()}
                    : window().rows_under(frame.at(input), first + i, taps),
+            filter_epilogue.at(frame, (first + i) * row_size),
             project ? filtered + i * row_size : frame.at(output) + (first + i) * row_size);
       }
       if (project) {
@@ -109,7 +111,7 @@ std::optional<Stages> match_stages(const Node& node, const Target& target) {
     } else if (stages.filter && !stages.project && stage->is_pointwise()) {
       stages.project.emplace(*stage);
     } else if (&inner == &node.body.front() && stage->groups == 1 &&
-               choose_winograd(*stage, target) == nullptr) {
+               !choose_winograd(*stage, target)) {
       stages.expand.emplace(*stage);
     } else {
       return std::nullopt;
@@ -143,7 +145,8 @@ bool lower_conv_chain(const Node& node, const Target& target) {
   };
 
   ChainAction action{.kernels = target.kernels,
-                     .filter = {*filter, project ? inner_epilogue(*filter) : last_epilogue, target},
+                     .filter = {*filter, target},
+                     .filter_epilogue = project ? inner_epilogue(*filter) : last_epilogue,
                      .input = input.address,
                      .output = output.address};
   const ImageWindow& window = action.window();

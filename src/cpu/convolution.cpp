@@ -137,7 +137,7 @@ bool lower_convolution(const Node& node, const Target& target) {
     plan_planar(*convolution, target);
   } else if (is_depthwise(*convolution, target)) {
     plan_depthwise(*convolution, target);
-  } else if (const kernels::Winograd* winograd = choose_winograd(*convolution, target)) {
+  } else if (const auto winograd = choose_winograd(*convolution, target)) {
     plan_winograd(*convolution, *winograd, target);
   } else {
     plan_direct(*convolution, target);

@@ -2,6 +2,7 @@
 
 // The algorithms for Conv. All but the planar one write their output with the channels innermost.
 
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -63,9 +64,16 @@ Operand direct_input(const Convolution& convolution, const Target& target);
 Products direct_products(const Convolution& convolution, const Operand& input, Address output,
                          const PlannedEpilogue& epilogue, const Target& target);
 
-/// The transforms that make this convolution fastest; null when the direct method is.
-const kernels::Winograd* choose_winograd(const Convolution& convolution, const Target& target);
-void plan_winograd(const Convolution& convolution, const kernels::Winograd& winograd,
+struct WinogradChoice {
+  const kernels::Winograd& transforms;
+  /// For the guard.
+  std::shared_ptr<const Tensor> channel_weights;
+};
+
+/// The transforms that make this convolution fastest. Nothing when the direct method is faster, or
+/// the filters need it.
+std::optional<WinogradChoice> choose_winograd(const Convolution& convolution, const Target& target);
+void plan_winograd(const Convolution& convolution, const WinogradChoice& choice,
                    const Target& target);
 
 }  // namespace pellucid::cpu

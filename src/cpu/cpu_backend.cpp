@@ -80,6 +80,9 @@ class CpuBackend final : public Backend {
     const Target target{builder, kernels_, memory_};
     if (const auto lower = quantized_lowering(node)) return lower(node, target);
     if (node.is("Concat")) return lower_concat(node, target);
+    if (node.is("MaxPool") && kBytes.kSet.contains(builder.fact(node.inputs[0]).type)) {
+      return lower_pool(node, target);
+    }
     if (is_recurrent(node)) return lower_recurrent(node, target);
     if (lower_mask(node, target)) return true;
     if (!node.has_input(0) || !target.holds_floats(node.inputs[0]) || !node.has_output(0) ||

@@ -8,22 +8,24 @@ namespace pellucid::cpu {
 /// Whether the depthwise kernel can run it: one constant filter for each channel of an image.
 bool is_depthwise(const Convolution& convolution, const Target& target);
 
+/// Float filters as kernels::DepthwiseRow describes them.
+Tensor pack_depthwise_filters(const Tensor& filters, const Target& target);
+
 /// A depthwise convolution, ready to compute any of its output rows.
 class DepthwiseFilter {
  public:
-  DepthwiseFilter(const Convolution& convolution, const PlannedEpilogue& epilogue,
-                  const Target& target);
+  DepthwiseFilter(const Convolution& convolution, const Target& target);
+  DepthwiseFilter(ImageWindow window, Address packed_filters, const Target& target);
 
   const ImageWindow& window() const { return window_; }
-  /// `row` counts through the batch, and `input` holds the rows under its `taps`.
-  void run_row(const Frame& frame, int64_t row, const TapRange& taps, kernels::WindowRows input,
-               float* output) const;
+  /// `input` holds the rows under the row's `taps`.
+  void run_row(const Frame& frame, const TapRange& taps, kernels::WindowRows input,
+               const kernels::Epilogue& epilogue, float* output) const;
 
  private:
   const kernels::Kernels& kernels_;
   ImageWindow window_;
   Address filters_;
-  PlannedEpilogue epilogue_;
 };
 
 void plan_depthwise(const Convolution& convolution, const Target& target);

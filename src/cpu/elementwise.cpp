@@ -48,12 +48,13 @@ class Translation {
   }
 
   Formula::Term batch_norm(const Node& node, Formula::Term x) {
-    const auto [scale, shift] = batch_norm_map(node, target_.builder);
+    const auto [mean, scale, shift] = batch_norm_map(node, target_.builder);
     const auto input = [&](const Tensor& column) {
       return formula_.input(embedded(column, target_.builder));
     };
+    const Formula::Term centered = formula_.apply(kernels::Binary::kSub, x, input(mean));
     const Formula::Term factor = input(scale);
-    return formula_.affine(x, factor, input(shift));
+    return formula_.affine(centered, factor, input(shift));
   }
 
   const Operand& output_;

@@ -46,6 +46,8 @@ constexpr auto kFunctions = std::to_array<Named<Function>>({
 });
 
 constexpr auto kFusedFunctions = std::to_array<Named<Function>>({
+    {fused::kBfloat16Rounding, {Unary::kRoundToBfloat16}},
+    {fused::kFloat16Rounding, {Unary::kRoundToFloat16}},
     {fused::kGelu, {Unary::kGelu}},
     {fused::kGeluTanh, {Unary::kGeluTanh}},
     {fused::kHardSwish, {Unary::kHardSwish}},

@@ -62,6 +62,8 @@ struct IntegerAction {
   int64_t a_stride = 0;
   std::optional<Gatherer> gatherer;
   Address gathered;
+  /// For each thread, a block's results before they become bytes.
+  Address steps;
   int64_t block_rows = 0;
   int64_t blocks_across = 1;
 
@@ -88,7 +90,12 @@ struct IntegerAction {
     const int64_t channel = member.channel + column;
     const int64_t c_offset = member.c + row * products.c_stride + column;
     const int32_t* offsets = frame.at<int32_t>(products.offsets);
-    const float* factor = frame.at(products.factor);
+    const int64_t width = first_column(across + 1) - column;
+    const kernels::Block c =
+        products.gives_bytes
+            ? kernels::Block{frame.at(steps) + seat * block_rows * products.columns, width, height,
+                             width}
+            : kernels::Block{frame.at(products.c) + c_offset, products.c_stride, height, width};
     kernels.multiply({
         .a = a,
         .a_stride = a_stride,
@@ -96,14 +103,15 @@ struct IntegerAction {
         .depth = padded_depth,
         .b = products.b.matrix(frame, member.b),
         .first_column = column,
-        .c = {frame.at(products.c) + c_offset, products.c_stride, height,
-              first_column(across + 1) - column},
+        .c = c,
         .offsets = offsets == nullptr ? nullptr : offsets + channel,
-        .factor = factor == nullptr ? 1 : *factor,
+        .factor = value_or_one(frame, products.factor),
         .scales = {floats_at(frame, products.scales, products.scales_repeat ? 0 : channel), 0,
                    products.scales_repeat},
+        .divisor = value_or_one(frame, products.result.scales),
         .epilogue = products.epilogue.at(frame, c_offset, channel),
     });
+    if (products.gives_bytes) products.store_bytes(frame, kernels, c, c_offset, products.c_stride);
   }
 
   void operator()(const Frame& frame) const {
@@ -135,6 +143,23 @@ struct IntegerAction {
 
 }  // namespace
 
+kernels::Scaling unit_scaling(const uint8_t* zero_point, bool is_signed) {
+  static constexpr float kOne = 1;
+  return {.scales = &kOne, .zero_points = zero_point, .is_signed = is_signed};
+}
+
+void IntegerProducts::store_bytes(const Frame& frame, const kernels::QuantizedKernels& kernels,
+                                  const kernels::Block& steps, int64_t offset,
+                                  int64_t stride) const {
+  const kernels::Scaling scaling =
+      unit_scaling(frame.at<uint8_t>(result.zero_points), result.is_signed);
+  const int64_t together = stride == steps.columns ? steps.rows : 1;
+  for (int64_t row = 0; row < steps.rows; row += together) {
+    kernels.quantize(steps.data + row * steps.stride, together * steps.columns, scaling,
+                     frame.at<uint8_t>(c) + offset + row * stride);
+  }
+}
+
 void emit_integer_products(IntegerProducts products, const Target& target) {
   const int64_t rows = products.rows.size();
   const int64_t depth = products.depth.size();
@@ -154,6 +179,10 @@ void emit_integer_products(IntegerProducts products, const Target& target) {
     action.gatherer = gatherer_for(action.products);
     const Shape shape{target.threads(), action.block_rows, padded_depth};
     action.gathered = target.builder.scratch(shape, ElementType::kUint8).address;
+  }
+  if (action.products.gives_bytes) {
+    const Shape shape{target.threads(), action.block_rows, action.products.columns};
+    action.steps = target.builder.scratch(shape).address;
   }
   target.builder.emit(std::move(action));
 }

@@ -2,6 +2,7 @@
 
 #include "cpu/integer_weights.h"
 #include "cpu/product.h"
+#include "cpu/quantization.h"
 
 namespace pellucid::cpu {
 
@@ -28,7 +29,24 @@ struct IntegerProducts {
   Address scales;
   bool scales_repeat = true;
   PlannedEpilogue epilogue;
+
+  /// Whether C receives bytes. Their scale is then the kernel's divisor.
+  bool gives_bytes = false;
+  PlannedScaling result;
+
+  /// Rounds a block of results, which count steps of the bytes, into C from `offset` on.
+  void store_bytes(const Frame& frame, const kernels::QuantizedKernels& kernels,
+                   const kernels::Block& steps, int64_t offset, int64_t stride) const;
 };
+
+/// One for an address that is nowhere.
+inline float value_or_one(const Frame& frame, Address address) {
+  const float* value = frame.at(address);
+  return value == nullptr ? 1 : *value;
+}
+
+/// Between bytes and the integers that they stand for.
+kernels::Scaling unit_scaling(const uint8_t* zero_point, bool is_signed);
 
 /// A is read in place if its rows are unsigned whole steps; else each task gathers its rows first.
 void emit_integer_products(IntegerProducts products, const Target& target);

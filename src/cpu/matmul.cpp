@@ -15,7 +15,7 @@ Operand as_matrices(const Node& node, int side, const Target& target) {
     const int64_t size = operand.shape[0];
     return operand.viewed(operand.reshaped(side == 0 ? Shape{1, size} : Shape{size, 1}).value());
   }
-  const bool transposed = node.is("Gemm") && node.attributes.flag(side == 0 ? "transA" : "transB");
+  const bool transposed = node.is("Gemm") && attribute<bool>(node, side == 0 ? "transA" : "transB");
   AxisOrder axes = row_major(operand.rank());
   if (transposed) std::swap(axes.end()[-2], axes.back());
   return operand.viewed(operand.permuted(axes));

@@ -1,11 +1,11 @@
-// MaxPool and AveragePool over one or two axes.
+// MaxPool and AveragePool over one or two axes. Bytes are pooled as floats.
 
 #include <algorithm>
 #include <limits>
 
 #include "core/memory_budget.h"
 #include "cpu/image_window.h"
-#include "cpu/lowering.h"
+#include "cpu/quantization.h"
 
 namespace pellucid::cpu {
 namespace {
@@ -17,17 +17,17 @@ bool always_meets_input(const WindowAxis& axis) {
   return true;
 }
 
-/// For each output along `axis`, one over the taps that its average counts.
-std::vector<float> average_scales(const WindowAxis& axis, bool counts_padding) {
+/// For each output along `axis`, the taps that its average counts.
+std::vector<float> average_counts(const WindowAxis& axis, bool counts_padding) {
   count_table(axis.output, sizeof(float));
-  std::vector<float> scales(axis.output);
+  std::vector<float> counts(axis.output);
   for (int64_t i = 0; i < axis.output; ++i) {
     const TapRange taps = counts_padding
                               ? TapRange(axis, i, -axis.pad_begin, axis.input + axis.pad_end)
                               : TapRange(axis, i);
-    scales[i] = 1 / static_cast<float>(taps.count());
+    counts[i] = static_cast<float>(taps.count());
   }
-  return scales;
+  return counts;
 }
 
 struct Pooling {
@@ -36,8 +36,8 @@ struct Pooling {
   Address input;
   Address output;
   /// Empty for a maximum.
-  std::vector<float> y_scales;
-  std::vector<float> x_scales;
+  std::vector<float> y_counts;
+  std::vector<float> x_counts;
 };
 
 struct PoolAction : Pooling {
@@ -50,8 +50,8 @@ struct PoolAction : Pooling {
             kernels.pool({
                 .window = window.row_window(),
                 .input = window.rows_under(frame.at(input), row, TapRange(window.y, y)),
-                .scales = x_scales.empty() ? nullptr : x_scales.data(),
-                .row_scale = y_scales.empty() ? 1 : y_scales[y],
+                .counts = x_counts.empty() ? nullptr : x_counts.data(),
+                .row_count = y_counts.empty() ? 1 : y_counts[y],
                 .output = frame.at(output) + row * row_size,
             });
           }
@@ -78,7 +78,7 @@ struct PlanarPoolAction : Pooling {
 
   void run_rows(const Frame& frame, int64_t begin, int64_t end, int seat) const {
     const WindowAxis& x = window.x;
-    const bool averages = !x_scales.empty();
+    const bool averages = !x_counts.empty();
     const auto kind = averages ? kernels::Reduction::kSum : kernels::Reduction::kMax;
     float* padded = frame.at(scratch) + seat * scratch_size();
     float* results = padded + padded_width();
@@ -89,14 +89,17 @@ struct PlanarPoolAction : Pooling {
       const int64_t y = row % window.y.output;
       const kernels::WindowRows rows =
           window.rows_under(frame.at(input), row, TapRange(window.y, y));
-      kernels.reduce_columns(kind, {rows.data, window.y.dilation * x.input}, rows.count, x.input,
-                             averages ? y_scales[y] : 1, padded + x.pad_begin);
+      kernels.reduce_columns(kind, {rows.data, window.y.dilation * x.input}, rows.count, x.input, 1,
+                             padded + x.pad_begin);
       float* to = frame.at(output) + row * x.output;
       kernels.reduce_columns(kind, {padded, x.dilation}, x.kernel, positions(), 1,
                              x.stride == 1 ? to : results);
       for (int64_t i = 0; x.stride > 1 && i < x.output; ++i) to[i] = results[i * x.stride];
       if (!averages) continue;
-      kernels.binary(kernels::Binary::kMul, {to}, {x_scales.data()}, {to, 0, 1, x.output});
+      // One division, as two would round twice.
+      kernels.binary(kernels::Binary::kMul, {x_counts.data()}, {&y_counts[y], 0, true},
+                     {results, 0, 1, x.output});
+      kernels.binary(kernels::Binary::kDiv, {to}, {results}, {to, 0, 1, x.output});
     }
   }
 
@@ -115,7 +118,10 @@ bool lower_pool(const Node& node, const Target& target) {
   PlanBuilder& builder = target.builder;
   const Shape shape = target.shape(node.inputs[0]);
   const int rank = static_cast<int>(shape.size());
-  if (rank > 4 || !has_only_first_output(node)) return false;
+  if (rank > 4 || !node.has_output(0) || !has_only_first_output(node) ||
+      element_count(shape) == 0 || element_count(target.shape(node.outputs[0])) == 0) {
+    return false;
+  }
   const std::vector<WindowAxis> axes =
       window_of(node, std::span(shape).subspan(2), node.attributes.integers("kernel_shape"));
   const ImageWindow window(shape, axes);
@@ -123,13 +129,23 @@ bool lower_pool(const Node& node, const Target& target) {
 
   const bool is_planar = PlanarPoolAction::suits(window, target.kernels.lanes);
   const AxisOrder order = is_planar ? row_major(rank) : channels_last(rank);
+  const Operand x = builder.input(node.inputs[0], order);
+  const Operand y = builder.output(node.outputs[0], order);
+  const bool holds_bytes = kBytes.kSet.contains(x.type);
+  const Operand results = holds_bytes ? builder.scratch(y.shape) : y;
   Pooling pooling{target.kernels, is_planar ? ImageWindow({shape[0] * shape[1], 1}, axes) : window,
-                  builder.input(node.inputs[0], order).address,
-                  builder.output(node.outputs[0], order).address};
+                  x.address, results.address};
+  PlannedScaling unscaled;
+  if (holds_bytes) {
+    unscaled = {builder.embed(Tensor::of<float>({}, {1})), embed_bytes(builder, 0),
+                x.type == ElementType::kInt8};
+    pooling.input = builder.scratch(x.shape).address;
+    emit_dequantize(x, unscaled, pooling.input, target);
+  }
   if (node.is("AveragePool")) {
     const bool counts_padding = attribute<bool>(node, "count_include_pad");
-    pooling.y_scales = average_scales(window.y, counts_padding);
-    pooling.x_scales = average_scales(window.x, counts_padding);
+    pooling.y_counts = average_counts(window.y, counts_padding);
+    pooling.x_counts = average_counts(window.x, counts_padding);
   }
   if (is_planar) {
     PlanarPoolAction action{std::move(pooling), {}};
@@ -138,6 +154,7 @@ bool lower_pool(const Node& node, const Target& target) {
   } else {
     builder.emit(PoolAction{std::move(pooling)});
   }
+  if (holds_bytes) emit_quantize(results, unscaled, y.address, target);
   builder.name_kernel("pool");
   return true;
 }

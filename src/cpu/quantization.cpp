@@ -132,12 +132,7 @@ bool lower_dequantize(const Node& node, const Target& target) {
   PlanBuilder& builder = target.builder;
   const Operand x = dense_input(node.inputs[0], builder);
   const PlannedScaling scaling = plan_scaling(node, x, x.type, target);
-  builder.emit([kernel = target.kernels.quantized->dequantize, from = x.address, size = x.size(),
-                to = builder.output(node.outputs[0], x.order()).address,
-                scaling](const Frame& frame) {
-    convert_scaled(kernel, frame.at<const uint8_t>(from), frame.at(to), size,
-                   scaling_in(frame, scaling), scaling, frame.threads);
-  });
+  emit_dequantize(x, scaling, builder.output(node.outputs[0], x.order()).address, target);
   builder.name_kernel("dequantize");
   return true;
 }
@@ -219,6 +214,15 @@ void emit_quantize(const Operand& floats, const PlannedScaling& scaling, Address
   target.builder.emit([kernel = target.kernels.quantized->quantize, from = floats.address,
                        size = floats.size(), scaling, bytes](const Frame& frame) {
     convert_scaled(kernel, frame.at<const float>(from), frame.at<uint8_t>(bytes), size,
+                   scaling_in(frame, scaling), scaling, frame.threads);
+  });
+}
+
+void emit_dequantize(const Operand& bytes, const PlannedScaling& scaling, Address floats,
+                     const Target& target) {
+  target.builder.emit([kernel = target.kernels.quantized->dequantize, from = bytes.address,
+                       size = bytes.size(), scaling, floats](const Frame& frame) {
+    convert_scaled(kernel, frame.at<const uint8_t>(from), frame.at(floats), size,
                    scaling_in(frame, scaling), scaling, frame.threads);
   });
 }

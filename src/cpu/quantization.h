@@ -30,6 +30,8 @@ struct PlannedScaling {
 /// `floats` and `bytes` are dense, and lie alike.
 void emit_quantize(const Operand& floats, const PlannedScaling& scaling, Address bytes,
                    const Target& target);
+void emit_dequantize(const Operand& bytes, const PlannedScaling& scaling, Address floats,
+                     const Target& target);
 
 /// The address of `count` bytes of this value.
 Address embed_bytes(PlanBuilder& builder, uint8_t value, int64_t count = 1);

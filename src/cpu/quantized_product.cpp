@@ -3,6 +3,7 @@
 #include "ops/quantized_product.h"
 
 #include "cpu/convolution.h"
+#include "cpu/integer_depthwise.h"
 #include "cpu/integer_product.h"
 #include "cpu/quantization.h"
 #include "ops/broadcast.h"
@@ -66,7 +67,9 @@ std::optional<Terms> terms_of_fused(const Node& node, const Target& target) {
                 .a = {last.inputs[0]},
                 .b = quantized_at(first, {0, 1, 2}),
                 .grid = grid_in(node.attributes)};
-    if (last.has_input(2)) terms.epilogue.add(last.inputs[2], shape, 1, target);
+    if (last.has_input(2)) {
+      terms.epilogue.add(last.inputs[2], shape, channel_axis_of(terms, target), target);
+    }
     return terms;
   }
   Terms terms = terms_of_operator(first);
@@ -165,6 +168,19 @@ Matrices arrange_windows(const Terms& terms, Operand& x, const Shape& filters,
   return {offsets_of({{groups}, {columns * depth}}), columns, depth, channels, taps, taps, 1};
 }
 
+/// Nothing unless the depthwise kernel can take the product.
+std::optional<ImageWindow> depthwise_window(const Terms& terms, const Operand& x,
+                                            const IntegerSource& filters) {
+  const Shape& shape = filters.operand.shape;
+  if (!terms.is_convolution || terms.b.scale.empty() || filters.constant == nullptr ||
+      shape.size() > 4 || shape[0] != x.shape[1] || shape[1] != 1 ||
+      !sums_fit_floats(element_count(shape) / shape[0])) {
+    return std::nullopt;
+  }
+  return ImageWindow(x.shape, window_of(*terms.product, std::span(x.shape).subspan(2),
+                                        std::span(shape).subspan(2)));
+}
+
 /// Turns floats that lie on `grid` back into the bytes that they stand for.
 Operand requantized(const Operand& floats, const Grid& grid, IntegerProducts& products,
                     const Target& target) {
@@ -195,22 +211,26 @@ void plan_product(const Terms& terms, std::string_view result, const Target& tar
       .scales = address_of(terms.b.scale),
       .scales_repeat = terms.b.scale.empty() || element_count(target.shape(terms.b.scale)) == 1};
   const Operand output = builder.output(result, order_of(result));
-  const PlannedScaling result_scaling{address_of(terms.result.scale),
-                                      address_of(terms.result.zero_point),
-                                      output.type == ElementType::kInt8};
+  products.c = output.address;
+  products.gives_bytes = !terms.result.scale.empty();
+  products.result = {address_of(terms.result.scale), address_of(terms.result.zero_point),
+                     output.type == ElementType::kInt8};
   products.epilogue = plan_epilogue(terms.epilogue, output, {terms.b.scale}, target);
 
-  const bool gives_bytes = !terms.result.scale.empty();
-  const Operand sums = gives_bytes ? builder.scratch({output.size()}) : output;
+  if (const auto window = depthwise_window(terms, a, b)) {
+    products.a = a.address;
+    emit_integer_depthwise(std::move(products), *window, b, target);
+    builder.name_kernel("conv_integer_depthwise");
+    return;
+  }
   if (terms.grid) a = requantized(a, *terms.grid, products, target);
   Matrices matrices = terms.is_convolution
                           ? arrange_windows(terms, a, b.operand.shape, products, target)
                           : arrange_matrices(terms, a, b.operand, products);
   products.a = a.address;
   products.b = plan_integer_packing(b, std::move(matrices), target);
-  products.c = sums.address;
   emit_integer_products(std::move(products), target);
-  if (gives_bytes) emit_quantize(sums, result_scaling, output.address, target);
+  builder.name_kernel(terms.is_convolution ? "conv_integer" : "gemm_integer");
 }
 
 }  // namespace
@@ -219,7 +239,6 @@ bool lower_quantized_product(const Node& node, const Target& target) {
   const std::optional<Terms> terms = terms_of(node, target);
   if (!terms || !suits_kernel(*terms, target)) return false;
   plan_product(*terms, node.outputs[0], target);
-  target.builder.name_kernel(terms->is_convolution ? "conv_integer" : "gemm_integer");
   return true;
 }
 

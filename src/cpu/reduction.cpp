@@ -28,7 +28,7 @@ AxisOrder remaining_order(const AxisOrder& order, const std::vector<bool>& reduc
 struct ReductionAction {
   const kernels::Kernels& kernels;
   Reduction kind;
-  float scale;
+  float divisor;
   Extents extents;
   Address input;
   Address output;
@@ -36,8 +36,8 @@ struct ReductionAction {
   void operator()(const Frame& frame) const {
     const auto reduce = extents.inner == 1 ? kernels.reduce_rows : kernels.reduce_columns;
     for_each_strip(extents, frame.threads, [&](const Strip& strip) {
-      reduce(kind, {frame.at(input) + strip.offset, strip.stride}, strip.rows, strip.columns, scale,
-             frame.at(output) + strip.first_result);
+      reduce(kind, {frame.at(input) + strip.offset, strip.stride}, strip.rows, strip.columns,
+             divisor, frame.at(output) + strip.first_result);
     });
   }
 };
@@ -122,9 +122,9 @@ bool lower_reduction(const Node& node, const Target& target) {
   const Reduction kind = is_mean || node.is("ReduceSum") ? Reduction::kSum
                          : node.is("ReduceMin")          ? Reduction::kMin
                                                          : Reduction::kMax;
-  const float scale = is_mean ? 1 / static_cast<float>(extents.length) : 1;
+  const float divisor = is_mean ? static_cast<float>(extents.length) : 1;
   builder.emit(
-      ReductionAction{target.kernels, kind, scale, extents, input.address, output.address});
+      ReductionAction{target.kernels, kind, divisor, extents, input.address, output.address});
   return true;
 }
 

@@ -5,6 +5,7 @@
 #include "ops/resize.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 
 #include "core/memory_budget.h"
@@ -36,13 +37,15 @@ std::optional<TapTable> table_of(const ResizeArguments& how, int axis, int64_t i
   table.weights.reserve(output * table.taps);
   for (int64_t i = 0; i < output; ++i) {
     // The last tap is split to fill the list, since a weight of zero would make NaN of an infinity.
+    // Its shares double, as in 1/4, 1/4, 1/2, so that they add up without rounding.
     const std::span<const Tap> taps = list.of(i);
     const int64_t last = std::ssize(taps) - 1;
     for (int64_t k = 0; k < table.taps; ++k) {
       const Tap& tap = taps[std::min(k, last)];
-      const auto shares = static_cast<double>(k < last ? 1 : table.taps - last);
+      const int64_t halvings = k < last ? 0 : table.taps - std::max(k, last + 1);
       table.positions.push_back(tap.position);
-      table.weights.push_back(static_cast<float>(tap.weight / shares));
+      table.weights.push_back(
+          static_cast<float>(std::ldexp(tap.weight, -static_cast<int>(halvings))));
     }
   }
   return table;

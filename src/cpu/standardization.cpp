@@ -41,14 +41,14 @@ struct StatisticsAction {
   }
 
   void operator()(const Frame& frame) const {
-    const float share = 1 / static_cast<float>(extents.length);
+    const auto length = static_cast<float>(extents.length);
     const bool by_rows = extents.inner == 1;
     const auto reduce = by_rows ? kernels.reduce_rows : kernels.reduce_columns;
     const auto deviate = by_rows ? kernels.deviate_rows : kernels.deviate_columns;
     for_each_strip(extents, frame.threads, [&](const Strip& strip) {
       const kernels::Source x{frame.at(input) + strip.offset, strip.stride};
       float* center = frame.at(centers) + strip.first_result;
-      reduce(kernels::Reduction::kSum, x, strip.rows, strip.columns, share, center);
+      reduce(kernels::Reduction::kSum, x, strip.rows, strip.columns, length, center);
       deviate(
           x, strip.rows, strip.columns,
           {center, frame.at(offsets) + strip.first_result, frame.at(factors) + strip.first_result});

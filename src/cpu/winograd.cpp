@@ -9,6 +9,7 @@
 #include "cpu/convolution.h"
 #include "cpu/packing.h"
 #include "cpu/product.h"
+#include "cpu/winograd_guard.h"
 
 namespace pellucid::cpu {
 namespace {
@@ -128,6 +129,10 @@ struct WinogradAction {
   PlannedEpilogue epilogue;
   std::vector<int64_t> depth_offsets;
   std::vector<Pairing> pairings;
+  std::shared_ptr<const Tensor> channel_weights;
+  DirectTiles direct;
+  /// The guard's mark for each tile.
+  Address is_direct;
 
   int64_t tiles;
   int64_t blocks;
@@ -137,11 +142,11 @@ struct WinogradAction {
   Transforms after;
   Address scratch;
 
-  void run_block(const Frame& frame, int64_t block, float* room, const Threads& threads) const {
+  void run_block(const Frame& frame, int64_t block, int seat, const Threads& threads) const {
     const int64_t first = tiles * block / blocks;
     const int64_t count = tiles * (block + 1) / blocks - first;
-    float* const transformed = room;
-    float* const multiplied = room + before.size;
+    float* const transformed = frame.at(scratch) + seat * (before.size + after.size);
+    float* const multiplied = transformed + before.size;
     const auto part = [&](float* data, const Transforms& layout, int64_t begin, int64_t end) {
       return kernels::WinogradTiles{first + begin,
                                     end - begin,
@@ -149,14 +154,19 @@ struct WinogradAction {
                                     ceil_div(output_size.height, winograd.tile),
                                     data + begin * layout.tile_stride,
                                     layout.position_stride,
-                                    layout.tile_stride};
+                                    layout.tile_stride,
+                                    frame.at<bool>(is_direct) + first + begin};
     };
 
     kernels::WinogradInput images = input_geometry;
     images.data = frame.at(input);
     images.zeros = frame.at(zeros);
+    const kernels::WinogradGuard guard{channel_weights->values<float>().data(), output_size.height,
+                                       output_size.width};
     threads.for_ranges(count, 1, [&](int64_t begin, int64_t end, int) {
-      winograd.input(images, part(transformed, before, begin, end));
+      const kernels::WinogradTiles some = part(transformed, before, begin, end);
+      winograd.input(images, some);
+      winograd.screen(images, guard, some);
     });
     const int64_t depth = images.size.channels;
     const int64_t matrix_size = depth * round_up(output_size.channels, kernels.lanes);
@@ -170,17 +180,17 @@ struct WinogradAction {
                         .c = {multiplied + position * after.position_stride, after.tile_stride,
                               count, output_size.channels}});
     });
-    threads.for_ranges(count, 1, [&](int64_t begin, int64_t end, int) {
-      winograd.output(part(multiplied, after, begin, end), epilogue.at(frame), frame.at(output),
-                      output_size);
+    threads.for_ranges(count, 1, [&](int64_t begin, int64_t end, int inner_seat) {
+      const kernels::WinogradTiles some = part(multiplied, after, begin, end);
+      direct.run(frame, images, some, together ? inner_seat : seat);
+      winograd.output(some, epilogue.at(frame), frame.at(output), output_size);
     });
   }
 
   void operator()(const Frame& frame) const {
     const Threads alone;
     (together ? alone : frame.threads).for_each(blocks, [&](int64_t block, int seat) {
-      run_block(frame, block, frame.at(scratch) + seat * (before.size + after.size),
-                together ? frame.threads : alone);
+      run_block(frame, block, seat, together ? frame.threads : alone);
     });
   }
 };
@@ -199,14 +209,15 @@ int64_t tiles_per_block(const Convolution& convolution, const kernels::Winograd&
 
 }  // namespace
 
-const kernels::Winograd* choose_winograd(const Convolution& convolution, const Target& target) {
+std::optional<WinogradChoice> choose_winograd(const Convolution& convolution,
+                                              const Target& target) {
   const auto suits = [&](const WindowAxis& axis) {
     return axis.kernel == 3 && axis.stride == convolution.window[0].stride && axis.dilation == 1;
   };
   if (!target.builder.options().tune || convolution.groups != 1 || convolution.window.size() != 2 ||
       !std::ranges::all_of(convolution.window, suits) ||
       convolution.constant_filters(target) == nullptr) {
-    return nullptr;
+    return std::nullopt;
   }
   const int64_t lanes = target.kernels.lanes;
   const kernels::Winograd* best = nullptr;
@@ -216,11 +227,14 @@ const kernels::Winograd* choose_winograd(const Convolution& convolution, const T
     const double cycles = winograd_cycles(convolution, winograd, lanes);
     if (cycles < least) std::tie(best, least) = std::pair(&winograd, cycles);
   }
-  return best;
+  if (best == nullptr) return std::nullopt;
+  auto weights = weigh_channels(*convolution.constant_filters(target), target);
+  return weights ? std::optional(WinogradChoice{*best, std::move(weights)}) : std::nullopt;
 }
 
-void plan_winograd(const Convolution& convolution, const kernels::Winograd& winograd,
+void plan_winograd(const Convolution& convolution, const WinogradChoice& choice,
                    const Target& target) {
+  const kernels::Winograd& winograd = choice.transforms;
   PlanBuilder& builder = target.builder;
   const Operand input = builder.input(convolution.source, channels_last(4));
   const auto [output, epilogue] = convolution.plan_output(target);
@@ -251,6 +265,9 @@ void plan_winograd(const Convolution& convolution, const kernels::Winograd& wino
       .epilogue = epilogue,
       .depth_offsets = offsets_of({{channels}, {1}}),
       .pairings = pairings_of(winograd),
+      .channel_weights = choice.channel_weights,
+      .direct = {convolution, winograd, target},
+      .is_direct = builder.scratch({tiles}, ElementType::kBool).address,
       .tiles = tiles,
       .blocks = blocks,
       .together = together,

@@ -147,8 +147,9 @@ std::optional<Formula::Term> Formula::translate(const Node& node) {
   }
   if (node.is("Where")) return apply({kWhere, {argument(0), argument(1), argument(2)}});
   if (has_known_statistics(node, builder)) {
-    const auto [scale, shift] = batch_norm_map(node, builder);
-    return apply({kMultiplyAdd, {argument(0), input(scale), input(shift)}});
+    const auto [mean, scale, shift] = batch_norm_map(node, builder);
+    const Term centered = apply({kSub, {argument(0), input(mean)}});
+    return apply({kMultiplyAdd, {centered, input(scale), input(shift)}});
   }
   const Spelling* combination = spelling_of(node, kCombinations);
   if (combination == nullptr || !broadcasts_as_numpy(node, builder)) return std::nullopt;

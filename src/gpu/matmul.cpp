@@ -38,7 +38,7 @@ Operand factor_of(const Node& node, LibraryInput side, const Target& target) {
         operand.reshaped(side == kData ? Shape{1, size} : Shape{size, 1}).value());
   }
   const bool is_transposed =
-      node.is("Gemm") && node.attributes.flag(side == kData ? "transA" : "transB");
+      node.is("Gemm") && attribute<bool>(node, side == kData ? "transA" : "transB");
   AxisOrder axes = row_major(operand.rank());
   if (is_transposed) std::swap(axes.end()[-2], axes.back());
   return operand.viewed(operand.permuted(axes));

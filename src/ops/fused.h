@@ -50,6 +50,10 @@ inline constexpr std::string_view kRounding = "Rounding";
 /// The same with DynamicQuantizeLinear, and without attributes.
 inline constexpr std::string_view kDynamicRounding = "DynamicRounding";
 
+/// A Cast of inputs[0] to a half type, and the Cast back.
+inline constexpr std::string_view kFloat16Rounding = "Float16Rounding";
+inline constexpr std::string_view kBfloat16Rounding = "Bfloat16Rounding";
+
 /// A product of bytes with a float32 result. Either a MatMulInteger or ConvInteger, a Cast and a
 /// Mul; or a DequantizeLinear of constant bytes and the MatMul or Gemm that has them as its second
 /// input, while its first is known to lie on the Grid in the attributes.

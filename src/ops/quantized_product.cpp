@@ -98,44 +98,61 @@ void combine(Tensor& values, const Tensor& parameter, const Dims& aligned, Opera
                          operation);
 }
 
-Tensor real_factor(const QuantizedProductForm& form, int side, Inputs<Tensor> inputs) {
+/// The values less their zero points, as doubles, in which their products add up exactly.
+Tensor centered_factor(const QuantizedProductForm& form, int side, Inputs<Tensor> inputs) {
   Tensor values = convert(inputs[form.factors[side].values], kFloat64);
-  const auto aligned = [&](const Tensor& parameter) {
-    return aligned_dims(form, side, to_dims(parameter.shape()), values.rank());
-  };
   if (const Tensor* zero_point = inputs.find(form.factors[side].zero_point)) {
-    combine(values, *zero_point, aligned(*zero_point), std::minus());
-  }
-  if (const Tensor* scale = inputs.find(form.factors[side].scale)) {
-    combine(values, *scale, aligned(*scale), std::multiplies());
+    combine(values, *zero_point,
+            aligned_dims(form, side, to_dims(zero_point->shape()), values.rank()), std::minus());
   }
   return values;
 }
 
+/// The dims under which a scale of the factor `side` broadcasts to a result of this rank.
+Dims dims_in_result(const QuantizedProductForm& form, int side, Inputs<Tensor> inputs, int rank) {
+  const Dims given = to_dims(inputs[form.factors[side].scale].shape());
+  Dims dims = aligned_dims(form, side, given, rank - 1);
+  // A product with a vector lacks that vector's axis.
+  if (std::ssize(dims) > side && inputs[form.factors[1 - side].values].rank() == 1) {
+    dims.erase(dims.end() - 1 - side);
+  }
+  return dims;
+}
+
+/// For each sum, its factors' scales over the result's. Rounding that to float32 first lets scales
+/// such as 0.1 cancel.
+Tensor multipliers(const QuantizedProductForm& form, Inputs<Tensor> inputs, const Shape& shape) {
+  Tensor result(kFloat64, shape);
+  std::ranges::fill(result.values<double>(), 1);
+  const auto times = [](double a, double b) { return static_cast<float>(a * b); };
+  for (const int side : {0, 1}) {
+    combine(result, inputs[form.factors[side].scale],
+            dims_in_result(form, side, inputs, result.rank()), times);
+  }
+  combine(result, inputs[form.result.scale], {},
+          [](double a, double b) { return static_cast<float>(a / b); });
+  return result;
+}
+
 void run_product(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
   const QuantizedProductForm& form = *quantized_product_form(node);
-  const Tensor left = real_factor(form, 0, inputs);
-  const Tensor right = real_factor(form, 1, inputs);
-  Tensor bias;
-  std::array<const Tensor*, 3> operands{&left, &right, nullptr};
-  if (inputs.find(form.bias) != nullptr) {
-    bias = convert(inputs[form.bias], kFloat64);
-    for (const QuantizedInputs& factor : form.factors) {
-      const Tensor& scale = inputs[factor.scale];
-      combine(bias, scale, {Dim(scale.size())}, std::multiplies());
-    }
-    operands[2] = &bias;
-  }
+  const Tensor left = centered_factor(form, 0, inputs);
+  const Tensor right = centered_factor(form, 1, inputs);
+  const bool has_bias = inputs.find(form.bias) != nullptr;
+  const Tensor bias = has_bias ? convert(inputs[form.bias], kFloat64) : Tensor();
+  const std::array operands{&left, &right, has_bias ? &bias : nullptr};
   Tensor sums(kFloat64, outputs[0].shape());
   plain_operator(form).reference(node, Inputs<Tensor>(operands), {&sums, 1});
 
   // By way of int64, a sum that overflows wraps around.
   if (outputs[0].type() == kInt32) return convert_into(convert(sums, kInt64), outputs[0]);
-  const double scale = to_doubles(inputs[form.result.scale])[0];
+  const Tensor factors = multipliers(form, inputs, sums.shape());
   const double zero_point = to_doubles(inputs[form.result.zero_point])[0];
   const std::optional<IntegerRange> range = quantized_range(outputs[0].type());
+  const double* factor = factors.values<double>().data();
   for (double& sum : sums.values<double>()) {
-    sum = range ? quantize_steps(sum / scale, zero_point, *range) : sum / scale + zero_point;
+    const double steps = static_cast<float>(sum) * static_cast<float>(*factor++);
+    sum = range ? quantize_steps(steps, zero_point, *range) : steps + zero_point;
   }
   convert_into(sums, outputs[0]);
 }

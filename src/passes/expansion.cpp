@@ -4,22 +4,16 @@
 
 namespace pellucid {
 
-std::string Expansion::add(const Node& source, std::string op_type, std::vector<std::string> inputs,
-                           Attributes attributes) {
-  std::string output = graph_.fresh_name(replaced_.outputs[0] + "_" + op_type);
-  nodes_.push_back({.op_type = std::move(op_type),
-                    .inputs = std::move(inputs),
+std::string Expansion::repeat(const Node& source, const std::string& input) {
+  std::string output = graph_.fresh_name(replaced_.outputs[0] + "_" + source.op_type);
+  nodes_.push_back({.op_type = source.op_type,
+                    .inputs = source.inputs,
                     .outputs = {output},
-                    .attributes = std::move(attributes),
+                    .attributes = source.attributes,
                     .opset = source.opset,
                     .origin = source.origin});
+  nodes_.back().inputs[0] = input;
   return output;
-}
-
-std::string Expansion::repeat(const Node& source, const std::string& input) {
-  std::vector<std::string> inputs = source.inputs;
-  inputs[0] = input;
-  return add(source, source.op_type, std::move(inputs), source.attributes);
 }
 
 bool Expansion::commit() {

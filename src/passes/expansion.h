@@ -17,11 +17,8 @@ class Expansion {
   /// The nodes will compute the only output of `replaced`.
   Expansion(GraphEditor& graph, const Node& replaced) : graph_(graph), replaced_(replaced) {}
 
-  /// Adds a node that does the work of `source`, whose origin and opset it takes. Returns the name
-  /// of its output, which is fresh but for the last node's.
-  std::string add(const Node& source, std::string op_type, std::vector<std::string> inputs,
-                  Attributes attributes = {});
-  /// Adds a copy of `source` with another first input.
+  /// Adds a copy of `source` with another first input. Returns the name of its output, which is
+  /// fresh but for the last node's.
   std::string repeat(const Node& source, const std::string& input);
 
   /// Makes the edit. Returns true, for a rule to pass on.

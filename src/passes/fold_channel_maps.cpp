@@ -4,8 +4,10 @@
 #include <cmath>
 
 #include "core/convert.h"
+#include "core/exact_sums.h"
 #include "core/shape.h"
 #include "ops/arguments.h"
+#include "passes/discontinuity.h"
 #include "passes/fusion.h"
 #include "passes/passes.h"
 
@@ -168,6 +170,13 @@ std::optional<Tensor> bias_of(const Numbers& shift, ElementType type) {
   return std::ranges::all_of(to_doubles(bias), is_finite) ? std::optional(bias) : std::nullopt;
 }
 
+bool has_exact_sums(const Tensor& weights) {
+  bool exact = false;
+  visit_type(kFloats, weights.type(),
+             [&]<typename T>(T) { exact = pellucid::has_exact_sums(weights.values<T>()); });
+  return exact;
+}
+
 bool all_are(const Numbers& numbers, double value) {
   return std::ranges::all_of(numbers, [&](double number) { return number == value; });
 }
@@ -246,8 +255,14 @@ bool fold(GraphEditor& graph, const Node& node, MapReader read) {
       scales ? scale_weights(*weights, *channels, map.scale) : Tensor();
   if (!new_weights || !new_bias)
     return graph.decline(node, "the folded weights would not be finite, or would underflow");
-
+  // A BatchNormalization's own square root rounds anyway.
+  if (scales && read == arithmetic_map && has_exact_sums(*weights) &&
+      !has_exact_sums(*new_weights)) {
+    return graph.decline(node, "its sums can be exact, and those of the folded weights could not");
+  }
   const Node& last = *followers.back();
+  if (!may_change_rounding(graph, node, last.outputs[0])) return false;
+
   const bool needs_bias = node.has_input(2) || !all_are(map.shift, 0);
   const bool needs_add = needs_bias && node.is("MatMul");
   Node folded = node;

@@ -3,6 +3,7 @@
 #include <numbers>
 
 #include "ops/fused.h"
+#include "passes/discontinuity.h"
 #include "passes/fusion.h"
 #include "passes/passes.h"
 #include "passes/pattern.h"
@@ -55,6 +56,7 @@ bool fuse_activation(GraphEditor& graph, const Node& root, const Activation& act
   const Node& main = found->last(activation.main);
   if (main.is("HardSigmoid") && !is_gate_of_hard_swish(main)) return false;
   if (!gives_float32(graph, root)) return graph.decline(main, "its type is not float32");
+  if (!may_change_rounding(graph, main, root.outputs[0])) return false;
   fuse(graph, {activation.kind, found->nodes, &main, found->variables[0]});
   return true;
 }

@@ -4,6 +4,7 @@
 #include "core/convert.h"
 #include "ops/arguments.h"
 #include "ops/fused.h"
+#include "passes/discontinuity.h"
 #include "passes/fusion.h"
 #include "passes/passes.h"
 #include "passes/pattern.h"
@@ -101,6 +102,7 @@ bool fuse_at(GraphEditor& graph, const Node& root) {
   const float scale = scale_of(graph, *found);
   const std::string_view obstacle = obstacle_in(graph, *found, scale);
   if (!obstacle.empty()) return graph.decline(softmax, std::string(obstacle));
+  if (!may_change_rounding(graph, softmax, root.outputs[0])) return false;
 
   const auto& names = found->variables;
   const bool zeroes_nan = root.inputs[0] != softmax.outputs[0];

@@ -4,6 +4,7 @@
 
 #include "ops/arguments.h"
 #include "ops/fused.h"
+#include "passes/discontinuity.h"
 #include "passes/fusion.h"
 #include "passes/passes.h"
 
@@ -78,6 +79,7 @@ bool fuse_gate(GraphEditor& graph, const Node& product) {
   if (conv == nullptr) return false;
   const size_t gate = is_one_pixel(graph.fact(product.inputs[0])) ? 0 : 1;
   if (!is_one_pixel(graph.fact(product.inputs[gate]))) return false;
+  if (!may_change_rounding(graph, *conv, conv->outputs[0])) return false;
   fuse(graph, {.kind = fused::kGatedConv,
                .nodes = {&product, conv},
                .main = conv,

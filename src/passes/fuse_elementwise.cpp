@@ -13,8 +13,9 @@ namespace {
 constexpr size_t kMostNodes = 16;
 
 bool is_elementwise(const GraphEditor& graph, const Node& node) {
-  static constexpr std::array kFused{fused::kGelu, fused::kGeluTanh, fused::kHardSwish,
-                                     fused::kRounding, fused::kSilu};
+  static constexpr std::array kFused{
+      fused::kBfloat16Rounding, fused::kFloat16Rounding, fused::kGelu, fused::kGeluTanh,
+      fused::kHardSwish,        fused::kRounding,        fused::kSilu};
   if (!graph.is_checked(node) || node.outputs.empty() || !gives_float32(graph, node)) return false;
   if (node.is("BatchNormalization")) return is_plain_batch_norm(node);
   return std::ranges::any_of(fused::kElementwiseOperators,

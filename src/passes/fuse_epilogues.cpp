@@ -2,6 +2,7 @@
 #include <array>
 
 #include "ops/fused.h"
+#include "passes/discontinuity.h"
 #include "passes/fusion.h"
 #include "passes/passes.h"
 
@@ -48,6 +49,8 @@ bool fuse_epilogue(GraphEditor& graph, const Node& product) {
     if (next == nullptr || !graph.is_checked(*next)) break;
     if (is_activation(*next) && next->inputs[0] == result) nodes.push_back(next);
     if (!next->is("Add") || adds == kMostAdds) break;
+    // The kernels start their sums from the bias.
+    if (!may_change_rounding(graph, product, next->outputs[0])) break;
     nodes.push_back(next);
   }
   const Node& last = *nodes.back();

@@ -3,6 +3,7 @@
 #include "core/convert.h"
 #include "ops/arguments.h"
 #include "ops/fused.h"
+#include "passes/discontinuity.h"
 #include "passes/fusion.h"
 #include "passes/passes.h"
 #include "passes/pattern.h"
@@ -75,6 +76,7 @@ bool fuse_norm(GraphEditor& graph, const Node& root, const Norm& norm) {
     }
   }
   if (!gives_float32(graph, root)) return graph.decline(main, "its type is not float32");
+  if (!may_change_rounding(graph, main, root.outputs[0])) return false;
 
   const double epsilon = to_doubles(*graph.constant(found->variables[kEpsilon]))[0];
   Fusion fusion{norm.kind, found->nodes, &main, found->variables[kX]};

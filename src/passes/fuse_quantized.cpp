@@ -36,11 +36,33 @@ bool fuse_dynamic_rounding(GraphEditor& graph, const Node& dequantize) {
   return true;
 }
 
-bool fuse_scaled_product(GraphEditor& graph, const Node& node) {
-  const std::optional<ScaledProduct> found = scaled_product(graph, node);
-  if (!found) return false;
-  fuse(graph,
-       {fused::kQuantizedProduct, {&node, &found->cast, &found->scaling}, &node, node.inputs[0]});
+/// A MatMulInteger or ConvInteger whose result is only cast to float32 and multiplied.
+bool fuse_scaled_product(GraphEditor& graph, const Node& product) {
+  if (!product.is("MatMulInteger") && !product.is("ConvInteger")) return false;
+  const Node* cast = graph.sole_reader(product.outputs[0]);
+  if (cast == nullptr || !cast->is("Cast") || !graph.is_checked(*cast) ||
+      !gives_float32(graph, *cast)) {
+    return false;
+  }
+  const Node* scaling = graph.sole_reader(cast->outputs[0]);
+  if (scaling == nullptr || !scaling->is("Mul") || !graph.is_checked(*scaling)) return false;
+  fuse(graph, {fused::kQuantizedProduct, {&product, cast, scaling}, &product, product.inputs[0]});
+  return true;
+}
+
+bool fuse_half_rounding(GraphEditor& graph, const Node& narrow) {
+  if (!narrow.is("Cast") || graph.fact(narrow.inputs[0]).type != ElementType::kFloat32)
+    return false;
+  const ElementType half = graph.fact(narrow.outputs[0]).type;
+  const Node* widen = graph.sole_reader(narrow.outputs[0]);
+  if (!kHalves.kSet.contains(half) || widen == nullptr || !widen->is("Cast") ||
+      !graph.is_checked(*widen) || !gives_float32(graph, *widen)) {
+    return false;
+  }
+  fuse(graph, {half == ElementType::kFloat16 ? fused::kFloat16Rounding : fused::kBfloat16Rounding,
+               {&narrow, widen},
+               &narrow,
+               narrow.inputs[0]});
   return true;
 }
 
@@ -89,7 +111,8 @@ int fuse_quantized(GraphEditor& graph) {
   return graph.rewrite_each([&](const Node& node) {
     return graph.is_checked(node) &&
            (fuse_rounding(graph, node) || fuse_dynamic_rounding(graph, node) ||
-            fuse_scaled_product(graph, node) || fuse_dequantized_product(graph, node));
+            fuse_half_rounding(graph, node) || fuse_scaled_product(graph, node) ||
+            fuse_dequantized_product(graph, node));
   });
 }
 

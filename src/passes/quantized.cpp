@@ -4,7 +4,6 @@
 #include <array>
 
 #include "ops/fused.h"
-#include "passes/fusion.h"
 
 namespace pellucid {
 namespace {
@@ -40,20 +39,6 @@ std::optional<Grid> grid_under(const GraphEditor& graph, const std::string& name
   if (node == nullptr) return std::nullopt;
   if (node->is_fused(fused::kRounding)) return grid_in(node->attributes);
   return node->is("DequantizeLinear") ? grid_of(graph, node) : std::nullopt;
-}
-
-std::optional<ScaledProduct> scaled_product(const GraphEditor& graph, const Node& product) {
-  if (!product.is("MatMulInteger") && !product.is("ConvInteger")) return std::nullopt;
-  if (!graph.is_checked(product)) return std::nullopt;
-  const Node* cast = graph.sole_reader(product.outputs[0]);
-  if (cast == nullptr || !cast->is("Cast") || !graph.is_checked(*cast) ||
-      !gives_float32(graph, *cast)) {
-    return std::nullopt;
-  }
-  const Node* scaling = graph.sole_reader(cast->outputs[0]);
-  if (scaling == nullptr || !scaling->is("Mul") || !graph.is_checked(*scaling)) return std::nullopt;
-  return ScaledProduct{product, *cast, *scaling,
-                       scaling->inputs[scaling->inputs[0] == cast->outputs[0] ? 1 : 0]};
 }
 
 }  // namespace pellucid

@@ -10,8 +10,8 @@
 
 namespace pellucid {
 
-/// Brings quantized operators into one form: float operators, with a QuantizeLinear and its
-/// DequantizeLinear side by side between them.
+/// Brings each QuantizeLinear and its DequantizeLinear side by side, and dequantizes only the parts
+/// of a table that are read.
 int simplify_quantized(GraphEditor& graph);
 
 /// Whether the node's only output holds nothing but elements of its first input, chosen by their
@@ -23,14 +23,5 @@ std::optional<Grid> grid_of(const GraphEditor& graph, const Node* node);
 
 /// The grid on which a float32 value is known to lie.
 std::optional<Grid> grid_under(const GraphEditor& graph, const std::string& name);
-
-/// A MatMulInteger or ConvInteger whose result is only cast to float32 and multiplied.
-struct ScaledProduct {
-  const Node& product;
-  const Node& cast;
-  const Node& scaling;
-  const std::string& scale;
-};
-std::optional<ScaledProduct> scaled_product(const GraphEditor& graph, const Node& product);
 
 }  // namespace pellucid

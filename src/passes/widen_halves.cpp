@@ -1,5 +1,6 @@
 // Each value of a half type may get a float32 twin under a new name. A widened node reads and
 // writes the twins, and a Cast is made only when a node asks for a form that does not exist yet.
+// A twin is rounded to the half type only where a reader could tell: see sees_rounding().
 
 #include <algorithm>
 #include <array>
@@ -12,6 +13,7 @@
 #include "core/convert.h"
 #include "graph/subgraphs.h"
 #include "ops/registry.h"
+#include "passes/discontinuity.h"
 #include "passes/passes.h"
 #include "pellucid/error.h"
 
@@ -24,9 +26,6 @@ using NameSet = std::unordered_set<std::string>;
 constexpr ElementType kWide = ElementType::kFloat32;
 constexpr int kCastSince = 6;
 
-/// Their results show whether a value was rounded.
-constexpr auto kComparisons = std::to_array<std::string_view>(
-    {"Equal", "Greater", "GreaterOrEqual", "IsInf", "Less", "LessOrEqual"});
 constexpr auto kTypeAttributes = std::to_array<std::string_view>(
     {"dtype", "output_datatype", "output_dtype", "precision", "softmax_precision", "stash_type"});
 
@@ -35,7 +34,7 @@ constexpr std::array kKnownFactors = {std::numbers::sqrt2, 1 / std::numbers::sqr
                                       std::numbers::sqrt2* std::numbers::inv_sqrtpi, 0.044715,
                                       1.0 / 6};
 
-enum class Role { kNeedsHalves, kCasts, kCompares, kMoves, kComputes, kControls };
+enum class Role { kNeedsHalves, kCasts, kInspects, kMoves, kComputes, kControls };
 
 bool is_half(ElementType type) { return kHalves.kSet.contains(type); }
 
@@ -83,6 +82,17 @@ std::optional<Tensor> restored_factor(const Tensor* constant) {
   return std::nullopt;
 }
 
+/// Whether a Where masks the scores or the weights of attention, which is computed as a whole.
+bool masks_softmax(const GraphEditor& graph, const Node& where) {
+  const auto is_softmax = [](const Node* node) { return node != nullptr && node->is("Softmax"); };
+  const Node* next = graph.sole_reader(where.outputs[0]);
+  // Past the mask's Add, and the Reshapes around that.
+  for (int i = 0; i < 3 && next != nullptr && (next->is("Add") || next->is("Reshape")); ++i) {
+    next = graph.sole_reader(next->outputs[0]);
+  }
+  return is_softmax(next) || is_softmax(graph.producer(where.inputs.back()));
+}
+
 void declare_wide(Declaration& value, const std::string& name) {
   value.name = name;
   if (is_half(value.type.element)) value.type.element = kWide;
@@ -116,13 +126,15 @@ class Widener {
       rewrite_cast(result);
     } else if (should_widen(node, role)) {
       edit_subgraphs(result, [&](Graph& subgraph) { rewrite_subgraph(subgraph, true); });
-      widen(result);
+      widen(result, node);
     } else {
       edit_subgraphs(result, [&](Graph& subgraph) { rewrite_subgraph(subgraph, false); });
       for (const std::string& name : node.inputs) require_narrow(name);
     }
     made_.push_back(std::move(result));
     for (const std::string& name : node.outputs) {
+      // Here, so that all its readers see the same value.
+      if (is_computed_wide(name) && discontinuous_reader(graph_, name) != nullptr) round_twin(name);
       const bool leaves_graph =
           is_computed_wide(name) && !graph_.is_used_only_by(name, graph_.readers(name));
       if (leaves_graph) require_narrow(name);
@@ -157,7 +169,10 @@ class Widener {
     }
     if (has_subgraphs(node)) return Role::kControls;
     if (node.is("Cast") || node.is("CastLike")) return Role::kCasts;
-    if (std::ranges::count(kComparisons, node.op_type) != 0) return Role::kCompares;
+    const auto is_real = [&](const std::string& name) {
+      return name.empty() || (kFloats + kHalves).kSet.contains(graph_.fact(name).type);
+    };
+    if (op->flops != nullptr && std::ranges::none_of(node.outputs, is_real)) return Role::kInspects;
     return op->flops == nullptr ? Role::kMoves : Role::kComputes;
   }
 
@@ -189,9 +204,7 @@ class Widener {
     if (role == Role::kControls) return has_plain_edges(node);
     const bool reads_wide =
         std::ranges::any_of(node.inputs, [&](const auto& name) { return is_computed_wide(name); });
-    const bool reads_cast = std::ranges::any_of(
-        node.inputs, [&](const auto& name) { return owner(name).cast_sources_.contains(name); });
-    if (role == Role::kCompares && (!reads_wide || reads_cast)) return false;
+    if (role == Role::kInspects && !reads_wide) return false;
     if (role == Role::kMoves && !reads_wide && !movers_near_arithmetic_.contains(&node))
       return false;
     return works_wide(node) || graph_.decline(node, "it cannot be written for float32");
@@ -232,11 +245,22 @@ class Widener {
     return plain;
   }
 
-  void widen(Node& node) {
+  /// Whether the node must get the values that the half type would hold.
+  bool sees_rounding(const Node& node) const {
+    if (node.is("Where")) return !masks_softmax(graph_, node);
+    return !has_subgraphs(node) && !node.is("IsNaN") &&
+           (is_discontinuous(graph_, node) || role_of(node) == Role::kInspects || node.is("TopK") ||
+            node.is("Hardmax") || node.is("Unique"));
+  }
+
+  void widen(Node& node, const Node& original) {
     widen_attributes(node);
-    const bool scales = node.is("Mul") || node.is("Div");
+    const bool rounds = sees_rounding(original);
+    const bool scales = (node.is("Mul") || node.is("Div")) &&
+                        discontinuous_reader(graph_, original.outputs[0]) == nullptr;
     for (std::string& name : node.inputs) {
       if (!holds_halves(name)) continue;
+      if (rounds) round_twin(name);
       const auto factor = scales ? restored_factor(graph_.constant(name)) : std::nullopt;
       name =
           factor ? graph_.new_constant(fmt::format("{}_float32", name), *factor) : wide_form(name);
@@ -247,7 +271,7 @@ class Widener {
     ++root().rewrites_;
   }
 
-  /// A cast to a half type stays for the readers that need that type. The others go round it.
+  /// The model's own casts stay, and read and write real halves.
   void rewrite_cast(Node& cast) {
     if (cast.is("CastLike")) {
       cast.op_type = "Cast";
@@ -255,12 +279,7 @@ class Widener {
       cast.inputs.pop_back();
       ++root().rewrites_;
     }
-    std::string& source = cast.inputs[0];
-    if (holds_halves(cast.outputs[0])) cast_sources_[cast.outputs[0]] = source;
-    if (is_computed_wide(source)) {
-      source = wide_form(source);
-      ++root().rewrites_;
-    }
+    require_narrow(cast.inputs[0]);
   }
 
   void rewrite_subgraph(Graph& subgraph, bool with_wide_edges) {
@@ -305,13 +324,21 @@ class Widener {
     if (const Tensor* constant = graph_.constant(name)) {
       return twins_[name] = graph_.new_constant(name + "_float32", convert(*constant, kWide));
     }
-    std::string source = name;
-    if (const auto cast = cast_sources_.find(name); cast != cast_sources_.end()) {
-      source = is_computed_wide(cast->second) ? wide_form(cast->second) : cast->second;
-    }
+    return widen_narrow_form(name);
+  }
+
+  std::string widen_narrow_form(const std::string& name) {
     const std::string twin = graph_.fresh_name(name + "_float32");
-    add_cast(source, twin, kWide);
+    add_cast(name, twin, kWide);
     return twins_[name] = twin;
+  }
+
+  /// Gives the readers from here on a twin that has been through the half type.
+  void round_twin(const std::string& name) {
+    Widener& home = owner(name);
+    if (!home.computed_.contains(name) || !home.rounded_.insert(name).second) return;
+    require_narrow(name);
+    home.widen_narrow_form(name);
   }
 
   void require_narrow(const std::string& name) {
@@ -339,11 +366,11 @@ class Widener {
   std::vector<const Node*> nodes_;
   std::unordered_set<const Node*> movers_near_arithmetic_;
   Renaming twins_;
-  /// The values whose twins are computed directly, and those of them that have been cast back.
+  /// The values whose twins are computed directly, those of them that have been cast back, and
+  /// those whose twins have then been made anew.
   NameSet computed_;
   NameSet narrowed_;
-  /// For each result of the model's own casts to a half type, what it is cast from.
-  Renaming cast_sources_;
+  NameSet rounded_;
   /// What will stand in the place of the node at hand, and that node's index in the user's graph.
   std::vector<Node> made_;
   int place_ = 0;

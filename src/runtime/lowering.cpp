@@ -32,17 +32,16 @@ bool has_known_statistics(const Node& node, PlanBuilder& builder) {
 ChannelMap batch_norm_map(const Node& node, PlanBuilder& builder) {
   const auto parameter = [&](size_t i) { return to_doubles(*builder.constant(node.inputs[i])); };
   std::vector<double> scale = parameter(1);
-  std::vector<double> shift = parameter(2);
-  const std::vector<double> mean = parameter(3);
   const std::vector<double> variance = parameter(4);
   for (size_t c = 0; c < scale.size(); ++c) {
     scale[c] /= std::sqrt(variance[c] + attribute<float>(node, "epsilon"));
-    shift[c] -= mean[c] * scale[c];
   }
   Shape column(builder.fact(node.inputs[0]).rank() - 1, 1);
   column[0] = std::ssize(scale);
-  return {convert(Tensor::of(column, scale), ElementType::kFloat32),
-          convert(Tensor::of(column, shift), ElementType::kFloat32)};
+  const auto floats = [&](const std::vector<double>& values) {
+    return convert(Tensor::of(column, values), ElementType::kFloat32);
+  };
+  return {floats(parameter(3)), floats(scale), floats(parameter(2))};
 }
 
 std::optional<RowNorm> row_norm_of(const Node& node, PlanBuilder& builder) {

@@ -36,8 +36,9 @@ bool broadcasts_as_numpy(const Node& node, PlanBuilder& builder);
 /// Whether it is a BatchNormalization that batch_norm_map() can describe.
 bool has_known_statistics(const Node& node, PlanBuilder& builder);
 
-/// x * scale + shift. Both are float32, and broadcast along the channels of x.
+/// (x - mean) * scale + shift. All are float32, and broadcast along the channels of x.
 struct ChannelMap {
+  Tensor mean;
   Tensor scale;
   Tensor shift;
 };

@@ -14,6 +14,12 @@ LEVELS = [
     pellucid.GraphOptimizationLevel.ORT_DISABLE_ALL,
     pellucid.GraphOptimizationLevel.ORT_ENABLE_ALL,
 ]
+EVERY_LEVEL = [
+    LEVELS[0],
+    pellucid.GraphOptimizationLevel.ORT_ENABLE_BASIC,
+    pellucid.GraphOptimizationLevel.ORT_ENABLE_EXTENDED,
+    LEVELS[1],
+]
 
 
 def floats(*values):

@@ -7,7 +7,7 @@ import pytest
 from onnx import helper, numpy_helper
 
 import pellucid
-from model_checks import LEVELS, assert_same, check, floats, load, make_model, normal
+from model_checks import LEVELS, assert_same, check, floats, load, make_model, normal, run_traced
 
 F16 = np.float16
 
@@ -60,12 +60,12 @@ NETWORKS = {
         {"table": normal(9, 4), "ids": [7, 0, 2], "s": POSITIVE},
     ),
     "branches": (
-        """n = Neg(x)  m = ReduceSum<keepdims = 0>(n)  c = Less(m, zero)
+        """n = Neg(x)  m = IsNaN(n)  any = ReduceMax<keepdims = 0>(m)  c = Not(any)
         t = If<then_branch = a () => (r) { p = MatMul(n, w)  r = Relu(p) },
                else_branch = b () => (r) { r = MatMul(x, w) }>(c)
         y = Tanh(t)""",
         normal(3, 4),
-        {"w": normal(4, 4), "zero": np.float32(0)},
+        {"w": normal(4, 4)},
     ),
     "loop": (
         """last, all = Loop<body = a (int64 i, bool go, TYPE[3, 4] h) => (on, next, each) {
@@ -102,13 +102,25 @@ def test_a_half_model_is_its_float32_twin_between_two_casts(name, half, tmp_path
     assert all(numpy_helper.to_array(each).dtype != half for each in saved.graph.initializer)
 
 
-def test_casts_around_half_arithmetic_vanish(tmp_path):
-    x = floats(1 + 2**-20, 300)
-    model = make_model("h = Cast<to = 10>(x)  m = Mul(h, h)  y = Cast<to = 1>(m)", {"x": x})
-    assert operators(saved_twice(model, {"x": x}, tmp_path).graph) == ["Mul"]
-    assert_same(load(model, LEVELS[-1]).run(None, {"x": x}), [x * x], 0, 0)
+def test_half_arithmetic_is_rounded_at_the_models_own_casts_alone(tmp_path):
+    x = floats(1 + 2**-20, 300, 7e4)
+    nodes = "h = Cast<to = 10>(x)  m = Mul(h, h)  d = Div(m, h)  y = Cast<to = 1>(d)"
+    model = make_model(nodes, {"x": x})
+    saved_twice(model, {"x": x}, tmp_path)
+    outputs, steps = run_traced(model, {"x": x}, LEVELS[-1], tmp_path)
+    assert_same(outputs, [floats(1, 300, np.nan)], 0, 0)
+    assert [step["kernel"] for step in steps] == ["elementwise"]
     kept = optimized(model, tmp_path, disabled_passes=["widen_halves"])
-    assert_same(load(kept, LEVELS[0]).run(None, {"x": x}), [floats(1, np.inf)], 0, 0)
+    assert_same(load(kept, LEVELS[0]).run(None, {"x": x}), [floats(1, np.inf, np.nan)], 0, 0)
+
+
+def test_masked_attention_in_halves_is_one_step(tmp_path):
+    nodes = """p = MatMul(x, x)  f = Where(hidden, least, p)  s = Softmax(f)  n = IsNaN(s)
+        w = Where(n, zero, s)  y = MatMul(w, x)"""
+    feeds = {"x": F16(normal(2, 8, 8)), "hidden": normal(8, 8) > 1}
+    model = make_model(nodes, feeds, {"least": F16(-65504), "zero": F16(0)}, opset=22)
+    steps = run_traced(model, feeds, LEVELS[-1], tmp_path)[1]
+    assert [step["kernel"] for step in steps if step["op_name"] != "Cast"] == ["attention"]
 
 
 @pytest.mark.parametrize(

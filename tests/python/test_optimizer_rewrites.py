@@ -210,8 +210,7 @@ def test_each_pass_can_be_switched_off(tmp_path):
         "s = SequenceConstruct(x, x)  y = ConcatFromSequence<axis = 0>(s)",
         "h = Cast<to = 10>(x)  t = Tanh(h)  y = Cast<to = 1>(t)",
         """q = QuantizeLinear(x, eps)  d = DequantizeLinear(q, eps)  r = Relu(d)
-        p = QuantizeLinear(r, eps)  w = QuantizeLinear(matrix, eps)  z = Cast<to = 2>(zero)
-        m = QLinearMatMul(p, eps, z, w, eps, z, eps, z)  y = DequantizeLinear(m, eps)""",
+        p = QuantizeLinear(r, eps)  t = Transpose(p)  y = DequantizeLinear(t, eps)""",
     ]
     active = set()
     for text in nodes:

@@ -78,12 +78,18 @@ def test_what_onnxruntime_quantizes_runs_on_tuned_kernels(tmp_path, network, var
         (y,), steps = run_profiled(model, feeds, tmp_path, level)
         assert np.linalg.norm(y - exact) <= allowed
         slow = {operator for operator, kernel in steps if kernel == "reference"}
-        # As written, bytes are pooled, and int32 sums are cast: also within a QGemm.
-        as_written = set() if level == Level.ORT_ENABLE_ALL else {"Cast", "MaxPool", "QGemm"}
+        # As written, int32 sums are cast: also within a QGemm.
+        as_written = set() if level == Level.ORT_ENABLE_ALL else {"Cast", "QGemm"}
         assert slow <= {"Gather"} | as_written
     kernels = [kernel for _, kernel in steps]
-    assert kernels.count("gemm_integer") == (5 if network is transformer else 1)
-    assert network is transformer or "copy" not in kernels  # Images keep their layout.
+    if network is transformer:
+        # Attention's two products are of bytes only where the file says so.
+        assert kernels.count("gemm_integer") == (7 if variant.startswith("qoperator") else 5)
+    else:
+        assert kernels.count("gemm_integer") == 1
+        assert ("conv_integer_depthwise" in kernels) != variant.startswith("qdq")
+        first = next(i for i, kernel in enumerate(kernels) if kernel.startswith("conv"))
+        assert "copy" not in kernels[first:]  # Images keep their layout.
 
     saved = tmp_path / "saved.onnx"
     pellucid.optimize_model(model.SerializeToString(), saved)
@@ -115,6 +121,8 @@ CONSTANTS = {
     "w": (normal(40, 40) * 40).clip(-128, 127).astype(np.int8),
     "each": np.abs(normal(40)) / 100 + np.float32(0.01),
     "sizes": ints(40, 40),
+    "stack": ints(1, 40, 40),
+    "column": normal(40, 1),
 }
 ROUND = "q = QuantizeLinear(x, s, z)  r = DequantizeLinear(q, s, z)  "
 WEIGHTS = "d = DequantizeLinear(w, t)  "
@@ -161,6 +169,10 @@ REWRITES = {
         ROUND + WEIGHTS + "e = Transpose(d)  y = MatMul(r, e)",
         "elementwise gemm_integer",
     ),
+    "gemm of a stack": (
+        ROUND + WEIGHTS + "u = Reshape(r, stack)  y = Gemm(u, d, column)",
+        "elementwise gemm_integer",
+    ),
     "scaled gemm": (ROUND + WEIGHTS + "y = Gemm<alpha = 2.0>(r, d)", "elementwise gemm"),
     "weights alone": (WEIGHTS + "y = MatMul(x, d)", "gemm"),
     "scale of each element": (
@@ -175,12 +187,12 @@ REWRITES = {
 def test_rewrites_keep_the_meaning_whichever_values_are_outputs(tmp_path, name):
     nodes, kernels = REWRITES[name]
     feeds = {"x": normal(40, 40) * 3}
-    model = make_model(nodes, feeds, CONSTANTS, opset=21)
+    model = make_model(nodes, feeds, CONSTANTS, opset=29)
     if kernels:
         steps = run_profiled(model, feeds, tmp_path)[1]
         assert " ".join(kernel for _, kernel in steps) == kernels
     for extra in [value for node in model.graph.node for value in node.output]:
-        model = make_model(nodes, feeds, CONSTANTS, dict.fromkeys(["y", extra]), opset=21)
+        model = make_model(nodes, feeds, CONSTANTS, dict.fromkeys(["y", extra]), opset=29)
         expected = pellucid.ReferenceEvaluator(model).run(None, feeds)
         assert_same(pellucid.InferenceSession(model).run(None, feeds), expected, atol=1e-4)
 

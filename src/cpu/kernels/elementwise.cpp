@@ -87,7 +87,7 @@ void unary(Function function, Source x, Block y) {
     case Unary::kHardSigmoid:
       return map(x, y, [=](Vector v) { return hard_sigmoid(v, splat(alpha), splat(beta)); });
     case Unary::kHardSwish:
-      return map(x, y, [](Vector v) { return v * hard_sigmoid(v, splat(1.0F / 6), splat(0.5F)); });
+      return map(x, y, [](Vector v) { return hard_swish(v); });
     case Unary::kLeakyRelu:
       return map(x, y, [=](Vector v) { return leaky(v, splat(alpha)); });
     case Unary::kLog:
@@ -98,8 +98,12 @@ void unary(Function function, Source x, Block y) {
       return map(x, y, [](Vector v) { return hn::Neg(v); });
     case Unary::kReciprocal:
       return map(x, y, [](Vector v) { return splat(1) / v; });
+    case Unary::kRoundToBfloat16:
+      return map(x, y, [](Vector v) { return round_to_bfloat16(v); });
+    case Unary::kRoundToFloat16:
+      return map(x, y, [](Vector v) { return round_to_float16(v); });
     case Unary::kRoundToStep:
-      return map(x, y, [=](Vector v) { return round_to_step(v, function); });
+      return map(x, y, [=](Vector v) { return round_to_step(v, alpha, beta, function.step); });
     case Unary::kSigmoid:
       return map(x, y, [](const auto& v) { return times_sigmoid(polynomial(v, 1), v); });
     case Unary::kSilu:

@@ -16,15 +16,9 @@ struct Bounds {
   float least = -kInfinity;
   float most = kInfinity;
   float step = 0;
-  float inverse_step = 0;
 
   HWY_INLINE Vector clamped(Vector x) const { return clamp(x, splat(least), splat(most)); }
-  /// Unlike round_to_step() it does not divide: a sum's last bit depends on the algorithm anyway.
-  HWY_INLINE Vector rounded(Vector x) const {
-    const Vector rounder = splat(kIntegerRounder);
-    return (hn::MulAdd(clamp_to_number(x, least, most), splat(inverse_step), rounder) - rounder) *
-           splat(step);
-  }
+  HWY_INLINE Vector rounded(Vector x) const { return round_to_step(x, least, most, step); }
 
   HWY_INLINE Vector operator()(Vector x) const { return rounds ? rounded(x) : clamped(x); }
 };
@@ -32,7 +26,7 @@ struct Bounds {
 HWY_INLINE Bounds bounds_of(const Epilogue& epilogue) {
   const Function& function = epilogue.function;
   if (function.kind == Unary::kRoundToStep) {
-    return {false, true, function.alpha, function.beta, function.step, 1 / function.step};
+    return {false, true, function.alpha, function.beta, function.step};
   }
   if (function.kind == Unary::kClamp) return {true, false, function.alpha, function.beta};
   return {};

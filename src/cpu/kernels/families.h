@@ -35,6 +35,10 @@ struct WinogradTransforms {
                      ImageSize size);
 };
 
+template <int kTile, int kStride>
+void screen_tiles(const WinogradInput& input, const WinogradGuard& guard,
+                  const WinogradTiles& tiles);
+
 void unary(Function function, Source x, Block y);
 void binary(Binary operation, Source a, Source b, Block y);
 void affine(Source x, Source scale, Source shift, Block y);
@@ -42,8 +46,9 @@ void compare(Comparison comparison, bool integers, Source a, Source b, Flags y);
 void select(Condition condition, Source yes, Source no, Block y);
 void transpose(Source x, Block y);
 
-void reduce_rows(Reduction kind, Source x, int64_t rows, int64_t length, float scale, float* y);
-void reduce_columns(Reduction kind, Source x, int64_t rows, int64_t length, float scale, float* y);
+void reduce_rows(Reduction kind, Source x, int64_t rows, int64_t length, float divisor, float* y);
+void reduce_columns(Reduction kind, Source x, int64_t rows, int64_t length, float divisor,
+                    float* y);
 void deviate_rows(Source x, int64_t rows, int64_t length, Deviations y);
 void deviate_columns(Source x, int64_t rows, int64_t length, Deviations y);
 void softmax(bool logarithm, Source x, Block y);

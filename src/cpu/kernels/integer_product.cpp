@@ -214,7 +214,8 @@ HWY_FLATTEN void describe_columns(Panel& panel, int64_t columns) {
     }
     if (const Source& scales = product.scales; scales.data != nullptr) {
       panel.scales[v] = splat(product.factor) *
-                        (scales.repeats ? splat(*scales.data) : lanes.load(scales.data + in_c));
+                        (scales.repeats ? splat(*scales.data) : lanes.load(scales.data + in_c)) /
+                        splat(product.divisor);
       panel.bias[v] = bias_at(product.epilogue, lanes, in_c);
     }
   });

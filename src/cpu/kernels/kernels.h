@@ -60,6 +60,8 @@ enum class Unary {
   kMish,
   kNeg,
   kReciprocal,
+  kRoundToBfloat16,  ///< As a cast to that type and back.
+  kRoundToFloat16,
   kRoundToStep,  ///< Clamped to [alpha, beta], NaN to alpha; then the nearest multiple of `step`.
   kSigmoid,
   kSilu,
@@ -141,9 +143,9 @@ struct DepthwiseRow {
 struct PoolRow {
   RowWindow window;
   WindowRows input;
-  /// Null for a maximum. For an average, pixel x is its sum times `row_scale * scales[x]`.
-  const float* scales = nullptr;
-  float row_scale = 1;
+  /// Null for a maximum. For an average, pixel x is its sum over `row_count * counts[x]`.
+  const float* counts = nullptr;
+  float row_count = 1;
   float* output = nullptr;
 };
 
@@ -157,6 +159,9 @@ struct WinogradTiles {
   float* data = nullptr;
   int64_t position_stride = 0;
   int64_t tile_stride = 0;
+  /// For each tile, whether it takes the direct method. In the place of its products it then has
+  /// its outputs' sums, in reading order.
+  bool* is_direct = nullptr;
 };
 
 /// Of a batch of images with channels innermost.
@@ -175,6 +180,13 @@ struct WinogradInput {
   const float* zeros = nullptr;
 };
 
+struct WinogradGuard {
+  /// How much each input channel weighs in the filters: from 1 to 2^20.
+  const float* channel_weights = nullptr;
+  int64_t output_height = 0;
+  int64_t output_width = 0;
+};
+
 /// The three transforms of F(tile x tile, 3 x 3).
 struct Winograd {
   int tile;
@@ -185,6 +197,10 @@ struct Winograd {
   int filter_side;
   /// From nine runs of `count` floats, one for each tap, to a run for each position in a filter.
   void (*weights)(const float* taps, int64_t count, float* out, int64_t position_stride);
+  /// Marks as direct the tiles in which a value is not finite, or far larger than all those in one
+  /// of the windows.
+  void (*screen)(const WinogradInput& input, const WinogradGuard& guard,
+                 const WinogradTiles& tiles);
   void (*input)(const WinogradInput& input, const WinogradTiles& tiles);
   void (*output)(const WinogradTiles& tiles, const Epilogue& epilogue, float* data, ImageSize size);
 };
@@ -252,11 +268,11 @@ struct Kernels {
   /// y(r, c) = x(c, r), bit for bit, so it moves any type of four bytes.
   void (*transpose)(Source x, Block y);
 
-  /// Reduces each of `rows` rows of `length` to one value, times `scale`.
-  void (*reduce_rows)(Reduction kind, Source x, int64_t rows, int64_t length, float scale,
+  /// Reduces each of `rows` rows of `length` to one value, over `divisor`.
+  void (*reduce_rows)(Reduction kind, Source x, int64_t rows, int64_t length, float divisor,
                       float* y);
-  /// Reduces `rows` rows of `length` to one such row, times `scale`.
-  void (*reduce_columns)(Reduction kind, Source x, int64_t rows, int64_t length, float scale,
+  /// Reduces `rows` rows of `length` to one such row, over `divisor`.
+  void (*reduce_columns)(Reduction kind, Source x, int64_t rows, int64_t length, float divisor,
                          float* y);
   /// For each of `rows` rows of `length`, or for each of their columns.
   void (*deviate_rows)(Source x, int64_t rows, int64_t length, Deviations y);

@@ -42,8 +42,15 @@ HWY_INLINE float exponentiate(const float* x, int64_t length, float largest, flo
 
 HWY_INLINE void log_softmax(const float* x, int64_t length, float largest, float* y) {
   const auto shifted = [=](auto lanes, int64_t i) { return lanes.load(x + i) - splat(largest); };
-  const Vector log_total = log(splat(fold<Sum>(
-      length, [&](auto lanes, int64_t i) { return exp2(shifted(lanes, i) * splat(kLog2E)); })));
+  // The largest term, 1, stays out of the sum, where it would drown the others.
+  const float peaks = fold<Sum>(length, [&](auto lanes, int64_t i) {
+    return hn::IfThenElseZero(shifted(lanes, i) == zeros(), splat(1));
+  });
+  const float others = fold<Sum>(length, [&](auto lanes, int64_t i) {
+    return hn::IfThenZeroElse(shifted(lanes, i) == zeros(),
+                              exp2(shifted(lanes, i) * splat(kLog2E)));
+  });
+  const Vector log_total = log1p(splat(others + (peaks - 1)));
   for_each_vector(
       length, [&](auto lanes, int64_t i) { lanes.store(shifted(lanes, i) - log_total, y + i); });
 }

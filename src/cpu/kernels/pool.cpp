@@ -24,7 +24,7 @@ HWY_INLINE void pool_vectors(const PoolRow& row, int64_t x, const Taps& taps, in
     }
   }
   unroll<kVectors>([&](int v) {
-    if constexpr (kAverage) results[v] *= splat(row.row_scale * row.scales[x]);
+    if constexpr (kAverage) results[v] /= splat(row.row_count * row.counts[x]);
     lanes.store(results[v], row.output + x * window.channels + channel + v * kLanes);
   });
 }
@@ -48,7 +48,7 @@ HWY_FLATTEN void pool_row(const PoolRow& row) {
 }  // namespace
 
 void pool(const PoolRow& row) {
-  row.scales != nullptr ? pool_row<true>(row) : pool_row<false>(row);
+  row.counts != nullptr ? pool_row<true>(row) : pool_row<false>(row);
 }
 
 }  // namespace pellucid::kernels::PELLUCID_ISA

@@ -51,8 +51,8 @@ struct IntegerWeights {
   int64_t depth = 0;
 };
 
-/// C = epilogue(factor * scales * (offsets + (A - zero point) (B - zero points))). Without
-/// `scales`, C receives the int32 sums themselves, which are exact but for wrapping around.
+/// C = epilogue(factor * scales / divisor * (offsets + (A - zero point) (B - zero points))).
+/// Without `scales`, C receives the int32 sums themselves, which are exact but for wrapping around.
 struct IntegerProduct {
   const uint8_t* a = nullptr;
   int64_t a_stride = 0;
@@ -69,6 +69,7 @@ struct IntegerProduct {
   float factor = 1;
   /// One for each column of C, unless it repeats.
   Source scales;
+  float divisor = 1;
   Epilogue epilogue;
 };
 

@@ -42,17 +42,17 @@ int64_t band_height(int64_t rows) {
 
 }  // namespace
 
-HWY_FLATTEN void reduce_rows(Reduction kind, Source x, int64_t rows, int64_t length, float scale,
+HWY_FLATTEN void reduce_rows(Reduction kind, Source x, int64_t rows, int64_t length, float divisor,
                              float* y) {
   visit(kind, [&]<typename Kind>(Kind) {
     for (int64_t row = 0; row < rows; ++row) {
-      y[row] = fold_row<Kind>(x.data + row * x.stride, length) * scale;
+      y[row] = fold_row<Kind>(x.data + row * x.stride, length) / divisor;
     }
   });
 }
 
-HWY_FLATTEN void reduce_columns(Reduction kind, Source x, int64_t rows, int64_t length, float scale,
-                                float* y) {
+HWY_FLATTEN void reduce_columns(Reduction kind, Source x, int64_t rows, int64_t length,
+                                float divisor, float* y) {
   const int64_t band = band_height(rows);
   constexpr int kAtOnce = 4;
   visit(kind, [&]<typename Kind>(Kind) {
@@ -70,8 +70,10 @@ HWY_FLATTEN void reduce_columns(Reduction kind, Source x, int64_t rows, int64_t 
       });
     }
   });
-  for_each_vector(
-      length, [&](auto lanes, int64_t i) { lanes.store(lanes.load(y + i) * splat(scale), y + i); });
+  if (divisor == 1) return;
+  for_each_vector(length, [&](auto lanes, int64_t i) {
+    lanes.store(lanes.load(y + i) / splat(divisor), y + i);
+  });
 }
 
 HWY_FLATTEN void deviate_rows(Source x, int64_t rows, int64_t length, Deviations y) {

@@ -9,6 +9,7 @@ constexpr Winograd kWinograd{kTile,
                              Transforms::kSide,
                              Transforms::kFilterSide,
                              Transforms::weights,
+                             screen_tiles<kTile, kStride>,
                              Transforms::input,
                              Transforms::output};
 

@@ -8,6 +8,9 @@
 namespace pellucid::kernels::PELLUCID_ISA {
 
 inline constexpr float kLog2E = 1.44269504F;
+/// ln 2 in two parts, the first so short that its product with an exponent is exact.
+inline constexpr float kLn2Head = 0.693359375F;
+inline constexpr float kLn2Tail = -2.12194440e-4F;
 
 /// c0 + c1 x + c2 x^2 + ...
 template <typename V, typename... Higher>
@@ -43,8 +46,7 @@ HWY_INLINE V exp2(const V& exponent) {
 HWY_INLINE Vector exp(Vector x) {
   x = clamp(x, splat(-104), splat(89));
   const Vector n = hn::MulAdd(x, splat(kLog2E), splat(kRounder)) - splat(kRounder);
-  // ln 2 in two parts, the first short enough that its product with n is exact.
-  const Vector rest = hn::MulAdd(n, splat(2.12194440e-4F), hn::MulAdd(n, splat(-0.693359375F), x));
+  const Vector rest = hn::NegMulAdd(n, splat(kLn2Tail), hn::NegMulAdd(n, splat(kLn2Head), x));
   const Vector near_one =
       polynomial(rest, 1, 0.999999707F, 0.499991495F, 0.166676362F, 0.04189793F, 0.00829031473F);
   // 2^n in two factors, since it may not be a normal float itself.
@@ -66,11 +68,17 @@ HWY_INLINE Vector log(Vector x) {
   const auto e = hn::ShiftRight<23>(bits - hn::BitCast(kIntegers, splat(0.707106781F)));
   const Vector m = hn::BitCast(kTag, bits - hn::ShiftLeft<23>(e));
   const Vector exponent = hn::ConvertTo(kTag, e) - hn::IfThenElseZero(is_tiny, splat(23));
-  const Vector result =
-      hn::MulAdd(exponent, splat(0.693147181F), log_of_ratio((m - splat(1)) / (m + splat(1))));
+  const Vector result = hn::MulAdd(
+      exponent, splat(kLn2Head),
+      hn::MulAdd(exponent, splat(kLn2Tail), log_of_ratio((m - splat(1)) / (m + splat(1)))));
   // The square root is NaN or infinite where the logarithm is.
   const Vector special = hn::IfThenElse(x == zeros(), splat(-kInfinity), hn::Sqrt(x));
   return hn::IfThenElse(hn::And(x > zeros(), x < splat(kInfinity)), result, special);
+}
+
+/// log(1 + x) for x >= 0, without losing a small x in the sum.
+HWY_INLINE Vector log1p(Vector x) {
+  return hn::IfThenElse(x <= splat(1), log_of_ratio(x / (x + splat(2))), log(x + splat(1)));
 }
 
 /// max(x, 0) + log(1 + e^-|x|)
@@ -137,19 +145,25 @@ HWY_INLINE V gelu_tanh(const V& x) {
 /// The sine, or with kCosine the cosine.
 template <bool kCosine>
 HWY_INLINE Vector sine(Vector x) {
-  // x = (n - 1/2) pi + rest for the cosine, else n pi + rest. An odd n turns the sign.
-  constexpr float kShift = kCosine ? 0.5F : 0;
+  // x = n pi / 2 + rest. The peaks then lie on the cosine's series, which is exactly 1 there.
+  constexpr hn::RebindToUnsigned<Tag> kWords;
   constexpr float kToInteger = 0x1.8p23F;
-  const Vector rounded = hn::MulAdd(x, splat(0.318309886F), splat(kShift)) + splat(kToInteger);
-  const Vector n = rounded - splat(kToInteger) - splat(kShift);
-  // Pi in four parts, the first three so short that their products with n are exact.
-  constexpr float kParts[] = {0x1.92p1F, 0x1.fcp-11F, -0x1.58p-20F, 1.98418716e-9F};
+  const Vector rounded = hn::MulAdd(x, splat(0.636619772F), splat(kToInteger));
+  const Vector n = rounded - splat(kToInteger);
+  // Pi / 2 in four parts, the first three so short that their products with n are exact.
+  constexpr float kParts[] = {0x1.92p0F, 0x1.fcp-12F, -0x1.58p-21F, 9.9209358e-10F};
   Vector rest = x;
   unroll<4>([&](int i) { rest = hn::NegMulAdd(n, splat(kParts[i]), rest); });
-  const Vector series = rest * polynomial(rest * rest, 1, -1.0F / 6, 1.0F / 120, -1.0F / 5040,
-                                          1.0F / 362880, -1.0F / 39916800);
-  const auto sign = hn::ShiftLeft<31>(hn::BitCast(hn::RebindToUnsigned<Tag>(), rounded));
-  const Vector result = hn::Xor(series, hn::BitCast(kTag, sign));
+  const Vector square = rest * rest;
+  const Vector odd =
+      rest * polynomial(square, 1, -1.0F / 6, 1.0F / 120, -1.0F / 5040, 1.0F / 362880);
+  const Vector even = polynomial(square, 1, -1.0F / 2, 1.0F / 24, -1.0F / 720, 1.0F / 40320);
+  // The cosine is a quarter turn ahead.
+  const auto quarters = hn::BitCast(kWords, rounded) + hn::Set(kWords, kCosine ? 1 : 0);
+  const auto at_peak = hn::RebindMask(kTag, hn::TestBit(quarters, hn::Set(kWords, 1)));
+  const auto sign = hn::ShiftLeft<31>(hn::ShiftRight<1>(quarters));
+  Vector result = hn::Xor(hn::IfThenElse(at_peak, even, odd), hn::BitCast(kTag, sign));
+  if constexpr (!kCosine) result = hn::IfThenElse(x == zeros(), x, result);  // Keeps -0.
 
   // Beyond this those products are not exact.
   constexpr float kReach = 1e5F;
@@ -166,6 +180,11 @@ HWY_INLINE Vector leaky(Vector x, Vector slope) {
 
 HWY_INLINE Vector hard_sigmoid(Vector x, Vector slope, Vector offset) {
   return clamp(hn::MulAdd(x, slope, offset), zeros(), splat(1));
+}
+
+/// The float for 1 / 6 errs by less than half a last place, so this gate is exact where it can be.
+HWY_INLINE Vector hard_swish(Vector x) {
+  return x * (clamp(x + splat(3), zeros(), splat(6)) * splat(1.0F / 6));
 }
 
 }  // namespace pellucid::kernels::PELLUCID_ISA

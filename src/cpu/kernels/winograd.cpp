@@ -10,6 +10,7 @@
 // ones, which are multiplied as they are: 2m + 1 products in place of 3m.
 
 #include "cpu/kernels/epilogue.h"
+#include "cpu/kernels/winograd_tiles.h"
 
 namespace pellucid::kernels::PELLUCID_ISA {
 namespace {
@@ -158,16 +159,6 @@ HWY_INLINE void transform_square(const Transform& line, const Read& read, const 
   });
 }
 
-/// Calls `body(transforms, image, top, left)` for each tile.
-template <int kTile, typename Body>
-HWY_INLINE void for_each_tile(const WinogradTiles& tiles, const Body& body) {
-  for (int64_t i = 0; i < tiles.count; ++i) {
-    const int64_t row = (tiles.first + i) / tiles.across;
-    body(tiles.data + i * tiles.tile_stride, row / tiles.down, row % tiles.down * kTile,
-         (tiles.first + i) % tiles.across * kTile);
-  }
-}
-
 }  // namespace
 
 template <int kTile, int kStride>
@@ -186,17 +177,14 @@ HWY_FLATTEN void WinogradTransforms<kTile, kStride>::weights(const float* taps, 
 template <int kTile, int kStride>
 HWY_FLATTEN void WinogradTransforms<kTile, kStride>::input(const WinogradInput& input,
                                                            const WinogradTiles& tiles) {
-  const auto [height, width, channels] = input.size;
+  const int64_t channels = input.size.channels;
   const int64_t position_stride = tiles.position_stride;
-  for_each_tile<kTile>(tiles, [&](float* to, int64_t image, int64_t top, int64_t left) {
+  for_each_tile<kTile>(tiles, [&](int64_t i, int64_t image, int64_t top, int64_t left) {
+    float* to = tiles.data + i * tiles.tile_stride;
     const float* pixels[kSide][kSide];
     for (int y = 0; y < kSide; ++y) {
       for (int x = 0; x < kSide; ++x) {
-        const int64_t row = top * kStride + y - input.pad_top;
-        const int64_t column = left * kStride + x - input.pad_left;
-        const bool inside = row >= 0 && row < height && column >= 0 && column < width;
-        pixels[y][x] = inside ? input.data + ((image * height + row) * width + column) * channels
-                              : input.zeros;
+        pixels[y][x] = pixel_at(input, image, top * kStride + y, left * kStride + x);
       }
     }
     for_each_vector(channels, [&](auto lanes, int64_t c) {
@@ -219,23 +207,34 @@ HWY_FLATTEN void WinogradTransforms<kTile, kStride>::output(const WinogradTiles&
   const int64_t position_stride = tiles.position_stride;
   const float* residual = epilogue.residual;
   const Bounds bounds = bounds_of(epilogue);
-  for_each_tile<kTile>(tiles, [&](const float* from, int64_t image, int64_t top, int64_t left) {
+  for_each_tile<kTile>(tiles, [&](int64_t i, int64_t image, int64_t top, int64_t left) {
+    const float* from = tiles.data + i * tiles.tile_stride;
     const int64_t corner = (image * size.height + top) * row_stride + left * channels;
     const int64_t rows = lesser(kTile, size.height - top);
     const int64_t columns = lesser(kTile, size.width - left);
-    for_each_vector(channels, [&](auto lanes, int64_t c) {
-      const Vector bias = bias_at(epilogue, lanes, c);
-      transform_square<kSide, kTile>(
-          [](const auto& in, auto& result) { Line<kTile, kStride>::output(in, result); },
-          [&](int y, int x) { return lanes.load(from + (y * kSide + x) * position_stride + c); },
-          [&](int y, int x, Vector value) {
-            if (y >= rows || x >= columns) return;
-            const int64_t at = corner + y * row_stride + x * channels + c;
-            value += bias;
-            if (residual != nullptr) value += lanes.load(residual + at);
-            lanes.store(bounds.clamped(value), data + at);
-          });
-    });
+    const auto finish = [&](auto lanes, int64_t c, Vector bias, int y, int x, Vector sum) {
+      if (y >= rows || x >= columns) return;
+      const int64_t at = corner + y * row_stride + x * channels + c;
+      sum += bias;
+      if (residual != nullptr) sum += lanes.load(residual + at);
+      lanes.store(bounds.clamped(sum), data + at);
+    };
+    if (HWY_UNLIKELY(tiles.is_direct[i])) {
+      for (int place = 0; place < kTile * kTile; ++place) {
+        for_each_vector(channels, [&](auto lanes, int64_t c) {
+          finish(lanes, c, bias_at(epilogue, lanes, c), place / kTile, place % kTile,
+                 lanes.load(from + place * position_stride + c));
+        });
+      }
+    } else {
+      for_each_vector(channels, [&](auto lanes, int64_t c) {
+        const Vector bias = bias_at(epilogue, lanes, c);
+        transform_square<kSide, kTile>(
+            [](const auto& in, auto& result) { Line<kTile, kStride>::output(in, result); },
+            [&](int y, int x) { return lanes.load(from + (y * kSide + x) * position_stride + c); },
+            [&](int y, int x, Vector sum) { finish(lanes, c, bias, y, x, sum); });
+      });
+    }
     for (int64_t y = 0; y < rows; ++y) {
       float* row = data + corner + y * row_stride;
       if (bounds.rounds) round_block(bounds, {row, 0, 1, columns * channels});

@@ -1,6 +1,8 @@
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <limits>
+#include <numbers>
 
 #include "core/convert.h"
 #include "core/shape.h"
@@ -68,6 +70,41 @@ TEST_P(KernelTest, FunctionsAreAccurateOverTheirWholeRange) {
       ASSERT_TRUE(agrees) << op_type << " of " << values[i] << " is " << actual[i] << ", not "
                           << expected[i];
     }
+  }
+}
+
+TEST_P(KernelTest, FunctionsHitTheirExactPoints) {
+  constexpr float kPi = std::numbers::pi_v<float>;
+  const std::vector<float> values{0,  1,   -1,   1.5F, -1.5F, 3,        -3,      4,
+                                  64, 256, -256, kPi,  -kPi,  kPi / 2, -kPi / 2, 2 * kPi};
+  for (const auto& [op_type, attributes] : kFunctions) {
+    Trial trial(random);
+    const auto y =
+        trial.graph.add(op_type, {trial.input(floats({std::ssize(values)}, values))}, attributes);
+    const auto expected = to_doubles(evaluate_graph(trial.build(y), trial.feeds).front());
+    const auto actual = to_doubles(run(trial, y));
+    for (size_t i = 0; i < values.size(); ++i) {
+      if (expected[i] * 8 != std::trunc(expected[i] * 8) || std::abs(expected[i]) > 1000) continue;
+      EXPECT_EQ(actual[i], expected[i]) << op_type << " of " << values[i];
+    }
+  }
+}
+
+TEST_P(KernelTest, RoundsToHalvesAsCastsDo) {
+  // In every binade: halves, ties between them, and the floats next to both.
+  std::vector<float> values;
+  for (uint32_t high = 0; high < 1 << 20; ++high) {
+    if (high % 16 > 1 && high % 8 != 0 && high % 61 != 0) continue;
+    for (const uint32_t low : {0U, 1U, 0xFFFU}) values.push_back(std::bit_cast<float>(high << 12 | low));
+  }
+  values.insert(values.end(), {65504, 65519.996F, 65520, 0x1p-25F, 0x1.8p-24F});
+  for (const auto& [half, kind] : {std::pair(ElementType::kFloat16, fused::kFloat16Rounding),
+                                   std::pair(ElementType::kBfloat16, fused::kBfloat16Rounding)}) {
+    Trial trial(random);
+    const Tensor x = floats({std::ssize(values)}, values);
+    const auto narrow = trial.graph.add("Cast", {trial.input(x)}, {{"to", static_cast<int64_t>(half)}});
+    trial.fuse_from(narrow, kind);
+    check(trial, trial.graph.add("Cast", {narrow}, {{"to", int64_t{1}}}), "elementwise", 0);
   }
 }
 

@@ -75,11 +75,11 @@ TEST_P(KernelTest, EveryConvolutionRoundsInItsEpilogue) {
            Case{{1, 8, 1, 1}, {9 * lanes(), 8, 1, 1}, "conv_pointwise"},
            Case{{1, 35, 9, 21}, {35, 1, 3, 3}, "conv_depthwise"},
            Case{{1, 5, 6, 6}, {5, 1, 2, 2}, "conv_depthwise"},
-           Case{{1, 64, 18, 18}, {64, 64, 3, 3}, "conv_winograd"},
+           Case{{1, 64, 18, 18}, {64, 64, 3, 3}, "conv_direct"},
            Case{{1, 2, 4, 40}, {1, 2, 3, 3}, "conv_planar"},
        }) {
     SCOPED_TRACE(kernel);
-    // Whole sums are never near a tie between multiples of 3.
+    // Whole sums are exact, and one in six lies halfway between two multiples of 6.
     const auto whole = [&](const Shape& shape) {
       return convert(convert(random.tensor(shape, -4, 4), kInt8), kFloat32);
     };
@@ -89,10 +89,10 @@ TEST_P(KernelTest, EveryConvolutionRoundsInItsEpilogue) {
                         {{"group", input[1] / filters[1]}});
     trial.fuse_from(y, fused::kConv);
     y = trial.graph.add("Relu", {y});
-    const std::string scale = trial.graph.constant(floats({}, {3}));
+    const std::string scale = trial.graph.constant(floats({}, {6}));
     const std::string zero_point = trial.graph.constant(Tensor::of<int8_t>({}, {124}));
     y = trial.graph.add("QuantizeLinear", {y, scale, zero_point});
-    trial.nest_last_two(fused::kRounding, to_attributes({3, {-252, 3}}));
+    trial.nest_last_two(fused::kRounding, to_attributes({6, {-252, 3}}));
     check(trial, trial.graph.add("DequantizeLinear", {y, scale, zero_point}), kernel, 0);
   }
 }
@@ -151,6 +151,50 @@ TEST_P(KernelTest, IntegerConvolutionIsExact) {
                          {"pads", Shape{pad, 0, 0, pad}},
                          {"strides", Shape{random.integer(1, 2), 1}}});
     check(trial, y, "conv_integer", 0);
+  }
+}
+
+TEST_P(KernelTest, QuantizedConvolutionRoundsItsExactSums) {
+  for (int64_t i = 0; i < 60; ++i) {
+    const bool depthwise = i % 2 == 0;
+    const int64_t channels = i % 20 == 0 ? 300 : random.integer(2, 3 * lanes());
+    const int64_t groups = depthwise ? channels : 1;
+    const int64_t pad = random.integer(0, 4);
+    const ElementType type = any_bytes(random);
+    const ElementType weights_type = any_bytes(random);
+    Trial trial(random);
+    GraphBuilder& graph = trial.graph;
+    const auto scale = [&](float value) { return graph.constant(floats({}, {value})); };
+    const Shape filters{channels, channels / groups, random.integer(1, 3), random.integer(1, 3)};
+    const std::string y = graph.add(
+        "QLinearConv",
+        {trial.input(bytes(random, type, {2, channels, 9, i % 20 == 0 ? 60 : 7})), scale(0.03F),
+         trial.input(bytes(random, type, {})), graph.constant(bytes(random, weights_type, filters)),
+         scale(0x1p-8F), graph.constant(bytes(random, weights_type, {random.coin() ? channels : 1})),
+         scale(0.03F), trial.input(bytes(random, type, {})),
+         graph.constant(convert(random.tensor({channels}, -999, 999), ElementType::kInt32))},
+        {{"group", groups},
+         {"pads", Shape{pad, 0, 1, pad}},
+         {"dilations", Shape{random.integer(1, 3), 1}},
+         {"strides", Shape{random.integer(1, 3), random.integer(1, 2)}}});
+    check(trial, y, depthwise ? "conv_integer_depthwise" : "conv_integer", 0);
+  }
+}
+
+TEST_P(KernelTest, IntegerDepthwiseConvolutionIsScaled) {
+  for (int64_t channels = 2; channels <= 3 * lanes(); ++channels) {
+    const Shape shape{1, channels, 5, 6};
+    Trial trial(random);
+    const std::string sums = trial.graph.add(
+        "ConvInteger",
+        {trial.input(bytes(random, kUint8, shape)),
+         trial.graph.constant(bytes(random, kInt8, {channels, 1, 3, 3})),
+         trial.input(bytes(random, kUint8, {}))},
+        {{"group", channels}, {"pads", Shape{1, 1, 1, 1}}});
+    trial.fuse_from(sums, fused::kQuantizedProduct);
+    const std::string real = trial.graph.add("Cast", {sums}, {{"to", int64_t{1}}});
+    const Shape scales{random.coin() ? channels : 1, 1, 1};
+    check(trial, trial.graph.add("Mul", {real, trial.input(scales)}), "conv_integer_depthwise");
   }
 }
 

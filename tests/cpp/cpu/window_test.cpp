@@ -218,6 +218,25 @@ TEST_P(KernelTest, StridedWinogradConvOfEveryBorderAndChannelTail) {
   }
 }
 
+TEST_P(KernelTest, WinogradKeepsNanWithinItsWindows) {
+  for (int64_t i = 0; i < 12; ++i) {
+    const int64_t stride = i % 3 == 2 ? 2 : 1;
+    const int64_t channels = (i % 3 == 0 ? 40 : 130) + i;
+    const int64_t size = (i % 3 == 0 ? 19 : i % 3 == 1 ? 6 : 44) + i / 3;
+    const Window window = Window::square(size, size + 1, 3, stride, 1);
+    SCOPED_TRACE(window.describe());
+    Tensor x = random.tensor({1, channels, size, size + 1});
+    // From one tile to nearly all.
+    for (int64_t spots = 1 + i * i; spots > 0; --spots) {
+      x.values<float>()[random.integer(0, x.size() - 1)] = random.coin() ? NAN : INFINITY;
+    }
+    Trial trial(random);
+    const std::string y = trial.graph.add(
+        "Conv", {trial.input(x), trial.constant({channels - 3, channels, 3, 3})}, window.attributes());
+    check(trial, y, "conv_winograd");
+  }
+}
+
 TEST_P(KernelTest, EachWinogradTransformComputesOneTile) {
   for (const kernels::Winograd& winograd : GetParam().kernels->winograd) {
     const int64_t side = winograd.side;
@@ -229,7 +248,8 @@ TEST_P(KernelTest, EachWinogradTransformComputesOneTile) {
 
     std::vector<float> products(side * side * channels);
     std::vector<float> weights(products.size());
-    const kernels::WinogradTiles tile{0, 1, 1, 1, products.data(), channels, 0};
+    bool is_direct = false;
+    const kernels::WinogradTiles tile{0, 1, 1, 1, products.data(), channels, 0, &is_direct};
     winograd.weights(w, channels, weights.data(), channels);
     winograd.input({x, {side, side, channels}}, tile);
     const int64_t last = winograd.filter_side - 1;
