@@ -18,28 +18,25 @@ constexpr float kLargestWeight = 1e6F;
 /// Channels that the filters all but ignore still count this much beside the heaviest.
 constexpr float kChannelRange = 0x1p20F;
 
-/// Whether a tap, or most of the filter, is as good as zero. A large value under such weights would
-/// make a window look as bright as its tile, though its terms are small.
-bool is_sparse(std::span<const float> filter, float largest) {
-  const auto counts = [least = largest * 0x1p-20F](float weight) {
-    return std::abs(weight) > least;
-  };
-  for (size_t tap = 0; tap < kTaps; ++tap) {
-    size_t at = tap;
-    while (at < filter.size() && !counts(filter[at])) at += kTaps;
-    if (at >= filter.size()) return true;
+/// Whether the filter all but ignores many of the channels that count for the others. Large values
+/// in those would hide a bright spot in the rest from the kernel's guard.
+bool is_sparse(std::span<const float> filter, float largest, std::span<const float> weights) {
+  const auto counts = [&](float weight) { return std::abs(weight) > largest / kChannelRange; };
+  size_t ignored = 0;
+  for (size_t c = 0; c < weights.size(); ++c) {
+    const bool is_heavy = weights[c] > std::sqrt(kChannelRange);
+    if (is_heavy && std::ranges::none_of(filter.subspan(c * kTaps, kTaps), counts)) ++ignored;
   }
-  size_t missing = filter.size() / 2 + 1;
-  for (size_t i = 0; i < filter.size() && missing > 0; ++i) missing -= counts(filter[i]) ? 1 : 0;
-  return missing > 0;
+  return ignored > weights.size() / 8;
 }
 
 /// With weights of one sign nothing cancels, so the direct method is right to the last digits.
-bool needs_direct_method(std::span<const float> filter, const kernels::Kernels& kernels) {
+bool needs_direct_method(std::span<const float> filter, std::span<const float> weights,
+                         const kernels::Kernels& kernels) {
   const auto [least, most] = kernels.quantized->extremes(filter.data(), std::ssize(filter), {});
   const float largest = std::max(-least, most);
-  return largest > 0 && (largest > kLargestWeight || least == 0 || most == 0 ||
-                         has_exact_sums(filter) || is_sparse(filter, largest));
+  return largest > 0 &&
+         (least == 0 || most == 0 || has_exact_sums(filter) || is_sparse(filter, largest, weights));
 }
 
 /// Empty for filters that need the direct method.
@@ -47,14 +44,13 @@ std::vector<float> channel_weights(const Tensor& filters, const kernels::Kernels
   const int64_t depth = filters.shape()[1] * kTaps;
   std::vector<float> sizes(depth);
   std::vector<float> largest(depth);
+  const std::span<const float> all = filters.values<float>();
   for (int64_t start = 0; start < filters.size(); start += depth) {
-    const std::span<const float> filter = filters.values<float>().subspan(start, depth);
-    if (needs_direct_method(filter, kernels)) return {};
-    kernels.unary({kernels::Unary::kAbs}, {filter.data()}, {sizes.data(), 0, 1, depth});
+    kernels.unary({kernels::Unary::kAbs}, {&all[start]}, {sizes.data(), 0, 1, depth});
     kernels.binary(kernels::Binary::kMax, {sizes.data()}, {largest.data()},
                    {largest.data(), 0, 1, depth});
   }
-  if (std::ranges::any_of(largest, [](float size) { return std::isnan(size); })) return {};
+  if (!std::ranges::all_of(largest, [](float size) { return size <= kLargestWeight; })) return {};
 
   std::vector<float> weights(filters.shape()[1]);
   kernels.reduce_rows(kernels::Reduction::kMax, {largest.data(), kTaps}, std::ssize(weights), kTaps,
@@ -62,6 +58,9 @@ std::vector<float> channel_weights(const Tensor& filters, const kernels::Kernels
   const float heaviest = std::ranges::max(weights);
   if (heaviest == 0) return {};
   for (float& weight : weights) weight = std::max(1.0F, weight / heaviest * kChannelRange);
+  for (int64_t start = 0; start < filters.size(); start += depth) {
+    if (needs_direct_method(all.subspan(start, depth), weights, kernels)) return {};
+  }
   return weights;
 }
 

@@ -132,6 +132,15 @@ def test_a_window_of_zeros_gives_exactly_the_bias(name, tmp_path):
         np.testing.assert_array_equal(results[-1][inside], case.expected(zeros, 0)[inside])
 
 
+def check_against_own_terms(x, w):
+    model = make_model(f"y = Conv<{PADS}>(x, w)", {"x": x}, {"w": w})
+    terms = make_model(f"y = Conv<{PADS}>(x, w)", {"x": x}, {"w": np.abs(w)})
+    (expected,) = pellucid.ReferenceEvaluator(model).run(None, {"x": x})
+    (size,) = pellucid.ReferenceEvaluator(terms).run(None, {"x": np.abs(x)})
+    (y,) = load(model, Level.ORT_ENABLE_ALL).run(None, {"x": x})
+    assert (np.abs(y - expected) <= 1e-5 * size).all()
+
+
 def lighten_first_channel(w):
     w[:, 0] *= 1e-5
 
@@ -153,12 +162,16 @@ def test_a_bright_spot_does_not_hide_behind_large_values_of_little_weight(change
     else:
         x[:, 0] = 1e5
         x[0, 20, 9, 9] = 1e5
-    model = make_model(f"y = Conv<{PADS}>(x, w)", {"x": x}, {"w": w})
-    terms = make_model(f"y = Conv<{PADS}>(x, w)", {"x": x}, {"w": np.abs(w)})
-    (expected,) = pellucid.ReferenceEvaluator(model).run(None, {"x": x})
-    (size,) = pellucid.ReferenceEvaluator(terms).run(None, {"x": np.abs(x)})
-    (y,) = load(model, Level.ORT_ENABLE_ALL).run(None, {"x": x})
-    assert (np.abs(y - expected) <= 1e-5 * size).all()
+    check_against_own_terms(x, w)
+
+
+@pytest.mark.parametrize("size", [5, 6, 7])
+def test_a_bright_pixel_that_every_window_of_a_tile_has(size):
+    w, random = weights(200, 200, 3, 3), np.random.default_rng(size)
+    w *= random.random(w.shape) < 0.7
+    x = normal(1, 200, size, size)
+    x[0, 3, size - 1, size - 1] = x[0, 5, 1, 1] = 1e8
+    check_against_own_terms(x, w)
 
 
 def test_the_root_of_a_sum_of_squares_is_a_number():

@@ -12,14 +12,28 @@ namespace {
 /// A tile may be so many times as large as any of its windows. Its outputs then stay within about
 /// 1e-5 of their own terms, and the tiles of trained networks rarely differ more.
 constexpr float kMostContrast = 8;
+/// And so many times as any of its pixels, lest a bright one that every window has, under a small
+/// weight, spoil their sums.
+constexpr float kMostPixelContrast = 64;
 /// Larger values could overflow in the transforms.
 constexpr float kLargestSize = 1e24F;
+constexpr auto kInfiniteSize = __builtin_bit_cast(int32_t, kInfinity);
 
 HWY_INLINE int32_t larger(int32_t a, int32_t b) { return a > b ? a : b; }
 
+HWY_INLINE int32_t smaller(int32_t a, int32_t b) { return a < b ? a : b; }
+
 template <int kSide>
-HWY_INLINE void measure_column(const WinogradInput& input, const float* weights, int64_t image,
-                               int64_t top, int64_t x, int32_t (&sizes)[kSide]) {
+struct Column {
+  int32_t sizes[kSide];
+  int32_t largest;
+  /// Of the pixels that are no padding.
+  int32_t smallest;
+};
+
+template <int kSide>
+HWY_INLINE Column<kSide> measure_column(const WinogradInput& input, const float* weights,
+                                        int64_t image, int64_t top, int64_t x) {
   const float* pixels[kSide];
   Integers largest[kSide];
   unroll<kSide>([&](int y) {
@@ -33,21 +47,27 @@ HWY_INLINE void measure_column(const WinogradInput& input, const float* weights,
       largest[y] = hn::Max(largest[y], hn::BitCast(kIntegerTag, size));
     });
   });
-  unroll<kSide>([&](int y) { sizes[y] = hn::GetLane(hn::MaxOfLanes(kIntegerTag, largest[y])); });
+  Column<kSide> column{.largest = 0, .smallest = kInfiniteSize};
+  unroll<kSide>([&](int y) {
+    const int32_t size = column.sizes[y] = hn::GetLane(hn::MaxOfLanes(kIntegerTag, largest[y]));
+    column.largest = larger(column.largest, size);
+    if (pixels[y] != input.zeros) column.smallest = smaller(column.smallest, size);
+  });
+  return column;
 }
 
 /// The smallest among the windows of `rows` by `columns` outputs.
 template <int kStride, int kSide>
-HWY_INLINE int32_t smallest_window(const int32_t (&sizes)[kSide][kSide], int64_t rows,
+HWY_INLINE int32_t smallest_window(const Column<kSide> (&tile)[kSide], int64_t rows,
                                    int64_t columns) {
-  int32_t smallest = INT32_MAX;
+  int32_t smallest = kInfiniteSize;
   for (int64_t x = 0; x < columns; ++x) {
     for (int64_t y = 0; y < rows; ++y) {
       int32_t window = 0;
       unroll<9>([&](int tap) {
-        window = larger(window, sizes[x * kStride + tap / 3][y * kStride + tap % 3]);
+        window = larger(window, tile[x * kStride + tap / 3].sizes[y * kStride + tap % 3]);
       });
-      smallest = window < smallest ? window : smallest;
+      smallest = smaller(smallest, window);
     }
   }
   return smallest;
@@ -60,24 +80,25 @@ HWY_FLATTEN void screen_tiles(const WinogradInput& input, const WinogradGuard& g
                               const WinogradTiles& tiles) {
   constexpr int kSide = WinogradTransforms<kTile, kStride>::kSide;
   constexpr int kStep = kTile * kStride;
-  int32_t sizes[kSide][kSide] = {};  // By column.
+  Column<kSide> tile[kSide] = {};
   for_each_tile<kTile>(tiles, [&](int64_t i, int64_t image, int64_t top, int64_t left) {
     // The tile before has measured the columns that the two share.
     const int shared = i > 0 && left > 0 ? kSide - kStep : 0;
-    __builtin_memcpy(sizes, sizes[kStep], (kSide - kStep) * sizeof(sizes[0]));
-    for (int x = shared; x < kSide; ++x) {
-      measure_column(input, guard.channel_weights, image, top * kStride, left * kStride + x,
-                     sizes[x]);
-    }
     int32_t largest = 0;
-    for (const auto& column : sizes) {
-      unroll<kSide>([&](int y) { largest = larger(largest, column[y]); });
+    int32_t pixel = kInfiniteSize;
+    for (int x = 0; x < kSide; ++x) {
+      tile[x] = x < shared ? tile[x + kStep]
+                           : measure_column<kSide>(input, guard.channel_weights, image,
+                                                   top * kStride, left * kStride + x);
+      largest = larger(largest, tile[x].largest);
+      pixel = smaller(pixel, tile[x].smallest);
     }
-    const int32_t smallest = smallest_window<kStride>(
-        sizes, lesser(kTile, guard.output_height - top), lesser(kTile, guard.output_width - left));
-    const auto tile = __builtin_bit_cast(float, largest);
-    const auto window = __builtin_bit_cast(float, smallest);
-    const bool is_even = tile <= kLargestSize && tile <= kMostContrast * window;
+    const int32_t window = smallest_window<kStride>(tile, lesser(kTile, guard.output_height - top),
+                                                    lesser(kTile, guard.output_width - left));
+    const auto size = [](int32_t bits) { return __builtin_bit_cast(float, bits); };
+    const bool is_even = size(largest) <= kLargestSize &&
+                         size(largest) <= kMostContrast * size(window) &&
+                         size(largest) <= kMostPixelContrast * size(pixel);
     tiles.is_direct[i] = !is_even;
   });
 }
