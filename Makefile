@@ -26,9 +26,9 @@ EXTENSION := -DPELLUCID_BUILD_PYTHON=ON -DPython_EXECUTABLE="$(abspath $(PYTHON)
 configure = cmake --preset $(1) --log-level=NOTICE -DPELLUCID_WERROR=$(WERROR) \
             -DPELLUCID_DEPS_DIR="$(PELLUCID_DEPS_DIR)" $(2)
 build_and_test = cmake --build --preset $(1) -j $(JOBS) && ctest --preset $(1) -j $(JOBS)
-cuda_tests = $(WITH_PELLUCID) $(PYTHON) -m pytest -q tests/python/test_cuda_*.py
+cuda_tests = $(WITH_PELLUCID) $(PYTHON) -m pytest -q tests/gpu
 # It is built only where the CUDA toolkit is.
-MOCKED_CUDA := $(BUILD)/tests/simulator/libmocked_cuda.so
+MOCKED_CUDA := $(BUILD)/tests/gpu/simulator/libmocked_cuda.so
 
 .PHONY: help demo test test-cross lint format bench test-all test-sanitize test-install \
         test-models benchmark-models
@@ -150,7 +150,8 @@ build/fuzz/seeds: | extension
 	$(SETUP) tools test browser
 	cmake --build $(BUILD) -j $(JOBS) --target pellucid_cli
 	$(WITH_PELLUCID):tests $(PYTHON) -m pytest -q -p fuzz.seeds --seeds=$@.part \
-	  $(wildcard $(patsubst %,tests/python/test_%.py,ops_* dialect_* onnx_nodes optimizer_rewrites))
+	  $(wildcard tests/ops/*/test_ops_*.py tests/formats/test_dialect_*.py) \
+	  tests/ops/test_onnx_nodes.py tests/passes/test_optimizer_rewrites.py
 	mv $@.part $@
 
 test-install: $(DEMO_MODEL) ## Install with CMake, and with pip in three ways; use the results

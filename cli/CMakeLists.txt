@@ -1,6 +1,6 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp *.h)
 add_executable(pellucid_cli ${sources})
-target_link_libraries(pellucid_cli PRIVATE pellucid_report dep::cli11)
+target_link_libraries(pellucid_cli PRIVATE pellucid_tools dep::cli11)
 set_target_properties(pellucid_cli PROPERTIES OUTPUT_NAME pellucid
                                               RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 # CLI11 is slow to optimize. At -O0 the linker could take this file's copies of standard templates

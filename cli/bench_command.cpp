@@ -4,11 +4,11 @@
 
 #include <fmt/core.h>
 
-#include "analysis/bench_models.h"
 #include "command.h"
-#include "core/system.h"
+#include "core/system/system.h"
 #include "options.h"
-#include "report/bench_report.h"
+#include "tools/bench/bench_models.h"
+#include "tools/bench/bench_report.h"
 
 namespace pellucid::cli {
 namespace {

@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "report/terminal.h"
+#include "tools/render/terminal.h"
 
 namespace pellucid::cli {
 

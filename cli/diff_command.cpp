@@ -1,13 +1,13 @@
 #include <memory>
 #include <optional>
 
-#include "analysis/compare_models.h"
 #include "command.h"
 #include "core/fail.h"
-#include "formats/onnx_reader.h"
+#include "formats/onnx/reader.h"
 #include "options.h"
-#include "report/diff_report.h"
-#include "report/html.h"
+#include "tools/diff/compare_models.h"
+#include "tools/diff/diff_report.h"
+#include "tools/render/html.h"
 
 namespace pellucid::cli {
 namespace {

@@ -1,9 +1,9 @@
 #include <memory>
 
-#include "analysis/diagnosis.h"
 #include "command.h"
 #include "options.h"
-#include "report/doctor_report.h"
+#include "tools/doctor/diagnosis.h"
+#include "tools/doctor/doctor_report.h"
 
 namespace pellucid::cli {
 

@@ -10,12 +10,12 @@
 
 #include "command.h"
 #include "core/fail.h"
-#include "core/stopping.h"
-#include "core/system.h"
+#include "core/system/system.h"
+#include "core/threads/stopping.h"
 #include "parser.h"
-#include "report/setup_report.h"
-#include "report/terminal.h"
 #include "timeout.h"
+#include "tools/render/terminal.h"
+#include "tools/run/setup_report.h"
 
 namespace pellucid::cli {
 namespace {

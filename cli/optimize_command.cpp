@@ -1,10 +1,10 @@
 #include <memory>
 
-#include "analysis/optimize_model.h"
 #include "command.h"
 #include "core/fail.h"
 #include "options.h"
-#include "report/optimize_report.h"
+#include "tools/optimize/optimize_model.h"
+#include "tools/optimize/optimize_report.h"
 
 namespace pellucid::cli {
 

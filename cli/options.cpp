@@ -6,8 +6,8 @@
 #include <utility>
 
 #include "core/fail.h"
-#include "core/thread_pool.h"
-#include "device/devices.h"
+#include "core/threads/thread_pool.h"
+#include "gpu/device/devices.h"
 
 namespace pellucid::cli {
 

@@ -7,8 +7,8 @@
 #include <string_view>
 #include <vector>
 
-#include "analysis/setup.h"
 #include "command.h"
+#include "tools/run/setup.h"
 
 namespace pellucid::cli {
 

@@ -8,17 +8,17 @@
 
 #include <fmt/core.h>
 
-#include "analysis/findings.h"
-#include "analysis/profile_comparison.h"
-#include "analysis/profile_model.h"
-#include "analysis/saved_profile.h"
 #include "command.h"
 #include "core/fail.h"
 #include "options.h"
-#include "report/comparison_report.h"
-#include "report/html.h"
-#include "report/html_profile.h"
-#include "report/profile_report.h"
+#include "tools/profile/comparison_report.h"
+#include "tools/profile/findings.h"
+#include "tools/profile/html_profile.h"
+#include "tools/profile/profile_comparison.h"
+#include "tools/profile/profile_model.h"
+#include "tools/profile/profile_report.h"
+#include "tools/profile/saved_profile.h"
+#include "tools/render/html.h"
 
 namespace pellucid::cli {
 namespace {

@@ -1,9 +1,9 @@
 #include <memory>
 
-#include "analysis/run_model.h"
 #include "command.h"
 #include "options.h"
-#include "report/run_report.h"
+#include "tools/run/run_model.h"
+#include "tools/run/run_report.h"
 
 namespace pellucid::cli {
 

@@ -1,15 +1,15 @@
 #include <memory>
 #include <optional>
 
-#include "analysis/model_shapes.h"
-#include "analysis/plan_model.h"
 #include "command.h"
 #include "core/fail.h"
-#include "formats/onnx_reader.h"
+#include "formats/onnx/reader.h"
 #include "options.h"
-#include "report/dot_plot.h"
-#include "report/plan_report.h"
-#include "report/text_plot.h"
+#include "tools/show/dot_plot.h"
+#include "tools/show/model_shapes.h"
+#include "tools/show/plan_model.h"
+#include "tools/show/plan_report.h"
+#include "tools/show/text_plot.h"
 
 namespace pellucid::cli {
 namespace {

@@ -6,8 +6,8 @@
 #include <optional>
 
 #include "core/fail.h"
-#include "core/stopping.h"
-#include "core/system.h"
+#include "core/system/system.h"
+#include "core/threads/stopping.h"
 
 namespace pellucid::cli {
 namespace {

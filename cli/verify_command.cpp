@@ -5,11 +5,11 @@
 
 #include <fmt/core.h>
 
-#include "analysis/verify_model.h"
 #include "command.h"
 #include "core/fail.h"
 #include "options.h"
-#include "report/verify_report.h"
+#include "tools/verify/verify_model.h"
+#include "tools/verify/verify_report.h"
 
 namespace pellucid::cli {
 namespace {

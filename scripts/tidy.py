@@ -15,7 +15,7 @@ from scripts.sources import ROOT, cpp_files, included_files
 
 CLANG_TIDY = "clang-tidy-19"
 # A build without the CUDA toolkit leaves these out.
-NEED_CUDA = (ROOT / "src/cuda", ROOT / "tests/simulator/mocks")
+NEED_CUDA = (ROOT / "src/gpu/cuda", ROOT / "tests/gpu/simulator/mocks")
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "pellucid" / "tidy"
 
 

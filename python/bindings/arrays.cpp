@@ -7,8 +7,8 @@
 #define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
 #include <numpy/arrayobject.h>
 
-#include "core/element_types.h"
 #include "core/fail.h"
+#include "core/tensor/element_types.h"
 
 namespace pellucid::python {
 namespace {

@@ -14,11 +14,11 @@
 
 #include "bindings/arrays.h"
 #include "bindings/engine_call.h"
-#include "core/element_types.h"
 #include "core/fail.h"
-#include "device/device.h"
-#include "device/devices.h"
-#include "device/tensors.h"
+#include "core/tensor/element_types.h"
+#include "gpu/device/device.h"
+#include "gpu/device/devices.h"
+#include "gpu/device/tensors.h"
 
 namespace pellucid::python {
 namespace {

@@ -12,7 +12,7 @@ namespace pellucid::python {
 
 /// What stands behind an OrtValue on a device.
 struct DeviceArray {
-  /// See device/tensors.h.
+  /// See gpu/device/tensors.h.
   Tensor tensor;
   int device_id = 0;
 };

@@ -5,7 +5,7 @@
 
 #include <nanobind/nanobind.h>
 
-#include "core/checkpoint.h"
+#include "core/threads/checkpoint.h"
 
 namespace pellucid::python {
 

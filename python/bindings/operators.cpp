@@ -9,8 +9,8 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
-#include "ops/operator_list.h"
-#include "ops/registry.h"
+#include "ops/schema/operator_list.h"
+#include "ops/schema/registry.h"
 
 namespace pellucid::python {
 namespace {

@@ -10,20 +10,20 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include "analysis/diagnosis.h"
-#include "analysis/profile_model.h"
-#include "analysis/saved_profile.h"
 #include "bindings/engine_call.h"
 #include "bindings/errors.h"
 #include "bindings/values.h"
 #include "core/fail.h"
-#include "formats/onnx_reader.h"
+#include "formats/onnx/reader.h"
 #include "profile/trace_scanner.h"
-#include "report/doctor_report.h"
-#include "report/html_diff.h"
-#include "report/html_profile.h"
-#include "report/profile_report.h"
-#include "report/text_plot.h"
+#include "tools/diff/html_diff.h"
+#include "tools/doctor/diagnosis.h"
+#include "tools/doctor/doctor_report.h"
+#include "tools/profile/html_profile.h"
+#include "tools/profile/profile_model.h"
+#include "tools/profile/profile_report.h"
+#include "tools/profile/saved_profile.h"
+#include "tools/show/text_plot.h"
 
 namespace pellucid::python {
 namespace {

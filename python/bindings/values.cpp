@@ -3,8 +3,8 @@
 #include <utility>
 
 #include "bindings/arrays.h"
-#include "core/element_types.h"
 #include "core/fail.h"
+#include "core/tensor/element_types.h"
 
 namespace pellucid::python {
 namespace {

@@ -3,19 +3,19 @@
 #include <algorithm>
 #include <array>
 
-#include "cpu/block_moving.h"
-#include "cpu/copy.h"
-#include "cpu/einsum.h"
+#include "cpu/elementwise/masks.h"
 #include "cpu/instruction_sets.h"
 #include "cpu/lowering.h"
-#include "cpu/masks.h"
+#include "cpu/matmul/einsum.h"
 #include "cpu/media_lowerings.h"
+#include "cpu/movement/block_moving.h"
+#include "cpu/movement/copy.h"
 #include "cpu/networks.h"
-#include "cpu/quantization.h"
-#include "cpu/reduction.h"
-#include "cpu/standardization.h"
-#include "ops/fused.h"
-#include "ops/recurrent.h"
+#include "cpu/quantized/quantization.h"
+#include "cpu/reduce/reduction.h"
+#include "cpu/reduce/standardization.h"
+#include "ops/nn/recurrent.h"
+#include "ops/schema/fused.h"
 #include "profile/step_kinds.h"
 
 namespace pellucid {

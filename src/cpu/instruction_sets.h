@@ -3,7 +3,7 @@
 #include <span>
 #include <string_view>
 
-#include "cpu/kernels/kernels.h"
+#include "kernels/kernels.h"
 
 namespace pellucid::cpu {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <atomic>
 
-#include "core/shape.h"
-#include "core/thread_pool.h"
+#include "core/tensor/shape.h"
+#include "core/threads/thread_pool.h"
 #include "cpu/cpu_backend.h"
 #include "cpu/instruction_sets.h"
 #include "profile/run_record.h"

@@ -5,10 +5,10 @@
 
 #include <string_view>
 
-#include "core/system.h"
-#include "cpu/kernels/kernels.h"
+#include "core/system/system.h"
 #include "cpu/weight_memory.h"
-#include "runtime/lowering.h"
+#include "kernels/kernels.h"
+#include "runtime/plan/lowering.h"
 
 namespace pellucid::cpu {
 

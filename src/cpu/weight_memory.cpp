@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "core/element_types.h"
-#include "core/memory.h"
-#include "core/shape.h"
+#include "core/system/memory.h"
+#include "core/tensor/element_types.h"
+#include "core/tensor/shape.h"
 
 namespace pellucid::cpu {
 

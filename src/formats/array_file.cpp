@@ -4,12 +4,12 @@
 #include <utility>
 
 #include "core/fail.h"
-#include "core/system.h"
+#include "core/system/system.h"
 #include "formats/lookalikes.h"
-#include "formats/npy.h"
-#include "formats/onnx_tensors.h"
+#include "formats/numpy/npy.h"
+#include "formats/numpy/zip.h"
+#include "formats/onnx/tensors.h"
 #include "formats/stored_tensor.h"
-#include "formats/zip.h"
 
 namespace pellucid {
 namespace {

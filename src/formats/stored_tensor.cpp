@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cstring>
 
-#include "core/element_types.h"
 #include "core/fail.h"
-#include "core/shape.h"
+#include "core/tensor/element_types.h"
+#include "core/tensor/shape.h"
 
 namespace pellucid {
 

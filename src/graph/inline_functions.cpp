@@ -6,8 +6,8 @@
 #include <unordered_set>
 
 #include "core/fail.h"
-#include "core/limits.h"
-#include "core/memory_budget.h"
+#include "core/system/limits.h"
+#include "core/system/memory_budget.h"
 #include "graph/inlined_size.h"
 #include "graph/rename.h"
 #include "graph/subgraphs.h"

@@ -7,8 +7,8 @@
 #include <tuple>
 
 #include "core/fail.h"
-#include "core/limits.h"
-#include "core/memory_budget.h"
+#include "core/system/limits.h"
+#include "core/system/memory_budget.h"
 
 namespace pellucid {
 namespace {

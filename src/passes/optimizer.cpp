@@ -8,7 +8,7 @@
 #include "core/fail.h"
 #include "graph/subgraphs.h"
 #include "passes/passes.h"
-#include "passes/quantized.h"
+#include "passes/quantize/quantized.h"
 
 namespace pellucid {
 namespace {

@@ -3,7 +3,7 @@
 #include <span>
 #include <string_view>
 
-#include "passes/graph_editor.h"
+#include "passes/rewrite/graph_editor.h"
 #include "pellucid/options.h"
 
 namespace pellucid {

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "core/float_classes.h"
+#include "core/numeric/float_classes.h"
 #include "graph/graph.h"
 
 namespace pellucid {

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "core/system.h"
+#include "core/system/system.h"
 
 namespace pellucid {
 

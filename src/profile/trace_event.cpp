@@ -8,7 +8,7 @@
 
 #include <rapidjson/reader.h>
 
-#include "core/element_types.h"
+#include "core/tensor/element_types.h"
 
 namespace pellucid {
 namespace {

@@ -4,8 +4,8 @@
 #include <cstdio>
 
 #include "core/fail.h"
-#include "core/stopping.h"
-#include "core/system.h"
+#include "core/system/system.h"
+#include "core/threads/stopping.h"
 #include "profile/profiler.h"
 #include "profile/trace_format.h"
 

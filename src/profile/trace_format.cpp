@@ -5,9 +5,9 @@
 #include <string_view>
 #include <vector>
 
-#include "core/element_types.h"
 #include "core/json_writer.h"
-#include "core/shape.h"
+#include "core/tensor/element_types.h"
+#include "core/tensor/shape.h"
 
 namespace pellucid {
 namespace {

@@ -3,7 +3,7 @@
 #include <string_view>
 
 #include "graph/node.h"
-#include "runtime/operand.h"
+#include "runtime/plan/operand.h"
 
 namespace pellucid {
 

@@ -1,6 +1,6 @@
 #include "runtime/program.h"
 
-#include "runtime/executor.h"
+#include "runtime/execute/executor.h"
 
 namespace pellucid {
 

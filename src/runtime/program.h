@@ -5,10 +5,10 @@
 #include <span>
 #include <vector>
 
-#include "core/thread_pool.h"
+#include "core/threads/thread_pool.h"
 #include "graph/graph.h"
 #include "profile/run_record.h"
-#include "runtime/placement.h"
+#include "runtime/plan/placement.h"
 
 namespace pellucid {
 
@@ -22,8 +22,8 @@ struct ProgramOptions {
   /// Lets values stay in the layout that their kernel prefers, and the back end use algorithms
   /// other than the direct one. Without it, each node is exactly one step.
   bool tune = true;
-  /// Frees the elements of a weight once it is packed (runtime/weight_cache.h). Whoever shares the
-  /// graph's tensors must call Program::keep_plain_weights() before reading them.
+  /// Frees the elements of a weight once it is packed (runtime/weights/weight_cache.h). Whoever
+  /// shares the graph's tensors must call Program::keep_plain_weights() before reading them.
   bool drops_plain_weights = false;
   /// May be null.
   std::shared_ptr<const Accelerator> accelerator;
@@ -50,13 +50,14 @@ class Program {
   std::vector<Tensor> run(std::span<const Tensor* const> inputs, std::span<const int> outputs,
                           RunRecord* record = nullptr, const Placement& placement = {}) const;
 
-  /// The same run, on the same plans, which calls `observer` after each step (runtime/observer.h).
+  /// The same run, on the same plans, which calls `observer` after each step
+  /// (runtime/execute/observer.h).
   std::vector<Tensor> run_observed(std::span<const Tensor* const> inputs,
                                    std::span<const int> outputs,
                                    const std::function<void(const ObservedStep&)>& observer) const;
 
-  /// The plan that such a run starts with (runtime/plan_description.h). No kernel runs, and only
-  /// the types and shapes of `inputs` matter.
+  /// The plan that such a run starts with (runtime/plan/plan_description.h). No kernel runs, and
+  /// only the types and shapes of `inputs` matter.
   PlanDescription describe(std::span<const Tensor* const> inputs,
                            std::span<const int> outputs) const;
 

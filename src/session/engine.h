@@ -32,7 +32,7 @@ struct LoadStage {
   int64_t nanoseconds = 0;
 };
 
-/// The values of a run that lie on the session's device. See device/tensors.h.
+/// The values of a run that lie on the session's device. See gpu/device/tensors.h.
 struct OnDevice {
   std::vector<std::string> inputs;
   /// By position among the results. Strings and containers stay on the host.

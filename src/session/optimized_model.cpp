@@ -3,15 +3,15 @@
 #include <unordered_set>
 #include <utility>
 
-#include "core/float_mode.h"
-#include "core/memory_budget.h"
-#include "dialects/translate.h"
-#include "formats/onnx_reader.h"
-#include "formats/onnx_writer.h"
+#include "core/numeric/float_mode.h"
+#include "core/system/memory_budget.h"
+#include "formats/onnx/reader.h"
+#include "formats/onnx/writer.h"
+#include "formats/onnxruntime/translate.h"
 #include "graph/inline_functions.h"
 #include "graph/outline_functions.h"
 #include "graph/subgraphs.h"
-#include "ops/registry.h"
+#include "ops/schema/registry.h"
 #include "passes/weights.h"
 
 namespace pellucid {

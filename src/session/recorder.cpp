@@ -5,7 +5,7 @@
 #include <filesystem>
 #include <utility>
 
-#include "core/system.h"
+#include "core/system/system.h"
 #include "profile/trace_file.h"
 
 namespace pellucid {

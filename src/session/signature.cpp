@@ -4,11 +4,11 @@
 #include <string_view>
 #include <unordered_set>
 
-#include "core/element_types.h"
 #include "core/fail.h"
-#include "core/shape.h"
+#include "core/tensor/element_types.h"
+#include "core/tensor/shape.h"
 #include "graph/subgraphs.h"
-#include "ops/inference.h"
+#include "ops/shapes/inference.h"
 
 namespace pellucid {
 namespace {

@@ -5,14 +5,14 @@
 #include <span>
 #include <string>
 
-#include "core/checkpoint.h"
-#include "core/convert.h"
-#include "core/element_types.h"
 #include "core/fail.h"
-#include "core/limits.h"
-#include "core/memory_budget.h"
-#include "formats/onnx_encoder.h"
-#include "formats/onnx_reader.h"
+#include "core/numeric/convert.h"
+#include "core/system/limits.h"
+#include "core/system/memory_budget.h"
+#include "core/tensor/element_types.h"
+#include "core/threads/checkpoint.h"
+#include "formats/onnx/encoder.h"
+#include "formats/onnx/reader.h"
 #include "model_mutator.h"
 #include "session/engine.h"
 

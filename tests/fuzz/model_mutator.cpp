@@ -9,10 +9,10 @@
 #include <string>
 #include <vector>
 
-#include "core/convert.h"
-#include "core/element_types.h"
-#include "core/shape.h"
-#include "ops/registry.h"
+#include "core/numeric/convert.h"
+#include "core/tensor/element_types.h"
+#include "core/tensor/shape.h"
+#include "ops/schema/registry.h"
 
 namespace pellucid {
 namespace {

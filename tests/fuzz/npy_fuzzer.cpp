@@ -3,9 +3,9 @@
 #include <cstdint>
 #include <string_view>
 
-#include "core/limits.h"
+#include "core/system/limits.h"
 #include "formats/array_file.h"
-#include "formats/npy.h"
+#include "formats/numpy/npy.h"
 
 // NOLINTNEXTLINE(*-identifier-naming): libFuzzer calls it by this name.
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {

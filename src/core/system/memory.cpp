@@ -1,0 +1,43 @@
+#include "core/system/memory.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "core/fail.h"
+#include "core/system/memory_budget.h"
+#include "core/system/system.h"
+
+namespace pellucid {
+namespace {
+
+/// Frees a block, and stops counting it.
+struct Release {
+  void operator()(std::byte* /*aligned*/) {
+    std::free(block);
+    reservation = {};
+  }
+
+  void* block;
+  Reservation reservation;
+};
+
+}  // namespace
+
+std::shared_ptr<std::byte> allocate(size_t bytes) {
+  constexpr size_t kHugePage = size_t{2} << 20;
+  const size_t alignment = bytes < kHugePage ? kAlignment : kHugePage;
+  // With what a small block's alignment and owner take. A large one's slack is never touched.
+  Reservation reservation(std::max(bytes, bytes + 2 * kAlignment));
+  // Aligned here, because glibc's own aligned blocks can fail to be reused: a heap then grows by
+  // one output with every run.
+  size_t room = bytes + alignment;
+  void* const block = room < bytes ? nullptr : std::malloc(room);
+  if (block == nullptr) fail(ErrorKind::kRuntime, "out of memory: cannot allocate {} bytes", bytes);
+  void* memory = block;
+  std::align(alignment, bytes, memory, room);
+  // Huge pages are filled faster than small ones, and seldom miss the TLB.
+  if (bytes >= kHugePage) system::prefer_huge_pages(memory, bytes);
+  return {static_cast<std::byte*>(memory), Release{block, std::move(reservation)}};
+}
+
+}  // namespace pellucid

@@ -1,0 +1,148 @@
+#include "cpu/conv/convolution.h"
+
+#include <algorithm>
+
+#include "cpu/conv/depthwise.h"
+#include "cpu/matmul/packing.h"
+#include "cpu/movement/copy.h"
+
+namespace pellucid::cpu {
+namespace {
+
+/// Up to this many channels, separate planes are read as fast as interleaved ones.
+constexpr int64_t kFewChannels = 4;
+
+}  // namespace
+
+Operand with_padding(const Operand& input, const Convolution& convolution, const Target& target,
+                     std::optional<Address> filler) {
+  Shape shape = input.shape;
+  Shape corner(shape.size());
+  for (size_t i = 0; i < convolution.window.size(); ++i) {
+    const WindowAxis& axis = convolution.window[i];
+    corner[i + 2] = axis.pad_begin;
+    shape[i + 2] += axis.pad_begin + axis.pad_end;
+  }
+  if (shape == input.shape) return input;
+  const Operand padded =
+      target.builder.scratch(shape, input.type).viewed(Layout::dense(shape, input.order()));
+  emit_padding(target, input, filler ? *filler : zero_filler(target.builder), corner, padded);
+  return padded;
+}
+
+void append_window(const Convolution& convolution, const Layout& padded, Layout& places,
+                   Layout& patch) {
+  for (size_t i = 0; i < convolution.window.size(); ++i) {
+    const WindowAxis& axis = convolution.window[i];
+    places.shape.push_back(axis.output);
+    places.strides.push_back(padded.strides[i + 2] * axis.stride);
+    patch.shape.push_back(axis.kernel);
+    patch.strides.push_back(padded.strides[i + 2] * axis.dilation);
+  }
+}
+
+bool Convolution::is_pointwise() const {
+  return groups == 1 && std::ranges::all_of(window, [](const WindowAxis& axis) {
+           return axis.kernel == 1 && axis.stride == 1 && axis.output == axis.input;
+         });
+}
+
+std::pair<Operand, PlannedEpilogue> Convolution::plan_output(const Target& target,
+                                                             const AxisOrder& order) const {
+  Operand output = target.builder.output(result, order);
+  const PlannedEpilogue planned = plan_epilogue(epilogue, output, {source, filters}, target);
+  return {std::move(output), planned};
+}
+
+std::optional<Convolution> match_convolution(const Node& node, const Target& target) {
+  const Node& conv = product_node(node);
+  if (!target.holds_floats(conv.inputs[0]) || !target.holds_floats(conv.inputs[1])) {
+    return std::nullopt;
+  }
+  const auto epilogue = match_epilogue(
+      node, {.bias = conv.has_input(2) ? std::string_view(conv.inputs[2]) : ""}, 1, target);
+  if (!epilogue) return std::nullopt;
+  const Shape input = target.shape(conv.inputs[0]);
+  const Shape filters = target.shape(conv.inputs[1]);
+  return Convolution{
+      .source = conv.inputs[0],
+      .filters = conv.inputs[1],
+      .result = node.outputs[0],
+      .input = input,
+      .output_channels = filters[0],
+      .groups = attribute<int64_t>(conv, "group"),
+      .window = window_of(conv, std::span(input).subspan(2), std::span(filters).subspan(2)),
+      .epilogue = *epilogue,
+  };
+}
+
+Operand direct_input(const Convolution& convolution, const Target& target) {
+  Operand x = target.builder.input(convolution.source);
+  if (convolution.input_channels() <= kFewChannels || x.strides[1] == 1) return x;
+  return target.builder.input(convolution.source, channels_last(x.rank()));
+}
+
+Products direct_products(const Convolution& convolution, const Operand& input, Address output,
+                         const PlannedEpilogue& epilogue, const Target& target) {
+  const Operand filters = convolution.constant_filters(target) != nullptr
+                              ? packing_source(convolution.filters, target)
+                              : target.row_major_input(convolution.filters);
+  const Operand x = with_padding(input, convolution, target);
+
+  // A row of the product is an output pixel. Its depth runs over the taps, then the channels.
+  const int64_t channels = filters.shape[1];
+  Layout pixels{{x.shape[0]}, {x.strides[0]}};
+  Layout patch;
+  append_window(convolution, x, pixels, patch);
+  const int64_t taps = patch.size();
+  patch.shape.push_back(channels);
+  patch.strides.push_back(x.strides[1]);
+
+  const int64_t groups = convolution.groups;
+  const int64_t columns = convolution.output_channels / groups;
+  const int64_t depth = taps * channels;
+  const Matrices weights{
+      offsets_of({{groups}, {columns * depth}}), columns, depth, channels, taps, taps, 1};
+  Products products{.columns = columns,
+                    .a = x.address,
+                    .depth_offsets = offsets_of(patch),
+                    .b = plan_packing(convolution.filters, filters, weights, target),
+                    .c = output,
+                    .c_stride = convolution.output_channels,
+                    .epilogue = epilogue};
+  products.set_rows(pixels);
+  const int64_t packed_size = depth * Panels(target.kernels, columns).padded_columns();
+  for (int64_t g = 0; g < groups; ++g) {
+    products.members.push_back(
+        {g * channels * x.strides[1], g * packed_size, g * columns, g * columns});
+  }
+  return products;
+}
+
+void plan_direct(const Convolution& convolution, const Target& target) {
+  const Operand input = direct_input(convolution, target);
+  const auto [output, epilogue] = convolution.plan_output(target);
+  emit_products(direct_products(convolution, input, output.address, epilogue, target), target);
+  const bool has_one_tap = std::ranges::all_of(
+      convolution.window, [](const WindowAxis& axis) { return axis.kernel == 1; });
+  target.builder.name_kernel(convolution.groups > 1 ? "conv_grouped"
+                             : has_one_tap          ? "conv_pointwise"
+                                                    : "conv_direct");
+}
+
+bool lower_convolution(const Node& node, const Target& target) {
+  const auto convolution = match_convolution(node, target);
+  if (!convolution) return false;
+  if (suits_planes(*convolution, target)) {
+    plan_planar(*convolution, target);
+  } else if (is_depthwise(*convolution, target)) {
+    plan_depthwise(*convolution, target);
+  } else if (const auto winograd = choose_winograd(*convolution, target)) {
+    plan_winograd(*convolution, *winograd, target);
+  } else {
+    plan_direct(*convolution, target);
+  }
+  return true;
+}
+
+}  // namespace pellucid::cpu

@@ -1,0 +1,79 @@
+#pragma once
+
+// The algorithms for Conv. All but the planar one write their output with the channels innermost.
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "cpu/matmul/gemm.h"
+#include "ops/shapes/window.h"
+
+namespace pellucid::cpu {
+
+struct Convolution {
+  /// The names of the input, the filters, and the value after the epilogue.
+  std::string_view source;
+  std::string_view filters;
+  std::string_view result;
+  Shape input;
+  int64_t output_channels = 0;
+  int64_t groups = 1;
+  std::vector<WindowAxis> window;
+  EpilogueTerms epilogue;
+
+  int rank() const { return static_cast<int>(input.size()); }
+  int64_t input_channels() const { return input[1]; }
+  /// Whether each output pixel is a product with the input pixel at the same place.
+  bool is_pointwise() const;
+  const Tensor* constant_filters(const Target& target) const {
+    return target.builder.constant(filters);
+  }
+
+  /// Allocates the output and plans the epilogue, which may emit actions: call it after reading the
+  /// inputs, and before emitting anything.
+  std::pair<Operand, PlannedEpilogue> plan_output(const Target& target,
+                                                  const AxisOrder& order) const;
+  std::pair<Operand, PlannedEpilogue> plan_output(const Target& target) const {
+    return plan_output(target, channels_last(rank()));
+  }
+};
+
+/// Nothing when the kernels cannot run this Conv or FusedConv.
+std::optional<Convolution> match_convolution(const Node& node, const Target& target);
+
+/// The input with its padding made real, so that no loop needs a case for the borders. It is the
+/// element at `filler`, or else a float zero.
+Operand with_padding(const Operand& input, const Convolution& convolution, const Target& target,
+                     std::optional<Address> filler = {});
+
+/// Adds an axis for each of the window's: to `places`, its steps over `padded`; to `patch`, its
+/// taps.
+void append_window(const Convolution& convolution, const Layout& padded, Layout& places,
+                   Layout& patch);
+
+bool suits_planes(const Convolution& convolution, const Target& target);
+void plan_planar(const Convolution& convolution, const Target& target);
+
+/// As a product whose left-hand side is the input, read in place. Suits every convolution.
+void plan_direct(const Convolution& convolution, const Target& target);
+
+/// Its two halves: the input in a layout that suits it, and the products, after emitting the
+/// padding.
+Operand direct_input(const Convolution& convolution, const Target& target);
+Products direct_products(const Convolution& convolution, const Operand& input, Address output,
+                         const PlannedEpilogue& epilogue, const Target& target);
+
+struct WinogradChoice {
+  const kernels::Winograd& transforms;
+  /// For the guard.
+  std::shared_ptr<const Tensor> channel_weights;
+};
+
+/// The transforms that make this convolution fastest. Nothing when the direct method is faster, or
+/// the filters need it.
+std::optional<WinogradChoice> choose_winograd(const Convolution& convolution, const Target& target);
+void plan_winograd(const Convolution& convolution, const WinogradChoice& choice,
+                   const Target& target);
+
+}  // namespace pellucid::cpu

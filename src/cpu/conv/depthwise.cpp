@@ -1,0 +1,69 @@
+#include "cpu/conv/depthwise.h"
+
+namespace pellucid::cpu {
+
+Tensor pack_depthwise_filters(const Tensor& filters, const Target& target) {
+  const int64_t lanes = target.kernels.lanes;
+  const int64_t channels = filters.shape()[0];
+  const int64_t taps = filters.size() / channels;
+  const int64_t vectors = ceil_div(channels, lanes);
+  Tensor packed = target.memory.allocate({vectors + 1, taps, lanes});
+  for (int64_t v = 0; v <= vectors; ++v) {
+    const int64_t c = v < vectors ? v * lanes : std::max<int64_t>(0, channels - lanes);
+    target.kernels.pack_panel(&filters.values<float>()[c * taps], 1, taps, taps,
+                              std::min(lanes, channels - c),
+                              &packed.values<float>()[v * lanes * taps]);
+  }
+  return packed;
+}
+
+bool is_depthwise(const Convolution& convolution, const Target& target) {
+  return convolution.groups > 1 && convolution.groups == convolution.input_channels() &&
+         convolution.groups == convolution.output_channels && convolution.window.size() <= 2 &&
+         convolution.constant_filters(target) != nullptr;
+}
+
+DepthwiseFilter::DepthwiseFilter(const Convolution& convolution, const Target& target)
+    : DepthwiseFilter({convolution.input, convolution.window}, {}, target) {
+  const Tensor& filters = *convolution.constant_filters(target);
+  filters_ = target.builder.packed(
+      filters, {"depthwise", [&] { return pack_depthwise_filters(filters, target); }});
+}
+
+DepthwiseFilter::DepthwiseFilter(ImageWindow window, Address packed_filters, const Target& target)
+    : kernels_(target.kernels), window_(std::move(window)), filters_(packed_filters) {}
+
+void DepthwiseFilter::run_row(const Frame& frame, const TapRange& taps, kernels::WindowRows input,
+                              const kernels::Epilogue& epilogue, float* output) const {
+  const int64_t filter_row = window_.x.kernel * kernels_.lanes;
+  kernels_.depthwise({
+      .window = window_.row_window(),
+      .input = input,
+      .weights = frame.at(filters_) + taps.begin * filter_row,
+      .weights_stride = window_.y.kernel * filter_row,
+      .output = output,
+      .epilogue = epilogue,
+  });
+}
+
+void plan_depthwise(const Convolution& convolution, const Target& target) {
+  PlanBuilder& builder = target.builder;
+  const Operand input = builder.input(convolution.source, channels_last(convolution.rank()));
+  const auto [output, epilogue] = convolution.plan_output(target);
+  builder.emit([filter = DepthwiseFilter(convolution, target), rest = epilogue, x = input.address,
+                y = output.address](const Frame& frame) {
+    const ImageWindow& window = filter.window();
+    const int64_t row_size = window.output_row_size();
+    frame.threads.for_ranges(
+        window.output_rows(), ceil_div(kGrain / 4, row_size), [&](int64_t begin, int64_t end, int) {
+          for (int64_t row = begin; row < end; ++row) {
+            const TapRange taps(window.y, row % window.y.output);
+            filter.run_row(frame, taps, window.rows_under(frame.at(x), row, taps),
+                           rest.at(frame, row * row_size), frame.at(y) + row * row_size);
+          }
+        });
+  });
+  builder.name_kernel("conv_depthwise");
+}
+
+}  // namespace pellucid::cpu

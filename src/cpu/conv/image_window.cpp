@@ -1,0 +1,42 @@
+#include "cpu/conv/image_window.h"
+
+#include <algorithm>
+
+#include "core/system/memory_budget.h"
+#include "core/tensor/shape.h"
+
+namespace pellucid::cpu {
+
+TapRange::TapRange(const WindowAxis& axis, int64_t output, int64_t least, int64_t limit) {
+  const int64_t origin = output * axis.stride - axis.pad_begin;
+  const auto taps_before = [&](int64_t position) {
+    return std::min(axis.kernel, ceil_div(std::max<int64_t>(0, position - origin), axis.dilation));
+  };
+  begin = taps_before(least);
+  end = taps_before(limit);
+}
+
+ImageWindow::ImageWindow(const Shape& input, std::span<const WindowAxis> axes)
+    : batch(input[0]),
+      channels(input[1]),
+      y(axes.size() == 2 ? axes.front() : WindowAxis{}),
+      x(axes.back()) {
+  count_table(std::min(y.kernel, y.input), 2 * sizeof(int64_t));
+  for (int64_t k = 0; k < y.kernel && k * y.dilation < y.input; ++k) {
+    row_offsets.push_back(k * y.dilation * input_row_size());
+  }
+}
+
+kernels::RowWindow ImageWindow::row_window() const {
+  return {channels, x.input, x.output, x.kernel, x.stride, x.dilation, x.pad_begin};
+}
+
+kernels::WindowRows ImageWindow::rows_under(const float* images, int64_t row,
+                                            const TapRange& taps) const {
+  if (taps.count() == 0) return {images};
+  const int64_t first = row % y.output * y.stride - y.pad_begin + taps.begin * y.dilation;
+  return {images + (row / y.output * y.input + first) * input_row_size(), row_offsets.data(),
+          taps.count()};
+}
+
+}  // namespace pellucid::cpu

@@ -1,0 +1,287 @@
+// 3 x 3 convolution with less arithmetic: tiles of the input are transformed, multiplied with the
+// transformed filters position by position, and transformed back.
+
+#include <algorithm>
+#include <cstring>
+
+#include <fmt/core.h>
+
+#include "cpu/conv/convolution.h"
+#include "cpu/conv/winograd_guard.h"
+#include "cpu/matmul/gemm.h"
+#include "cpu/matmul/packing.h"
+
+namespace pellucid::cpu {
+namespace {
+
+int64_t positions_of(const kernels::Winograd& winograd) {
+  return int64_t{winograd.side} * winograd.side;
+}
+
+int64_t matrices_of(const kernels::Winograd& winograd) {
+  return int64_t{winograd.filter_side} * winograd.filter_side;
+}
+
+/// A position in a tile, and which of the transformed filters' matrices it is multiplied with.
+struct Pairing {
+  int64_t matrix = 0;
+  int64_t position = 0;
+};
+
+/// In the order of the matrices, so that each is fetched once.
+std::vector<Pairing> pairings_of(const kernels::Winograd& winograd) {
+  const int64_t last = winograd.filter_side - 1;
+  std::vector<Pairing> pairings;
+  for (int64_t y = 0; y < winograd.side; ++y) {
+    for (int64_t x = 0; x < winograd.side; ++x) {
+      pairings.push_back(
+          {std::min(y, last) * winograd.filter_side + std::min(x, last), y * winograd.side + x});
+    }
+  }
+  std::ranges::stable_sort(pairings, {}, &Pairing::matrix);
+  return pairings;
+}
+
+int64_t tiles_of(const Convolution& convolution, int64_t tile) {
+  return convolution.input[0] * ceil_div(convolution.window[0].output, tile) *
+         ceil_div(convolution.window[1].output, tile);
+}
+
+/// Cycles for `rows` rows in all to be multiplied, each by one of `matrices` matrices of weights.
+/// Those come from main memory, since a model's other layers evict them, and fetching overlaps most
+/// of the work.
+double product_cycles(const Convolution& convolution, int64_t matrices, int64_t rows,
+                      int64_t lanes) {
+  constexpr double kMultiplyAddsPerCycle = 2;  // Of whole vectors.
+  constexpr double kFloatsFetchedPerCycle = 1.25;
+  constexpr double kExposed = 0.25;
+  const auto weights = static_cast<double>(convolution.input_channels() *
+                                           round_up(convolution.output_channels, lanes));
+  const double arithmetic =
+      weights * static_cast<double>(rows) / static_cast<double>(lanes) / kMultiplyAddsPerCycle;
+  const double fetching = static_cast<double>(matrices) * weights / kFloatsFetchedPerCycle;
+  return std::max(arithmetic, fetching) + kExposed * std::min(arithmetic, fetching);
+}
+
+double winograd_cycles(const Convolution& convolution, const kernels::Winograd& winograd,
+                       int64_t lanes) {
+  constexpr double kCyclesPerTransformedVector = 4;
+  const int64_t tiles = tiles_of(convolution, winograd.tile);
+  const int64_t vectors =
+      ceil_div(convolution.input_channels(), lanes) + ceil_div(convolution.output_channels, lanes);
+  return product_cycles(convolution, matrices_of(winograd), positions_of(winograd) * tiles, lanes) +
+         kCyclesPerTransformedVector *
+             static_cast<double>(positions_of(winograd) * tiles * vectors);
+}
+
+/// For each position in a filter, a packed matrix of input by output channels.
+Tensor transform_filters(const Tensor& filters, const kernels::Winograd& winograd,
+                         const Target& target) {
+  const kernels::Kernels& kernels = target.kernels;
+  const int64_t channels = filters.shape()[1];
+  const Matrices plain{.columns = filters.shape()[0],
+                       .column_stride = channels * 9,
+                       .run = channels,
+                       .run_stride = 9,
+                       .taps = 9,
+                       .tap_stride = 1};
+  const Panels panels(kernels, plain.columns);
+  Tensor result =
+      target.memory.allocate({matrices_of(winograd), channels, panels.padded_columns()});
+  const Threads& threads = target.builder.options().threads;
+  const int64_t room = plain.depth() * kernels.last_panel_columns;
+  std::vector<float> scratch(threads.count() * room);
+  const float* from = filters.values<float>().data();
+  float* to = result.values<float>().data();
+  threads.for_each(panels.count(), [&](int64_t panel, int seat) {
+    float* taps = &scratch[seat * room];
+    pack_panel(kernels, plain, panel, from, taps);
+    const int64_t width = round_up(panels.start(panel + 1) - panels.start(panel), kernels.lanes);
+    winograd.weights(taps, channels * width, to + panels.start(panel) * channels,
+                     channels * panels.padded_columns());
+  });
+  return result;
+}
+
+/// Room for the transforms of a block of tiles.
+struct Transforms {
+  Transforms(int64_t tiles, int64_t channels, int64_t positions)
+      : tile_stride(round_up(channels, kLine)),
+        // An odd number of cache lines, so that a tile's positions fall into different sets.
+        position_stride((tiles * tile_stride / kLine | 1) * kLine),
+        size(positions * position_stride) {}
+
+  static constexpr int64_t kLine = 16;
+  int64_t tile_stride;
+  int64_t position_stride;
+  int64_t size;
+};
+
+struct WinogradAction {
+  const kernels::Kernels& kernels;
+  const kernels::Winograd& winograd;
+  Address input;
+  kernels::WinogradInput input_geometry;
+  Address zeros;
+  Address filters;
+  Address output;
+  kernels::ImageSize output_size;
+  PlannedEpilogue epilogue;
+  std::vector<int64_t> depth_offsets;
+  std::vector<Pairing> pairings;
+  std::shared_ptr<const Tensor> channel_weights;
+  DirectTiles direct;
+  /// The guard's mark for each tile.
+  Address is_direct;
+
+  int64_t tiles;
+  int64_t blocks;
+  /// Whether all threads work on each block together, instead of on blocks of their own.
+  bool together;
+  Transforms before;
+  Transforms after;
+  Address scratch;
+
+  void run_block(const Frame& frame, int64_t block, int seat, const Threads& threads) const {
+    const int64_t first = tiles * block / blocks;
+    const int64_t count = tiles * (block + 1) / blocks - first;
+    float* const transformed = frame.at(scratch) + seat * (before.size + after.size);
+    float* const multiplied = transformed + before.size;
+    const auto part = [&](float* data, const Transforms& layout, int64_t begin, int64_t end) {
+      return kernels::WinogradTiles{first + begin,
+                                    end - begin,
+                                    ceil_div(output_size.width, winograd.tile),
+                                    ceil_div(output_size.height, winograd.tile),
+                                    data + begin * layout.tile_stride,
+                                    layout.position_stride,
+                                    layout.tile_stride,
+                                    frame.at<bool>(is_direct) + first + begin};
+    };
+
+    kernels::WinogradInput images = input_geometry;
+    images.data = frame.at(input);
+    images.zeros = frame.at(zeros);
+    const kernels::WinogradGuard guard{channel_weights->values<float>().data(), output_size.height,
+                                       output_size.width};
+    threads.for_ranges(count, 1, [&](int64_t begin, int64_t end, int) {
+      const kernels::WinogradTiles some = part(transformed, before, begin, end);
+      winograd.input(images, some);
+      winograd.screen(images, guard, some);
+    });
+    const int64_t depth = images.size.channels;
+    const int64_t matrix_size = depth * round_up(output_size.channels, kernels.lanes);
+    threads.for_each(std::ssize(pairings), [&](int64_t task, int) {
+      const auto [matrix, position] = pairings[task];
+      kernels.multiply({.a = transformed + position * before.position_stride,
+                        .a_stride = before.tile_stride,
+                        .depth_offsets = depth_offsets.data(),
+                        .depth = depth,
+                        .b = frame.at(filters) + matrix * matrix_size,
+                        .c = {multiplied + position * after.position_stride, after.tile_stride,
+                              count, output_size.channels}});
+    });
+    threads.for_ranges(count, 1, [&](int64_t begin, int64_t end, int inner_seat) {
+      const kernels::WinogradTiles some = part(multiplied, after, begin, end);
+      direct.run(frame, images, some, together ? inner_seat : seat);
+      winograd.output(some, epilogue.at(frame), frame.at(output), output_size);
+    });
+  }
+
+  void operator()(const Frame& frame) const {
+    const Threads alone;
+    (together ? alone : frame.threads).for_each(blocks, [&](int64_t block, int seat) {
+      run_block(frame, block, seat, together ? frame.threads : alone);
+    });
+  }
+};
+
+/// A block's transforms should stay in the second-level cache. But each block reads all the
+/// filters, so the larger those are, the more tiles must share that cost: enough for
+/// their transforms to be twice the filters' size, and for two of a product's own tiles.
+int64_t tiles_per_block(const Convolution& convolution, const kernels::Winograd& winograd) {
+  const int64_t cache = l2_cache_floats();
+  const int64_t per_tile =
+      positions_of(winograd) * (convolution.input_channels() + convolution.output_channels);
+  const int64_t filters =
+      matrices_of(winograd) * convolution.input_channels() * convolution.output_channels;
+  return std::max<int64_t>({2 * kTileRows, cache / 2 / per_tile, filters / per_tile * 2});
+}
+
+}  // namespace
+
+std::optional<WinogradChoice> choose_winograd(const Convolution& convolution,
+                                              const Target& target) {
+  const auto suits = [&](const WindowAxis& axis) {
+    return axis.kernel == 3 && axis.stride == convolution.window[0].stride && axis.dilation == 1;
+  };
+  if (!target.builder.options().tune || convolution.groups != 1 || convolution.window.size() != 2 ||
+      !std::ranges::all_of(convolution.window, suits) ||
+      convolution.constant_filters(target) == nullptr) {
+    return std::nullopt;
+  }
+  const int64_t lanes = target.kernels.lanes;
+  const kernels::Winograd* best = nullptr;
+  double least = product_cycles(convolution, 9, 9 * tiles_of(convolution, 1), lanes);
+  for (const kernels::Winograd& winograd : target.kernels.winograd) {
+    if (winograd.stride != convolution.window[0].stride) continue;
+    const double cycles = winograd_cycles(convolution, winograd, lanes);
+    if (cycles < least) std::tie(best, least) = std::pair(&winograd, cycles);
+  }
+  if (best == nullptr) return std::nullopt;
+  auto weights = weigh_channels(*convolution.constant_filters(target), target);
+  return weights ? std::optional(WinogradChoice{*best, std::move(weights)}) : std::nullopt;
+}
+
+void plan_winograd(const Convolution& convolution, const WinogradChoice& choice,
+                   const Target& target) {
+  const kernels::Winograd& winograd = choice.transforms;
+  PlanBuilder& builder = target.builder;
+  const Operand input = builder.input(convolution.source, channels_last(4));
+  const auto [output, epilogue] = convolution.plan_output(target);
+  const Tensor& filters = *convolution.constant_filters(target);
+  const std::string name =
+      fmt::format("conv_winograd_f{}{}", winograd.tile, winograd.stride == 2 ? "s2" : "");
+  const int64_t channels = convolution.input_channels();
+  const WindowAxis& y = convolution.window[0];
+  const WindowAxis& x = convolution.window[1];
+
+  const int64_t positions = positions_of(winograd);
+  const int64_t tiles = tiles_of(convolution, winograd.tile);
+  const int64_t blocks = ceil_div(tiles, tiles_per_block(convolution, winograd));
+  // With few blocks each, threads would finish far apart.
+  const bool together = blocks < 3 * target.threads();
+  const Transforms before(ceil_div(tiles, blocks), channels, positions);
+  const Transforms after(ceil_div(tiles, blocks), convolution.output_channels, positions);
+  builder.emit(WinogradAction{
+      .kernels = target.kernels,
+      .winograd = winograd,
+      .input = input.address,
+      .input_geometry = {nullptr, {y.input, x.input, channels}, y.pad_begin, x.pad_begin},
+      .zeros = builder.embed(Tensor::of({channels}, std::vector<float>(channels))),
+      .filters = builder.packed(
+          filters, {name, [&] { return transform_filters(filters, winograd, target); }}),
+      .output = output.address,
+      .output_size = {y.output, x.output, convolution.output_channels},
+      .epilogue = epilogue,
+      .depth_offsets = offsets_of({{channels}, {1}}),
+      .pairings = pairings_of(winograd),
+      .channel_weights = choice.channel_weights,
+      .direct = {convolution, winograd, target},
+      .is_direct = builder.scratch({tiles}, ElementType::kBool).address,
+      .tiles = tiles,
+      .blocks = blocks,
+      .together = together,
+      .before = before,
+      .after = after,
+      .scratch =
+          builder.scratch({together ? 1 : target.threads(), before.size + after.size}).address,
+  });
+  // A product for each position, and the transforms, which take at most this for each value.
+  const int64_t transform_flops = winograd.tile == 4 ? 7 : 2;
+  builder.count_executed_flops(positions * tiles *
+                               (2 * channels * convolution.output_channels +
+                                transform_flops * (channels + convolution.output_channels)));
+  builder.name_kernel(name);
+}
+
+}  // namespace pellucid::cpu

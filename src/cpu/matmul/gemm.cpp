@@ -1,0 +1,134 @@
+#include "cpu/matmul/gemm.h"
+
+#include <algorithm>
+
+#include "core/system/memory_budget.h"
+#include "cpu/matmul/packing.h"
+
+namespace pellucid::cpu {
+namespace {
+
+/// A multiple of the rows of every tile.
+constexpr int64_t kRowUnit = 24;
+/// Fewer multiply-adds than this are not worth a task of their own.
+constexpr int64_t kTaskWork = 200'000;
+/// With several tasks each, threads that are delayed can be relieved by the others.
+constexpr int64_t kTasksPerThread = 6;
+
+struct Blocks {
+  int64_t down = 1;
+  int64_t across = 1;
+};
+
+Blocks choose_blocks(const Products& products, const Panels& panels, int threads) {
+  const int64_t depth = std::ssize(products.depth_offsets);
+  const int64_t members = std::ssize(products.members);
+  // Every panel passes over a block's rows of A, so they should stay in the second-level cache.
+  // Every block reads all the weights, so unless those stay there too, blocks should be tall.
+  const int64_t cache = l2_cache_floats();
+  const bool weights_stay = depth * products.columns <= cache / 4;
+  const int64_t rows = weights_stay ? 2 * kRowUnit : std::max(2 * kRowUnit, cache / 2 / depth);
+  Blocks blocks{.down = ceil_div(products.rows, std::min(rows, 10 * kRowUnit) + kRowUnit / 2)};
+  if (threads == 1) return blocks;
+
+  const int64_t work = products.rows * products.columns * depth;
+  // A product with few rows waits for its weights, which takes as long as this many rows would.
+  const int64_t effort = work + 8 * products.columns * depth;
+  const int64_t wanted =
+      std::clamp<int64_t>(effort / kTaskWork, 1, ceil_div(kTasksPerThread * threads, members));
+  if (products.rows > products.columns) {
+    // Each thread then reads only its part of the larger operand.
+    blocks.down = std::max(blocks.down, std::min(wanted, ceil_div(products.rows, kRowUnit)));
+    blocks.across = std::min(ceil_div(wanted, blocks.down), panels.count());
+  } else {
+    blocks.across =
+        std::min(round_up(ceil_div(wanted, blocks.down), wanted > 1 ? threads : 1), panels.count());
+  }
+  return blocks;
+}
+
+struct ProductAction {
+  const kernels::Kernels& kernels;
+  Products products;
+  Panels panels;
+  Blocks blocks;
+
+  int64_t first_row(int64_t block) const { return block_start(products.rows, blocks.down, block); }
+  int64_t first_column(int64_t block) const {
+    return panels.start(panels.count() * block / blocks.across);
+  }
+
+  void run_block(const Frame& frame, const Products::Member& member, int64_t down,
+                 int64_t across) const {
+    const int64_t row = first_row(down);
+    const int64_t column = first_column(across);
+    kernels.multiply(products.block_of(frame, member, row, first_row(down + 1) - row, column,
+                                       first_column(across + 1) - column));
+  }
+
+  void operator()(const Frame& frame) const {
+    const int64_t members = std::ssize(products.members);
+    const int64_t count = blocks.down * blocks.across;
+    // Neighbouring tasks go to the same thread, so they should share what is larger. Groups of
+    // channels share their rows' cache lines.
+    const bool by_rows = products.rows > products.columns;
+    const bool interleaved = products.c_stride > products.columns;
+    frame.threads.for_each(members * count, [&](int64_t task, int) {
+      const int64_t block = interleaved ? task / members : task % count;
+      run_block(frame, products.members[interleaved ? task % members : task / count],
+                by_rows ? block / blocks.across : block % blocks.down,
+                by_rows ? block % blocks.across : block / blocks.down);
+    });
+  }
+};
+
+}  // namespace
+
+void Products::set_rows(const Layout& layout) {
+  rows = layout.size();
+  if (const auto evenly_spaced = layout.reshaped({rows})) {
+    a_stride = evenly_spaced->strides[0];
+  } else {
+    row_offsets = offsets_of(layout);
+  }
+}
+
+kernels::Product Products::block_of(const Frame& frame, const Member& member, int64_t row,
+                                    int64_t height, int64_t column, int64_t width) const {
+  const int64_t depth = std::ssize(depth_offsets);
+  const int64_t c_offset = member.c + row * c_stride + column;
+  return {.a = floats_at(frame, a, member.a + row * a_stride),
+          .a_stride = a_stride,
+          .row_offsets = row_offsets.empty() ? nullptr : &row_offsets[row],
+          .depth_offsets = depth_offsets.data(),
+          .depth = depth,
+          .b = frame.at(b) + member.b + column * depth,
+          .c = {floats_at(frame, c, c_offset), c_stride, height, width},
+          .epilogue = epilogue.at(frame, c_offset, member.channel + column)};
+}
+
+Layout leading(const Layout& layout, int count) {
+  return {{layout.shape.begin(), layout.shape.end() - count},
+          {layout.strides.begin(), layout.strides.end() - count}};
+}
+
+std::vector<int64_t> offsets_of(const Layout& layout) {
+  // Twice over, for the tables that are derived from it.
+  count_table(layout.size(), 2 * sizeof(int64_t));
+  std::vector<int64_t> offsets(layout.size());
+  int64_t done = 1;
+  for (int axis = layout.rank(); axis-- > 0; done *= layout.shape[axis]) {
+    for (int64_t i = done; i < done * layout.shape[axis]; ++i) {
+      offsets[i] = offsets[i - done] + layout.strides[axis];
+    }
+  }
+  return offsets;
+}
+
+void emit_products(Products products, const Target& target) {
+  const Panels panels(target.kernels, products.columns);
+  const Blocks blocks = choose_blocks(products, panels, target.threads());
+  target.builder.emit(ProductAction{target.kernels, std::move(products), panels, blocks});
+}
+
+}  // namespace pellucid::cpu

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+#include "cpu/matmul/epilogue.h"
+
+namespace pellucid::cpu {
+
+/// Matrix products of one size: a batch of them, or the groups of a convolution.
+struct Products {
+  /// Where one product's matrices start, and which of the epilogue's channels is its first.
+  struct Member {
+    int64_t a = 0;
+    int64_t b = 0;
+    int64_t c = 0;
+    int64_t channel = 0;
+  };
+
+  std::vector<Member> members;
+  int64_t rows = 0;
+  int64_t columns = 0;
+
+  // As in kernels::Product.
+  Address a;
+  int64_t a_stride = 0;
+  std::vector<int64_t> row_offsets;
+  std::vector<int64_t> depth_offsets;
+  Address b;
+  Address c;
+  int64_t c_stride = 0;
+  PlannedEpilogue epilogue;
+
+  /// Takes the rows of A from the elements of `layout`, in row-major order.
+  void set_rows(const Layout& layout);
+
+  /// The kernel's arguments for a block of one member. Its first column must start a panel.
+  kernels::Product block_of(const Frame& frame, const Member& member, int64_t row, int64_t height,
+                            int64_t column, int64_t width) const;
+  kernels::Product rows_of(const Frame& frame, int64_t row, int64_t height) const {
+    return block_of(frame, members.front(), row, height, 0, columns);
+  }
+};
+
+/// The rows of a product's usual tile.
+inline constexpr int64_t kTileRows = 6;
+
+/// The first row of one of `blocks` blocks of about the same number of whole tiles.
+inline int64_t block_start(int64_t rows, int64_t blocks, int64_t block) {
+  return std::min(rows, ceil_div(rows, kTileRows) * block / blocks * kTileRows);
+}
+
+/// The axes before the last `count`.
+Layout leading(const Layout& layout, int count);
+
+/// The offset of each element of `layout`, in row-major order.
+std::vector<int64_t> offsets_of(const Layout& layout);
+
+/// Cuts the products into blocks that suit the cache and the threads. The depth is never cut, so
+/// the results do not depend on either.
+void emit_products(Products products, const Target& target);
+
+}  // namespace pellucid::cpu

@@ -1,0 +1,123 @@
+// MatMul and Gemm.
+
+#include "cpu/elementwise/formula.h"
+#include "cpu/matmul/gemm.h"
+#include "cpu/matmul/packing.h"
+
+namespace pellucid::cpu {
+namespace {
+
+/// A factor as a stack of matrices. A vector is a row on the left, and a column on the right.
+Operand as_matrices(const Node& node, int side, const Target& target) {
+  Operand operand =
+      side == 0 ? target.builder.input(node.inputs[0]) : packing_source(node.inputs[1], target);
+  if (operand.rank() == 1) {
+    const int64_t size = operand.shape[0];
+    return operand.viewed(operand.reshaped(side == 0 ? Shape{1, size} : Shape{size, 1}).value());
+  }
+  const bool transposed = node.is("Gemm") && attribute<bool>(node, side == 0 ? "transA" : "transB");
+  AxisOrder axes = row_major(operand.rank());
+  if (transposed) std::swap(axes.end()[-2], axes.back());
+  return operand.viewed(operand.permuted(axes));
+}
+
+void plan_product(const Node& node, const Operand& output, const PlannedEpilogue& epilogue,
+                  const Operand& a, const Operand& b, const Target& target) {
+  const int64_t depth = a.shape.back();
+  const int64_t columns = b.shape.back();
+  const Layout b_stack = leading(b, 2);
+  Products products{
+      .columns = columns,
+      .a = a.address,
+      .depth_offsets = offsets_of({{depth}, {a.strides.back()}}),
+      .b = plan_packing(
+          node.inputs[1], b,
+          {offsets_of(b_stack), columns, b.strides.back(), depth, b.strides.end()[-2]}, target),
+      .c = output.address,
+      .c_stride = columns,
+      .epilogue = epilogue,
+  };
+
+  if (b_stack.size() == 1) {
+    // All of A's matrices meet the same B, so they are one tall matrix.
+    products.members = {{}};
+    products.set_rows(leading(a, 1));
+  } else {
+    products.set_rows({{a.shape.end()[-2]}, {a.strides.end()[-2]}});
+    const int batch_rank = std::max(a.rank(), b.rank()) - 2;
+    const Shape batch(output.shape.begin(), output.shape.begin() + batch_rank);
+    const auto a_offsets = offsets_of(leading(a, 2).broadcast(batch));
+    const auto b_indices =
+        offsets_of(Layout::dense(b_stack.shape, row_major(b_stack.rank())).broadcast(batch));
+    const int64_t packed_size = depth * Panels(target.kernels, columns).padded_columns();
+    for (int64_t i = 0; i < std::ssize(a_offsets); ++i) {
+      products.members.push_back(
+          {a_offsets[i], b_indices[i] * packed_size, i * products.rows * columns});
+    }
+  }
+  emit_products(std::move(products), target);
+}
+
+/// alpha A B + beta C, as a product and then a formula.
+void plan_scaled_gemm(const Node& node, const Target& target) {
+  PlanBuilder& builder = target.builder;
+  const Operand a = as_matrices(node, 0, target);
+  const Operand b = as_matrices(node, 1, target);
+  std::optional<Operand> c;
+  if (node.has_input(2) && attribute<float>(node, "beta") != 0) {
+    c = target.row_major_input(node.inputs[2]);
+  }
+  const Operand product = builder.scratch(target.shape(node.outputs[0]));
+  plan_product(node, product, {}, a, b, target);
+
+  Formula formula;
+  const auto scaled = [&](const Operand& operand, std::string_view name) {
+    const Tensor factor = Tensor::of<float>({}, {attribute<float>(node, name)});
+    const Formula::Term term = formula.input(operand);
+    return formula.apply(kernels::Binary::kMul, term,
+                         formula.input({{}, factor.type(), builder.embed(factor)}));
+  };
+  const Formula::Term result = scaled(product, "alpha");
+  if (c) formula.apply(kernels::Binary::kAdd, result, scaled(*c, "beta"));
+  formula.emit(target, builder.output(node.outputs[0], row_major(product.rank())));
+}
+
+bool is_scaled(const Node& node) {
+  return node.is("Gemm") && (attribute<float>(node, "alpha") != 1 ||
+                             (node.has_input(2) && attribute<float>(node, "beta") != 1));
+}
+
+}  // namespace
+
+bool lower_matmul(const Node& node, const Target& target) {
+  PlanBuilder& builder = target.builder;
+  const Node& product = product_node(node);
+  if (!target.holds_floats(product.inputs[0]) || !target.holds_floats(product.inputs[1]))
+    return false;
+  if (is_scaled(product)) {
+    if (node.is_fused()) return false;
+    plan_scaled_gemm(node, target);
+    builder.name_kernel("gemm");
+    return true;
+  }
+
+  const Shape shape = target.shape(product.outputs[0]);
+  const int rank = static_cast<int>(shape.size());
+  // A vector on the right leaves the output without an axis for the columns.
+  const int channel_axis = builder.fact(product.inputs[1]).rank() == 1 ? -1 : rank - 1;
+  EpilogueTerms own;
+  if (product.has_input(2)) own.add(product.inputs[2], shape, channel_axis, target);
+  const auto terms = match_epilogue(node, own, channel_axis, target);
+  if (!terms) return false;
+
+  const Operand a = as_matrices(product, 0, target);
+  const Operand b = as_matrices(product, 1, target);
+  const Operand output = builder.output(node.outputs[0], row_major(rank));
+  plan_product(product, output,
+               plan_epilogue(*terms, output, {product.inputs[0], product.inputs[1]}, target), a, b,
+               target);
+  builder.name_kernel("gemm");
+  return true;
+}
+
+}  // namespace pellucid::cpu

@@ -1,0 +1,124 @@
+// Strided copies, and the operators that are made of them.
+
+#include "cpu/movement/copy.h"
+
+#include <array>
+#include <cstring>
+
+#include "cpu/elementwise/loop_nest.h"
+#include "ops/shapes/broadcast.h"
+
+namespace pellucid::cpu {
+namespace {
+
+enum Side : size_t { kFrom, kTo };
+
+template <typename T>
+void copy_piece(const LoopNest& nest, const LoopNest::Piece& piece, const T* from, T* to) {
+  const int64_t from_step = nest.column_stride(kFrom);
+  const int64_t to_step = nest.column_stride(kTo);
+  const size_t row_bytes = piece.columns * sizeof(T);
+  from += nest.offset(kFrom, piece);
+  to += nest.offset(kTo, piece);
+  for (int64_t row = 0; row < piece.rows; ++row) {
+    const T* source = from + row * nest.row_stride(kFrom);
+    T* target = to + row * nest.row_stride(kTo);
+    if (from_step == 1 && to_step == 1) {
+      std::memcpy(target, source, row_bytes);
+    } else if (from_step == 0 && to_step == 1 && *source == 0) {
+      std::memset(target, 0, row_bytes);
+    } else {
+      for (int64_t i = 0; i < piece.columns; ++i) target[i * to_step] = source[i * from_step];
+    }
+  }
+}
+
+kernels::Block block_of(const LoopNest& nest, const LoopNest::Piece& piece, float* to) {
+  return {to + nest.offset(kTo, piece), nest.row_stride(kTo), piece.rows, piece.columns};
+}
+
+/// The part of `whole` that has the shape of `part` and starts at `corner`.
+Operand window_into(const Operand& whole, const Layout& part, std::span<const int64_t> corner) {
+  return whole.viewed({part.shape, whole.strides}, offset_of(corner, whole.strides));
+}
+
+}  // namespace
+
+Action make_copy(const kernels::Kernels& kernels, const Operand& from, const Operand& to) {
+  if (from.size() == 0) return [](const Frame&) {};
+  LoopNest nest(std::array<Layout, 2>{from, to}, to.order());
+  const Address source = from.address;
+  const Address target = to.address;
+
+  if (bits_of(from.type) == 32 && nest.column_stride(kTo) == 1 &&
+      std::abs(nest.column_stride(kFrom)) > 1 && nest.turn_rows_along(kFrom)) {
+    return [=, transpose = kernels.transpose](const Frame& frame) {
+      nest.for_each_piece(frame.threads, [&](const LoopNest::Piece& piece, int) {
+        transpose({frame.at(source) + nest.offset(kFrom, piece), nest.column_stride(kFrom)},
+                  block_of(nest, piece, frame.at(target)));
+      });
+    };
+  }
+  // Rows of a few vectors are too short to repay a call of memcpy.
+  if (bits_of(from.type) == 32 && nest.column_stride(kTo) == 1 && nest.column_stride(kFrom) == 1 &&
+      nest.columns() <= 256) {
+    return [=, unary = kernels.unary](const Frame& frame) {
+      nest.for_each_piece(frame.threads, [&](const LoopNest::Piece& piece, int) {
+        unary({}, {frame.at(source) + nest.offset(kFrom, piece), nest.row_stride(kFrom)},
+              block_of(nest, piece, frame.at(target)));
+      });
+    };
+  }
+  Action action;
+  visit_width(from.type, [&]<typename T>(T) {
+    action = [=](const Frame& frame) {
+      nest.for_each_piece(frame.threads, [&](const LoopNest::Piece& piece, int) {
+        copy_piece(nest, piece, frame.at<const T>(source), frame.at<T>(target));
+      });
+    };
+  });
+  return action;
+}
+
+void emit_padding(const Target& target, const Operand& source, Address filler,
+                  std::span<const int64_t> corner, const Operand& padded) {
+  // Peels off the borders axis by axis, outermost first, until the source's place is left.
+  Operand rest = padded;
+  for (const int axis : padded.order()) {
+    const auto slab = [&](int64_t begin, int64_t end) {
+      Layout part = rest;
+      part.shape[axis] = end - begin;
+      return rest.viewed(std::move(part), begin * rest.strides[axis]);
+    };
+    const int64_t end = corner[axis] + source.shape[axis];
+    for (const Operand& border : {slab(0, corner[axis]), slab(end, rest.shape[axis])}) {
+      if (border.size() == 0) continue;
+      target.builder.emit_copy({Layout{}.broadcast(border.shape), border.type, filler}, border);
+    }
+    rest = slab(corner[axis], end);
+  }
+  target.builder.emit_copy(source, rest);
+}
+
+Address zero_filler(PlanBuilder& builder) { return builder.embed(Tensor::of<float>({}, {0})); }
+
+bool lower_concat(const Node& node, const Target& target) {
+  PlanBuilder& builder = target.builder;
+  std::vector<Operand> parts;
+  parts.reserve(node.inputs.size());
+  for (const std::string& name : node.inputs) parts.push_back(builder.input(name));
+  const Operand& largest = *std::ranges::max_element(parts, {}, &Operand::size);
+  const Operand output = builder.output(node.outputs[0], largest.order());
+
+  const int axis = normalize_axis(attribute<int64_t>(node, "axis"), output.rank());
+  Shape corner(output.rank());
+  for (const Operand& part : parts) {
+    if (part.size() == 0) continue;
+    builder.emit_copy(part, window_into(output, part, corner));
+    corner[axis] += part.shape[axis];
+  }
+  builder.name_kernel("copy");
+  return true;
+}
+
+}  // namespace pellucid::cpu

@@ -1,0 +1,140 @@
+#include "cpu/quantized/integer_depthwise.h"
+
+#include <algorithm>
+
+#include "core/numeric/convert.h"
+#include "cpu/conv/depthwise.h"
+
+namespace pellucid::cpu {
+namespace {
+
+using kernels::Binary;
+
+Address pack_filters(const IntegerSource& source, const Target& target) {
+  std::string form = "depthwise integers ";
+  const Tensor* zero_points = source.constant_zero_points;
+  if (zero_points != nullptr) {
+    form.append(reinterpret_cast<const char*>(zero_points->data()), zero_points->byte_size());
+  }
+  const auto pack = [&] {
+    Tensor filters = convert(*source.constant, ElementType::kFloat32);
+    if (zero_points != nullptr) {
+      const std::vector<double> zeros = to_doubles(*zero_points);
+      const int64_t run = filters.size() / std::ssize(zeros);
+      for (int64_t i = 0; float& weight : filters.values<float>()) {
+        weight -= static_cast<float>(zeros[i++ / run]);
+      }
+    }
+    return pack_depthwise_filters(filters, target);
+  };
+  return target.builder.packed(*source.constant, {std::move(form), pack});
+}
+
+struct IntegerDepthwiseAction {
+  const kernels::Kernels& kernels;
+  IntegerProducts products;
+  DepthwiseFilter filter;
+  /// Output rows whose inputs are turned into floats together.
+  int64_t band = 1;
+  Address scratch;
+
+  const ImageWindow& window() const { return filter.window(); }
+  /// How many input rows so many output rows reach.
+  int64_t reach(int64_t rows) const {
+    const WindowAxis& y = window().y;
+    return (rows - 1) * y.stride + (y.kernel - 1) * y.dilation + 1;
+  }
+  /// For each thread: each channel's offset and scale, a row of sums, and a band's inputs.
+  int64_t scratch_size() const {
+    return round_up(2 * window().channels + window().output_row_size() +
+                        std::min(reach(band), window().y.input) * window().input_row_size(),
+                    16);
+  }
+
+  void describe_channels(const Frame& frame, float* offsets, float* scales) const {
+    const int32_t* integers = frame.at<int32_t>(products.offsets);
+    const float* given = frame.at(products.scales);
+    const float factor = value_or_one(frame, products.factor);
+    const float divisor = value_or_one(frame, products.result.scales);
+    for (int64_t c = 0; c < window().channels; ++c) {
+      offsets[c] = integers == nullptr ? 0 : static_cast<float>(integers[c]);
+      scales[c] = factor * given[products.scales_repeat ? 0 : c] / divisor;
+    }
+  }
+
+  void finish_row(const Frame& frame, int64_t row, const float* scales, float* sums) const {
+    const int64_t channels = window().channels;
+    const int64_t start = row * window().output_row_size();
+    const kernels::Block y{products.gives_bytes ? sums : frame.at(products.c) + start, channels,
+                           window().x.output, channels};
+    const kernels::Source so_far{y.data, channels};
+    const kernels::Epilogue rest = products.epilogue.at(frame, start);
+    // The residual may lie where the output does, so it is read first.
+    const kernels::Block scaled{rest.residual == nullptr ? y.data : sums, channels, y.rows,
+                                channels};
+    if (rest.bias == nullptr) {
+      kernels.binary(Binary::kMul, {sums, channels}, {scales}, scaled);
+    } else {
+      kernels.affine({sums, channels}, {scales}, {rest.bias}, scaled);
+    }
+    if (rest.residual != nullptr) {
+      kernels.binary(Binary::kAdd, {sums, channels}, {rest.residual, channels}, y);
+    }
+    if (rest.function.kind != kernels::Unary::kIdentity) kernels.unary(rest.function, so_far, y);
+    if (rest.slopes != nullptr) kernels.binary(Binary::kPRelu, so_far, {rest.slopes}, y);
+    if (products.gives_bytes) products.store_bytes(frame, *kernels.quantized, y, start, channels);
+  }
+
+  void run_rows(const Frame& frame, int64_t begin, int64_t end, int seat) const {
+    const WindowAxis& y = window().y;
+    const int64_t row_size = window().input_row_size();
+    float* const offsets = frame.at(scratch) + seat * scratch_size();
+    float* const scales = offsets + window().channels;
+    float* const sums = scales + window().channels;
+    float* const inputs = sums + window().output_row_size();
+    describe_channels(frame, offsets, scales);
+
+    for (int64_t row = begin; row < end;) {
+      const int64_t top = row % y.output;
+      const int64_t rows = std::min({band, end - row, y.output - top});
+      const int64_t origin = top * y.stride - y.pad_begin;
+      const int64_t first = std::clamp<int64_t>(origin, 0, y.input);
+      const int64_t last = std::clamp<int64_t>(origin + reach(rows), 0, y.input);
+      kernels.quantized->dequantize(
+          frame.at<uint8_t>(products.a) + (row / y.output * y.input + first) * row_size,
+          (last - first) * row_size,
+          unit_scaling(frame.at<uint8_t>(products.a_zero_point), products.a_is_signed), inputs);
+      for (int64_t i = 0; i < rows; ++i, ++row) {
+        const TapRange taps(y, top + i);
+        const int64_t skipped =
+            taps.count() == 0 ? 0 : origin + i * y.stride + taps.begin * y.dilation - first;
+        filter.run_row(frame, taps,
+                       {inputs + skipped * row_size, window().row_offsets.data(), taps.count()},
+                       {.bias = offsets}, sums);
+        finish_row(frame, row, scales, sums);
+      }
+    }
+  }
+
+  void operator()(const Frame& frame) const {
+    frame.threads.for_ranges(
+        window().output_rows(), ceil_div(kGrain / 4, window().output_row_size()),
+        [&](int64_t begin, int64_t end, int seat) { run_rows(frame, begin, end, seat); });
+  }
+};
+
+}  // namespace
+
+void emit_integer_depthwise(IntegerProducts products, const ImageWindow& window,
+                            const IntegerSource& filters, const Target& target) {
+  IntegerDepthwiseAction action{
+      .kernels = target.kernels,
+      .products = std::move(products),
+      .filter = {window, pack_filters(filters, target), target},
+      .band = ceil_div(l2_cache_floats() / 4, window.input_row_size() * window.y.stride)};
+  action.band = std::min(action.band, window.y.output);
+  action.scratch = target.builder.scratch({target.threads(), action.scratch_size()}).address;
+  target.builder.emit(std::move(action));
+}
+
+}  // namespace pellucid::cpu

@@ -1,0 +1,234 @@
+// QuantizeLinear, DequantizeLinear and DynamicQuantizeLinear. Each keeps its input's layout.
+
+#include "cpu/quantized/quantization.h"
+
+#include <algorithm>
+#include <array>
+
+#include <fmt/core.h>
+
+#include "ops/quantized/quantized_gemm.h"
+#include "ops/schema/evaluate.h"
+#include "ops/schema/fused.h"
+
+namespace pellucid::cpu {
+namespace {
+
+/// Calls `kernel` on all of a dense tensor, a stretch with the same kind of scaling at a time.
+template <typename From, typename To>
+void convert_scaled(void (*kernel)(const From*, int64_t, const kernels::Scaling&, To*),
+                    const From* from, To* to, int64_t size, const kernels::Scaling& scaling,
+                    const PlannedScaling& spread, const Threads& threads) {
+  const bool repeats = spread.count == 1 || spread.run > 1;
+  const int64_t stretch = spread.count == 1 ? size : repeats ? spread.run : spread.count;
+  threads.for_ranges(size, kGrain, [&](int64_t begin, int64_t end, int) {
+    while (begin < end) {
+      const int64_t count = std::min(end - begin, stretch - begin % stretch);
+      const int64_t at = begin / spread.run % spread.count;
+      kernel(from + begin, count,
+             {scaling.scales + at, scaling.zero_points + at, repeats, scaling.is_signed},
+             to + begin);
+      begin += count;
+    }
+  });
+}
+
+kernels::Scaling scaling_in(const Frame& frame, const PlannedScaling& planned) {
+  return {.scales = frame.at(planned.scales),
+          .zero_points = frame.at<uint8_t>(planned.zero_points),
+          .is_signed = planned.is_signed};
+}
+
+Operand dense_input(std::string_view name, PlanBuilder& builder) {
+  return builder.input(name, builder.input(name).order());
+}
+
+/// Whether the node converts between float32 and bytes, without blocks.
+bool suits_kernels(const Node& node, std::string_view floats, std::string_view bytes,
+                   const Target& target) {
+  const int64_t precision = node.attributes.integer("precision", 0);
+  return target.holds_floats(floats) && target.holds_floats(node.inputs[1]) &&
+         kBytes.kSet.contains(target.builder.fact(bytes).type) &&
+         node.attributes.integer("block_size", 0) == 0 &&
+         (precision == 0 || precision == static_cast<int64_t>(ElementType::kFloat32));
+}
+
+/// How the node's scales spread over a tensor that is dense in `layout`.
+PlannedScaling spread_over(const Layout& layout, const Node& node, const Target& target) {
+  const int64_t count = element_count(target.shape(node.inputs[1]));
+  return {.count = count,
+          .run = count == 1 ? 1 : layout.strides[quantized_axis(node, layout.rank())]};
+}
+
+PlannedScaling plan_scaling(const Node& node, const Operand& input, ElementType bytes,
+                            const Target& target) {
+  PlannedScaling scaling = spread_over(input, node, target);
+  scaling.scales = target.row_major_input(node.inputs[1]).address;
+  scaling.zero_points = node.has_input(2) ? target.row_major_input(node.inputs[2]).address
+                                          : embed_bytes(target.builder, 0, scaling.count);
+  scaling.is_signed = bytes == ElementType::kInt8;
+  return scaling;
+}
+
+bool lower_quantize(const Node& node, const Target& target) {
+  if (!suits_kernels(node, node.inputs[0], node.outputs[0], target)) return false;
+  PlanBuilder& builder = target.builder;
+  const Operand x = dense_input(node.inputs[0], builder);
+  const PlannedScaling scaling = plan_scaling(node, x, builder.fact(node.outputs[0]).type, target);
+  emit_quantize(x, scaling, builder.output(node.outputs[0], x.order()).address, target);
+  builder.name_kernel("quantize");
+  return true;
+}
+
+Tensor dequantized(const Node& node, Inputs<Tensor> inputs, const Target& target) {
+  if (!suits_kernels(node, node.outputs[0], node.inputs[0], target)) {
+    return evaluate_node(node, inputs).front();
+  }
+  const Tensor& x = inputs[0];
+  const std::vector<uint8_t> zeros(inputs[1].size());
+  const auto bytes_of = [](const Tensor& tensor) {
+    return reinterpret_cast<const uint8_t*>(tensor.data());
+  };
+  Tensor y(ElementType::kFloat32, x.shape());
+  convert_scaled(target.kernels.quantized->dequantize, bytes_of(x), y.values<float>().data(),
+                 x.size(),
+                 {.scales = inputs[1].values<float>().data(),
+                  .zero_points = node.has_input(2) ? bytes_of(inputs[2]) : zeros.data(),
+                  .is_signed = x.type() == ElementType::kInt8},
+                 spread_over(Layout::dense(x.shape(), row_major(x.rank())), node, target),
+                 target.builder.options().threads);
+  return y;
+}
+
+/// Weights are dequantized once for all plans, and are constants from then on.
+bool dequantize_now(const Node& node, const Target& target) {
+  PlanBuilder& builder = target.builder;
+  std::vector<const Tensor*> inputs;
+  std::string form =
+      fmt::format("dequantized {} {} {}", name_of(builder.fact(node.outputs[0]).type),
+                  node.attributes.integer("axis", 1), node.attributes.integer("block_size", 0));
+  for (const std::string& name : node.inputs) {
+    inputs.push_back(name.empty() ? nullptr : builder.constant(name));
+    if (name.empty()) continue;
+    if (inputs.back() == nullptr) return false;
+    builder.context().weights.keep(*inputs.back());
+  }
+  for (const Tensor* parameter : std::span(inputs).subspan(1)) {
+    if (parameter == nullptr) continue;
+    form += name_of(parameter->type());
+    form.append(reinterpret_cast<const char*>(parameter->data()), parameter->byte_size());
+  }
+  const auto result = std::const_pointer_cast<Tensor>(builder.context().weights.get(
+      *inputs[0], {form, [&] { return dequantized(node, Inputs<Tensor>(inputs), target); }}));
+  builder.define(node.outputs[0],
+                 Fact::of(Tensor::view(result->type(), result->shape(), result->data(), result)));
+  builder.name_kernel("planned");
+  return true;
+}
+
+bool lower_dequantize(const Node& node, const Target& target) {
+  if (dequantize_now(node, target)) return true;
+  if (!suits_kernels(node, node.outputs[0], node.inputs[0], target)) return false;
+  PlanBuilder& builder = target.builder;
+  const Operand x = dense_input(node.inputs[0], builder);
+  const PlannedScaling scaling = plan_scaling(node, x, x.type, target);
+  emit_dequantize(x, scaling, builder.output(node.outputs[0], x.order()).address, target);
+  builder.name_kernel("dequantize");
+  return true;
+}
+
+/// Writes the scale and the zero point that DynamicQuantizeLinear chooses for `x`.
+void emit_measuring(const Operand& x, Address scale, Address zero_point, const Target& target) {
+  target.builder.emit([extremes = target.kernels.quantized->extremes, from = x.address,
+                       size = x.size(), scale, zero_point](const Frame& frame) {
+    std::array<kernels::Extremes, Threads::kMost> by_seat;
+    frame.threads.for_ranges(size, 2 * kGrain, [&](int64_t begin, int64_t end, int seat) {
+      by_seat[seat] = extremes(frame.at(from) + begin, end - begin, by_seat[seat]);
+    });
+    kernels::Extremes all;
+    for (const auto [least, most] : std::span(by_seat).first(frame.threads.count())) {
+      all = {std::min(all.least, least), std::max(all.most, most)};
+    }
+    const DynamicScaling chosen = dynamic_scaling(all.least, all.most);
+    *frame.at(scale) = chosen.scale;
+    *frame.at<uint8_t>(zero_point) = chosen.zero_point;
+  });
+}
+
+bool lower_dynamic_quantize(const Node& node, const Target& target) {
+  if (!target.holds_floats(node.inputs[0]) || !node.has_output(0)) return false;
+  PlanBuilder& builder = target.builder;
+  const Operand x = dense_input(node.inputs[0], builder);
+  const auto scalar = [&](size_t i, ElementType type) {
+    return (node.has_output(i) ? builder.output(node.outputs[i], {}) : builder.scratch({}, type))
+        .address;
+  };
+  const PlannedScaling scaling{scalar(1, ElementType::kFloat32), scalar(2, ElementType::kUint8)};
+  emit_measuring(x, scaling.scales, scaling.zero_points, target);
+  emit_quantize(x, scaling, builder.output(node.outputs[0], x.order()).address, target);
+  builder.name_kernel("quantize_dynamic");
+  return true;
+}
+
+bool lower_dynamic_rounding(const Node& node, const Target& target) {
+  if (!target.holds_floats(node.inputs[0])) return false;
+  PlanBuilder& builder = target.builder;
+  const Operand x = dense_input(node.inputs[0], builder);
+  const Operand y = builder.output(node.outputs[0], x.order());
+  builder.allow_in_place(y, x);
+  const Address scale = builder.scratch({}).address;
+  const Address zero_point = builder.scratch({}, ElementType::kUint8).address;
+  emit_measuring(x, scale, zero_point, target);
+  builder.emit([unary = target.kernels.unary, from = x.address, to = y.address, size = x.size(),
+                scale, zero_point](const Frame& frame) {
+    const int zero = *frame.at<uint8_t>(zero_point);
+    const kernels::Function rounding = rounding_to({*frame.at(scale), {-zero, UINT8_MAX - zero}});
+    frame.threads.for_ranges(size, kGrain, [&](int64_t begin, int64_t end, int) {
+      unary(rounding, {frame.at(from) + begin}, {frame.at(to) + begin, 0, 1, end - begin});
+    });
+  });
+  builder.name_kernel("quantize_dynamic");
+  return true;
+}
+
+}  // namespace
+
+Lower quantized_lowering(const Node& node) {
+  if (node.is("QuantizeLinear")) return lower_quantize;
+  if (node.is("DequantizeLinear")) return lower_dequantize;
+  if (node.is("DynamicQuantizeLinear")) return lower_dynamic_quantize;
+  if (node.is_fused(fused::kDynamicRounding)) return lower_dynamic_rounding;
+  const bool is_product = quantized_product_form(node) != nullptr ||
+                          node.is_fused(fused::kQuantizedProduct) ||
+                          node.is_fused(fused::kQuantizedWithEpilogue);
+  return is_product ? lower_quantized_product : nullptr;
+}
+
+kernels::Function rounding_to(const Grid& grid) {
+  return {kernels::Unary::kRoundToStep, static_cast<float>(grid.multiples.least) * grid.step,
+          static_cast<float>(grid.multiples.most) * grid.step, grid.step};
+}
+
+void emit_quantize(const Operand& floats, const PlannedScaling& scaling, Address bytes,
+                   const Target& target) {
+  target.builder.emit([kernel = target.kernels.quantized->quantize, from = floats.address,
+                       size = floats.size(), scaling, bytes](const Frame& frame) {
+    convert_scaled(kernel, frame.at<const float>(from), frame.at<uint8_t>(bytes), size,
+                   scaling_in(frame, scaling), scaling, frame.threads);
+  });
+}
+
+void emit_dequantize(const Operand& bytes, const PlannedScaling& scaling, Address floats,
+                     const Target& target) {
+  target.builder.emit([kernel = target.kernels.quantized->dequantize, from = bytes.address,
+                       size = bytes.size(), scaling, floats](const Frame& frame) {
+    convert_scaled(kernel, frame.at<const uint8_t>(from), frame.at(floats), size,
+                   scaling_in(frame, scaling), scaling, frame.threads);
+  });
+}
+
+Address embed_bytes(PlanBuilder& builder, uint8_t value, int64_t count) {
+  return builder.embed(Tensor::of({count}, std::vector<uint8_t>(count, value)));
+}
+
+}  // namespace pellucid::cpu

@@ -1,0 +1,244 @@
+// Every spelling of a product of bytes, as integer matrix products.
+
+#include "cpu/conv/convolution.h"
+#include "cpu/quantized/integer_depthwise.h"
+#include "cpu/quantized/integer_gemm.h"
+#include "cpu/quantized/quantization.h"
+#include "ops/quantized/quantized_gemm.h"
+#include "ops/schema/fused.h"
+#include "ops/shapes/broadcast.h"
+
+namespace pellucid::cpu {
+namespace {
+
+/// The names of a quantized tensor's parts; empty where there is none.
+struct Quantized {
+  std::string_view values;
+  std::string_view scale;
+  std::string_view zero_point;
+};
+
+struct Terms {
+  /// The node with the product's attributes and shape.
+  const Node* product = nullptr;
+  bool is_convolution = false;
+  Quantized a;
+  Quantized b;
+  /// Set when A is given as floats, which lie on this grid.
+  std::optional<Grid> grid;
+  std::string_view offsets;
+  EpilogueTerms epilogue;
+  /// Its scale is named when the result is bytes.
+  Quantized result;
+
+  bool transposes_b() const { return product->is("Gemm") && attribute<bool>(*product, "transB"); }
+};
+
+std::string_view input_at(const Node& node, size_t index) {
+  return node.has_input(index) ? std::string_view(node.inputs[index]) : "";
+}
+
+Quantized quantized_at(const Node& node, const QuantizedInputs& at) {
+  return {input_at(node, at.values), input_at(node, at.scale), input_at(node, at.zero_point)};
+}
+
+Terms terms_of_operator(const Node& node) {
+  const QuantizedProductForm& form = *quantized_product_form(node);
+  return {.product = &node,
+          .is_convolution = form.is_convolution,
+          .a = quantized_at(node, form.factors[0]),
+          .b = quantized_at(node, form.factors[1]),
+          .offsets = input_at(node, form.bias),
+          .result = quantized_at(node, form.result)};
+}
+
+int channel_axis_of(const Terms& terms, const Target& target) {
+  return terms.is_convolution ? 1 : target.builder.fact(terms.product->outputs[0]).rank() - 1;
+}
+
+/// For a fused::kQuantizedProduct.
+std::optional<Terms> terms_of_fused(const Node& node, const Target& target) {
+  const Node& first = node.body.front();
+  const Node& last = node.body.back();
+  const Shape shape = target.shape(last.outputs[0]);
+  if (first.is("DequantizeLinear")) {
+    Terms terms{.product = &last,
+                .a = {last.inputs[0]},
+                .b = quantized_at(first, {0, 1, 2}),
+                .grid = grid_in(node.attributes)};
+    if (last.has_input(2)) {
+      terms.epilogue.add(last.inputs[2], shape, channel_axis_of(terms, target), target);
+    }
+    return terms;
+  }
+  Terms terms = terms_of_operator(first);
+  terms.b.scale = last.inputs[last.inputs[0] == node.body[1].outputs[0] ? 1 : 0];
+  const Shape scales = target.shape(terms.b.scale);
+  const bool fits =
+      shape == target.shape(first.outputs[0]) &&
+      (element_count(scales) == 1 || is_per_channel(scales, shape, channel_axis_of(terms, target)));
+  return fits ? std::optional(terms) : std::nullopt;
+}
+
+std::optional<Terms> terms_of(const Node& node, const Target& target) {
+  if (!node.is_fused()) return terms_of_operator(node);
+  if (node.is_fused(fused::kQuantizedProduct)) return terms_of_fused(node, target);
+  std::optional<Terms> terms = terms_of_fused(node.body.front(), target);
+  if (!terms) return std::nullopt;
+  const auto epilogue =
+      match_epilogue(node, terms->epilogue, channel_axis_of(*terms, target), target);
+  if (!epilogue) return std::nullopt;
+  terms->epilogue = *epilogue;
+  return terms;
+}
+
+bool suits_kernel(const Terms& terms, const Target& target) {
+  const auto count = [&](std::string_view name) {
+    return name.empty() ? 1 : element_count(target.shape(name));
+  };
+  const auto is_bytes = [&](std::string_view name) {
+    return name.empty() ||
+           (kBytes.kSet.contains(target.builder.fact(name).type) && count(name) > 0);
+  };
+  const auto is_floats = [&](std::string_view name) {
+    return name.empty() || target.holds_floats(name);
+  };
+  const Shape b = target.shape(terms.b.values);
+  const auto is_by_channel = [&](std::string_view name) {
+    return b.size() == 2 || terms.is_convolution || count(name) == 1 ||
+           (count(name) == b.back() && target.shape(name).back() == b.back());
+  };
+  return (terms.grid ? is_floats(terms.a.values) : is_bytes(terms.a.values)) &&
+         is_bytes(terms.b.values) && is_bytes(terms.result.zero_point) &&
+         is_floats(terms.a.scale) && is_floats(terms.b.scale) && is_floats(terms.result.scale) &&
+         b.size() >= 2 && count(terms.a.scale) == 1 && count(terms.a.zero_point) == 1 &&
+         is_by_channel(terms.b.scale) && is_by_channel(terms.b.zero_point) &&
+         count(terms.b.values) <= INT32_MAX;
+}
+
+/// Describes the matrices of `a` and `b`, all but their addresses.
+Matrices arrange_matrices(const Terms& terms, Layout a, Layout b, IntegerProducts& products) {
+  if (a.rank() == 1) a = a.reshaped({1, a.shape[0]}).value();
+  if (terms.transposes_b()) b = b.permuted({1, 0});
+  const Layout b_stack = leading(b, 2);
+  products.columns = products.c_stride = b.shape.back();
+  products.depth = {{a.shape.back()}, {a.strides.back()}};
+  if (b_stack.size() == 1) {
+    // All of A's matrices meet the same B, so they are one tall matrix.
+    products.members = {{}};
+    products.rows = leading(a, 1);
+  } else {
+    products.rows = {{a.shape.end()[-2]}, {a.strides.end()[-2]}};
+    const Layout a_stack = leading(a, 2);
+    const Shape batch = *to_numbers(broadcast_dims(to_dims(a_stack.shape), to_dims(b_stack.shape)));
+    const auto a_offsets = offsets_of(a_stack.broadcast(batch));
+    const auto b_indices =
+        offsets_of(Layout::dense(b_stack.shape, row_major(b_stack.rank())).broadcast(batch));
+    for (int64_t i = 0; i < std::ssize(a_offsets); ++i) {
+      products.members.push_back(
+          {a_offsets[i], b_indices[i], i * products.rows.size() * products.columns});
+    }
+  }
+  return {offsets_of(b_stack), b.shape.back(), b.strides.back(), a.shape.back(),
+          b.strides.end()[-2]};
+}
+
+/// The same for a convolution, whose padding, of the zero point, it makes real.
+Matrices arrange_windows(const Terms& terms, Operand& x, const Shape& filters,
+                         IntegerProducts& products, const Target& target) {
+  const Convolution convolution{.window = window_of(*terms.product, std::span(x.shape).subspan(2),
+                                                    std::span(filters).subspan(2))};
+  x = with_padding(x, convolution, target, products.a_zero_point);
+  products.rows = {{x.shape[0]}, {x.strides[0]}};
+  append_window(convolution, x, products.rows, products.depth);
+  const int64_t taps = products.depth.size();
+  const int64_t channels = filters[1];
+  products.depth.shape.push_back(channels);
+  products.depth.strides.push_back(x.strides[1]);
+
+  const int64_t groups = attribute<int64_t>(*terms.product, "group");
+  const int64_t columns = filters[0] / groups;
+  products.columns = columns;
+  products.c_stride = filters[0];
+  for (int64_t g = 0; g < groups; ++g) {
+    products.members.push_back({g * channels * x.strides[1], g, g * columns, g * columns});
+  }
+  const int64_t depth = taps * channels;
+  return {offsets_of({{groups}, {columns * depth}}), columns, depth, channels, taps, taps, 1};
+}
+
+/// Nothing unless the depthwise kernel can take the product.
+std::optional<ImageWindow> depthwise_window(const Terms& terms, const Operand& x,
+                                            const IntegerSource& filters) {
+  const Shape& shape = filters.operand.shape;
+  if (!terms.is_convolution || terms.b.scale.empty() || filters.constant == nullptr ||
+      shape.size() > 4 || shape[0] != x.shape[1] || shape[1] != 1 ||
+      !sums_fit_floats(element_count(shape) / shape[0])) {
+    return std::nullopt;
+  }
+  return ImageWindow(x.shape, window_of(*terms.product, std::span(x.shape).subspan(2),
+                                        std::span(shape).subspan(2)));
+}
+
+/// Turns floats that lie on `grid` back into the bytes that they stand for.
+Operand requantized(const Operand& floats, const Grid& grid, IntegerProducts& products,
+                    const Target& target) {
+  PlanBuilder& builder = target.builder;
+  products.factor = builder.embed(Tensor::of<float>({}, {grid.step}));
+  products.a_zero_point = embed_bytes(builder, static_cast<uint8_t>(-grid.multiples.least));
+  Operand bytes = builder.scratch(floats.shape, ElementType::kUint8);
+  emit_quantize(floats, {products.factor, products.a_zero_point}, bytes.address, target);
+  return bytes;
+}
+
+void plan_product(const Terms& terms, std::string_view result, const Target& target) {
+  PlanBuilder& builder = target.builder;
+  const auto address_of = [&](std::string_view name) {
+    return name.empty() ? Address{} : target.row_major_input(name).address;
+  };
+  const auto order_of = [&](std::string_view name) {
+    return (terms.is_convolution ? channels_last : row_major)(builder.fact(name).rank());
+  };
+  Operand a = builder.input(terms.a.values, order_of(terms.a.values));
+  const IntegerSource b(terms.b.values, terms.b.zero_point, target);
+  IntegerProducts products{
+      .a_is_signed = a.type == ElementType::kInt8,
+      .a_zero_point =
+          terms.a.zero_point.empty() ? embed_bytes(builder, 0) : address_of(terms.a.zero_point),
+      .offsets = address_of(terms.offsets),
+      .factor = address_of(terms.a.scale),
+      .scales = address_of(terms.b.scale),
+      .scales_repeat = terms.b.scale.empty() || element_count(target.shape(terms.b.scale)) == 1};
+  const Operand output = builder.output(result, order_of(result));
+  products.c = output.address;
+  products.gives_bytes = !terms.result.scale.empty();
+  products.result = {address_of(terms.result.scale), address_of(terms.result.zero_point),
+                     output.type == ElementType::kInt8};
+  products.epilogue = plan_epilogue(terms.epilogue, output, {terms.b.scale}, target);
+
+  if (const auto window = depthwise_window(terms, a, b)) {
+    products.a = a.address;
+    emit_integer_depthwise(std::move(products), *window, b, target);
+    builder.name_kernel("conv_integer_depthwise");
+    return;
+  }
+  if (terms.grid) a = requantized(a, *terms.grid, products, target);
+  Matrices matrices = terms.is_convolution
+                          ? arrange_windows(terms, a, b.operand.shape, products, target)
+                          : arrange_matrices(terms, a, b.operand, products);
+  products.a = a.address;
+  products.b = plan_integer_packing(b, std::move(matrices), target);
+  emit_integer_products(std::move(products), target);
+  builder.name_kernel(terms.is_convolution ? "conv_integer" : "gemm_integer");
+}
+
+}  // namespace
+
+bool lower_quantized_product(const Node& node, const Target& target) {
+  const std::optional<Terms> terms = terms_of(node, target);
+  if (!terms || !suits_kernel(*terms, target)) return false;
+  plan_product(*terms, node.outputs[0], target);
+  return true;
+}
+
+}  // namespace pellucid::cpu

@@ -1,0 +1,162 @@
+// MaxPool and AveragePool over one or two axes. Bytes are pooled as floats.
+
+#include <algorithm>
+#include <limits>
+
+#include "core/system/memory_budget.h"
+#include "cpu/conv/image_window.h"
+#include "cpu/quantized/quantization.h"
+
+namespace pellucid::cpu {
+namespace {
+
+bool always_meets_input(const WindowAxis& axis) {
+  for (int64_t i = 0; i < axis.output; ++i) {
+    if (TapRange(axis, i).count() == 0) return false;
+  }
+  return true;
+}
+
+/// For each output along `axis`, the taps that its average counts.
+std::vector<float> average_counts(const WindowAxis& axis, bool counts_padding) {
+  count_table(axis.output, sizeof(float));
+  std::vector<float> counts(axis.output);
+  for (int64_t i = 0; i < axis.output; ++i) {
+    const TapRange taps = counts_padding
+                              ? TapRange(axis, i, -axis.pad_begin, axis.input + axis.pad_end)
+                              : TapRange(axis, i);
+    counts[i] = static_cast<float>(taps.count());
+  }
+  return counts;
+}
+
+struct Pooling {
+  const kernels::Kernels& kernels;
+  ImageWindow window;
+  Address input;
+  Address output;
+  /// Empty for a maximum.
+  std::vector<float> y_counts;
+  std::vector<float> x_counts;
+};
+
+struct PoolAction : Pooling {
+  void operator()(const Frame& frame) const {
+    const int64_t row_size = window.output_row_size();
+    frame.threads.for_ranges(
+        window.output_rows(), ceil_div(kGrain / 4, row_size), [&](int64_t begin, int64_t end, int) {
+          for (int64_t row = begin; row < end; ++row) {
+            const int64_t y = row % window.y.output;
+            kernels.pool({
+                .window = window.row_window(),
+                .input = window.rows_under(frame.at(input), row, TapRange(window.y, y)),
+                .counts = x_counts.empty() ? nullptr : x_counts.data(),
+                .row_count = y_counts.empty() ? 1 : y_counts[y],
+                .output = frame.at(output) + row * row_size,
+            });
+          }
+        });
+  }
+};
+
+/// Too few channels to fill a vector are pooled as separate planes, with vectors along their rows:
+/// first down, then across at every position, of which the stride picks some.
+struct PlanarPoolAction : Pooling {
+  static bool suits(const ImageWindow& window, int64_t lanes) {
+    const WindowAxis& x = window.x;
+    return 2 * window.channels <= lanes && x.input >= 2 * lanes &&
+           x.stride * window.channels <= lanes && x.kernel * x.dilation <= x.input;
+  }
+
+  int64_t positions() const { return (window.x.output - 1) * window.x.stride + 1; }
+  int64_t padded_width() const {
+    const WindowAxis& x = window.x;
+    return std::max(positions() + (x.kernel - 1) * x.dilation, x.pad_begin + x.input);
+  }
+  /// For each thread, in whole cache lines: a padded row, and its results at every position.
+  int64_t scratch_size() const { return round_up(padded_width() + positions(), 16); }
+
+  void run_rows(const Frame& frame, int64_t begin, int64_t end, int seat) const {
+    const WindowAxis& x = window.x;
+    const bool averages = !x_counts.empty();
+    const auto kind = averages ? kernels::Reduction::kSum : kernels::Reduction::kMax;
+    float* padded = frame.at(scratch) + seat * scratch_size();
+    float* results = padded + padded_width();
+    const float neutral = averages ? 0 : -std::numeric_limits<float>::infinity();
+    std::fill_n(padded, x.pad_begin, neutral);
+    std::fill(padded + x.pad_begin + x.input, results, neutral);
+    for (int64_t row = begin; row < end; ++row) {
+      const int64_t y = row % window.y.output;
+      const kernels::WindowRows rows =
+          window.rows_under(frame.at(input), row, TapRange(window.y, y));
+      kernels.reduce_columns(kind, {rows.data, window.y.dilation * x.input}, rows.count, x.input, 1,
+                             padded + x.pad_begin);
+      float* to = frame.at(output) + row * x.output;
+      kernels.reduce_columns(kind, {padded, x.dilation}, x.kernel, positions(), 1,
+                             x.stride == 1 ? to : results);
+      for (int64_t i = 0; x.stride > 1 && i < x.output; ++i) to[i] = results[i * x.stride];
+      if (!averages) continue;
+      // One division, as two would round twice.
+      kernels.binary(kernels::Binary::kMul, {x_counts.data()}, {&y_counts[y], 0, true},
+                     {results, 0, 1, x.output});
+      kernels.binary(kernels::Binary::kDiv, {to}, {results}, {to, 0, 1, x.output});
+    }
+  }
+
+  void operator()(const Frame& frame) const {
+    frame.threads.for_ranges(
+        window.output_rows(), ceil_div(kGrain / 4, window.x.input),
+        [&](int64_t begin, int64_t end, int seat) { run_rows(frame, begin, end, seat); });
+  }
+
+  Address scratch;
+};
+
+}  // namespace
+
+bool lower_pool(const Node& node, const Target& target) {
+  PlanBuilder& builder = target.builder;
+  const Shape shape = target.shape(node.inputs[0]);
+  const int rank = static_cast<int>(shape.size());
+  if (rank > 4 || !node.has_output(0) || !has_only_first_output(node) ||
+      element_count(shape) == 0 || element_count(target.shape(node.outputs[0])) == 0) {
+    return false;
+  }
+  const std::vector<WindowAxis> axes =
+      window_of(node, std::span(shape).subspan(2), node.attributes.integers("kernel_shape"));
+  const ImageWindow window(shape, axes);
+  if (!always_meets_input(window.y) || !always_meets_input(window.x)) return false;
+
+  const bool is_planar = PlanarPoolAction::suits(window, target.kernels.lanes);
+  const AxisOrder order = is_planar ? row_major(rank) : channels_last(rank);
+  const Operand x = builder.input(node.inputs[0], order);
+  const Operand y = builder.output(node.outputs[0], order);
+  const bool holds_bytes = kBytes.kSet.contains(x.type);
+  const Operand results = holds_bytes ? builder.scratch(y.shape) : y;
+  Pooling pooling{target.kernels, is_planar ? ImageWindow({shape[0] * shape[1], 1}, axes) : window,
+                  x.address, results.address};
+  PlannedScaling unscaled;
+  if (holds_bytes) {
+    unscaled = {builder.embed(Tensor::of<float>({}, {1})), embed_bytes(builder, 0),
+                x.type == ElementType::kInt8};
+    pooling.input = builder.scratch(x.shape).address;
+    emit_dequantize(x, unscaled, pooling.input, target);
+  }
+  if (node.is("AveragePool")) {
+    const bool counts_padding = attribute<bool>(node, "count_include_pad");
+    pooling.y_counts = average_counts(window.y, counts_padding);
+    pooling.x_counts = average_counts(window.x, counts_padding);
+  }
+  if (is_planar) {
+    PlanarPoolAction action{std::move(pooling), {}};
+    action.scratch = builder.scratch({target.threads(), action.scratch_size()}).address;
+    builder.emit(std::move(action));
+  } else {
+    builder.emit(PoolAction{std::move(pooling)});
+  }
+  if (holds_bytes) emit_quantize(results, unscaled, y.address, target);
+  builder.name_kernel("pool");
+  return true;
+}
+
+}  // namespace pellucid::cpu

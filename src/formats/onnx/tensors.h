@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "formats/onnx/external_data.h"
+#include "graph/graph.h"
+
+namespace pellucid::onnx {
+
+/// The key and value of a StringStringEntryProto.
+std::pair<std::string_view, std::string_view> read_entry(std::string_view message);
+
+/// Reads the tensors of one model into memory of their own.
+class TensorReader {
+ public:
+  /// `file` is the model's own, if it comes from one.
+  TensorReader(ExternalData external, const system::MappedFile* file)
+      : external_(std::move(external)), file_(file) {}
+
+  /// Reads a TensorProto.
+  Initializer read(std::string_view message);
+
+  /// Reads a SparseTensorProto and makes it dense.
+  Initializer read_sparse(std::string_view message);
+
+  const ExternalData& external_data() const { return external_; }
+
+ private:
+  ExternalData external_;
+  const system::MappedFile* file_;
+};
+
+}  // namespace pellucid::onnx

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+
+#include "gpu/cuda/stream.h"
+#include "gpu/device/work.h"
+
+namespace pellucid::cuda {
+
+/// Matrix products by the algorithm that cuBLASLt's heuristic ranks first. Thread-safe.
+class Products {
+ public:
+  explicit Products(int device) : device_(device) {}
+
+  /// Null when it has none.
+  std::shared_ptr<const gpu::Routine> prepare(const gpu::Product& work);
+
+ private:
+  int device_;
+  std::mutex mutex_;
+  Owned<cublasLtHandle_t, cublasLtDestroy> library_;
+};
+
+}  // namespace pellucid::cuda

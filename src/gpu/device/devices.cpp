@@ -1,0 +1,95 @@
+#include "gpu/device/devices.h"
+
+#include <charconv>
+#include <cstdlib>
+#include <filesystem>
+#include <map>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "core/fail.h"
+#include "core/system/shared_library.h"
+#include "core/system/system.h"
+#include "gpu/device/device.h"
+
+namespace pellucid::gpu {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kModuleFile = "libpellucid_cuda.so";
+
+/// Beside the program or the extension, and where CMake and pip install it for a program in `bin`.
+std::vector<fs::path> module_folders() {
+  const fs::path own = fs::path(system::own_binary()).parent_path();
+  const fs::path libraries = own.parent_path() / "lib";
+  std::vector<fs::path> folders{own, libraries / "pellucid"};
+  std::error_code absent;
+  for (const fs::path& folder : fs::directory_iterator(libraries, absent)) {
+    if (folder.filename().string().starts_with("python3")) {
+      folders.push_back(folder / "site-packages" / "pellucid");
+    }
+  }
+  return folders;
+}
+
+std::string module_path() {
+  const char* named = std::getenv("PELLUCID_CUDA_MODULE");
+  if (named != nullptr && *named != '\0') return named;
+  const std::vector<fs::path> folders = module_folders();
+  std::error_code absent;
+  for (const fs::path& folder : folders) {
+    if (fs::exists(folder / kModuleFile, absent)) return folder / kModuleFile;
+  }
+  fail(ErrorKind::kUnsupported,
+       "this build has no CUDA module: there is no {} in {}, and PELLUCID_CUDA_MODULE names none",
+       kModuleFile, folders.front().string());
+}
+
+const Module& load_module() {
+  const std::string path = module_path();
+  const auto& module = *static_cast<const Module*>(system::load_symbol(path, "pellucid_module"));
+  if (module.interface_version != kInterfaceVersion) {
+    fail(ErrorKind::kUnsupported, "{} is of another release of Pellucid", path);
+  }
+  return module;
+}
+
+}  // namespace
+
+std::optional<int> cuda_index_of(std::string_view name) {
+  if (name == "cpu") return std::nullopt;
+  if (name == "cuda") return 0;
+  constexpr std::string_view kPrefix = "cuda:";
+  if (name.starts_with(kPrefix)) {
+    int index = 0;
+    const char* last = name.data() + name.size();
+    const auto [end, error] = std::from_chars(name.data() + kPrefix.size(), last, index);
+    if (error == std::errc() && end == last && index >= 0) return index;
+  }
+  fail(ErrorKind::kInvalidArgument, "a device is cpu, cuda or cuda:N, not '{}'", name);
+}
+
+Device& cuda_device(int index) {
+  static std::mutex mutex;
+  // Never destroyed: tensors may outlive main, and by then CUDA may have shut down.
+  static auto& devices = *new std::map<int, std::unique_ptr<Device>>;
+  const std::lock_guard lock(mutex);
+  static int64_t owner = 0;
+  if (!devices.empty() && owner != system::process_id()) {
+    fail(ErrorKind::kUnsupported,
+         "cuda:{} cannot be used: CUDA was started before this process was forked; ask for it only "
+         "after the fork, or start the process with spawn",
+         index);
+  }
+  owner = system::process_id();
+  if (const auto found = devices.find(index); found != devices.end()) return *found->second;
+  try {
+    return *devices.emplace(index, load_module().open(index)).first->second;
+  } catch (const Error& error) {
+    fail(ErrorKind::kUnsupported, "cuda:{} cannot be used: {}", index, error.what());
+  }
+}
+
+}  // namespace pellucid::gpu

@@ -1,0 +1,41 @@
+# The same sources are built once for each instruction set, into a namespace of its name.
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+
+function(pellucid_kernels name highway_target)
+  add_library(pellucid_kernels_${name} OBJECT ${sources})
+  target_include_directories(pellucid_kernels_${name} PRIVATE ${PROJECT_SOURCE_DIR}/src)
+  target_link_libraries(pellucid_kernels_${name} PRIVATE dep::highway)
+  # Without the last, Highway takes a processor that lacks AES for one that has only SSSE3.
+  target_compile_definitions(pellucid_kernels_${name} PRIVATE PELLUCID_ISA=${name}
+    PELLUCID_HIGHWAY_TARGET=${highway_target} HWY_COMPILE_ONLY_STATIC HWY_DISABLE_PCLMUL_AES)
+  # Optimized in every build type: a shared inline function that was not inlined would be emitted
+  # with wide instructions, and the linker might give that copy to everyone.
+  target_compile_options(pellucid_kernels_${name} PRIVATE -O2 ${ARGN})
+  if(PELLUCID_SANITIZE MATCHES "address")
+    # In unrolled loops these checks take minutes to compile. Every access is still checked.
+    target_compile_options(pellucid_kernels_${name} PRIVATE -fno-sanitize-address-use-after-scope
+                           -fno-sanitize=null,alignment,pointer-overflow,object-size,bounds)
+  endif()
+  target_sources(pellucid_cpu PRIVATE $<TARGET_OBJECTS:pellucid_kernels_${name}>)
+  if(PELLUCID_BUILD_TESTS)
+    add_test(NAME cpu_symbols_${name}
+             COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DISA=${name}
+                     "-DOBJECTS=$<TARGET_OBJECTS:pellucid_kernels_${name}>"
+                     -P ${PROJECT_SOURCE_DIR}/tests/cpp/cpu/kernel_symbols.cmake)
+    set_property(GLOBAL PROPERTY PELLUCID_FLAGS_${name} ${ARGN})
+  endif()
+endfunction()
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  # cpu/instruction_sets.cpp checks the processor for every feature that these flags allow.
+  pellucid_kernels(baseline HWY_SSE4 -march=x86-64-v2)
+  pellucid_kernels(avx2 HWY_AVX2 -march=x86-64-v3)
+  pellucid_kernels(avx512 HWY_AVX3 -march=x86-64-v4 -mtune=skylake-avx512)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  # Highway 1.0 inlines only into code that may use AES. No kernel does, so a Raspberry Pi 4, which
+  # lacks it, runs them. g++'s early scheduling spills the accumulators of a tile.
+  pellucid_kernels(neon HWY_NEON -march=armv8-a+crypto $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
+else()
+  message(FATAL_ERROR "Pellucid supports x86-64 and AArch64, not ${CMAKE_SYSTEM_PROCESSOR}.")
+endif()

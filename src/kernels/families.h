@@ -1,0 +1,60 @@
+#pragma once
+
+// The kernels of the instruction set being compiled for. kernels.h describes them.
+
+#include "kernels/simd/simd.h"
+
+namespace pellucid::kernels::PELLUCID_ISA {
+
+/// A product's tile is 6 rows of this many vectors. With the weights' vectors and one broadcast
+/// value it takes 15 of 16 registers, or 29 of 32.
+inline constexpr int kPanelVectors = kRegisters / 8;
+/// With 16 registers a vector left over joins the last panel, since alone it would wait on loads.
+inline constexpr int kLastPanelVectors = kRegisters == 16 ? 3 : 4;
+
+void multiply(const Product& product);
+void pack_panel(const float* from, int64_t depth_stride, int64_t column_stride, int64_t depth,
+                int64_t columns, float* to);
+int64_t saturate(int64_t rounds);
+
+void combine_rows(WindowRows rows, const float* weights, float bias, const float* residual,
+                  float* y, int64_t length);
+void dot_rows(Source x, int64_t rows, int64_t length, const float* weights, const float* addend,
+              float* y);
+void depthwise(const DepthwiseRow& row);
+void pool(const PoolRow& row);
+
+template <int kTile, int kStride>
+struct WinogradTransforms {
+  static constexpr int kSide = (kTile - 1) * kStride + 3;
+  static constexpr int kFilterSide = kTile + 2;
+
+  static void weights(const float* taps, int64_t count, float* out, int64_t position_stride);
+  static void input(const WinogradInput& input, const WinogradTiles& tiles);
+  static void output(const WinogradTiles& tiles, const Epilogue& epilogue, float* data,
+                     ImageSize size);
+};
+
+template <int kTile, int kStride>
+void screen_tiles(const WinogradInput& input, const WinogradGuard& guard,
+                  const WinogradTiles& tiles);
+
+void unary(Function function, Source x, Block y);
+void binary(Binary operation, Source a, Source b, Block y);
+void affine(Source x, Source scale, Source shift, Block y);
+void compare(Comparison comparison, bool integers, Source a, Source b, Flags y);
+void select(Condition condition, Source yes, Source no, Block y);
+void transpose(Source x, Block y);
+
+void reduce_rows(Reduction kind, Source x, int64_t rows, int64_t length, float divisor, float* y);
+void reduce_columns(Reduction kind, Source x, int64_t rows, int64_t length, float divisor,
+                    float* y);
+void deviate_rows(Source x, int64_t rows, int64_t length, Deviations y);
+void deviate_columns(Source x, int64_t rows, int64_t length, Deviations y);
+void softmax(bool logarithm, Source x, Block y);
+void weigh(const Weighting& how, Block scores, float* factors);
+void normalize(const Normalization& how, Source x, Block y);
+
+extern const QuantizedKernels kQuantizedKernels;
+
+}  // namespace pellucid::kernels::PELLUCID_ISA

@@ -1,0 +1,251 @@
+// The matrix product behind MatMul, Gemm and every convolution but the depthwise one. A is read in
+// place, one broadcast value at a time; B is packed; a tile of C stays in registers.
+
+#include "kernels/float/epilogue.h"
+
+namespace pellucid::kernels::PELLUCID_ISA {
+namespace {
+
+/// Accumulators take three quarters of the registers. Beyond 8 rows, the pointers to A would not
+/// fit x86's integer registers.
+constexpr int tile_rows(int vectors) {
+  return static_cast<int>(lesser(8, kRegisters * 3 / 4 / vectors));
+}
+
+/// A panel is cut into slices of about this depth, so that one stays in the first-level cache, or
+/// nearly, while all rows pass over it.
+constexpr int64_t kSliceDepth = kLanes == 16 ? 256 : 512;
+
+constexpr int64_t kCacheLine = 64;
+
+/// One slice of one panel, and what becomes of its sums.
+struct Slice {
+  const Product& product;
+  const int64_t* depth_offsets;
+  int64_t depth;
+  const float* b;
+  float* c;
+  /// Added to the sums: the residual, or the earlier slices' sums. May be null.
+  const float* addend;
+  /// Lanes of the last vector that are inside C.
+  int64_t last_lanes;
+  Bounds bounds;
+  /// The weights that follow this slice are fetched meanwhile, a step for each one of depth.
+  uintptr_t prefetch;
+  int64_t prefetch_step;
+  Vector bias[kLastPanelVectors];
+};
+
+template <int kRows, int kVectors, typename Lanes>
+HWY_INLINE void store_tile(Vector (&sums)[kRows][kVectors], const Slice& slice, int64_t row,
+                           Lanes last) {
+  const int64_t stride = slice.product.c.stride;
+  const auto for_each_sum = [&](const auto& body) {
+    unroll<kRows>([&](int r) {
+      unroll<kVectors - 1>([&](int v) { body(sums[r][v], kWhole, r * stride + v * kLanes); });
+      body(sums[r][kVectors - 1], last, r * stride + (kVectors - 1) * kLanes);
+    });
+  };
+  if (slice.addend != nullptr) {
+    const float* addend = slice.addend + row * stride;
+    for_each_sum([&](Vector& sum, auto lanes, int64_t at) { sum += lanes.load(addend + at); });
+  }
+  if (slice.bounds.clamps) {
+    for_each_sum(
+        [&](Vector& sum, auto /*lanes*/, int64_t /*at*/) { sum = slice.bounds.clamped(sum); });
+  }
+  float* c = slice.c + row * stride;
+  for_each_sum([&](Vector& sum, auto lanes, int64_t at) { lanes.store(sum, c + at); });
+}
+
+/// Computes `tiles` tiles, one below the other from `row`.
+template <int kRows, int kVectors>
+HWY_FLATTEN void multiply_tiles(Slice& slice, int64_t row, int64_t tiles) {
+  const Product& product = slice.product;
+  for (; tiles > 0; --tiles, row += kRows) {
+    const float* a[kRows];
+    if (product.row_offsets != nullptr) {
+      unroll<kRows>([&](int r) { a[r] = product.a + product.row_offsets[row + r]; });
+    } else {
+      unroll<kRows>([&](int r) { a[r] = product.a + (row + r) * product.a_stride; });
+    }
+    // Hides how the pointers are related, lest the compiler recompute them in the loop.
+    unroll<kRows>([&](int r) { asm("" : "+r"(a[r])); });
+
+    Vector sums[kRows][kVectors];
+    unroll<kRows>([&](int r) { unroll<kVectors>([&](int v) { sums[r][v] = slice.bias[v]; }); });
+
+    const float* b = slice.b;
+    const auto accumulate = [&](int64_t offset) {
+      Vector weights[kVectors];
+      unroll<kVectors>([&](int v) { weights[v] = in_register(kWhole.load(b + v * kLanes)); });
+      unroll<kRows>([&](int r) {
+        const Vector x = splat(a[r][offset]);
+        unroll<kVectors>([&](int v) { sums[r][v] = hn::MulAdd(x, weights[v], sums[r][v]); });
+      });
+      b += kVectors * kLanes;
+    };
+    const int64_t* offset = slice.depth_offsets;
+    const int64_t* const end = offset + slice.depth;
+    uintptr_t prefetch = slice.prefetch;
+    // Two steps at a time spare a narrow front end, but need one more register.
+    constexpr int kSteps = kRows * kVectors + kVectors + 2 <= kRegisters ? 2 : 1;
+    if (slice.depth % kSteps != 0) accumulate(*offset++);
+    const int64_t prefetch_step = lesser(kCacheLine, kSteps * slice.prefetch_step);
+    for (; offset != end; offset += kSteps, prefetch += prefetch_step) {
+      // NOLINTNEXTLINE(*-no-int-to-ptr): it may run past the weights, which a pointer must not.
+      __builtin_prefetch(reinterpret_cast<const void*>(prefetch), 0, 2);
+      unroll<kSteps>([&](int step) { accumulate(offset[step]); });
+    }
+    slice.prefetch = prefetch;
+
+    if (HWY_LIKELY(slice.last_lanes == kLanes)) {
+      store_tile(sums, slice, row, kWhole);
+    } else {
+      store_tile(sums, slice, row, Part{slice.last_lanes});
+    }
+  }
+}
+
+using TileFunction = void (*)(Slice&, int64_t, int64_t);
+
+struct TileFunctions {
+  TileFunction by_vectors_and_rows[kLastPanelVectors + 1][tile_rows(1) + 1] = {};
+
+  template <int kVectors = kLastPanelVectors, int kRows = tile_rows(kVectors)>
+  constexpr TileFunctions filled() {
+    by_vectors_and_rows[kVectors][kRows] = multiply_tiles<kRows, kVectors>;
+    if constexpr (kRows > 1)
+      return filled<kVectors, kRows - 1>();
+    else if constexpr (kVectors > 1)
+      return filled<kVectors - 1>();
+    else
+      return *this;
+  }
+};
+
+constexpr TileFunctions kTileFunctions = TileFunctions().filled();
+
+/// Divides `total` into the fewest parts of at most `most`, as evenly as can be: `longer` parts of
+/// size + 1, then the others of `size`.
+struct Division {
+  Division(int64_t total, int64_t most)
+      : parts((total + most - 1) / most), size(total / parts), longer(total % parts) {}
+
+  int64_t size_of(int64_t part) const { return size + (part < longer ? 1 : 0); }
+
+  int64_t parts;
+  int64_t size;
+  int64_t longer;
+};
+
+/// Even tiles keep the last from having too few sums to hide a multiply-add's latency.
+void multiply_panel(const Product& product, int64_t column, int64_t columns, const Division& tiles,
+                    const Division& slices) {
+  const int64_t vectors = vectors_for(columns);
+  const Epilogue& epilogue = product.epilogue;
+  Slice slice{
+      .product = product,
+      .depth_offsets = product.depth_offsets,
+      .b = product.b + column * product.depth,
+      .c = product.c.data + column,
+      .addend = epilogue.residual == nullptr ? nullptr : epilogue.residual + column,
+      .last_lanes = columns - (vectors - 1) * kLanes,
+      .prefetch_step = (vectors * kLanes * 4 + tiles.parts - 1) / tiles.parts,
+  };
+  for_each_vector(columns, [&](auto lanes, int64_t i) {
+    slice.bias[i / kLanes] = bias_at(epilogue, lanes, column + i);
+  });
+
+  const auto& functions = kTileFunctions.by_vectors_and_rows[vectors];
+  for (int64_t part = 0; part < slices.parts; ++part) {
+    slice.depth = slices.size_of(part);
+    if (part == slices.parts - 1) slice.bounds = bounds_of(epilogue);
+    const float* next = slice.b + slice.depth * vectors * kLanes;
+    slice.prefetch = reinterpret_cast<uintptr_t>(next);
+
+    if (tiles.longer > 0) functions[tiles.size + 1](slice, 0, tiles.longer);
+    functions[tiles.size](slice, tiles.longer * (tiles.size + 1), tiles.parts - tiles.longer);
+
+    slice.depth_offsets += slice.depth;
+    slice.b = next;
+    slice.addend = slice.c;
+    for (Vector& bias : slice.bias) bias = zeros();
+  }
+  if (slice.bounds.rounds) {
+    round_block(slice.bounds, {slice.c, product.c.stride, product.c.rows, columns});
+  }
+}
+
+/// One row has too few sums in a panel to hide a multiply-add's latency, and uses each weight
+/// once, so several panels stream side by side. The sums are those of multiply_panel(), bit for
+/// bit.
+constexpr int kRowVectors = 8;
+
+HWY_FLATTEN void multiply_row(const Product& product, int64_t column, const Division& slices) {
+  const Epilogue& epilogue = product.epilogue;
+  const float* a = product.a + (product.row_offsets == nullptr ? 0 : product.row_offsets[0]);
+  const int64_t* offset = product.depth_offsets;
+  const float* b = product.b + column * product.depth;
+  const int64_t panel_size = product.depth * kPanelVectors * kLanes;
+  float* c = product.c.data + column;
+  const float* addend = epilogue.residual == nullptr ? nullptr : epilogue.residual + column;
+  for (int64_t part = 0; part < slices.parts; ++part, addend = c) {
+    Vector sums[kRowVectors];
+    unroll<kRowVectors>([&](int v) {
+      sums[v] = part == 0 ? bias_at(epilogue, kWhole, column + v * kLanes) : zeros();
+    });
+    for (int64_t k = slices.size_of(part); k > 0; --k, b += kPanelVectors * kLanes) {
+      const Vector x = splat(a[*offset++]);
+      unroll<kRowVectors>([&](int v) {
+        const float* weights = b + v / kPanelVectors * panel_size + v % kPanelVectors * kLanes;
+        sums[v] = hn::MulAdd(x, kWhole.load(weights), sums[v]);
+      });
+    }
+    const Bounds bounds = part == slices.parts - 1 ? bounds_of(epilogue) : Bounds{};
+    unroll<kRowVectors>([&](int v) {
+      if (addend != nullptr) sums[v] += kWhole.load(addend + v * kLanes);
+      kWhole.store(bounds.clamps || bounds.rounds ? bounds(sums[v]) : sums[v], c + v * kLanes);
+    });
+  }
+}
+
+}  // namespace
+
+void multiply(const Product& product) {
+  const Block& c = product.c;
+  const Division slices(product.depth, kSliceDepth);
+  const Division tiles(c.rows, tile_rows(kPanelVectors));
+  int64_t column = 0;
+  if (c.rows == 1) {
+    // What remains must not be part of a last panel, which may be wider than the others.
+    constexpr int64_t kStep = kRowVectors * kLanes;
+    constexpr int64_t kJoined = (kLastPanelVectors - kPanelVectors) * kLanes;
+    for (; c.columns - column == kStep || c.columns - column > kStep + kJoined; column += kStep) {
+      multiply_row(product, column, slices);
+    }
+    if (column == c.columns) return activate(product.epilogue, c);
+  }
+  for (; c.columns - column > kLastPanelVectors * kLanes; column += kPanelVectors * kLanes) {
+    multiply_panel(product, column, kPanelVectors * kLanes, tiles, slices);
+  }
+  const int64_t rest = c.columns - column;
+  multiply_panel(product, column, rest, {c.rows, tile_rows(static_cast<int>(vectors_for(rest)))},
+                 slices);
+  activate(product.epilogue, c);
+}
+
+HWY_FLATTEN int64_t saturate(int64_t rounds) {
+  constexpr int kSums = kRegisters * 3 / 4;
+  Vector sums[kSums];
+  unroll<kSums>([&](int i) { sums[i] = splat(static_cast<float>(rounds + i)); });
+  for (int64_t round = 0; round < rounds; ++round) {
+    unroll<kSums>([&](int i) { sums[i] = hn::MulAdd(sums[i], splat(0.5F), splat(1)); });
+  }
+  Vector total = zeros();
+  unroll<kSums>([&](int i) { total += sums[i]; });
+  [[maybe_unused]] volatile float used = sum_of(total);
+  return rounds * kSums * kLanes * 2;
+}
+
+}  // namespace pellucid::kernels::PELLUCID_ISA

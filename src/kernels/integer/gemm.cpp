@@ -1,0 +1,252 @@
+// The product of bytes. x86 multiplies twice as many of them as floats, but adds each pair of
+// products in 16 bits, with saturation. IntegerWeights are packed so that this never happens.
+
+#include "kernels/float/epilogue.h"
+#include "kernels/simd/integers.h"
+
+namespace pellucid::kernels::PELLUCID_ISA {
+namespace {
+
+constexpr hn::Repartition<uint8_t, Tag> kUnsignedTag;
+constexpr hn::Repartition<int8_t, Tag> kWeightTag;
+using Weights = hn::Vec<decltype(kWeightTag)>;
+
+/// Of one step of one vector of columns.
+constexpr int64_t kStepBytes = kStepDepth * kLanes;
+constexpr int64_t kExtraBytes = sizeof(int32_t) + kStepBytes;
+
+/// Two vectors of weights, the broadcast bytes, a constant and the products take six registers.
+constexpr int kTileRows = kRegisters == 16 ? 4 : 6;
+
+// Highway 1.0 cannot multiply bytes. add_step() adds to each sum its four products.
+#if HWY_ARCH_ARM
+/// NEON multiplies bytes of one kind only, so it takes this much off A's.
+constexpr int32_t kShiftOfA = kSignBit;
+
+HWY_INLINE Integers add_step(Integers sums, Integers a, Weights b) {
+  const int8x16_t x = veorq_s8(vreinterpretq_s8_s32(a.raw), vdupq_n_s8(INT8_MIN));
+  const int16x8_t pairs =
+      vpaddq_s16(vmull_s8(vget_low_s8(x), vget_low_s8(b.raw)), vmull_high_s8(x, b.raw));
+  return Integers(vpadalq_s16(sums.raw, pairs));
+}
+#else
+constexpr int32_t kShiftOfA = 0;
+
+/// The addition is spelled out, since g++ would regroup it, or copy each sum in each step.
+HWY_INLINE Integers add_step(Integers sums, Integers a, Weights b) {
+#if HWY_TARGET == HWY_AVX3
+  const __m512i fours = _mm512_madd_epi16(_mm512_maddubs_epi16(a.raw, b.raw), _mm512_set1_epi16(1));
+  asm("vpaddd %1, %0, %0" : "+v"(sums.raw) : "v"(fours));
+#elif HWY_TARGET == HWY_AVX2
+  const __m256i fours = _mm256_madd_epi16(_mm256_maddubs_epi16(a.raw, b.raw), _mm256_set1_epi16(1));
+  asm("vpaddd %1, %0, %0" : "+x"(sums.raw) : "x"(fours));
+#else
+  const __m128i fours = _mm_madd_epi16(_mm_maddubs_epi16(a.raw, b.raw), _mm_set1_epi16(1));
+  asm("paddd %1, %0" : "+x"(sums.raw) : "x"(fours));
+#endif
+  return sums;
+}
+#endif
+
+HWY_INLINE int32_t load_word(const void* from) {
+  int32_t word = 0;
+  __builtin_memcpy(&word, from, sizeof(word));
+  return word;
+}
+
+HWY_FLATTEN int32_t sum_of_bytes(const uint8_t* bytes, int64_t count) {
+  Integers sums = hn::Zero(kIntegerTag);
+  int64_t done = 0;
+  for (; done + kStepBytes <= count; done += kStepBytes) {
+    sums = add_step(sums, hn::BitCast(kIntegerTag, hn::LoadU(kUnsignedTag, bytes + done)),
+                    hn::Set(kWeightTag, 1));
+  }
+  auto total = static_cast<uint32_t>(hn::GetLane(hn::SumOfLanes(kIntegerTag, sums)));
+  total += static_cast<uint32_t>(done * kShiftOfA);
+  for (; done < count; ++done) total += bytes[done];
+  return static_cast<int32_t>(total);
+}
+
+/// One panel, and what becomes of its sums.
+struct Panel {
+  const IntegerProduct& product;
+  const int32_t* row_sums;
+  /// Within C.
+  int64_t column;
+  /// Lanes of the last vector that are inside C.
+  int64_t last_lanes;
+  const int8_t* steps;
+  const int32_t* first_extras;
+  Bounds bounds;
+  /// The next panel is fetched meanwhile, so many bytes for each step.
+  uintptr_t prefetch;
+  int64_t prefetch_step;
+  Integers first_sums[kIntegerPanelVectors];
+  Integers zero_points[kIntegerPanelVectors];
+  Vector scales[kIntegerPanelVectors];
+  Vector bias[kIntegerPanelVectors];
+};
+
+template <int kRows, int kVectors, typename Lanes>
+HWY_INLINE void store_tile(Integers (&sums)[kRows][kVectors], const Panel& panel, int64_t row,
+                           Lanes last) {
+  const IntegerProduct& product = panel.product;
+  const int64_t stride = product.c.stride;
+  const int64_t corner = row * stride + panel.column;
+  Vector values[kRows][kVectors];
+  const auto for_each_value = [&](const auto& body) {
+    unroll<kRows>([&](int r) {
+      unroll<kVectors - 1>([&](int v) { body(values[r][v], kWhole, r * stride + v * kLanes); });
+      body(values[r][kVectors - 1], last, r * stride + (kVectors - 1) * kLanes);
+    });
+  };
+  if (product.scales.data == nullptr) {
+    unroll<kRows>([&](int r) {
+      unroll<kVectors>([&](int v) { values[r][v] = hn::BitCast(kTag, sums[r][v]); });
+    });
+  } else {
+    unroll<kRows>([&](int r) {
+      unroll<kVectors>([&](int v) {
+        values[r][v] = hn::MulAdd(hn::ConvertTo(kTag, sums[r][v]), panel.scales[v], panel.bias[v]);
+      });
+    });
+  }
+  if (product.epilogue.residual != nullptr) {
+    const float* residual = product.epilogue.residual + corner;
+    for_each_value([&](Vector& y, auto lanes, int64_t at) { y += lanes.load(residual + at); });
+  }
+  if (const Bounds& bounds = panel.bounds; bounds.clamps) {
+    for_each_value([&](Vector& y, auto /*lanes*/, int64_t /*at*/) { y = bounds.clamped(y); });
+  } else if (bounds.rounds) {
+    for_each_value([&](Vector& y, auto /*lanes*/, int64_t /*at*/) { y = bounds.rounded(y); });
+  }
+  float* c = product.c.data + corner;
+  for_each_value([&](Vector& y, auto lanes, int64_t at) { lanes.store(y, c + at); });
+}
+
+/// Computes `tiles` tiles, one below the other from `row`.
+template <int kRows, int kVectors>
+HWY_FLATTEN HWY_NOINLINE void multiply_tiles(Panel& panel, int64_t row, int64_t tiles) {
+  const IntegerProduct& product = panel.product;
+  uintptr_t prefetch = panel.prefetch;
+  for (; tiles > 0; --tiles, row += kRows) {
+    const uint8_t* a[kRows];
+    unroll<kRows>([&](int r) { a[r] = product.a + (row + r) * product.a_stride; });
+    // Hides how the pointers are related, lest the compiler recompute them in the loop.
+    unroll<kRows>([&](int r) { asm("" : "+r"(a[r])); });
+
+    Integers sums[kRows][kVectors];
+    unroll<kRows>(
+        [&](int r) { unroll<kVectors>([&](int v) { sums[r][v] = panel.first_sums[v]; }); });
+
+    const int8_t* b = panel.steps;
+    const int64_t depth = product.depth;
+    const int64_t prefetch_step = panel.prefetch_step;
+    for (int64_t k = 0; k < depth; k += kStepDepth, b += kVectors * kStepBytes) {
+      // NOLINTNEXTLINE(*-no-int-to-ptr): it may run past the weights, which a pointer must not.
+      __builtin_prefetch(reinterpret_cast<const void*>(prefetch), 0, 2);
+      prefetch += prefetch_step;
+      Weights weights[kVectors];
+      unroll<kVectors>([&](int v) { weights[v] = hn::LoadU(kWeightTag, b + v * kStepBytes); });
+      unroll<kRows>([&](int r) {
+        const Integers x = splat_integer(load_word(a[r] + k));
+        unroll<kVectors>([&](int v) { sums[r][v] = add_step(sums[r][v], x, weights[v]); });
+      });
+    }
+    unroll<kVectors>([&](int v) {
+      const int8_t* extra = product.b.extras + panel.first_extras[v] * kExtraBytes;
+      const int8_t* const end = product.b.extras + panel.first_extras[v + 1] * kExtraBytes;
+      for (; extra != end; extra += kExtraBytes) {
+        const int64_t k = load_word(extra);
+        const Weights weights = hn::LoadU(kWeightTag, extra + sizeof(int32_t));
+        unroll<kRows>([&](int r) {
+          sums[r][v] = add_step(sums[r][v], splat_integer(load_word(a[r] + k)), weights);
+        });
+      }
+    });
+    if (product.b.zero_points != nullptr) {
+      unroll<kRows>([&](int r) {
+        const Integers row_sum = splat_integer(panel.row_sums[row + r]);
+        unroll<kVectors>([&](int v) { sums[r][v] -= row_sum * panel.zero_points[v]; });
+      });
+    }
+
+    if (HWY_LIKELY(panel.last_lanes == kLanes)) {
+      store_tile(sums, panel, row, kWhole);
+    } else {
+      store_tile(sums, panel, row, Part{panel.last_lanes});
+    }
+  }
+  panel.prefetch = prefetch;
+}
+
+/// Whole tiles, then the rows that remain one by one: an addition's latency needs no hiding.
+template <int kVectors>
+void multiply_rows(Panel& panel) {
+  const int64_t rows = panel.product.c.rows;
+  const int64_t tiles = rows / kTileRows;
+  const int64_t passes = tiles + rows % kTileRows;
+  panel.prefetch_step = (kVectors * kStepBytes + passes - 1) / passes;
+  multiply_tiles<kTileRows, kVectors>(panel, 0, tiles);
+  multiply_tiles<1, kVectors>(panel, tiles * kTileRows, rows % kTileRows);
+}
+
+HWY_FLATTEN void describe_columns(Panel& panel, int64_t columns) {
+  const IntegerProduct& product = panel.product;
+  const IntegerWeights& b = product.b;
+  for_each_vector(columns, [&](auto lanes, int64_t i) {
+    const int64_t v = i / kLanes;
+    const int64_t in_c = panel.column + i;
+    const int64_t in_b = product.first_column + in_c;
+    panel.first_sums[v] = splat_integer(kShiftOfA - product.a_zero_point) *
+                          hn::LoadU(kIntegerTag, b.column_sums + in_b);
+    if (b.zero_points != nullptr) {
+      panel.zero_points[v] = hn::LoadU(kIntegerTag, b.zero_points + in_b);
+      // The column sums, less their zero points, make up for only a part of the shift.
+      panel.first_sums[v] +=
+          panel.zero_points[v] * splat_integer(static_cast<int32_t>(kShiftOfA * b.depth));
+    }
+    if (product.offsets != nullptr) {
+      int32_t offsets[kLanes] = {};
+      __builtin_memcpy(offsets, product.offsets + in_c,
+                       lesser(kLanes, columns - i) * sizeof(int32_t));
+      panel.first_sums[v] += hn::LoadU(kIntegerTag, offsets);
+    }
+    if (const Source& scales = product.scales; scales.data != nullptr) {
+      panel.scales[v] = splat(product.factor) *
+                        (scales.repeats ? splat(*scales.data) : lanes.load(scales.data + in_c)) /
+                        splat(product.divisor);
+      panel.bias[v] = bias_at(product.epilogue, lanes, in_c);
+    }
+  });
+}
+
+}  // namespace
+
+void multiply_integers(const IntegerProduct& product) {
+  const Block& c = product.c;
+  int32_t row_sums[kMostIntegerRows];
+  for (int64_t row = 0; product.b.zero_points != nullptr && row < c.rows; ++row) {
+    row_sums[row] = sum_of_bytes(product.a + row * product.a_stride, product.depth);
+  }
+  constexpr int64_t kPanelColumns = kIntegerPanelVectors * kLanes;
+  for (int64_t column = 0; column < c.columns; column += kPanelColumns) {
+    const int64_t columns = lesser(kPanelColumns, c.columns - column);
+    const int64_t vectors = vectors_for(columns);
+    const int64_t in_b = product.first_column + column;
+    const int8_t* steps = product.b.steps + in_b * product.depth;
+    Panel panel{.product = product,
+                .row_sums = row_sums,
+                .column = column,
+                .last_lanes = columns - (vectors - 1) * kLanes,
+                .steps = steps,
+                .first_extras = product.b.first_extras + in_b / kLanes,
+                .bounds = bounds_of(product.epilogue),
+                .prefetch = reinterpret_cast<uintptr_t>(steps + vectors * kLanes * product.depth)};
+    describe_columns(panel, columns);
+    vectors == 1 ? multiply_rows<1>(panel) : multiply_rows<kIntegerPanelVectors>(panel);
+  }
+  activate(product.epilogue, c);
+}
+
+}  // namespace pellucid::kernels::PELLUCID_ISA

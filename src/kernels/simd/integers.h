@@ -1,0 +1,19 @@
+#pragma once
+
+// Vectors of as many int32 as a Vector has floats, and the kernels that work with them.
+
+#include "kernels/integer/quantized.h"
+#include "kernels/simd/simd.h"
+
+namespace pellucid::kernels::PELLUCID_ISA {
+
+using IntegerTag = hn::RebindToSigned<Tag>;
+using Integers = hn::Vec<IntegerTag>;
+
+inline constexpr IntegerTag kIntegerTag;
+
+HWY_INLINE Integers splat_integer(int32_t value) { return hn::Set(kIntegerTag, value); }
+
+void multiply_integers(const IntegerProduct& product);
+
+}  // namespace pellucid::kernels::PELLUCID_ISA

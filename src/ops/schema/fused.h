@@ -1,0 +1,86 @@
+#pragma once
+
+// The kinds of fused node: passes make them, back ends recognise them. A back end that has no
+// kernel for one runs its body.
+
+#include <array>
+#include <string_view>
+
+namespace pellucid::fused {
+
+// Activations of inputs[0]. Any other inputs are scalar constants.
+
+/// 0.5 x (1 + erf(x / sqrt 2))
+inline constexpr std::string_view kGelu = "Gelu";
+/// 0.5 x (1 + tanh(sqrt(2 / pi) (x + 0.044715 x^3)))
+inline constexpr std::string_view kGeluTanh = "GeluTanh";
+/// x sigmoid(x)
+inline constexpr std::string_view kSilu = "Silu";
+/// x clip(x / 6 + 1 / 2, 0, 1)
+inline constexpr std::string_view kHardSwish = "HardSwish";
+
+// A product and its epilogue. body[0] is the Conv, ConvTranspose, MatMul or Gemm. Each later node
+// is the only reader of the one before: up to two Adds (a bias, a residual), then up to one
+// activation, which is Relu, Clip, LeakyRelu, PRelu, Sigmoid, Tanh, HardSigmoid, HardSwish, Gelu or
+// one of the above. Whether the shapes suit a kernel is for the back end to see when it plans.
+
+inline constexpr std::string_view kConv = "FusedConv";
+inline constexpr std::string_view kConvTranspose = "FusedConvTranspose";
+inline constexpr std::string_view kMatMul = "FusedMatMul";
+
+/// A depthwise Conv, with the dense Conv before it, the 1 x 1 Conv after it, or both. Each is alone
+/// or a kConv, and the only reader of the one before.
+inline constexpr std::string_view kConvChain = "ConvChain";
+
+/// Operators that each compute an element from those at the same place in their inputs.
+inline constexpr std::string_view kElementwise = "Elementwise";
+/// Beside BatchNormalization and the activations above, its body holds these.
+inline constexpr auto kElementwiseOperators = std::to_array<std::string_view>(
+    {"Abs",   "Add",        "Ceil",  "Clip",    "Cos",         "Div",       "Elu",
+     "Erf",   "Exp",        "Floor", "Gelu",    "HardSigmoid", "HardSwish", "LeakyRelu",
+     "Log",   "Max",        "Min",   "Mish",    "Mul",         "Neg",       "Pow",
+     "PRelu", "Reciprocal", "Relu",  "Sigmoid", "Sin",         "Softplus",  "Sqrt",
+     "Sub",   "Sum",        "Swish", "Tanh"});
+
+// Quantization.
+
+/// A QuantizeLinear and the DequantizeLinear that undoes it: inputs[0] rounded to the Grid in the
+/// attributes (ops/quantized/quantization.h). It may end an epilogue that has no activation but
+/// Relu or Clip.
+inline constexpr std::string_view kRounding = "Rounding";
+/// The same with DynamicQuantizeLinear, and without attributes.
+inline constexpr std::string_view kDynamicRounding = "DynamicRounding";
+
+/// A Cast of inputs[0] to a half type, and the Cast back.
+inline constexpr std::string_view kFloat16Rounding = "Float16Rounding";
+inline constexpr std::string_view kBfloat16Rounding = "Bfloat16Rounding";
+
+/// A product of bytes with a float32 result. Either a MatMulInteger or ConvInteger, a Cast and a
+/// Mul; or a DequantizeLinear of constant bytes and the MatMul or Gemm that has them as its second
+/// input, while its first is known to lie on the Grid in the attributes.
+inline constexpr std::string_view kQuantizedProduct = "QuantizedProduct";
+/// Like kMatMul, for a body[0] of that kind.
+inline constexpr std::string_view kQuantizedWithEpilogue = "FusedQuantizedProduct";
+
+// The kinds below say in attributes what their inputs mean. An attribute that names an input holds
+// its position in `inputs`, and is absent where the body has no such term.
+
+/// (x - mean x) / sqrt(variance x + epsilon) * scale + bias, of inputs[0] over the axes from
+/// `axis`, which is negative. Attributes: the numbers `axis` and `epsilon`; the inputs `scale` and
+/// `bias`.
+inline constexpr std::string_view kLayerNorm = "LayerNorm";
+/// x / sqrt(mean x^2 + epsilon) * scale + bias, with the same attributes.
+inline constexpr std::string_view kRmsNorm = "RmsNorm";
+
+/// softmax(fill(scale * query key + bias) + mask) value, over the last axis, with MatMul's
+/// broadcasting. `key` is the first product's right-hand side, so it is transposed already. fill()
+/// puts `filler` where `condition` equals `fills_where`. The scores may be reshaped for adding the
+/// mask, and back. Attributes: the inputs `query`, `key`, `value`, `bias`, `condition` and `mask`;
+/// the numbers `scale`, `filler` and `fills_where`; and `zeroes_nan`, 1 when weights that are NaN,
+/// as those of a wholly masked row are, are replaced by zero.
+inline constexpr std::string_view kAttention = "Attention";
+
+/// A Mul of inputs[0] by the input `gate`, which has one pixel, then a 1 x 1 Conv or kConv of that.
+inline constexpr std::string_view kGatedConv = "GatedConv";
+
+}  // namespace pellucid::fused

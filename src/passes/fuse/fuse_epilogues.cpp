@@ -1,0 +1,75 @@
+#include <algorithm>
+#include <array>
+
+#include "ops/schema/fused.h"
+#include "passes/passes.h"
+#include "passes/rewrite/discontinuity.h"
+#include "passes/rewrite/fusion.h"
+
+namespace pellucid {
+namespace {
+
+/// A bias and a residual.
+constexpr int kMostAdds = 2;
+
+bool is_activation(const Node& node) {
+  static constexpr std::array<std::string_view, 9> kStandard = {
+      "Clip", "Gelu", "HardSigmoid", "HardSwish", "LeakyRelu", "PRelu", "Relu", "Sigmoid", "Tanh"};
+  return node.is_fused(fused::kGelu) || node.is_fused(fused::kGeluTanh) ||
+         node.is_fused(fused::kSilu) || node.is_fused(fused::kHardSwish) ||
+         std::ranges::any_of(kStandard, [&](std::string_view type) { return node.is(type); });
+}
+
+void explain_shared_result(GraphEditor& graph, const Node& node) {
+  const std::string& result = node.outputs[0];
+  for (const Node* reader : graph.readers(result)) {
+    if (!is_activation(*reader) || reader->inputs[0] != result) continue;
+    graph.decline(node, "its output " + graph.other_use(result, {reader}));
+    return;
+  }
+}
+
+/// Empty for a node that is no product.
+std::string_view kind_with_epilogue(const Node& node) {
+  if (node.is("Conv")) return fused::kConv;
+  if (node.is("ConvTranspose")) return fused::kConvTranspose;
+  if (node.is("MatMul") || node.is("Gemm")) return fused::kMatMul;
+  return node.is_fused(fused::kQuantizedProduct) ? fused::kQuantizedWithEpilogue : "";
+}
+
+bool fuse_epilogue(GraphEditor& graph, const Node& product) {
+  const std::string_view kind = kind_with_epilogue(product);
+  if (kind.empty() || !graph.is_checked(product) || !gives_float32(graph, product)) return false;
+
+  std::vector<const Node*> nodes = {&product};
+  for (int adds = 0;; ++adds) {
+    const std::string& result = nodes.back()->outputs[0];
+    const Node* next = graph.sole_reader(result);
+    if (next == nullptr) explain_shared_result(graph, *nodes.back());
+    if (next == nullptr || !graph.is_checked(*next)) break;
+    if (is_activation(*next) && next->inputs[0] == result) nodes.push_back(next);
+    if (!next->is("Add") || adds == kMostAdds) break;
+    // The kernels start their sums from the bias.
+    if (!may_change_rounding(graph, product, next->outputs[0])) break;
+    nodes.push_back(next);
+  }
+  const Node& last = *nodes.back();
+  const Node* next = graph.sole_reader(last.outputs[0]);
+  if (next != nullptr && next->is_fused(fused::kRounding) &&
+      (!is_activation(last) || last.is("Relu") || last.is("Clip"))) {
+    nodes.push_back(next);
+  }
+  if (nodes.size() == 1) return false;
+  fuse(graph, {kind, std::move(nodes), &product, product.inputs[0]});
+  return true;
+}
+
+}  // namespace
+
+int fuse_epilogues(GraphEditor& graph) {
+  // Backward, so that the later of two products takes their sum, and the earlier need not wait.
+  return graph.rewrite_each([&](const Node& node) { return fuse_epilogue(graph, node); },
+                            GraphEditor::Order::kBackward);
+}
+
+}  // namespace pellucid

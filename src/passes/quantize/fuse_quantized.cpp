@@ -1,0 +1,119 @@
+#include "ops/schema/fused.h"
+#include "passes/passes.h"
+#include "passes/quantize/quantized.h"
+#include "passes/rewrite/fusion.h"
+
+namespace pellucid {
+namespace {
+
+bool fuse_rounding(GraphEditor& graph, const Node& quantize) {
+  if (!quantize.is("QuantizeLinear")) return false;
+  const std::optional<Grid> grid = grid_of(graph, &quantize);
+  if (!grid) return false;
+  const Node* dequantize = graph.sole_reader(quantize.outputs[0]);
+  if (grid_of(graph, dequantize) != grid || dequantize->inputs[0] != quantize.outputs[0]) {
+    return false;
+  }
+  fuse(graph, {fused::kRounding,
+               {&quantize, dequantize},
+               &quantize,
+               quantize.inputs[0],
+               to_attributes(*grid)});
+  return true;
+}
+
+bool fuse_dynamic_rounding(GraphEditor& graph, const Node& dequantize) {
+  if (!dequantize.is("DequantizeLinear") || !gives_float32(graph, dequantize)) return false;
+  const Node* quantize = graph.producer(dequantize.inputs[0]);
+  if (quantize == nullptr || !quantize->is("DynamicQuantizeLinear") ||
+      quantize->outputs != dequantize.inputs) {
+    return false;
+  }
+  for (const std::string& name : quantize->outputs) {
+    if (graph.sole_reader(name) == nullptr) return false;
+  }
+  fuse(graph, {fused::kDynamicRounding, {quantize, &dequantize}, quantize, quantize->inputs[0]});
+  return true;
+}
+
+/// A MatMulInteger or ConvInteger whose result is only cast to float32 and multiplied.
+bool fuse_scaled_product(GraphEditor& graph, const Node& product) {
+  if (!product.is("MatMulInteger") && !product.is("ConvInteger")) return false;
+  const Node* cast = graph.sole_reader(product.outputs[0]);
+  if (cast == nullptr || !cast->is("Cast") || !graph.is_checked(*cast) ||
+      !gives_float32(graph, *cast)) {
+    return false;
+  }
+  const Node* scaling = graph.sole_reader(cast->outputs[0]);
+  if (scaling == nullptr || !scaling->is("Mul") || !graph.is_checked(*scaling)) return false;
+  fuse(graph, {fused::kQuantizedProduct, {&product, cast, scaling}, &product, product.inputs[0]});
+  return true;
+}
+
+bool fuse_half_rounding(GraphEditor& graph, const Node& narrow) {
+  if (!narrow.is("Cast") || graph.fact(narrow.inputs[0]).type != ElementType::kFloat32)
+    return false;
+  const ElementType half = graph.fact(narrow.outputs[0]).type;
+  const Node* widen = graph.sole_reader(narrow.outputs[0]);
+  if (!kHalves.kSet.contains(half) || widen == nullptr || !widen->is("Cast") ||
+      !graph.is_checked(*widen) || !gives_float32(graph, *widen)) {
+    return false;
+  }
+  fuse(graph, {half == ElementType::kFloat16 ? fused::kFloat16Rounding : fused::kBfloat16Rounding,
+               {&narrow, widen},
+               &narrow,
+               narrow.inputs[0]});
+  return true;
+}
+
+/// The DequantizeLinear that gives a MatMul or Gemm, and nothing else, a matrix of constant bytes
+/// with one scale for all or for each column; else null.
+const Node* quantized_weights(const GraphEditor& graph, const Node& product) {
+  const Node* node = graph.producer(product.inputs[1]);
+  if (node == nullptr || !node->is("DequantizeLinear") || !graph.is_checked(*node) ||
+      graph.sole_reader(node->outputs[0]) == nullptr) {
+    return nullptr;
+  }
+  const Tensor* weights = graph.constant(node->inputs[0]);
+  const Fact& scale = graph.fact(node->inputs[1]);
+  if (weights == nullptr || weights->rank() != 2 || !kBytes.kSet.contains(weights->type()) ||
+      !scale.value || attribute<int64_t>(*node, "block_size") != 0) {
+    return nullptr;
+  }
+  const int columns = product.is("Gemm") && attribute<bool>(product, "transB") ? 0 : 1;
+  return is_per_tensor(*node, scale) || quantized_axis(*node, 2) == columns ? node : nullptr;
+}
+
+bool is_plain_gemm(const Node& node) {
+  return node.is("Gemm") && !attribute<bool>(node, "transA") &&
+         attribute<float>(node, "alpha") == 1 && attribute<float>(node, "beta") == 1;
+}
+
+bool fuse_dequantized_product(GraphEditor& graph, const Node& product) {
+  if (!product.is("MatMul") && !is_plain_gemm(product)) return false;
+  const Node* weights = quantized_weights(graph, product);
+  if (weights == nullptr) return false;
+  const std::optional<Grid> grid = grid_under(graph, product.inputs[0]);
+  if (!grid || grid->multiples.most - grid->multiples.least > UINT8_MAX) {
+    return graph.decline(product, "its first input is not quantized to bytes with one fixed scale");
+  }
+  fuse(graph, {fused::kQuantizedProduct,
+               {weights, &product},
+               &product,
+               product.inputs[0],
+               to_attributes(*grid)});
+  return true;
+}
+
+}  // namespace
+
+int fuse_quantized(GraphEditor& graph) {
+  return graph.rewrite_each([&](const Node& node) {
+    return graph.is_checked(node) &&
+           (fuse_rounding(graph, node) || fuse_dynamic_rounding(graph, node) ||
+            fuse_half_rounding(graph, node) || fuse_scaled_product(graph, node) ||
+            fuse_dequantized_product(graph, node));
+  });
+}
+
+}  // namespace pellucid

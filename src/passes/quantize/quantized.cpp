@@ -1,0 +1,44 @@
+#include "passes/quantize/quantized.h"
+
+#include <algorithm>
+#include <array>
+
+#include "ops/schema/fused.h"
+
+namespace pellucid {
+namespace {
+
+/// Keeps the search for a grid short.
+constexpr int kMostSelections = 8;
+
+}  // namespace
+
+bool only_selects(const GraphEditor& graph, const Node& node) {
+  static constexpr auto kSelections = std::to_array<std::string_view>(
+      {"DepthToSpace", "Flatten", "Gather", "MaxPool", "Reshape", "Slice", "SpaceToDepth",
+       "Squeeze", "Transpose", "Unsqueeze"});
+  return graph.is_checked(node) && node.outputs.size() == 1 &&
+         std::ranges::any_of(kSelections, [&](std::string_view type) { return node.is(type); });
+}
+
+std::optional<Grid> grid_of(const GraphEditor& graph, const Node* node) {
+  if (node == nullptr || !graph.is_checked(*node)) return std::nullopt;
+  const bool quantizes = node->is("QuantizeLinear");
+  if (!quantizes && !node->is("DequantizeLinear")) return std::nullopt;
+  const ElementType from = graph.fact(node->inputs[0]).type;
+  const ElementType to = graph.fact(node->outputs[0]).type;
+  if ((quantizes ? from : to) != ElementType::kFloat32) return std::nullopt;
+  return grid_of(*node, Inputs<Fact>(graph.input_facts(*node)), quantizes ? to : from);
+}
+
+std::optional<Grid> grid_under(const GraphEditor& graph, const std::string& name) {
+  const Node* node = graph.producer(name);
+  for (int i = 0; i < kMostSelections && node != nullptr && only_selects(graph, *node); ++i) {
+    node = graph.producer(node->inputs[0]);
+  }
+  if (node == nullptr) return std::nullopt;
+  if (node->is_fused(fused::kRounding)) return grid_in(node->attributes);
+  return node->is("DequantizeLinear") ? grid_of(graph, node) : std::nullopt;
+}
+
+}  // namespace pellucid

@@ -1,0 +1,27 @@
+#pragma once
+
+// What the two passes for quantized models share.
+
+#include <optional>
+#include <string>
+
+#include "ops/quantized/quantization.h"
+#include "passes/rewrite/graph_editor.h"
+
+namespace pellucid {
+
+/// Brings each QuantizeLinear and its DequantizeLinear side by side, and dequantizes only the parts
+/// of a table that are read.
+int simplify_quantized(GraphEditor& graph);
+
+/// Whether the node's only output holds nothing but elements of its first input, chosen by their
+/// places or their order. Such a node commutes with rounding and with a positive scale.
+bool only_selects(const GraphEditor& graph, const Node& node);
+
+/// The grid of a QuantizeLinear or DequantizeLinear from or to float32; nothing for other nodes.
+std::optional<Grid> grid_of(const GraphEditor& graph, const Node* node);
+
+/// The grid on which a float32 value is known to lie.
+std::optional<Grid> grid_under(const GraphEditor& graph, const std::string& name);
+
+}  // namespace pellucid

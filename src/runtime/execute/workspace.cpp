@@ -1,0 +1,153 @@
+#include "runtime/execute/workspace.h"
+
+#include <algorithm>
+#include <exception>
+
+#include "core/system/memory.h"
+#include "core/system/memory_budget.h"
+#include "gpu/device/device.h"
+
+namespace pellucid {
+namespace {
+
+/// The node that writes the largest of the buffers that a run allocates; "" if there is none.
+std::string hungriest_node(const Plan& plan) {
+  const Buffer* largest = nullptr;
+  for (const Buffer& buffer : plan.buffers) {
+    if (buffer.home != Buffer::Home::kArena && buffer.home != Buffer::Home::kHeap) continue;
+    if (largest == nullptr || buffer.bytes > largest->bytes) largest = &buffer;
+  }
+  if (largest == nullptr) return "";
+  const auto step = std::ranges::find(plan.steps, largest->first, &Step::moment);
+  return step != plan.steps.end() && step->node != nullptr ? step->node->label() : "";
+}
+
+std::shared_ptr<std::byte> allocate_for(const Plan& plan, size_t bytes) {
+  try {
+    return allocate(bytes);
+  } catch (const std::exception&) {
+    rethrow_caught_in(hungriest_node(plan));
+  }
+}
+
+}  // namespace
+
+DeviceWorkspace& Workspace::on(const Accelerator& accelerator) {
+  if (device_ == nullptr) device_ = std::make_unique<DeviceWorkspace>(accelerator);
+  return *device_;
+}
+
+std::byte* const* Workspace::bind(const Plan& plan, std::span<const Tensor* const> arguments) {
+  if (arena_ == nullptr || plan.arena_bytes > arena_bytes_) {
+    arena_.reset();
+    arena_ = allocate_for(plan, plan.arena_bytes);
+    arena_bytes_ = plan.arena_bytes;
+  }
+  std::byte* const device_arena =
+      plan.uses_device ? device_->arena(plan.device_arena_bytes) : nullptr;
+  addresses_.resize(plan.buffers.size());
+  heap_.resize(plan.buffers.size());
+  for (size_t i = 0; i < plan.buffers.size(); ++i) {
+    const Buffer& buffer = plan.buffers[i];
+    // Actions never write to arguments or constants.
+    switch (buffer.home) {
+      case Buffer::Home::kArena:
+        addresses_[i] = (buffer.on_device ? device_arena : arena_.get()) + buffer.position;
+        break;
+      case Buffer::Home::kHeap:
+        heap_[i] = buffer.on_device ? device_->device().allocate(buffer.bytes)
+                                    : allocate_for(plan, buffer.bytes);
+        addresses_[i] = heap_[i].get();
+        break;
+      case Buffer::Home::kArgument:
+        addresses_[i] = const_cast<std::byte*>(arguments[buffer.position]->data());
+        break;
+      case Buffer::Home::kConstant:
+        addresses_[i] =
+            const_cast<std::byte*>((buffer.on_device ? *buffer.uploaded : buffer.constant).data());
+        break;
+    }
+  }
+  return addresses_.data();
+}
+
+std::vector<Tensor> Workspace::take_results(const Plan& plan,
+                                            std::span<const Tensor* const> arguments) {
+  was_original_.swap(is_original);
+  is_original.clear();
+  std::vector<Tensor> tensors;
+  tensors.reserve(plan.resume ? plan.resume->arguments.size() : plan.results.size());
+  for (const Result& result : plan.results) {
+    const Operand& operand = result.operand;
+    const Buffer& buffer = plan.buffers[operand.address.buffer];
+    const auto view = [&] {
+      return Tensor::view(operand.type, operand.shape,
+                          Frame{addresses_.data()}.at<void>(operand.address),
+                          heap_[operand.address.buffer]);
+    };
+    if (buffer.home == Buffer::Home::kHeap) {
+      tensors.push_back(view());
+      is_original.push_back(result.exclusive);
+      continue;
+    }
+    const bool is_argument = buffer.home == Buffer::Home::kArgument;
+    const Tensor& source = is_argument ? *arguments[buffer.position] : buffer.constant;
+    if (source.type() != operand.type || source.size() != operand.size()) {
+      // A view would have to hold on to its source, and a loop could chain such views without end.
+      tensors.push_back(view().clone());
+      is_original.push_back(true);
+      continue;
+    }
+    tensors.push_back(source.reshaped(operand.shape));
+    const bool inherits =
+        is_argument && buffer.position < was_original_.size() && was_original_[buffer.position];
+    if (inherits) was_original_[buffer.position] = false;
+    is_original.push_back(inherits);
+  }
+  for (const Result& result : plan.results) heap_[result.operand.address.buffer].reset();
+  return tensors;
+}
+
+Tensor separate_copy(const Tensor& value) {
+  if (value.type() != ElementType::kSequence) return value.clone();
+  std::vector<Tensor> copies;
+  copies.reserve(value.items().size());
+  // A classifier gives a map for each row, all with the same keys. One copy of those will do.
+  const Tensor* last_keys = nullptr;
+  Tensor keys_copy;
+  for (const Tensor& item : value.items()) {
+    if (item.type() != ElementType::kMap) {
+      copies.push_back(item.clone());
+      continue;
+    }
+    const Tensor& keys = item.items()[0];
+    if (last_keys == nullptr || keys.data() != last_keys->data() ||
+        keys.shape() != last_keys->shape()) {
+      last_keys = &keys;
+      keys_copy = keys.clone();
+    }
+    copies.push_back(Tensor::map(keys_copy, item.items()[1].clone()));
+  }
+  return Tensor::sequence(std::move(copies));
+}
+
+WorkspacePool::Loan::Loan(WorkspacePool& pool) : pool_(pool) {
+  const std::lock_guard lock(pool.mutex_);
+  if (pool.idle_.empty()) {
+    pool.idle_.reserve(pool.lent_ + 1);  // So that giving it back cannot throw.
+    workspace_ = std::make_unique<Workspace>();
+  } else {
+    workspace_ = std::move(pool.idle_.back());
+    pool.idle_.pop_back();
+  }
+  ++pool.lent_;
+}
+
+WorkspacePool::Loan::~Loan() {
+  const std::lock_guard lock(pool_.mutex_);
+  --pool_.lent_;
+  // What a failed run holds could leave the next one no room.
+  if (std::uncaught_exceptions() == 0) pool_.idle_.push_back(std::move(workspace_));
+}
+
+}  // namespace pellucid

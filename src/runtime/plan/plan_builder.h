@@ -1,0 +1,132 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "ops/schema/operator.h"
+#include "runtime/backend.h"
+#include "runtime/plan/plan.h"
+#include "runtime/program.h"
+#include "runtime/weights/weight_cache.h"
+
+namespace pellucid {
+
+class KernelCache;
+
+using Constants = std::unordered_map<std::string_view, Tensor>;
+
+/// What all plans of one graph are made with.
+struct PlanContext {
+  const Backend& backend;
+  const ProgramOptions& options;
+  const Constants& constants;
+  WeightCache& weights;
+  KernelCache& kernels;
+};
+
+/// A plan in the making. Back ends use the first half of this interface, the planner the second.
+/// Memory that is handed out while a node is lowered stays valid through all that node's actions.
+/// It is that of the back end at work: a value that lies in the other's is copied over first.
+class PlanBuilder {
+ public:
+  explicit PlanBuilder(const PlanContext& context) : context_(context) {}
+
+  const ProgramOptions& options() const { return context_.options; }
+
+  /// Concrete for the inputs and outputs of the node at hand, and for the values of its body.
+  const Fact& fact(std::string_view name) { return value(name).fact; }
+  /// The facts of a node's inputs, valid until the next call.
+  Inputs<Fact> input_facts(const Node& node);
+  /// Null unless the value is known now. The elements of a product's large operand are only for
+  /// embed() and packed() to read.
+  const Tensor* constant(std::string_view name);
+
+  /// A value as it lies.
+  Operand input(std::string_view name);
+  /// A value dense in `order`. If it is not, it is copied by a step that the profile shows.
+  Operand input(std::string_view name, const AxisOrder& order);
+
+  /// Whether the value, or a copy of it, is in this buffer.
+  bool lies_in(std::string_view name, int buffer);
+
+  Operand output(std::string_view name, const AxisOrder& order);
+  /// Defines an output as a view of memory that exists.
+  void alias(std::string_view name, Operand view);
+  /// Lets `output` take over the memory of `input` if nothing reads that later and both lie alike.
+  /// The node must read each element of that memory only through `input`, before writing it.
+  void allow_in_place(const Operand& output, const Operand& input);
+  /// Row-major memory for the node's own use.
+  Operand scratch(Shape shape, ElementType type = ElementType::kFloat32);
+
+  /// Makes `tensor` available to actions.
+  Address embed(const Tensor& tensor);
+  /// The same for a form of `weight` that is packed once for all plans. See WeightCache.
+  Address packed(const Tensor& weight, Packing packing);
+
+  /// Adds to the node's step.
+  void emit(Action action) { emit(std::move(action), on_device_ ? Side::kDevice : Side::kHost); }
+  void emit_copy(const Operand& from, const Operand& to) { emit(backend().copy(from, to)); }
+  /// Names the algorithm of the node's step, for the profile.
+  void name_kernel(std::string kernel) { kernel_ = std::move(kernel); }
+  /// For a step whose algorithm does other arithmetic than the direct method. Calls add up.
+  void count_executed_flops(int64_t flops) { executed_flops_ += flops; }
+
+  // For the planner.
+
+  const PlanContext& context() const { return context_; }
+  void define(std::string_view name, Fact fact);
+  void define_argument(std::string_view name, const Tensor& example, size_t position,
+                       bool on_device);
+  /// Chooses the back end at work: the accelerator or the host's.
+  void work_on_device(bool on_device) { on_device_ = on_device; }
+  /// Chooses the one in whose memory a value lies.
+  void follow(std::string_view name);
+  const Backend& backend() const;
+  /// Everything planned between these two calls is one step.
+  void begin_step(const Node& node);
+  void end_step();
+  /// Makes a value a result of the plan. A copy that this takes is put down to `node`.
+  void hand_on(std::string_view name, const Node* node, bool on_device = false);
+  const std::unordered_map<std::string_view, PlannedValue>& values() const { return plan_.values; }
+  /// Lays out the arenas.
+  Plan finish() &&;
+
+ private:
+  struct Use {
+    int first = 0;
+    int last = 0;
+    /// The buffer whose place it may take.
+    int donor = Address::kNowhere;
+  };
+
+  PlannedValue& value(std::string_view name);
+  Address add_buffer(Buffer buffer);
+  Operand allocate(ElementType type, Shape shape, const AxisOrder& order);
+  Operand touched(Operand operand);
+  void emit(Action action, Side side);
+  /// Whether the back end at work can read it.
+  bool is_at_hand(const Operand& form) const;
+  /// Gives a value a form at hand, in `order` if that takes no further copy.
+  Operand fetch(std::string_view name, const AxisOrder& order);
+  /// Copies a dense form of a value between memories, in a step of its own.
+  Operand transfer(std::string_view name, const Operand& source, Buffer::Home home);
+  void add_copy_step(std::string_view name, const Operand& copy, Step step);
+  /// Returns the arena's size.
+  size_t place_in_arena(bool on_device);
+
+  PlanContext context_;
+  Plan plan_;
+  /// By buffer, in moments: one for each step of a node.
+  std::vector<Use> uses_;
+  int moment_ = 0;
+  bool on_device_ = false;
+  const Node* node_ = nullptr;
+  std::string kernel_;
+  int64_t executed_flops_ = 0;
+  std::vector<const Fact*> input_facts_;
+};
+
+}  // namespace pellucid

@@ -1,0 +1,291 @@
+#include "runtime/plan/planner.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "core/fail.h"
+#include "core/system/memory_budget.h"
+#include "graph/subgraphs.h"
+#include "ops/control/control_forms.h"
+#include "ops/control/loops.h"
+#include "ops/schema/registry.h"
+#include "ops/shapes/inference.h"
+#include "runtime/plan/kernel_cache.h"
+#include "runtime/plan/views.h"
+
+namespace pellucid {
+namespace {
+
+bool infer(const Node& node, PlanBuilder& builder);
+
+bool is_plannable(const Fact& fact) {
+  return fact.is_concrete() && (fact.value || !kObjectTypes.contains(fact.type));
+}
+
+const Graph& taken_branch(const Node& node, PlanBuilder& builder) {
+  return branch_of(node, truth_of(*builder.constant(node.inputs[0])));
+}
+
+/// Where shapes decide an If, its branch becomes part of the plan, unless it needs a pause.
+bool infer_branch(const Node& node, PlanBuilder& builder) {
+  if (!builder.options().tune || !node.has_input(0) ||
+      builder.constant(node.inputs[0]) == nullptr) {
+    return false;
+  }
+  try {
+    const Graph& branch = taken_branch(node, builder);
+    // Another branch may have used the same names.
+    bool clashes = false;
+    for_each_definition(
+        branch, [&](const std::string& name) { clashes |= builder.values().contains(name); });
+    if (clashes) return false;
+    for (const auto& [name, value] : branch.initializers) builder.define(name, Fact::of(value));
+    for (const Node& inner : branch.nodes) {
+      if (!infer(inner, builder)) return false;
+    }
+    for (const Declaration& output : branch.outputs) {
+      if (!is_plannable(builder.fact(output.name))) return false;
+    }
+    for (size_t i = 0; i < node.outputs.size(); ++i) {
+      if (node.has_output(i)) builder.define(node.outputs[i], builder.fact(branch.outputs[i].name));
+    }
+    return true;
+  } catch (const Error& error) {
+    rethrow_in(node.label(), error);
+  }
+}
+
+/// Records the facts of a node's outputs, and of its body's. False when the node must run
+/// between two plans: those facts depend on data, or an output cannot lie in the arena.
+bool infer(const Node& node, PlanBuilder& builder) {
+  if (node.is_fused()) {
+    return std::ranges::all_of(node.body, [&](const Node& inner) { return infer(inner, builder); });
+  }
+  if (node.is("If")) return infer_branch(node, builder);
+  const Operator* op = find_operator(node);
+  if (op == nullptr || !op->has_kernel() || op->makes_outputs) return false;
+  std::vector<Fact> facts = infer_node(node, builder.input_facts(node));
+  if (!std::ranges::all_of(facts, is_plannable)) return false;
+  for (size_t i = 0; i < facts.size(); ++i) {
+    if (node.has_output(i)) builder.define(node.outputs[i], std::move(facts[i]));
+  }
+  return true;
+}
+
+template <typename Predicate>
+bool all_outputs(const Node& node, const Predicate& holds) {
+  return std::ranges::all_of(node.outputs,
+                             [&](const std::string& name) { return name.empty() || holds(name); });
+}
+
+std::vector<Tensor> tensors_at(const Frame& frame, const std::vector<Operand>& operands) {
+  std::vector<Tensor> tensors;
+  tensors.reserve(operands.size());
+  for (const Operand& operand : operands) {
+    tensors.push_back(Tensor::view(operand.type, operand.shape, frame.at<void>(operand.address)));
+  }
+  return tensors;
+}
+
+void lower_to_reference(const Node& node, PlanBuilder& builder) {
+  std::vector<Operand> inputs;
+  inputs.reserve(node.inputs.size());
+  for (const std::string& name : node.inputs) {
+    inputs.push_back(name.empty() ? Operand{}
+                                  : builder.input(name, row_major(builder.fact(name).rank())));
+  }
+  // The kernel also writes the outputs that the node leaves unnamed.
+  std::vector<Fact> unnamed;
+  if (std::ranges::any_of(node.outputs, &std::string::empty)) {
+    unnamed = infer_node(node, builder.input_facts(node));
+  }
+  std::vector<Operand> outputs;
+  outputs.reserve(node.outputs.size());
+  for (size_t i = 0; i < node.outputs.size(); ++i) {
+    const std::string& name = node.outputs[i];
+    outputs.push_back(name.empty() ? builder.scratch(unnamed[i].shape(), unnamed[i].type)
+                                   : builder.output(name, row_major(builder.fact(name).rank())));
+  }
+
+  builder.name_kernel("reference");
+  builder.emit([&node, &kernel = builder.context().kernels.of(node), inputs = std::move(inputs),
+                outputs = std::move(outputs)](const Frame& frame) {
+    const std::vector<Tensor> arguments = tensors_at(frame, inputs);
+    std::vector<const Tensor*> present(arguments.size());
+    for (size_t i = 0; i < arguments.size(); ++i) {
+      if (node.has_input(i)) present[i] = &arguments[i];
+    }
+    std::vector<Tensor> results = tensors_at(frame, outputs);
+    kernel(Inputs<Tensor>(present), results);
+  });
+}
+
+/// Views too: whatever reads one makes tables, or takes time, by its size.
+void require_holdable(const Node& node, PlanBuilder& builder) {
+  for (const std::string& name : node.outputs) {
+    if (name.empty() || builder.constant(name) != nullptr) continue;
+    const Fact& fact = builder.fact(name);
+    require_within_memory(byte_size_of(fact.type, element_count(fact.shape())), "its result");
+  }
+}
+
+/// Within a handler: throws the exception again, naming `node` unless it names one already.
+[[noreturn]] void rethrow_at(const Node& node, const std::exception& error) {
+  rethrow_caught_in(std::string_view(error.what()).starts_with("node '") ? "" : node.label());
+}
+
+/// Offers a node to the accelerator, if there is one, and then to the host's back end.
+bool lower_to_backend(const Node& node, PlanBuilder& builder) {
+  if (builder.options().accelerator != nullptr) {
+    builder.work_on_device(true);
+    if (builder.backend().lower(node, builder)) return true;
+    builder.work_on_device(false);
+    // The accelerator may take the parts of its body.
+    if (node.is_fused()) return false;
+  }
+  return builder.backend().lower(node, builder);
+}
+
+void lower(const Node& node, PlanBuilder& builder);
+
+void lower_step(const Node& node, PlanBuilder& builder) {
+  const auto is_known = [&](const std::string& name) { return builder.constant(name) != nullptr; };
+  const auto is_empty = [&](const std::string& name) {
+    return product(builder.fact(name).dims.value()).same_as(0);
+  };
+
+  const Graph* branch = node.is("If") ? &taken_branch(node, builder) : nullptr;
+  if (branch != nullptr) {
+    for (const Node& inner : branch->nodes) lower(inner, builder);
+  }
+
+  builder.begin_step(node);
+  if (all_outputs(node, is_known)) {
+    builder.name_kernel("planned");
+  } else if (branch != nullptr) {
+    for (size_t i = 0; i < node.outputs.size(); ++i) {
+      if (!node.has_output(i) || is_known(node.outputs[i])) continue;
+      builder.follow(branch->outputs[i].name);
+      builder.alias(node.outputs[i], builder.input(branch->outputs[i].name));
+    }
+    builder.name_kernel("view");
+  } else if (all_outputs(node, is_empty)) {
+    for (const std::string& name : node.outputs) {
+      if (!name.empty()) builder.output(name, row_major(builder.fact(name).rank()));
+    }
+    builder.name_kernel("empty");
+  } else if (!lower_as_view(node, builder) && !lower_to_backend(node, builder)) {
+    if (node.is_fused()) {
+      for (const Node& inner : node.body) lower(inner, builder);
+      return;
+    }
+    lower_to_reference(node, builder);
+  }
+  builder.end_step();
+}
+
+void lower(const Node& node, PlanBuilder& builder) {
+  try {
+    require_holdable(node, builder);
+    lower_step(node, builder);
+  } catch (const std::exception& error) {
+    rethrow_at(node, error);
+  }
+}
+
+}  // namespace
+
+Planner::Planner(const Graph& graph, const PlanContext& context)
+    : graph_(graph), context_(context) {
+  for (size_t i = 0; i < graph.nodes.size(); ++i) {
+    const Node& node = graph.nodes[i];
+    for (const std::string& name : names_read(node)) spans_[name].readers_end = i + 1;
+    for (const std::string& name : node.outputs) spans_[name].producer = &node;
+  }
+}
+
+PlanStart Planner::start(std::span<const int> outputs) const {
+  PlanStart start;
+  std::vector<bool> needed(graph_.nodes.size());
+  const auto need = [&](std::string_view name) {
+    if (const Node* node = producer(name)) needed[node - graph_.nodes.data()] = true;
+  };
+  for (const int position : outputs) {
+    start.requested.emplace_back(graph_.outputs[position].name);
+    need(start.requested.back());
+  }
+  if (!context_.options.tune && outputs.size() >= graph_.outputs.size()) {
+    needed.assign(needed.size(), true);  // The graph as written, dead nodes too.
+  }
+  for (size_t i = needed.size(); i-- > 0;) {
+    if (needed[i]) std::ranges::for_each(names_read(graph_.nodes[i]), need);
+  }
+  start.needed = std::make_shared<const std::vector<bool>>(std::move(needed));
+  return start;
+}
+
+Plan Planner::plan(const PlanStart& start, std::span<const Tensor* const> arguments) const {
+  PlanBuilder builder(context_);
+  for (const auto& [name, tensor] : start.known) builder.define(name, Fact::of(tensor));
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    if (arguments[i] != nullptr) {
+      builder.define_argument(start.arguments[i], *arguments[i], i, start.placement.has_input(i));
+    }
+  }
+
+  std::optional<PlanStart> resume;
+  for (size_t i = start.node; i < graph_.nodes.size() && !resume; ++i) {
+    if (!(*start.needed)[i]) continue;
+    if (infer(graph_.nodes[i], builder)) {
+      lower(graph_.nodes[i], builder);
+    } else {
+      resume = pause_before(i, start, builder);
+    }
+  }
+  if (!resume) {
+    for (size_t i = 0; i < start.requested.size(); ++i) {
+      const std::string_view name = start.requested[i];
+      builder.hand_on(name, producer(name), start.placement.has_output(i));
+    }
+  }
+  Plan plan = std::move(builder).finish();
+  plan.resume = std::move(resume);
+  return plan;
+}
+
+PlanStart Planner::pause_before(size_t node, const PlanStart& start, PlanBuilder& builder) const {
+  PlanStart resume{.node = node + 1,
+                   .requested = start.requested,
+                   .needed = start.needed,
+                   .placement = {.outputs = start.placement.outputs}};
+  const Node& awaited = graph_.nodes[node];
+  const std::unordered_set<std::string_view> requested(start.requested.begin(),
+                                                       start.requested.end());
+  for (const auto& [name, value] : builder.values()) {
+    const auto span = spans_.find(std::string(name));
+    const bool read_later = span != spans_.end() && span->second.readers_end > node;
+    if ((!read_later && !requested.contains(name)) || producer(name) == &awaited) continue;
+    if (value.fact.value) {
+      resume.known.emplace_back(name, *value.fact.value);
+    } else {
+      resume.arguments.push_back(name);
+    }
+  }
+  // The node reads these as they are: its own constants, and the defaults that a subgraph captures.
+  for (const std::string& name : names_read(awaited)) {
+    const bool is_own = std::ranges::count(awaited.inputs, name) != 0;
+    if (!is_own && context_.constants.contains(name)) continue;
+    if (const Tensor* known = builder.constant(name)) context_.weights.keep(*known);
+  }
+  std::ranges::sort(resume.arguments);
+  for (const std::string_view name : resume.arguments) builder.hand_on(name, &awaited);
+  resume.arguments.insert(resume.arguments.end(), awaited.outputs.begin(), awaited.outputs.end());
+  return resume;
+}
+
+const Node* Planner::producer(std::string_view name) const {
+  const auto found = spans_.find(std::string(name));
+  return found == spans_.end() ? nullptr : found->second.producer;
+}
+
+}  // namespace pellucid

@@ -1,0 +1,123 @@
+#include "tools/bench/bench_models.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <memory>
+#include <utility>
+
+#include "core/fail.h"
+#include "core/system/system.h"
+
+namespace pellucid {
+namespace {
+
+constexpr Tick kWarmUpTime = 100'000'000;
+constexpr size_t kLeastWarmUpRuns = 3;
+constexpr double kTurnTime = 50e6;
+/// Bounds the samples of a model that takes next to no time.
+constexpr size_t kMostRunsInTurn = 10'000;
+constexpr int kClockSteps = 16;
+
+/// Never 0, so that ratios exist however coarse the clock.
+double time_of(const TimedRun& run) { return static_cast<double>(std::max<Tick>(run(), 1)); }
+
+/// Returns the median time of a run.
+double warm_up(const TimedRun& run) {
+  run();  // Plans, and packs the weights.
+  std::vector<double> times;
+  double spent = 0;
+  while (times.size() < kLeastWarmUpRuns ||
+         (spent < kWarmUpTime && times.size() < kMostRunsInTurn)) {
+    spent += times.emplace_back(time_of(run));
+  }
+  return quantile(std::move(times), 0.5);
+}
+
+int runs_in_turn(double run_time) {
+  return static_cast<int>(std::min<double>(std::ceil(kTurnTime / run_time), kMostRunsInTurn));
+}
+
+/// None if the model fails, which loading it in this process then reports.
+std::optional<size_t> peak_memory_of(const ModelRequest& request) {
+  return system::peak_memory_of([&] {
+    const auto [engine, setup] = load_model(request);
+    engine->run(feeds_of(setup.inputs));
+  });
+}
+
+}  // namespace
+
+Tick clock_resolution() {
+  Tick least = std::numeric_limits<Tick>::max();
+  for (int step = 0; step < kClockSteps; ++step) {
+    const Tick start = now();
+    Tick next = now();
+    while (next == start) next = now();
+    least = std::min(least, next - start);
+  }
+  return least;
+}
+
+std::vector<BenchTiming> time_in_rounds(std::span<const TimedRun> contenders,
+                                        const BenchOptions& options) {
+  if (options.rounds < 1 || options.runs < 0) {
+    fail(ErrorKind::kInvalidArgument, "cannot time {} rounds of {} runs", options.rounds,
+         options.runs);
+  }
+  const size_t count = contenders.size();
+  std::vector<BenchTiming> timings(count);
+  for (size_t i = 0; i < count; ++i) {
+    const double run_time = warm_up(contenders[i]);
+    timings[i].runs_per_round = options.runs > 0 ? options.runs : runs_in_turn(run_time);
+  }
+
+  std::vector<std::vector<double>> times(count);
+  std::vector<std::vector<double>> round_medians(count);
+  const size_t turns = count * options.rounds;
+  for (size_t turn = 0; turn < turns; ++turn) {
+    // Each round starts one further on, so that none is always first.
+    const size_t i = (turn + turn / count) % count;
+    if (count > 1) contenders[i]();  // The others have emptied the caches of its weights.
+    std::vector<double> in_turn(timings[i].runs_per_round);
+    for (double& time : in_turn) time = time_of(contenders[i]);
+    times[i].insert(times[i].end(), in_turn.begin(), in_turn.end());
+    round_medians[i].push_back(quantile(std::move(in_turn), 0.5));
+    options.progress(static_cast<double>(turn + 1) / static_cast<double>(turns));
+  }
+
+  for (size_t i = 0; i < count; ++i) {
+    timings[i].statistics = statistics_of(times[i]);
+    if (i == 0) continue;
+    timings[i].ratio = paired_ratio(round_medians[i], round_medians.front(),
+                                    static_cast<double>(options.resolution));
+  }
+  return timings;
+}
+
+BenchResult bench_models(std::span<const ModelRequest> requests, const BenchOptions& options) {
+  options.progress(0);
+  BenchResult result{options.rounds};
+  // Before any model is loaded here, since a copy of this process would hold that too.
+  for (const ModelRequest& request : requests) {
+    result.models.push_back({.peak_memory = peak_memory_of(request)});
+  }
+
+  std::vector<TimedRun> contenders;
+  for (size_t i = 0; i < requests.size(); ++i) {
+    LoadedModel model = load_model(requests[i]);
+    contenders.emplace_back([engine = std::shared_ptr<Engine>(std::move(model.engine)),
+                             feeds = feeds_of(model.setup.inputs)] {
+      const Tick start = now();
+      engine->run(feeds);
+      return now() - start;
+    });
+    result.models[i].setup = std::move(model.setup);
+  }
+
+  const std::vector<BenchTiming> timings = time_in_rounds(contenders, options);
+  for (size_t i = 0; i < timings.size(); ++i) result.models[i].timing = timings[i];
+  return result;
+}
+
+}  // namespace pellucid

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "tools/bench/statistics.h"
+#include "tools/run/setup.h"
+
+namespace pellucid {
+
+/// The least time that two readings of the clock are seen to differ by.
+Tick clock_resolution();
+
+struct BenchOptions {
+  int rounds = 20;
+  /// Timed runs of each model in each round. 0 takes as many as fill about 50 ms.
+  int runs = 0;
+  /// Called between the timings with the share of the work that is done.
+  std::function<void(double)> progress = [](double) {};
+  /// Of the clock that times the runs.
+  Tick resolution = clock_resolution();
+};
+
+/// Does one run, and returns how long that took.
+using TimedRun = std::function<Tick()>;
+
+struct BenchTiming {
+  int runs_per_round = 0;
+  /// Of all timed runs, in nanoseconds.
+  Statistics statistics;
+  /// To the first, round by round. None for the first itself.
+  std::optional<Ratio> ratio;
+};
+
+/// Warms each one up, and then gives each a turn in every round.
+std::vector<BenchTiming> time_in_rounds(std::span<const TimedRun> contenders,
+                                        const BenchOptions& options);
+
+struct ModelBench {
+  Setup setup;
+  /// Of a process that loads and runs this model alone.
+  std::optional<size_t> peak_memory;
+  BenchTiming timing;
+};
+
+struct BenchResult {
+  int rounds = 0;
+  std::vector<ModelBench> models;
+};
+
+BenchResult bench_models(std::span<const ModelRequest> requests, const BenchOptions& options);
+
+}  // namespace pellucid

@@ -1,0 +1,119 @@
+#include "tools/bench/bench_report.h"
+
+#include <cmath>
+
+#include <fmt/core.h>
+
+#include "tools/run/setup_report.h"
+
+namespace pellucid {
+namespace {
+
+constexpr int kProgressWidth = 30;
+constexpr size_t kMostNameWidth = 40;
+
+Tick ticks(double nanoseconds) { return std::llround(nanoseconds); }
+
+std::string memory_text(std::optional<size_t> bytes) {
+  return bytes ? fmt::format("{:.1f} MiB", static_cast<double>(*bytes) / (1 << 20)) : "unknown";
+}
+
+std::string times_text(const BenchResult& result, Palette palette) {
+  std::vector<Column> columns = {{.title = "model", .most_width = kMostNameWidth}};
+  for (const char* title :
+       {"median", "mean", "deviation", "minimum", "p90", "runs", "load", "peak memory"}) {
+    columns.push_back({title, Align::kRight});
+  }
+  Table table(std::move(columns));
+  for (const auto& [setup, peak_memory, timing] : result.models) {
+    const Statistics& times = timing.statistics;
+    std::vector<std::string> cells = {setup.model};
+    for (const double time :
+         {times.median, times.mean, times.deviation, times.minimum, times.p90}) {
+      cells.push_back(duration_text(ticks(time)));
+    }
+    cells.insert(cells.end(), {std::to_string(int64_t{timing.runs_per_round} * result.rounds),
+                               duration_text(setup.load_time), memory_text(peak_memory)});
+    table.add_row(std::move(cells));
+  }
+  return table.render(palette);
+}
+
+std::string ratios_text(const BenchResult& result, Palette palette) {
+  Table table({{.title = "model", .most_width = kMostNameWidth},
+               {"time / first", Align::kRight},
+               {"95% interval"},
+               {""}});
+  for (const ModelBench& model : result.models) {
+    if (!model.timing.ratio) continue;
+    const Ratio& ratio = *model.timing.ratio;
+    std::vector<std::string> cells = {model.setup.model, fmt::format("{:#.4g}", ratio.value),
+                                      "none", "too few rounds to tell"};
+    if (ratio.interval) {
+      cells[2] = fmt::format("{:#.4g} to {:#.4g}", ratio.interval->low, ratio.interval->high);
+      cells[3] = ratio.value < 1 ? "faster" : "slower";
+      if (ratio.is_within_noise()) cells[3] = "within the noise";
+    }
+    table.add_row(std::move(cells));
+  }
+  return table.render(palette);
+}
+
+void write_ratio(JsonWriter& json, const Ratio& ratio) {
+  json.key("value").value(ratio.value);
+  if (ratio.interval) {
+    json.key("interval").array(std::vector{ratio.interval->low, ratio.interval->high});
+  } else {
+    json.key("interval").null();
+  }
+  json.key("within_noise").value(ratio.is_within_noise());
+}
+
+void write_model(JsonWriter& json, const ModelBench& model) {
+  const auto& [runs_per_round, times, ratio] = model.timing;
+  write_setup(json, model.setup);
+  json.key("runs_per_round").value(runs_per_round);
+  json.key("median_us").thousandths(ticks(times.median));
+  json.key("mean_us").thousandths(ticks(times.mean));
+  json.key("deviation_us").thousandths(ticks(times.deviation));
+  json.key("minimum_us").thousandths(ticks(times.minimum));
+  json.key("p90_us").thousandths(ticks(times.p90));
+  if (model.peak_memory) {
+    json.key("peak_memory_bytes").value(*model.peak_memory);
+  } else {
+    json.key("peak_memory_bytes").null();
+  }
+  if (ratio) json.key("ratio").object([&] { write_ratio(json, *model.timing.ratio); });
+}
+
+}  // namespace
+
+std::string bench_text(const BenchResult& result, Palette palette) {
+  std::string text;
+  for (const ModelBench& model : result.models) {
+    text += setup_table(model.setup).render(palette) + '\n';
+  }
+  text += counted(result.rounds, "round") + " after warm-up\n" + times_text(result, palette);
+  if (result.models.size() > 1) text += '\n' + ratios_text(result, palette);
+  return text;
+}
+
+std::string bench_json(const BenchResult& result) {
+  std::string text;
+  JsonWriter json(text, 3);
+  json.object([&] {
+    json.key("rounds").value(result.rounds);
+    json.key("models").array(result.models, [&](const ModelBench& model) {
+      json.object([&] { write_model(json, model); });
+    });
+  });
+  return text + '\n';
+}
+
+std::string progress_text(double share) {
+  std::string filled = bar(share, kProgressWidth);
+  filled.append(kProgressWidth - display_width(filled), ' ');
+  return fmt::format("timing [{}] {:3.0f}%", filled, 100 * share);
+}
+
+}  // namespace pellucid

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+
+#include "tools/bench/bench_models.h"
+#include "tools/render/terminal.h"
+
+namespace pellucid {
+
+std::string bench_text(const BenchResult& result, Palette palette);
+std::string bench_json(const BenchResult& result);
+
+/// One line of a progress bar, without a line end.
+std::string progress_text(double share);
+
+}  // namespace pellucid

@@ -1,0 +1,185 @@
+#include "tools/profile/findings.h"
+
+#include <algorithm>
+#include <array>
+#include <functional>
+#include <map>
+#include <utility>
+
+#include "core/tensor/shape.h"
+#include "profile/step_kinds.h"
+#include "tools/profile/finding_text.h"
+#include "tools/profile/profile.h"
+
+namespace pellucid {
+namespace {
+
+constexpr double kLeastShare = 0.03;
+constexpr double kLeastNanoseconds = 10'000;
+/// A roofline ignores exponentials, shuffles and the like, so sound kernels reach down to here.
+constexpr double kFarBelowRoof = 0.1;
+
+using Nodes = std::vector<const NodeProfile*>;
+
+double time_of(const NodeProfile* node) { return node->times.median; }
+
+std::string node_text(const NodeProfile* node, double run) {
+  const StepInfo& step = node->step;
+  const std::string operand =
+      step.inputs.empty()
+          ? ""
+          : fmt::format(" on {} {}", name_of(step.inputs[0].type), to_string(step.inputs[0].shape));
+  return fmt::format("'{}' ({}{}) takes {} of the run", step.name, step.op_type, operand,
+                     share_text(time_of(node), run));
+}
+
+/// Completes `finding` from its nodes, and adds it unless too little is at stake.
+void add(std::vector<Finding>& findings, Finding finding, Nodes nodes, double run) {
+  const bool is_roofline = finding.kind == Finding::Kind::kBelowRoofline;
+  std::ranges::stable_sort(nodes, std::greater(), time_of);
+  double at_stake = 0;
+  for (const NodeProfile* node : nodes) {
+    at_stake += time_of(node) * (is_roofline ? 1 - node->roofline->efficiency : 1);
+    finding.nodes.push_back(node->step.name);
+  }
+  if (!is_worth_saving(at_stake, run)) return;
+  finding.at_stake = static_cast<Tick>(at_stake);
+  list_first(finding.evidence, nodes, [&](const NodeProfile* node) {
+    if (!is_roofline) return node_text(node, run) + '.';
+    const Roofline& roof = *node->roofline;
+    return fmt::format("{}, at {:.3g} GFLOP/s and {:.3g} GB/s: {} of its {} limit.",
+                       node_text(node, run), roof.executed_gflops, roof.gbps,
+                       share_text(roof.efficiency, 1),
+                       roof.bound == Bound::kCompute ? "compute" : "memory");
+  });
+  findings.push_back(std::move(finding));
+}
+
+bool has_other_floats(const NodeProfile* node) {
+  const auto is_other_float = [](const TensorInfo& tensor) {
+    return tensor.type == ElementType::kFloat64 || tensor.type == ElementType::kFloat16 ||
+           tensor.type == ElementType::kBfloat16;
+  };
+  return std::ranges::any_of(node->step.inputs, is_other_float) ||
+         std::ranges::any_of(node->step.outputs, is_other_float);
+}
+
+Finding reference_kernel(const std::string& op_type, const Nodes& nodes) {
+  return {.kind = Finding::Kind::kReferenceKernel,
+          .title = op_type + " runs on a reference kernel, a plain loop on one thread",
+          .remedy = std::ranges::any_of(nodes, has_other_floats)
+                        ? "Fast kernels are for float32 and an operator's common forms. Export the "
+                          "model in float32, or express these nodes by other operators."
+                        : "No fast kernel covers this operator with these operands and attributes. "
+                          "Express these nodes by other operators, or move them out of the model."};
+}
+
+Finding layout_copies() {
+  return {.kind = Finding::Kind::kLayoutCopies,
+          .title = "Tensors are copied only to change their layout",
+          .remedy =
+              "Each is read in another order than it was written in: after a Transpose, or where "
+              "an image leaves the convolutions. Move such nodes to where the tensor is small, or "
+              "out of the model. `pellucid show --plan` gives the layouts."};
+}
+
+/// Worth saying however little time it takes, since the user asked for a GPU.
+Finding left_to_cpu(Nodes nodes, const Nodes& transfers, double run) {
+  std::ranges::stable_sort(nodes, std::greater(), time_of);
+  Finding finding{
+      .kind = Finding::Kind::kLeftToCpu,
+      .title = nodes.size() == 1
+                   ? "A node runs on the CPU, not on the GPU"
+                   : fmt::format("{} nodes run on the CPU, not on the GPU", nodes.size()),
+      .remedy =
+          "The GPU has no kernel for these operators with these types or attributes, and waits "
+          "for each. Export the model in float32, express the nodes by other operators, or move "
+          "them out of the model. `pellucid show --plan --device cuda` gives each step's place."};
+  double computing = 0;
+  for (const NodeProfile* node : nodes) {
+    computing += time_of(node);
+    finding.nodes.push_back(node->step.name);
+  }
+  double copying = 0;
+  for (const NodeProfile* transfer : transfers) copying += time_of(transfer);
+  finding.at_stake = static_cast<Tick>(computing + copying);
+  list_first(finding.evidence, nodes,
+             [&](const NodeProfile* node) { return node_text(node, run) + '.'; });
+  finding.evidence.push_back(
+      fmt::format("Copies between the two memories take {} of the run, in {} steps with those of "
+                  "the inputs and outputs.",
+                  share_text(copying, run), transfers.size()));
+  return finding;
+}
+
+Finding below_roofline(const std::string& kernel) {
+  return {.kind = Finding::Kind::kBelowRoofline,
+          .title = fmt::format("Nodes on the {} kernel are far below their roofline", kernel),
+          .remedy =
+              "The usual cause is a shape that leaves vectors part empty: a short innermost axis, "
+              "or few channels in a group. Try multiples of 16 there. If the machine was busy, "
+              "measure again."};
+}
+
+bool is_far_below_roof(const NodeProfile& node) {
+  // Fixed costs rule a short step, whatever its kernel.
+  return node.roofline && node.roofline->efficiency < kFarBelowRoof &&
+         node.times.median >= kLeastNanoseconds && node.step.kernel != "subgraph";
+}
+
+}  // namespace
+
+std::string_view name_of(Finding::Kind kind) {
+  static constexpr std::array<std::string_view, 8> kNames = {
+      "not_finite",    "subnormals",     "reference_kernel", "layout_copies",
+      "missed_fusion", "below_roofline", "threads",          "left_to_cpu"};
+  return kNames.at(static_cast<size_t>(kind));
+}
+
+bool is_worth_saving(double time, double run) {
+  return time >= kLeastNanoseconds && time >= kLeastShare * run;
+}
+
+void rank_findings(std::vector<Finding>& findings) {
+  std::ranges::stable_sort(findings, std::greater(), [](const Finding& finding) {
+    return std::pair(finding.kind == Finding::Kind::kNotFinite, finding.at_stake);
+  });
+}
+
+std::vector<Finding> profile_findings(const Profile& profile) {
+  std::map<std::string, Nodes> reference_by_operator;
+  std::map<std::string, Nodes> slow_by_kernel;
+  Nodes copies;
+  Nodes on_cpu;
+  Nodes transfers;
+  const bool uses_device =
+      profile.uses_device() || (profile.setup && !profile.setup->device.empty());
+  for (const NodeProfile& node : profile.nodes) {
+    if (is_layout_copy(node.step)) {
+      copies.push_back(&node);
+    } else if (is_transfer(node.step)) {
+      transfers.push_back(&node);
+    } else if (uses_device && computes_on_cpu(node.step)) {
+      on_cpu.push_back(&node);
+    } else if (node.step.kernel == "reference") {
+      reference_by_operator[node.step.op_type].push_back(&node);
+    } else if (is_far_below_roof(node)) {
+      slow_by_kernel[node.step.kernel].push_back(&node);
+    }
+  }
+
+  const double run = profile.runs.median;
+  std::vector<Finding> findings;
+  for (const auto& [op_type, nodes] : reference_by_operator) {
+    add(findings, reference_kernel(op_type, nodes), nodes, run);
+  }
+  add(findings, layout_copies(), copies, run);
+  if (!on_cpu.empty()) findings.push_back(left_to_cpu(on_cpu, transfers, run));
+  for (const auto& [kernel, nodes] : slow_by_kernel) {
+    add(findings, below_roofline(kernel), nodes, run);
+  }
+  rank_findings(findings);
+  return findings;
+}
+
+}  // namespace pellucid

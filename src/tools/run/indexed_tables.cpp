@@ -1,0 +1,100 @@
+#include "tools/run/indexed_tables.h"
+
+#include <algorithm>
+#include <initializer_list>
+#include <string_view>
+#include <unordered_map>
+#include <unordered_set>
+#include <vector>
+
+#include "graph/graph.h"
+#include "ops/schema/attribute_schema.h"
+
+namespace pellucid {
+namespace {
+
+bool is_any(const Node& node, std::initializer_list<std::string_view> types) {
+  return std::ranges::any_of(types, [&](std::string_view type) { return node.is(type); });
+}
+
+/// Whether the outputs consist of elements of the first input.
+bool rearranges(const Node& node) {
+  return is_any(node, {"Cast", "Expand", "Flatten", "Gather", "Identity", "Reshape", "Slice",
+                       "Split", "Squeeze", "Tile", "Transpose", "Unsqueeze"});
+}
+
+class TableSearch {
+ public:
+  explicit TableSearch(const std::string& input) : indices_{input} {}
+
+  std::optional<int64_t> fewest_rows() const { return fewest_rows_; }
+
+  void visit(const Graph& graph) {
+    for (const Declaration& input : graph.inputs) {
+      if (!input.type.shape) continue;
+      Shape& shape = shapes_[input.name];
+      for (const Dimension& axis : *input.type.shape) shape.push_back(axis.size.value_or(0));
+    }
+    for (const auto& [name, value] : graph.initializers) shapes_[name] = value.shape();
+    for (const Node& node : graph.nodes) visit(node);
+  }
+
+ private:
+  void visit(const Node& node) {
+    for (const Node& part : node.body) visit(part);
+    for (const Attribute& attribute : node.attributes) {
+      if (const auto* subgraph = std::get_if<Subgraph>(&attribute.value)) visit(**subgraph);
+    }
+    note_shape(node);
+    if (is_any(node, {"Gather", "GatherElements"}) && holds_indices(node, 1)) note_lookup(node);
+
+    const bool joins_indices =
+        node.is("Concat") && std::ranges::any_of(node.inputs, [&](const std::string& name) {
+          return indices_.contains(name);
+        });
+    if (joins_indices || (rearranges(node) && holds_indices(node, 0))) {
+      indices_.insert(node.outputs.begin(), node.outputs.end());
+    }
+  }
+
+  bool holds_indices(const Node& node, size_t input) const {
+    return node.has_input(input) && indices_.contains(node.inputs[input]);
+  }
+
+  /// Follows the ways in which a stored table reaches its lookup in a graph not optimized.
+  void note_shape(const Node& node) {
+    if (!node.has_output(0)) return;
+    if (node.is("Constant")) {
+      const auto* value = node.attributes.find<Tensor>("value");
+      if (value != nullptr) shapes_[node.outputs[0]] = value->shape();
+    } else if (is_any(node, {"Cast", "DequantizeLinear", "Identity"}) && node.has_input(0) &&
+               shapes_.contains(node.inputs[0])) {
+      shapes_[node.outputs[0]] = shapes_.at(node.inputs[0]);
+    }
+  }
+
+  void note_lookup(const Node& node) {
+    const auto table = shapes_.find(node.inputs[0]);
+    if (table == shapes_.end()) return;
+    const Shape& shape = table->second;
+    int64_t axis = attribute<int64_t>(node, "axis");
+    if (axis < 0) axis += std::ssize(shape);
+    if (axis < 0 || axis >= std::ssize(shape) || shape[axis] <= 0) return;
+    fewest_rows_ = std::min(shape[axis], fewest_rows_.value_or(shape[axis]));
+  }
+
+  std::unordered_set<std::string> indices_;
+  /// A size of 0 is free.
+  std::unordered_map<std::string, Shape> shapes_;
+  std::optional<int64_t> fewest_rows_;
+};
+
+}  // namespace
+
+std::optional<int64_t> smallest_table_indexed(const Graph& graph, const std::string& input) {
+  TableSearch search(input);
+  search.visit(graph);
+  return search.fewest_rows();
+}
+
+}  // namespace pellucid

@@ -1,0 +1,48 @@
+#include "tools/run/setup.h"
+
+#include <utility>
+
+#include "core/fail.h"
+#include "core/system/system.h"
+#include "core/threads/thread_pool.h"
+#include "cpu/cpu_backend.h"
+#include "gpu/device/device.h"
+
+namespace pellucid {
+
+std::unique_ptr<Engine> load_engine(const ModelRequest& request) {
+  if (request.content) return std::make_unique<Engine>(*request.content, request.options);
+  return std::make_unique<Engine>(request.path, request.options);
+}
+
+LoadedModel load_model(const ModelRequest& request) {
+  const Tick start = now();
+  auto engine = load_engine(request);
+  const Tick load_time = now() - start;
+  Setup setup{
+      .model = request.path,
+      .instruction_set = std::string(cpu_instruction_set()),
+      .threads = engine->threads(),
+      .level = std::string(kLevelNames.at(static_cast<size_t>(request.options.optimization))),
+      .load_time = load_time,
+  };
+  try {
+    setup.inputs = prepare_inputs(*engine, request.inputs);
+  } catch (const Error& error) {
+    // The others are faults of the command line or of an input's own file.
+    if (error.kind() != ErrorKind::kRuntime) throw;
+    rethrow_in(request.path, error);
+  }
+  if (const gpu::Device* device = engine->device()) {
+    setup.device = device->name();
+    setup.uses_tf32 = request.options.use_tf32;
+  }
+  return {std::move(engine), std::move(setup)};
+}
+
+Installation this_installation() {
+  return {std::string(version()), std::string(cpu_instruction_set()),
+          Threads(system::usable_cores()).count()};
+}
+
+}  // namespace pellucid

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "pellucid/options.h"
+#include "profile/run_record.h"
+#include "session/engine.h"
+#include "tools/run/inputs.h"
+
+namespace pellucid {
+
+/// Indexed by OptimizationLevel.
+inline constexpr std::array<std::string_view, 4> kLevelNames = {"none", "basic", "extended", "all"};
+
+/// A model to work on, how to run it, and on what.
+struct ModelRequest {
+  std::string path;
+  SessionOptions options;
+  InputRequest inputs;
+  /// The model itself, if it is in memory. `path` is then only what reports call it.
+  std::optional<std::span<const std::byte>> content;
+};
+
+/// The conditions under which a result was obtained.
+struct Setup {
+  std::string model;
+  std::string instruction_set;
+  int threads = 0;
+  std::string level;
+  /// Reading and optimizing the model.
+  Tick load_time = 0;
+  std::vector<PreparedInput> inputs;
+  /// The GPU's name; "" on the CPU.
+  std::string device;
+  bool uses_tf32 = false;
+};
+
+struct LoadedModel {
+  std::unique_ptr<Engine> engine;
+  Setup setup;
+};
+
+std::unique_ptr<Engine> load_engine(const ModelRequest& request);
+
+/// Loads the model and prepares its inputs.
+LoadedModel load_model(const ModelRequest& request);
+
+/// What this program would run a model with.
+struct Installation {
+  std::string version;
+  std::string instruction_set;
+  int threads = 0;
+};
+
+Installation this_installation();
+
+}  // namespace pellucid

@@ -1,0 +1,52 @@
+include(${PROJECT_SOURCE_DIR}/cmake/googletest.cmake)
+
+add_subdirectory(gpu/simulator)
+
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
+add_library(pellucid_test_support STATIC ${support_sources})
+target_include_directories(pellucid_test_support PUBLIC .)
+target_link_libraries(pellucid_test_support PUBLIC pellucid_graph GTest::gtest)
+
+# One program for each layer: <layer>_tests, from the folder of that name.
+foreach(layer core graph formats ops passes profile runtime cpu gpu session tools)
+  file(GLOB sources CONFIGURE_DEPENDS ${layer}/*.cpp)
+  if(sources)
+    string(REPLACE gpu gpu_lowering library pellucid_${layer})
+    add_executable(${layer}_tests ${sources})
+    target_link_libraries(${layer}_tests PRIVATE ${library} pellucid_test_support
+                                                 dep::protozero GTest::gtest_main)
+    add_test(NAME ${layer} COMMAND ${layer}_tests)
+    if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+      add_test(NAME ${layer}_without_avx CONFIGURATIONS emulated
+               COMMAND qemu-x86_64 -cpu Nehalem -L /usr/x86_64-linux-gnu $<TARGET_FILE:${layer}_tests>)
+    endif()
+  endif()
+endforeach()
+target_link_libraries(gpu_tests PRIVATE pellucid_simulator pellucid_cpu pellucid_passes)
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  # The compiler says what each set of kernels may use, by the macros that its flags add.
+  function(list_macros result)
+    execute_process(COMMAND ${CMAKE_CXX_COMPILER} ${ARGN} -dM -E -x c++ /dev/null
+                    OUTPUT_VARIABLE text COMMAND_ERROR_IS_FATAL ANY)
+    string(REGEX MATCHALL "__[A-Z0-9_]+ " macros "${text}")
+    set(${result} ${macros} PARENT_SCOPE)
+  endfunction()
+  list_macros(always -march=x86-64)
+  foreach(name baseline avx2 avx512)
+    get_property(flags GLOBAL PROPERTY PELLUCID_FLAGS_${name})
+    list_macros(added ${flags})
+    list(REMOVE_ITEM added ${always})
+    list(JOIN added "" added)
+    string(APPEND allowed "{\"${name}\", \"${added}\"},\n")
+  endforeach()
+  file(CONFIGURE OUTPUT allowed_features.inc CONTENT "${allowed}")
+  set_source_files_properties(cpu/instruction_sets_test.cpp PROPERTIES
+                              INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})
+endif()
+
+# Optimizing the tests' own code would cost more time than it saves.
+get_directory_property(test_targets BUILDSYSTEM_TARGETS)
+foreach(target IN LISTS test_targets)
+  target_compile_options(${target} PRIVATE -O0)
+endforeach()

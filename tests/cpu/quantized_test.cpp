@@ -1,0 +1,216 @@
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <limits>
+
+#include "core/numeric/convert.h"
+#include "core/tensor/shape.h"
+#include "cpu/kernel_test.h"
+#include "ops/quantized/quantization.h"
+#include "ops/schema/fused.h"
+
+namespace pellucid::test {
+namespace {
+
+using enum ElementType;
+
+ElementType any_bytes(Random& random) { return random.coin() ? kInt8 : kUint8; }
+
+/// From all the values of `type`, or only the two ends of its range.
+Tensor bytes(Random& random, ElementType type, const Shape& shape, bool extreme = false) {
+  const auto [least, most] = *quantized_range(type);
+  std::vector<int64_t> values(element_count(shape));
+  for (int64_t& value : values) {
+    value = !extreme ? random.integer(least, most) : random.coin() ? least : most;
+  }
+  return convert(Tensor::of(shape, values), type);
+}
+
+std::string given(Trial& trial, const Tensor& value, bool constant) {
+  return constant ? trial.graph.constant(value) : trial.input(value);
+}
+
+TEST_P(KernelTest, QuantizesAndDequantizesBitForBitInAnyLayout) {
+  for (int i = 0; i < 60; ++i) {
+    const Shape shape{random.integer(1, 3), random.integer(1, 40),
+                      i < 2 ? 999 : random.integer(1, 40)};
+    const int64_t axis = random.integer(0, 2);
+    const Shape each = random.coin() ? Shape{} : Shape{shape[axis]};
+    SCOPED_TRACE(to_string(shape) + to_string(each));
+    Trial trial(random);
+    const std::string scale = trial.input(random.tensor(each, 0.002F, 0.02F));
+    const std::string zero_point = trial.input(bytes(random, any_bytes(random), each));
+    const std::string quantized = trial.graph.add(
+        "QuantizeLinear", {trial.shuffled_input(shape), scale, zero_point}, {{"axis", axis}});
+    check(trial, quantized, "quantize", 0);
+    check(trial,
+          trial.graph.add("DequantizeLinear", {quantized, scale, zero_point}, {{"axis", axis}}),
+          "dequantize", 0);
+  }
+}
+
+TEST_P(KernelTest, RoundsTiesInfinitiesAndNanAsTheReferenceDoes) {
+  constexpr float kInfinity = std::numeric_limits<float>::infinity();
+  std::vector<float> values{std::nanf(""), kInfinity, -kInfinity, 1e30F, -1e30F, -0.0F};
+  for (int i = -600; i < 600; ++i) values.push_back(static_cast<float>(i) * 0.15F);
+  Trial trial(random);
+  const std::string scale = trial.graph.constant(floats({}, {0.3F}));
+  const std::string zero_point = trial.graph.constant(Tensor::of<int8_t>({}, {5}));
+  const std::string quantized = trial.graph.add(
+      "QuantizeLinear", {trial.input(floats({std::ssize(values)}, values)), scale, zero_point});
+  check(trial, quantized, "quantize", 0);
+  trial.fuse_from(quantized, fused::kRounding, to_attributes({0.3F, {-133, 122}}));
+  check(trial, trial.graph.add("DequantizeLinear", {quantized, scale, zero_point}), "elementwise",
+        0);
+}
+
+TEST_P(KernelTest, EveryConvolutionRoundsInItsEpilogue) {
+  struct Case {
+    Shape input;
+    Shape filters;
+    std::string_view kernel;
+  };
+  for (const auto& [input, filters, kernel] : {
+           Case{{1, 8, 5, 7}, {5 * lanes() + 1, 8, 1, 1}, "conv_pointwise"},
+           Case{{1, 8, 1, 1}, {9 * lanes(), 8, 1, 1}, "conv_pointwise"},
+           Case{{1, 35, 9, 21}, {35, 1, 3, 3}, "conv_depthwise"},
+           Case{{1, 5, 6, 6}, {5, 1, 2, 2}, "conv_depthwise"},
+           Case{{1, 64, 18, 18}, {64, 64, 3, 3}, "conv_direct"},
+           Case{{1, 2, 4, 40}, {1, 2, 3, 3}, "conv_planar"},
+       }) {
+    SCOPED_TRACE(kernel);
+    // Whole sums are exact, and one in six lies halfway between two multiples of 6.
+    const auto whole = [&](const Shape& shape) {
+      return convert(convert(random.tensor(shape, -4, 4), kInt8), kFloat32);
+    };
+    Trial trial(random);
+    std::string y =
+        trial.graph.add("Conv", {trial.input(whole(input)), trial.graph.constant(whole(filters))},
+                        {{"group", input[1] / filters[1]}});
+    trial.fuse_from(y, fused::kConv);
+    y = trial.graph.add("Relu", {y});
+    const std::string scale = trial.graph.constant(floats({}, {6}));
+    const std::string zero_point = trial.graph.constant(Tensor::of<int8_t>({}, {124}));
+    y = trial.graph.add("QuantizeLinear", {y, scale, zero_point});
+    trial.nest_last_two(fused::kRounding, to_attributes({6, {-252, 3}}));
+    check(trial, trial.graph.add("DequantizeLinear", {y, scale, zero_point}), kernel, 0);
+  }
+}
+
+TEST_P(KernelTest, FindsTheRangeOfAnyNumberOfValues) {
+  for (int64_t size = 1; size <= 9 * lanes(); ++size) {
+    Tensor x = random.tensor({size == 9 * lanes() ? 100'000 : size}, -random.coin(), random.coin());
+    x.values<float>()[random.integer(0, size - 1)] = size % 3 == 0 ? std::nanf("") : 1.5F;
+    Trial trial(random);
+    const auto outputs = trial.graph.add_many("DynamicQuantizeLinear", {trial.input(x)}, 3);
+    for (const std::string& output : outputs) check(trial, output, "quantize_dynamic", 0);
+  }
+}
+
+TEST_P(KernelTest, IntegerMatMulIsExactForEveryTileAndTail) {
+  const auto multiply = [&](int64_t rows, int64_t depth, int64_t columns) {
+    SCOPED_TRACE(to_string(Shape{rows, depth, columns}));
+    Trial trial(random);
+    const ElementType left = any_bytes(random);
+    const ElementType right = any_bytes(random);
+    // The ends of the ranges are what would saturate a sum of two products.
+    const bool extreme = random.coin();
+    const bool constant = random.coin();
+    std::vector inputs{trial.input(bytes(random, left, {rows, depth}, extreme)),
+                       given(trial, bytes(random, right, {depth, columns}, extreme), constant),
+                       trial.input(bytes(random, left, {})),
+                       given(trial, bytes(random, right, {random.coin() ? columns : 1}), constant)};
+    inputs.resize(random.integer(2, 4));
+    check(trial, trial.graph.add("MatMulInteger", inputs), "gemm_integer", 0);
+  };
+  for (int64_t columns = 1; columns <= 5 * lanes(); ++columns) {
+    multiply(random.integer(1, 14), random.integer(1, 20), columns);
+  }
+  for (const int64_t depth : {63, 64, 65, 128, 1100}) multiply(7, depth, 2 * lanes() + 3);
+  multiply(301, 90, 70);
+  multiply(40, 300, 333);
+}
+
+TEST_P(KernelTest, IntegerConvolutionIsExact) {
+  for (int i = 0; i < 30; ++i) {
+    const int64_t groups = random.integer(1, 3);
+    const int64_t channels = random.integer(1, 12);
+    const int64_t filters = groups * random.integer(1, 20);
+    const int64_t pad = random.integer(0, 2);
+    const ElementType left = any_bytes(random);
+    const ElementType right = any_bytes(random);
+    Trial trial(random);
+    const Shape weights{filters, channels, random.integer(1, 3), random.integer(1, 3)};
+    const std::string y =
+        trial.graph.add("ConvInteger",
+                        {trial.input(bytes(random, left, {2, groups * channels, 5, 6})),
+                         given(trial, bytes(random, right, weights), random.coin()),
+                         trial.input(bytes(random, left, {})),
+                         trial.graph.constant(bytes(random, right, {filters}))},
+                        {{"group", groups},
+                         {"pads", Shape{pad, 0, 0, pad}},
+                         {"strides", Shape{random.integer(1, 2), 1}}});
+    check(trial, y, "conv_integer", 0);
+  }
+}
+
+TEST_P(KernelTest, QuantizedConvolutionRoundsItsExactSums) {
+  for (int64_t i = 0; i < 60; ++i) {
+    const bool depthwise = i % 2 == 0;
+    const int64_t channels = i % 20 == 0 ? 300 : random.integer(2, 3 * lanes());
+    const int64_t groups = depthwise ? channels : 1;
+    const int64_t pad = random.integer(0, 4);
+    const ElementType type = any_bytes(random);
+    const ElementType weights_type = any_bytes(random);
+    Trial trial(random);
+    GraphBuilder& graph = trial.graph;
+    const auto scale = [&](float value) { return graph.constant(floats({}, {value})); };
+    const Shape filters{channels, channels / groups, random.integer(1, 3), random.integer(1, 3)};
+    const std::string y = graph.add(
+        "QLinearConv",
+        {trial.input(bytes(random, type, {2, channels, 9, i % 20 == 0 ? 60 : 7})), scale(0.03F),
+         trial.input(bytes(random, type, {})), graph.constant(bytes(random, weights_type, filters)),
+         scale(0x1p-8F),
+         graph.constant(bytes(random, weights_type, {random.coin() ? channels : 1})), scale(0.03F),
+         trial.input(bytes(random, type, {})),
+         graph.constant(convert(random.tensor({channels}, -999, 999), ElementType::kInt32))},
+        {{"group", groups},
+         {"pads", Shape{pad, 0, 1, pad}},
+         {"dilations", Shape{random.integer(1, 3), 1}},
+         {"strides", Shape{random.integer(1, 3), random.integer(1, 2)}}});
+    check(trial, y, depthwise ? "conv_integer_depthwise" : "conv_integer", 0);
+  }
+}
+
+TEST_P(KernelTest, IntegerDepthwiseConvolutionIsScaled) {
+  for (int64_t channels = 2; channels <= 3 * lanes(); ++channels) {
+    const Shape shape{1, channels, 5, 6};
+    Trial trial(random);
+    const std::string sums =
+        trial.graph.add("ConvInteger",
+                        {trial.input(bytes(random, kUint8, shape)),
+                         trial.graph.constant(bytes(random, kInt8, {channels, 1, 3, 3})),
+                         trial.input(bytes(random, kUint8, {}))},
+                        {{"group", channels}, {"pads", Shape{1, 1, 1, 1}}});
+    trial.fuse_from(sums, fused::kQuantizedProduct);
+    const std::string real = trial.graph.add("Cast", {sums}, {{"to", int64_t{1}}});
+    const Shape scales{random.coin() ? channels : 1, 1, 1};
+    check(trial, trial.graph.add("Mul", {real, trial.input(scales)}), "conv_integer_depthwise");
+  }
+}
+
+TEST_P(KernelTest, IntegerProductsAreScaled) {
+  for (int64_t columns = 1; columns <= 3 * lanes(); ++columns) {
+    Trial trial(random);
+    const std::string sums = trial.graph.add(
+        "MatMulInteger", {trial.input(bytes(random, kUint8, {9, 20})),
+                          trial.graph.constant(bytes(random, kInt8, {20, columns}))});
+    trial.fuse_from(sums, fused::kQuantizedProduct);
+    const std::string real = trial.graph.add("Cast", {sums}, {{"to", int64_t{1}}});
+    check(trial, trial.graph.add("Mul", {trial.input(Shape{random.coin() ? columns : 1}), real}),
+          "gemm_integer");
+  }
+}
+
+}  // namespace
+}  // namespace pellucid::test
