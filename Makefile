@@ -85,7 +85,7 @@ exporter = $(if $(EXPORT_PYTHON),,VENV=.venv-export scripts/setup.sh export &&) 
 
 .PHONY: bench-cpu bench-cuda test-gpu
 
-bench: bench-$(DEVICE) ## Race Pellucid and its peers (BENCH_ARGS=--help, DEVICE=cuda)
+bench: bench-$(DEVICE) ## Benchmark Pellucid and its peers (BENCH_ARGS=--help, DEVICE=cuda)
 
 bench-cuda: benchmark-models
 	cmake --build $(BUILD) -j $(JOBS)
@@ -102,10 +102,10 @@ bench-cpu: benchmark-models
 	@if ! $(PYTHON) -m bench.ncnn_models --check; then $(exporter) -m bench.ncnn_models; fi
 	$(WITH_PELLUCID) $(PYTHON) -m bench $(BENCH_ARGS)
 
-bench-quantized: benchmark-models ## Quantize three models in several ways, and race them
+bench-quantized: benchmark-models ## Quantize three models in several ways, and benchmark them
 	$(SETUP) test browser
 	$(PYTHON) -m bench.quantized models/quantized
-	$(WITH_PELLUCID) $(PYTHON) -m bench.quantized_race models/quantized $(BENCH_ARGS)
+	$(WITH_PELLUCID) $(PYTHON) -m bench.quantized_speed models/quantized $(BENCH_ARGS)
 
 other-models: ## Write further architectures to models/others/, for BENCH_ARGS=--files
 	@$(exporter) -m bench.export_others

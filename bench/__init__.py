@@ -1,4 +1,4 @@
-"""The benchmark models, and the race against other engines: `python -m bench --help`."""
+"""The benchmark models, and the benchmark against other engines: `python -m bench --help`."""
 
 import os
 

@@ -1,4 +1,4 @@
-"""Races Pellucid against other engines. Prints Markdown; progress goes to standard error."""
+"""Benchmarks Pellucid against other engines. Prints Markdown; progress goes to standard error."""
 
 import argparse
 import math
@@ -7,7 +7,7 @@ import zipfile
 from pathlib import Path
 
 from bench import cases, catalog, machine, speed, startup, trained
-from bench.engines import ENGINES, RaceError
+from bench.engines import ENGINES, BenchmarkError
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -57,7 +57,7 @@ def choose_engines(arguments: argparse.Namespace) -> list[str]:
             return ["pellucid", "onnxruntime"]
         return [name for name in ENGINES if converted or name != "ncnn"]
     if "ncnn" in arguments.engines and (not converted or arguments.engines[0] == "ncnn"):
-        raise ValueError("ncnn races only as a peer, in the suite `speed`, without --files")
+        raise ValueError("ncnn runs only as a peer, in the suite `speed`, without --files")
     return list(dict.fromkeys(arguments.engines))
 
 
@@ -106,13 +106,17 @@ def main() -> None:
     print(f"{machine.describe()}.")
     print(f"{', '.join(f'{engine.title} {engine.version()}' for engine in engines)}.\n")
     if arguments.suite == "startup":
-        startup.print_races(chosen, names, arguments.threads, arguments.rounds, arguments.seconds)
+        startup.print_benchmarks(
+            chosen, names, arguments.threads, arguments.rounds, arguments.seconds
+        )
     else:
-        speed.print_races(chosen, engines, arguments.threads, arguments.rounds, arguments.seconds)
+        speed.print_benchmarks(
+            chosen, engines, arguments.threads, arguments.rounds, arguments.seconds
+        )
 
 
 if __name__ == "__main__":
     try:
         main()
-    except RaceError as failure:
+    except BenchmarkError as failure:
         sys.exit(f"bench: {failure}")

@@ -1,4 +1,4 @@
-"""What is raced: a file with its inputs."""
+"""What is timed: a file with its inputs."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

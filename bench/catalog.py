@@ -18,7 +18,7 @@ TRAINED_FOLDER = FOLDER / "trained"
 
 @dataclass(frozen=True)
 class Model:
-    """A model comes in two files: the one that is raced, and one whose sizes are free."""
+    """A model comes in two files: the one that is timed, and one whose sizes are free."""
 
     name: str
     shape: Shape
@@ -28,13 +28,13 @@ class Model:
         return folder / f"{self.name}{'_free' if free else ''}.onnx"
 
     def feeds(self, shape: Shape | None = None) -> Feeds:
-        """Seeded inputs, by default of the shape that is raced."""
+        """Seeded inputs, by default of the shape that is timed."""
         rng = np.random.default_rng(0)
         return {self.input_name: rng.standard_normal(shape or self.shape, dtype=np.float32)}
 
 
 class TextModel(Model):
-    """Its batch and length are free even in the file that is raced, so that is the only one."""
+    """Its batch and length are free even in the file that is timed, so that is the only one."""
 
     def path(self, folder: Path = FOLDER, *, free: bool = False) -> Path:
         return super().path(folder)

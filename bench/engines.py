@@ -1,4 +1,4 @@
-"""The engines in the race, each set to float32 and a fixed number of threads, telemetry off."""
+"""The engines in the benchmark, each in float32 on a fixed number of threads, telemetry off."""
 
 import functools
 import importlib
@@ -20,8 +20,8 @@ Infer: TypeAlias = Callable[[Feeds], Outputs]
 Shapes: TypeAlias = dict[str, list[int]]
 
 
-class RaceError(Exception):
-    """The race would not be fair, or not mean anything."""
+class BenchmarkError(Exception):
+    """The benchmark would not be fair, or not mean anything."""
 
 
 class AbsentError(Exception):
@@ -91,14 +91,14 @@ def _prepare_openvino(openvino: Any, path: Path, shapes: Shapes, threads: int) -
         if (granted := compiled.get_property("INFERENCE_NUM_THREADS")) == threads:
             infer = compiled.create_infer_request().infer
             return lambda feeds: infer(feeds, share_inputs=True, share_outputs=True).to_tuple()
-    raise RaceError(f"OpenVINO takes {granted} threads here, not {threads}")
+    raise BenchmarkError(f"OpenVINO takes {granted} threads here, not {threads}")
 
 
 def _prepare_ncnn(ncnn: Any, path: Path, shapes: Shapes, threads: int) -> Infer:
     if path.stem not in (model.name for model in ncnn_models.CONVOLUTIONAL):
         raise AbsentError
     if not ncnn_models.was_tried(path):
-        raise RaceError("it is not yet converted for ncnn; `make bench` does that")
+        raise BenchmarkError("it is not yet converted for ncnn; `make bench` does that")
     if (log := ncnn_models.failure_log(path)).exists():
         raise AbsentError(f"pnnx cannot convert it for ncnn; see {log.name}")
     net = ncnn.Net()
@@ -118,7 +118,7 @@ def _prepare_ncnn(ncnn: Any, path: Path, shapes: Shapes, threads: int) -> Infer:
         extractor.input("in0", ncnn.Mat(images[0]))
         status, output = extractor.extract("out0")
         if status != 0:
-            raise RaceError(f"ncnn failed with status {status}")
+            raise BenchmarkError(f"ncnn failed with status {status}")
         return [np.asarray(output)[np.newaxis]]
 
     return infer

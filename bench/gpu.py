@@ -1,4 +1,4 @@
-"""Races Pellucid on a GPU against PyTorch's eager mode, and onnxruntime-gpu where it is installed.
+"""Benchmarks Pellucid on a GPU against PyTorch's eager mode, and onnxruntime-gpu if installed.
 
 Inputs and outputs stay on the device, and each run is waited for. Prints Markdown.
 """
@@ -18,8 +18,8 @@ import torch
 import pellucid
 from bench import catalog, eager, export_models, report
 from bench.accuracy import TOLERANCE, Outputs
-from bench.engines import RaceError, Run
-from bench.race import Timing, check, race
+from bench.engines import BenchmarkError, Run
+from bench.rounds import Timing, check, time_in_turns
 from pellucid._providers import CUDA, cuda_obstacle
 
 EAGER = "PyTorch eager"
@@ -46,7 +46,7 @@ def _session(ort: Any, path: Path, feeds: catalog.Feeds, tf32: bool) -> Contende
                 options.add_free_dimension_override_by_name(axis.dim_param, size)
     session = ort.InferenceSession(path, options, providers=[(CUDA, {"use_tf32": int(tf32)})])
     if CUDA not in session.get_providers():
-        raise RaceError(f"{ort.__name__} fell back to the CPU")
+        raise BenchmarkError(f"{ort.__name__} fell back to the CPU")
     binding = session.io_binding()
     for name, array in feeds.items():
         binding.bind_ortvalue_input(name, ort.OrtValue.ortvalue_from_numpy(array, "cuda", 0))
@@ -100,7 +100,7 @@ def measure(model: catalog.Model, batch: int, arguments: argparse.Namespace) -> 
             contender.run()
         check(f"{model.name}: {name}", contender.outputs(), expected, tolerance)
     runs = {name: contender.run for name, contender in contenders.items()}
-    return race(runs, arguments.rounds, arguments.seconds)
+    return time_in_turns(runs, arguments.rounds, arguments.seconds)
 
 
 def table(timings: dict[str, dict[str, Timing]], target: float | None) -> str:
@@ -161,13 +161,13 @@ def main() -> None:
     if min(*arguments.batches, arguments.rounds, arguments.seconds) <= 0:
         parser.error("--batches, --rounds and --seconds take positive numbers")
     if obstacle := cuda_obstacle():
-        raise RaceError(obstacle)
+        raise BenchmarkError(obstacle)
     name = pellucid._native.cuda_device_name(0)
     if not getattr(torch, arguments.torch_device).is_available():
-        raise RaceError("this PyTorch cannot use the GPU")
+        raise BenchmarkError("this PyTorch cannot use the GPU")
     models = [catalog.MODELS[name] for name in arguments.models]
     if catalog.missing_files(models, arguments.folder):
-        raise RaceError(f"{arguments.folder} lacks models; `make benchmark-models` makes them")
+        raise BenchmarkError(f"{arguments.folder} lacks models; `make benchmark-models` makes them")
 
     export_models.prepare_torch()
     torch.set_grad_enabled(False)
@@ -185,5 +185,5 @@ def main() -> None:
 if __name__ == "__main__":
     try:
         main()
-    except RaceError as failure:
+    except BenchmarkError as failure:
         sys.exit(f"bench: {failure}")

@@ -1,4 +1,4 @@
-"""What the race runs on, and how much arithmetic a model asks of it."""
+"""What the benchmark runs on, and how much arithmetic a model asks of it."""
 
 import os
 import platform
@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 from bench.catalog import Feeds
-from bench.race import wait_until_idle
+from bench.rounds import wait_until_idle
 from pellucid import _native
 
 _PRODUCTS = ("Attention", "Conv", "ConvTranspose", "Gemm", "LSTM", "MatMul")

@@ -1,11 +1,11 @@
-"""The results of a race, as Markdown."""
+"""The results of a benchmark, as Markdown."""
 
 import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from bench.intervals import Estimate
-from bench.race import Timing
+from bench.rounds import Timing
 
 # Some processors are many times slower on subnormal numbers, so this model can swamp a mean.
 _OUTLIER = "subnormal_conv"
@@ -28,7 +28,7 @@ class Result:
     def speedup_over(self, peer: str) -> Estimate | None:
         (_, ours), *others = self.timings.items()
         names = _RIVALS if peer == _FASTER else (peer,)
-        # The faster over the whole race: the faster of each round would be favoured by noise.
+        # The faster over the whole benchmark: the faster of each round would be favoured by noise.
         timings = [timing for name, timing in others if name in names]
         return ours.speedup_over(min(timings, key=lambda each: each.median)) if timings else None
 

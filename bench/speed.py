@@ -9,8 +9,8 @@ import numpy as np
 
 from bench import machine, report
 from bench.cases import Case
-from bench.engines import ENGINES, AbsentError, Engine, Infer, RaceError, Run
-from bench.race import Timing, check, race
+from bench.engines import ENGINES, AbsentError, BenchmarkError, Engine, Infer, Run
+from bench.rounds import Timing, check, time_in_turns
 
 
 def _run_of(infer: Infer, case: Case) -> Run:
@@ -25,8 +25,8 @@ def measure(
 ) -> report.Result:
     try:
         return _measure(case, engines, threads, rounds, turn_seconds)
-    except RaceError as error:
-        raise RaceError(f"{case.name}: {error}") from error
+    except BenchmarkError as error:
+        raise BenchmarkError(f"{case.name}: {error}") from error
 
 
 def _measure(
@@ -46,7 +46,7 @@ def _measure(
         runs[engine.title] = _run_of(infer, case)
     timings = {
         name: Timing([seconds / case.calls_a_run for seconds in timing.rounds])
-        for name, timing in race(runs, rounds, turn_seconds).items()
+        for name, timing in time_in_turns(runs, rounds, turn_seconds).items()
     }
     times = ", ".join(f"{name} {timing.median * 1e3:.4g} ms" for name, timing in timings.items())
     print(f"{case.name}: {times}", file=sys.stderr)
@@ -54,7 +54,7 @@ def _measure(
     return report.Result(case.name, gflop, timings, notes)
 
 
-def print_races(
+def print_benchmarks(
     cases: Sequence[Case],
     engines: Sequence[Engine],
     thread_counts: Sequence[int],

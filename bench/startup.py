@@ -12,8 +12,8 @@ from typing import TypeAlias
 
 from bench import report
 from bench.cases import Case, write_feeds
-from bench.engines import ENGINES, RaceError
-from bench.race import Timing, turns
+from bench.engines import ENGINES, BenchmarkError
+from bench.rounds import Timing, turns
 
 Costs: TypeAlias = dict[str, float]
 
@@ -33,7 +33,7 @@ def in_fresh_process(engine: str, case: Case, threads: int, idle_seconds: float 
             check=False,
         )
     if result.returncode != 0:
-        raise RaceError(f"{case.name}: {ENGINES[engine].title} failed:\n{result.stderr}")
+        raise BenchmarkError(f"{case.name}: {ENGINES[engine].title} failed:\n{result.stderr}")
     costs: Costs = json.loads(result.stdout)
     return costs
 
@@ -88,7 +88,7 @@ def _idle_table(case: Case, engines: Sequence[str], threads: int, seconds: float
     return report.markdown(rows)
 
 
-def print_races(
+def print_benchmarks(
     cases: Sequence[Case],
     engines: Sequence[str],
     thread_counts: Sequence[int],

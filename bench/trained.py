@@ -1,4 +1,4 @@
-"""The trained models that bench.export_trained writes, as cases to race."""
+"""The trained models that bench.export_trained writes, as cases to benchmark."""
 
 import dataclasses
 import sys

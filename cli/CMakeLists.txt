@@ -1,5 +1,6 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp *.h)
 add_executable(pellucid_cli ${sources})
+pellucid_unity(pellucid_cli)
 target_link_libraries(pellucid_cli PRIVATE pellucid_tools dep::cli11)
 set_target_properties(pellucid_cli PROPERTIES OUTPUT_NAME pellucid
                                               RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

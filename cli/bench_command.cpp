@@ -37,12 +37,12 @@ class ProgressBar {
   int width_ = 0;
 };
 
-struct Arguments : ModelArguments {
+struct BenchArguments : ModelArguments {
   std::vector<std::string> paths;
   BenchOptions bench;
 };
 
-BenchResult bench(const Arguments& arguments) {
+BenchResult bench(const BenchArguments& arguments) {
   std::vector<ModelRequest> requests;
   for (const std::string& path : arguments.paths) {
     requests.emplace_back(arguments.request).path = path;
@@ -56,7 +56,7 @@ BenchResult bench(const Arguments& arguments) {
 }  // namespace
 
 Command bench_command() {
-  const auto arguments = std::make_shared<Arguments>();
+  const auto arguments = std::make_shared<BenchArguments>();
   std::vector<Option> options = arguments->options({
       count_option("--rounds",
                    fmt::format("Turns that each model gets (default: {})", arguments->bench.rounds),

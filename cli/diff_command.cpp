@@ -12,12 +12,12 @@
 namespace pellucid::cli {
 namespace {
 
-struct Arguments : ModelArguments {
+struct DiffArguments : ModelArguments {
   std::optional<std::string> other;
   std::optional<std::string> html;
 };
 
-ModelComparison compare(const Arguments& arguments) {
+ModelComparison compare(const DiffArguments& arguments) {
   const ModelRequest& request = arguments.request;
   if (!arguments.other) return compare_with_optimized(request.path, request.options);
   if (request.options.optimization != SessionOptions().optimization ||
@@ -30,7 +30,7 @@ ModelComparison compare(const Arguments& arguments) {
   return compare_models(std::move(first), read_onnx_file(*arguments.other));
 }
 
-std::string diff(const Arguments& arguments, Palette palette) {
+std::string diff(const DiffArguments& arguments, Palette palette) {
   const ModelComparison comparison = compare(arguments);
   const std::string& first = arguments.request.path;
   const auto level = static_cast<size_t>(arguments.request.options.optimization);
@@ -47,7 +47,7 @@ std::string diff(const Arguments& arguments, Palette palette) {
 }  // namespace
 
 Command diff_command() {
-  const auto arguments = std::make_shared<Arguments>();
+  const auto arguments = std::make_shared<DiffArguments>();
   return {
       .name = "diff",
       .help = "Show how two models differ, or what the optimizer does to one",

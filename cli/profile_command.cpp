@@ -27,7 +27,7 @@ namespace {
 constexpr std::array<std::string_view, 3> kGroupingNames = {"op", "node", "module"};
 constexpr int kMostCount = 1'000'000'000;
 
-struct Arguments : ModelArguments {
+struct ProfileArguments : ModelArguments {
   std::vector<std::string> files;
   std::optional<std::string> against;
   std::optional<std::string> html;
@@ -38,7 +38,7 @@ struct Arguments : ModelArguments {
   std::string run_option;
 };
 
-void check(const Arguments& arguments) {
+void check(const ProfileArguments& arguments) {
   const auto refuse = [](std::string_view why) { fail(ErrorKind::kInvalidArgument, "{}", why); };
   if (arguments.csv && arguments.json) refuse("give either --csv or --json");
   if (arguments.csv && arguments.against) refuse("--against prints text or --json, not --csv");
@@ -64,7 +64,7 @@ Profile profile_of(const std::vector<std::string>& files, ModelRequest request,
   return profile_model(request, options);
 }
 
-std::string execute(const Arguments& arguments, Palette palette) {
+std::string execute(const ProfileArguments& arguments, Palette palette) {
   check(arguments);
   const ProfileView& view = arguments.view;
   const Profile profile = profile_of(arguments.files, arguments.request, arguments.profile);
@@ -95,7 +95,7 @@ std::string execute(const Arguments& arguments, Palette palette) {
 }
 
 /// Those of a command that runs a model, but for its file.
-std::vector<Option> run_options(Arguments& arguments) {
+std::vector<Option> run_options(ProfileArguments& arguments) {
   std::vector<Option> options = arguments.options({
       count_option("--runs",
                    fmt::format("Runs, the first included (default: {})", ProfileOptions().runs),
@@ -120,7 +120,7 @@ std::vector<Option> run_options(Arguments& arguments) {
 }  // namespace
 
 Command profile_command() {
-  const auto arguments = std::make_shared<Arguments>();
+  const auto arguments = std::make_shared<ProfileArguments>();
   ProfileView& view = arguments->view;
   std::vector<Option> options = {
       {"MODEL", "", "The ONNX file to run, or one or more saved traces",

@@ -14,7 +14,7 @@
 namespace pellucid::cli {
 namespace {
 
-struct Arguments : ModelArguments {
+struct ShowArguments : ModelArguments {
   bool flat = false;
   bool shapes = false;
   bool plan = false;
@@ -23,7 +23,7 @@ struct Arguments : ModelArguments {
   std::string plan_option;
 };
 
-std::string show(const Arguments& arguments, Palette palette) {
+std::string show(const ShowArguments& arguments, Palette palette) {
   const ModelRequest& request = arguments.request;
   if (arguments.plan) {
     if (arguments.dot) fail(ErrorKind::kInvalidArgument, "give --plan or --dot, not both");
@@ -51,7 +51,7 @@ std::string show(const Arguments& arguments, Palette palette) {
 }  // namespace
 
 Command show_command() {
-  const auto arguments = std::make_shared<Arguments>();
+  const auto arguments = std::make_shared<ShowArguments>();
   const auto flag = [](const char* name, const char* help, bool& target) {
     return Option{name, "", help, [&target](const std::string&) { target = true; }};
   };

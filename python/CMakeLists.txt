@@ -5,6 +5,7 @@ find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS bindings/*.cpp bindings/*.h)
 nanobind_add_module(pellucid_python NB_STATIC NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
+pellucid_unity(pellucid_python)
 target_include_directories(pellucid_python PRIVATE .)
 target_link_libraries(pellucid_python PRIVATE pellucid_tools Python::NumPy)
 if(TARGET nanobind-static)

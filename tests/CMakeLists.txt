@@ -4,6 +4,7 @@ add_subdirectory(gpu/simulator)
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(pellucid_test_support STATIC ${support_sources})
+pellucid_unity(pellucid_test_support)
 target_include_directories(pellucid_test_support PUBLIC .)
 target_link_libraries(pellucid_test_support PUBLIC pellucid_graph GTest::gtest)
 
@@ -13,6 +14,7 @@ foreach(layer core graph formats ops passes profile runtime cpu gpu session tool
   if(sources)
     string(REPLACE gpu gpu_lowering library pellucid_${layer})
     add_executable(${layer}_tests ${sources})
+    pellucid_unity(${layer}_tests)
     target_link_libraries(${layer}_tests PRIVATE ${library} pellucid_test_support
                                                  dep::protozero GTest::gtest_main)
     add_test(NAME ${layer} COMMAND ${layer}_tests)

@@ -14,7 +14,7 @@ def pytest_addoption(parser):
     parser.addoption(
         "--cuda",
         choices=["gpu", "simulated", "mocked"],
-        help="run only the tests marked `cuda`: on a GPU, or on a stand-in from tests/gpu/simulator",
+        help="run only the tests marked `cuda`: on a GPU, or a stand-in from tests/gpu/simulator",
     )
 
 

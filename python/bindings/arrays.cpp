@@ -153,7 +153,7 @@ nb::object to_dense_array(nb::handle value, ElementType type) {
     if (type == ElementType::kString) return dense_array(value, new_dtype(type));
     const bool has_fractions =
         PyArray_ISFLOAT(as_array(array)) && PyArray_SIZE(as_array(array)) > 0;
-    const bool keeps_fractions = (kSmallFloats | (kFloats + kHalves)).contains(type);
+    const bool keeps_fractions = (kSmallFloats | (kFloats + kHalfTypes)).contains(type);
     const bool fits = PyArray_ISNUMBER(as_array(array)) && (keeps_fractions || !has_fractions);
     return fits ? dense_array(value, new_dtype(type)) : array;
   } catch (const nb::python_error& error) {

@@ -7,10 +7,8 @@
 #include "cpu/instruction_sets.h"
 #include "cpu/lowering.h"
 #include "cpu/matmul/einsum.h"
-#include "cpu/media_lowerings.h"
 #include "cpu/movement/block_moving.h"
 #include "cpu/movement/copy.h"
-#include "cpu/networks.h"
 #include "cpu/quantized/quantization.h"
 #include "cpu/reduce/reduction.h"
 #include "cpu/reduce/standardization.h"
@@ -80,7 +78,7 @@ class CpuBackend final : public Backend {
     const Target target{builder, kernels_, memory_};
     if (const auto lower = quantized_lowering(node)) return lower(node, target);
     if (node.is("Concat")) return lower_concat(node, target);
-    if (node.is("MaxPool") && kBytes.kSet.contains(builder.fact(node.inputs[0]).type)) {
+    if (node.is("MaxPool") && kInt8Types.kSet.contains(builder.fact(node.inputs[0]).type)) {
       return lower_pool(node, target);
     }
     if (is_recurrent(node)) return lower_recurrent(node, target);

@@ -44,10 +44,14 @@ inline float* floats_at(const Frame& frame, Address address, int64_t skipped) {
 }
 
 bool lower_concat(const Node& node, const Target& target);
+/// RNN, GRU and LSTM, whatever their types and whichever outputs they have.
+bool lower_recurrent(const Node& node, const Target& target);
 
 // The first input and the first output hold floats.
 bool lower_attention(const Node& node, const Target& target);
+bool lower_attention_operator(const Node& node, const Target& target);
 bool lower_conv_chain(const Node& node, const Target& target);
+bool lower_conv_transpose(const Node& node, const Target& target);
 bool lower_convolution(const Node& node, const Target& target);
 bool lower_elementwise(const Node& node, const Target& target);
 bool lower_gated_conv(const Node& node, const Target& target);
@@ -56,6 +60,9 @@ bool lower_matmul(const Node& node, const Target& target);
 bool lower_pad(const Node& node, const Target& target);
 bool lower_pool(const Node& node, const Target& target);
 bool lower_reduction(const Node& node, const Target& target);
+bool lower_resize(const Node& node, const Target& target);
+bool lower_rotary_embedding(const Node& node, const Target& target);
 bool lower_softmax(const Node& node, const Target& target);
+bool lower_stft(const Node& node, const Target& target);
 
 }  // namespace pellucid::cpu

@@ -14,7 +14,7 @@ namespace pellucid {
 namespace {
 
 /// About what a session takes for a node, with its facts and its step in a plan.
-constexpr size_t kBytesOfNode = 4096;
+constexpr size_t kBytesOfInlinedNode = 4096;
 
 /// Beyond any limit, and small enough that products stay finite.
 constexpr double kCountless = 1e18;
@@ -110,7 +110,7 @@ void require_inlinable_size(const Model& model) {
                       fmt::format("with its functions inlined, the model has more than {} nodes",
                                   limits().nodes));
       }
-      require_room(static_cast<size_t>(nodes), kBytesOfNode);
+      require_room(static_cast<size_t>(nodes), kBytesOfInlinedNode);
     } catch (const Error& error) {
       rethrow_in(node.label(), error);
     }

@@ -6,13 +6,13 @@
 
 namespace pellucid::kernels::PELLUCID_ISA {
 
-/// A product's tile is 6 rows of this many vectors. With the weights' vectors and one broadcast
+/// A GEMM's tile is 6 rows of this many vectors. With the weights' vectors and one broadcast
 /// value it takes 15 of 16 registers, or 29 of 32.
 inline constexpr int kPanelVectors = kRegisters / 8;
 /// With 16 registers a vector left over joins the last panel, since alone it would wait on loads.
 inline constexpr int kLastPanelVectors = kRegisters == 16 ? 3 : 4;
 
-void multiply(const Product& product);
+void multiply(const Gemm& gemm);
 void pack_panel(const float* from, int64_t depth_stride, int64_t column_stride, int64_t depth,
                 int64_t columns, float* to);
 int64_t saturate(int64_t rounds);

@@ -83,7 +83,7 @@ enum class Binary { kAdd, kSub, kMul, kDiv, kMin, kMax, kPRelu };
 
 enum class Reduction { kSum, kMax, kMin };
 
-/// What follows a product, in this order. Any pointer may be null.
+/// What follows a GEMM, in this order. Any pointer may be null.
 struct Epilogue {
   /// One for each output column or channel.
   const float* bias = nullptr;
@@ -94,8 +94,8 @@ struct Epilogue {
   const float* slopes = nullptr;
 };
 
-/// C = epilogue(A B). Tables say where A's elements are, which makes any convolution a product.
-struct Product {
+/// C = epilogue(A B). Tables say where A's elements are, which makes any convolution a GEMM.
+struct Gemm {
   /// A(r, k) is a[row_offsets[r] + depth_offsets[k]], or without row_offsets, has r * a_stride for
   /// the first term.
   const float* a = nullptr;
@@ -244,7 +244,7 @@ struct Kernels {
   int64_t panel_columns;
   int64_t last_panel_columns;
 
-  void (*multiply)(const Product& product);
+  void (*multiply)(const Gemm& gemm);
   /// Writes `depth` rows of `columns`, each filled up with zeros to whole vectors.
   void (*pack_panel)(const float* from, int64_t depth_stride, int64_t column_stride, int64_t depth,
                      int64_t columns, float* to);

@@ -8,7 +8,6 @@
 namespace pellucid {
 namespace {
 
-constexpr size_t kNone = std::string_view::npos;
 constexpr size_t kLongestRawString = 16'384;
 
 // Every release of ONNX Runtime spaces an event in this way, which no JSON library does.
@@ -22,11 +21,13 @@ size_t escaped_length(std::string_view text, std::string_view escapes) {
   const auto is_hex = [](unsigned char digit) { return std::isxdigit(digit) != 0; };
   size_t at = 0;
   for (; at < text.size() && text[at] != '"'; ++at) {
-    if (static_cast<unsigned char>(text[at]) < ' ') return kNone;
+    if (static_cast<unsigned char>(text[at]) < ' ') return std::string_view::npos;
     if (text[at] != '\\') continue;
     ++at;
-    if (at == text.size() || escapes.find(text[at]) == kNone) return kNone;
-    if (text[at] == 'u' && !std::ranges::all_of(text.substr(at + 1, 4), is_hex)) return kNone;
+    if (at == text.size() || escapes.find(text[at]) == std::string_view::npos)
+      return std::string_view::npos;
+    if (text[at] == 'u' && !std::ranges::all_of(text.substr(at + 1, 4), is_hex))
+      return std::string_view::npos;
   }
   return at;
 }
@@ -37,14 +38,14 @@ std::optional<std::string_view> raw_name_in(std::string_view text) {
   if (!text.starts_with(kEventOpening)) return std::nullopt;
   text = text.substr(0, kLongestRawString);
   const size_t before = text.substr(0, text.find('\n')).find(kBeforeName);
-  if (before == kNone) return std::nullopt;
+  if (before == std::string_view::npos) return std::nullopt;
   text.remove_prefix(before + kBeforeName.size());
   const size_t length = text.find(kAfterName);
-  if (length == kNone) return std::nullopt;
+  if (length == std::string_view::npos) return std::nullopt;
   const std::string_view name = text.substr(0, length);
   if (escaped_length(name, R"("\/u)") == length) return std::nullopt;
   // An event without arguments, or a part of one, runs into the next.
-  if (name.find(kEventOpening) != kNone) return std::nullopt;
+  if (name.find(kEventOpening) != std::string_view::npos) return std::nullopt;
   return name;
 }
 
@@ -60,7 +61,7 @@ bool follows_value(std::string_view rest, char closer) {
   const bool has_comma = take(rest, ',');
   if (take(rest, closer)) {
     rest = without_leading_space(rest);
-    return rest.empty() || std::string_view(",]}{").find(rest[0]) != kNone;
+    return rest.empty() || std::string_view(",]}{").find(rest[0]) != std::string_view::npos;
   }
   if (!has_comma || closer == ']') return has_comma;
   if (!take(rest, '"')) return false;
@@ -73,7 +74,7 @@ size_t raw_length(std::string_view text, char closer) {
   std::string_view line = text.substr(0, kLongestRawString);
   line = line.substr(0, line.find('\n'));
   size_t quote = line.find('"');
-  while (quote != kNone && !follows_value(text.substr(quote + 1), closer)) {
+  while (quote != std::string_view::npos && !follows_value(text.substr(quote + 1), closer)) {
     quote = line.find('"', quote + 1);
   }
   return quote;
@@ -86,8 +87,8 @@ size_t copy_string(std::string_view text, bool is_key, char closer, RepairedEven
     event.json.append(1, '"').append(text.substr(0, length + 1));
     return length;
   }
-  length = is_key ? kNone : raw_length(text, closer);
-  if (length != kNone) {
+  length = is_key ? std::string_view::npos : raw_length(text, closer);
+  if (length != std::string_view::npos) {
     JsonWriter(event.json).value(text.substr(0, length));
     event.had_raw_string = true;
   }
@@ -112,7 +113,7 @@ std::optional<RepairedEvent> repair_event(std::string_view text) {
       at += raw_name->size() + 1;
     } else if (symbol == '"') {
       const size_t length = copy_string(rest, expects_key, closers.back(), event);
-      if (length == kNone) return std::nullopt;
+      if (length == std::string_view::npos) return std::nullopt;
       at += length + 1;
     } else if (symbol == '{' || symbol == '[') {
       if (expects_key) return std::nullopt;

@@ -10,7 +10,6 @@
 namespace pellucid {
 namespace {
 
-constexpr size_t kNone = std::string_view::npos;
 constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
 constexpr std::string_view kWrapperKey = R"("traceEvents")";
 constexpr std::array<std::string_view, 8> kEventKeys = {
@@ -27,7 +26,7 @@ bool opens_event(std::string_view text) {
 bool opens_list(std::string_view text) {
   if (!text.starts_with('[')) return false;
   text = without_leading_space(text.substr(1));
-  return text.empty() || std::string_view("{]/").find(text[0]) != kNone;
+  return text.empty() || std::string_view("{]/").find(text[0]) != std::string_view::npos;
 }
 
 bool opens_wrapper(std::string_view text) {
@@ -100,7 +99,7 @@ void TraceScanner::skip_to_wrapped_list() {
   in_wrapper_ = true;
   for (std::string_view text = text_.ahead(); !text.empty(); text = text_.ahead()) {
     const size_t key = text.find(kWrapperKey);
-    if (key == kNone) {
+    if (key == std::string_view::npos) {
       // The key may lie across the window's edge.
       text_.skip(text.size() - (text_.shows_end() ? 0 : kWrapperKey.size()));
       continue;

@@ -1,4 +1,4 @@
-"""The race: that it is fair, and that its arithmetic is right."""
+"""The benchmark: that it is fair, and that its arithmetic is right."""
 
 import math
 import subprocess
@@ -15,13 +15,13 @@ from bench import (
     first_run,
     machine,
     ncnn_models,
-    race,
     report,
+    rounds,
     speed,
     startup,
 )
 from bench.accuracy import relative_error
-from bench.engines import ENGINES, Engine, RaceError, common_shapes
+from bench.engines import ENGINES, BenchmarkError, Engine, common_shapes
 from bench.intervals import Estimate, estimate
 from model_checks import floats
 from pellucid.tools import example_models
@@ -51,8 +51,8 @@ class Clock:
 
 @pytest.fixture
 def clock(monkeypatch):
-    monkeypatch.setattr(race, "time", Clock())
-    return race.time
+    monkeypatch.setattr(rounds, "time", Clock())
+    return rounds.time
 
 
 @pytest.fixture(scope="module")
@@ -97,22 +97,22 @@ def test_spinning_workers_do_not_slow_the_next_engine(clock):
         clock.sleep(0.04 if clock.now < clock.busy_until else 0.02)
         return OUTPUTS
 
-    timings = race.race({"spinner": spinner, "neighbour": neighbour}, 3, 0.1)
+    timings = rounds.time_in_turns({"spinner": spinner, "neighbour": neighbour}, 3, 0.1)
     assert timings["spinner"].rounds == pytest.approx([0.01] * 3)
     assert timings["neighbour"].rounds == pytest.approx([0.02] * 3)
 
 
-def test_workers_that_never_rest_end_the_race(clock):
+def test_workers_that_never_rest_end_the_benchmark(clock):
     clock.busy_until = math.inf
-    with pytest.raises(RaceError, match="still busy"):
-        race.wait_until_idle()
+    with pytest.raises(BenchmarkError, match="still busy"):
+        rounds.wait_until_idle()
 
 
 def test_engines_take_turns_to_begin(monkeypatch):
     turns = []
-    monkeypatch.setattr(race, "take_turn", lambda run, seconds: turns.append(run) or 1)
+    monkeypatch.setattr(rounds, "take_turn", lambda run, seconds: turns.append(run) or 1)
     a, b, c = (lambda: OUTPUTS for _ in range(3))
-    race.race({"a": a, "b": b, "c": c}, 3, 1)
+    rounds.time_in_turns({"a": a, "b": b, "c": c}, 3, 1)
     assert turns == [a, b, c, b, c, a, c, a, b]
 
 
@@ -120,14 +120,14 @@ def test_a_wrong_engine_is_not_timed(clock, folder):
     case = cases.usual(catalog.MODELS["five_ops"], folder)
     right = ENGINES["pellucid"].load(case.path, *case.calls, 1)()
     wrong = Engine("Wrong", lambda: None, lambda *_: lambda feeds: [right[0] * 1.00025])
-    with pytest.raises(RaceError, match=r"Wrong is off by 0\.00025"):
+    with pytest.raises(BenchmarkError, match=r"Wrong is off by 0\.00025"):
         speed.measure(case, [ENGINES["pellucid"], wrong], 1, 1, 1)
     assert clock.now == 0
 
 
 def test_the_table():
     def result(model, ours, theirs):
-        return report.Result(model, 1, {"A": race.Timing(ours), "B": race.Timing(theirs)})
+        return report.Result(model, 1, {"A": rounds.Timing(ours), "B": rounds.Timing(theirs)})
 
     results = [
         result("first", [0.008, 0.010, 0.012], [0.020] * 3),
@@ -154,7 +154,7 @@ def test_the_interval_is_the_sign_tests(count, interval):
 
 def test_what_slows_a_whole_round_cancels():
     ours = [1, 5, 2, 9, 3, 4]
-    assert race.Timing(ours).speedup_over(race.Timing([2 * each for each in ours])) == Estimate(
+    assert rounds.Timing(ours).speedup_over(rounds.Timing([2 * each for each in ours])) == Estimate(
         2, (2, 2)
     )
 
@@ -171,7 +171,9 @@ def cells(table):
 
 def test_the_ratio_to_the_faster_rival():
     def result(model, **peers):
-        timings = {name: race.Timing(each) for name, each in {"Pellucid": [1] * 6, **peers}.items()}
+        timings = {
+            name: rounds.Timing(each) for name, each in {"Pellucid": [1] * 6, **peers}.items()
+        }
         return report.Result(model, 1, timings)
 
     results = [
@@ -212,7 +214,7 @@ def test_every_call_of_a_case_is_checked_and_the_time_is_of_one(clock, folder):
     result = speed.measure(case, [engine(None)], 1, 1, 0.1)
     assert result.timings["Fake"].rounds == pytest.approx([0.01])
     assert sizes[:12] == [3, 4, 5] * 4
-    with pytest.raises(RaceError, match="three: Fake is off by"):
+    with pytest.raises(BenchmarkError, match="three: Fake is off by"):
         speed.measure(case, [engine(4)], 1, 1, 0.1)
 
 
@@ -220,10 +222,10 @@ def test_a_model_that_pnnx_cannot_convert_is_reported(clock, tmp_path, monkeypat
     for name in example_models.MODELS.keys() - {"demo_mobilenet_v1"}:
         example_models.write(tmp_path, name)
     monkeypatch.setitem(sys.modules, "ncnn", types.ModuleType("ncnn"))
-    monkeypatch.setattr(race, "take_turn", lambda run, seconds: 1)
+    monkeypatch.setattr(rounds, "take_turn", lambda run, seconds: 1)
     model = catalog.MODELS["subnormal_conv"]
     case, engines = cases.usual(model, tmp_path), [ENGINES["pellucid"], ENGINES["ncnn"]]
-    with pytest.raises(RaceError, match="not yet converted"):
+    with pytest.raises(BenchmarkError, match="not yet converted"):
         speed.measure(case, engines, 1, 1, 1)
 
     pnnx = tmp_path / "pnnx"
@@ -256,10 +258,10 @@ def test_a_spinning_worker_counts_against_an_idle_session(monkeypatch):
 
 
 def test_the_startup_table():
-    def rounds(*seconds):
+    def timed(*seconds):
         return [{"seconds": each, "peak": 1000 * each, "added": 100 * each} for each in seconds]
 
-    table = startup.table([("net", {"A": rounds(0.1, 0.2, 0.9), "B": rounds(0.3, 0.6, 0.3)})])
+    table = startup.table([("net", {"A": timed(0.1, 0.2, 0.9), "B": timed(0.3, 0.6, 0.3)})])
     row = cells(table)["net"]
     assert (row["vs B"], row["A MB"], row["B MB"]) == ("3.00", "200 (+20)", "300 (+30)")
 
@@ -278,7 +280,7 @@ def test_openvino_cannot_import_its_telemetry(monkeypatch):
         __import__("openvino_telemetry")
 
 
-def test_a_short_race(folder):
+def test_a_short_benchmark(folder):
     choices = "--models five_ops --engines pellucid onnxruntime --rounds 2 --seconds 0.01"
     result = run_bench("--folder", folder, *choices.split())
     assert result.returncode == 0, result.stderr
@@ -289,7 +291,7 @@ def test_a_short_race(folder):
 BRIEFLY = "--engines pellucid onnxruntime --threads 1 --rounds 1 --seconds 0.01"
 
 
-def test_a_race_at_other_shapes(folder):
+def test_a_benchmark_at_other_shapes(folder):
     choices = f"--suite shapes --models attention_cnn {BRIEFLY}"
     result = run_bench("--folder", folder, *choices.split())
     assert result.returncode == 0, result.stderr
@@ -297,7 +299,7 @@ def test_a_race_at_other_shapes(folder):
 
 
 @pytest.mark.parametrize(("suite", "part"), [("speed", "vs the faster"), ("startup", "idle")])
-def test_a_race_of_any_file(suite, part, folder, tmp_path):
+def test_a_benchmark_of_any_file(suite, part, folder, tmp_path):
     path = tmp_path / "mine.v2.onnx"
     path.write_bytes((folder / "five_ops.onnx").read_bytes())
     arguments = ["--files", path, "--suite", suite, *BRIEFLY.split()]
@@ -315,7 +317,7 @@ def test_a_race_of_any_file(suite, part, folder, tmp_path):
         ("--models resnet18", "lacks resnet18.onnx"),
         ("--threads 0", "positive"),
         ("--suite shapes --models five_ops", "no case of five_ops"),
-        ("--suite shapes --engines pellucid ncnn", "ncnn races only"),
+        ("--suite shapes --engines pellucid ncnn", "ncnn runs only"),
     ],
 )
 def test_wrong_arguments(arguments, message, folder):

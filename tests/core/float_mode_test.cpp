@@ -17,7 +17,7 @@
 namespace pellucid {
 namespace {
 
-using Limits = std::numeric_limits<float>;
+using FloatLimits = std::numeric_limits<float>;
 
 bool is_zero(float left, float right) {
   const volatile float factor = left;
@@ -25,14 +25,14 @@ bool is_zero(float left, float right) {
   return std::bit_cast<uint32_t>(float{product}) == 0;
 }
 
-bool flushes_results() { return is_zero(Limits::min(), 0.25F); }
-bool flushes_operands() { return is_zero(Limits::denorm_min(), 0x1p100F); }
+bool flushes_results() { return is_zero(FloatLimits::min(), 0.25F); }
+bool flushes_operands() { return is_zero(FloatLimits::denorm_min(), 0x1p100F); }
 
 /// Has each of the threads take one task, and counts those on which `holds`.
 int count_threads(int threads, bool (*holds)()) {
   std::atomic<int> arrived = 0;
   std::atomic<int> count = 0;
-  Threads(threads).for_each(threads, [&](int64_t /*task*/, int /*seat*/) {
+  Threads(threads).for_each(threads, [&](int64_t /*task*/, int /*thread_id*/) {
     ++arrived;
     while (arrived < threads) std::this_thread::yield();
     if (holds()) ++count;
@@ -84,7 +84,7 @@ TEST(FloatMode, CallersAtOnceKeepTheirOwn) {
   const auto call = [&](bool flush) {
     const FloatModeScope scope(flush ? FloatMode::flushing() : FloatMode::ieee());
     for (int job = 0; job < 200; ++job) {
-      Threads(3).for_each(64, [&](int64_t /*task*/, int /*seat*/) {
+      Threads(3).for_each(64, [&](int64_t /*task*/, int /*thread_id*/) {
         if (flushes_results() != flush) ++wrong;
       });
     }

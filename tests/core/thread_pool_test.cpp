@@ -10,15 +10,15 @@
 namespace pellucid {
 namespace {
 
-/// Whether every task ran once, and no seat was used by two at a time.
+/// Whether every task ran once, and no thread id was used by two at a time.
 bool runs_each_once(const Threads& threads, int64_t tasks) {
   std::vector<std::atomic<int>> runs(tasks);
-  std::vector<std::atomic<int>> seated(threads.count());
+  std::vector<std::atomic<int>> in_use(threads.count());
   std::atomic<bool> crowded = false;
-  threads.for_each(tasks, [&](int64_t task, int seat) {
-    if (++seated.at(seat) != 1) crowded = true;
+  threads.for_each(tasks, [&](int64_t task, int thread_id) {
+    if (++in_use.at(thread_id) != 1) crowded = true;
     ++runs[task];
-    --seated[seat];
+    --in_use[thread_id];
   });
   return !crowded && std::ranges::all_of(runs, [](const auto& count) { return count == 1; });
 }
@@ -44,12 +44,12 @@ TEST(Threads, AWorkerWakesAndTakesPart) {
     std::this_thread::sleep_for(std::chrono::milliseconds(5));
     // Neither task can end until both have begun.
     std::atomic<int> begun = 0;
-    std::atomic<int> seats = 0;
-    Threads(2).for_each(2, [&](int64_t, int seat) {
-      seats |= 1 << seat;
+    std::atomic<int> thread_ids = 0;
+    Threads(2).for_each(2, [&](int64_t, int thread_id) {
+      thread_ids |= 1 << thread_id;
       for (++begun; begun < 2;) std::this_thread::yield();
     });
-    EXPECT_EQ(seats, 0b11);
+    EXPECT_EQ(thread_ids, 0b11);
   }
 }
 

@@ -14,8 +14,6 @@
 namespace pellucid::test {
 namespace {
 
-constexpr float kInfinity = std::numeric_limits<float>::infinity();
-
 const std::vector<std::pair<std::string, Attributes>> kFunctions{
     {"Abs", {}},
     {"Ceil", {}},

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <limits>
 #include <map>
 #include <string>
 #include <vector>
@@ -12,6 +13,8 @@
 #include "support/tensors.h"
 
 namespace pellucid::test {
+
+inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 /// A small graph with its inputs.
 class Trial {

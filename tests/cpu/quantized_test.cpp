@@ -50,7 +50,6 @@ TEST_P(KernelTest, QuantizesAndDequantizesBitForBitInAnyLayout) {
 }
 
 TEST_P(KernelTest, RoundsTiesInfinitiesAndNanAsTheReferenceDoes) {
-  constexpr float kInfinity = std::numeric_limits<float>::infinity();
   std::vector<float> values{std::nanf(""), kInfinity, -kInfinity, 1e30F, -1e30F, -0.0F};
   for (int i = -600; i < 600; ++i) values.push_back(static_cast<float>(i) * 0.15F);
   Trial trial(random);
@@ -192,7 +191,7 @@ TEST_P(KernelTest, IntegerDepthwiseConvolutionIsScaled) {
                          trial.graph.constant(bytes(random, kInt8, {channels, 1, 3, 3})),
                          trial.input(bytes(random, kUint8, {}))},
                         {{"group", channels}, {"pads", Shape{1, 1, 1, 1}}});
-    trial.fuse_from(sums, fused::kQuantizedProduct);
+    trial.fuse_from(sums, fused::kQuantizedGemm);
     const std::string real = trial.graph.add("Cast", {sums}, {{"to", int64_t{1}}});
     const Shape scales{random.coin() ? channels : 1, 1, 1};
     check(trial, trial.graph.add("Mul", {real, trial.input(scales)}), "conv_integer_depthwise");
@@ -205,7 +204,7 @@ TEST_P(KernelTest, IntegerProductsAreScaled) {
     const std::string sums = trial.graph.add(
         "MatMulInteger", {trial.input(bytes(random, kUint8, {9, 20})),
                           trial.graph.constant(bytes(random, kInt8, {20, columns}))});
-    trial.fuse_from(sums, fused::kQuantizedProduct);
+    trial.fuse_from(sums, fused::kQuantizedGemm);
     const std::string real = trial.graph.add("Cast", {sums}, {{"to", int64_t{1}}});
     check(trial, trial.graph.add("Mul", {trial.input(Shape{random.coin() ? columns : 1}), real}),
           "gemm_integer");

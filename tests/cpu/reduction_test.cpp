@@ -75,7 +75,6 @@ TEST_P(KernelTest, SoftmaxOfEveryLengthAndAxis) {
 }
 
 TEST_P(KernelTest, SoftmaxOfMasksAndNan) {
-  constexpr float kInfinity = std::numeric_limits<float>::infinity();
   for (const char* op_type : {"Softmax", "LogSoftmax"}) {
     Trial trial(random);
     const Tensor x = floats({5, 3}, {1, -kInfinity, 2, NAN, 0, 1, 0, 1, NAN, -kInfinity, -kInfinity,

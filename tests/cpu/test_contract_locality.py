@@ -33,7 +33,7 @@ CASES = {
     "conv_winograd stride 2": conv(f"{PADS}, strides = [2, 2]", (1, 96, 37, 40), 96, 96, 3, 3),
     "conv_winograd wide padding": conv("pads = [4, 0, 0, 3]", (1, 32, 21, 22), 32, 32, 3, 3),
     "conv_winograd folded, in place": (
-        f"""n = Neg(x)  p = Pad(x, pads)  c = Conv(p, w)  d = BatchNormalization(c, s, b, b, s)
+        """n = Neg(x)  p = Pad(x, pads)  c = Conv(p, w)  d = BatchNormalization(c, s, b, b, s)
         e = Add(d, n)  y = LeakyRelu(e)""",
         (1, 32, 20, 20),
         {"w": weights(32, 32, 3, 3), "s": normal(32) ** 2 + 1, "b": normal(32, seed=1)}

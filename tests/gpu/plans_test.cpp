@@ -191,7 +191,7 @@ class ModestDevice final : public simulator::SimulatedDevice {
     const auto* convolution = std::get_if<gpu::Convolution>(&work.kind);
     if (convolution != nullptr && (convolution->epilogue.has_bias || convolution->groups > 1))
       return nullptr;
-    const auto* product = std::get_if<gpu::Product>(&work.kind);
+    const auto* product = std::get_if<gpu::Gemm>(&work.kind);
     return product != nullptr && product->epilogue.has_bias ? nullptr
                                                             : SimulatedDevice::prepare(work);
   }

@@ -14,13 +14,13 @@ namespace {
 
 using Names = std::vector<std::string>;
 
-std::string outline(const std::vector<Node>& nodes) {
+std::string outline_of(const std::vector<Node>& nodes) {
   std::string text;
   for (const Node& node : nodes) {
     text += (text.empty() ? "" : " ") + node.op_type;
-    if (node.is_fused()) text += "(" + outline(node.body) + ")";
+    if (node.is_fused()) text += "(" + outline_of(node.body) + ")";
     for_each_subgraph(node,
-                      [&](const Graph& branch) { text += "{" + outline(branch.nodes) + "}"; });
+                      [&](const Graph& branch) { text += "{" + outline_of(branch.nodes) + "}"; });
   }
   return text;
 }
@@ -106,7 +106,7 @@ Graph optimize_and_compare(const Graph& graph, OptimizationLevel level) {
   }
   Graph again = optimized;
   optimize(again, options);
-  EXPECT_EQ(outline(again.nodes), outline(optimized.nodes));
+  EXPECT_EQ(outline_of(again.nodes), outline_of(optimized.nodes));
   return optimized;
 }
 
@@ -148,7 +148,7 @@ std::string Builder::choose(const Graph& then_branch, const Graph& else_branch) 
               {"else_branch", std::make_shared<const Graph>(else_branch)}});
 }
 
-std::string outline(const Graph& graph) { return outline(graph.nodes); }
+std::string outline(const Graph& graph) { return outline_of(graph.nodes); }
 
 Graph expect_rewrite(const Graph& graph, const std::string& expected, OptimizationLevel level) {
   SCOPED_TRACE(outline(graph));

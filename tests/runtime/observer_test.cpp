@@ -32,7 +32,7 @@ class PlainBackend : public Backend {
   }
 };
 
-class PausingProgram : public testing::Test {
+class ProgramWithBreak : public testing::Test {
  protected:
   static Graph graph() {
     test::GraphBuilder builder;
@@ -47,17 +47,17 @@ class PausingProgram : public testing::Test {
   const std::vector<int> outputs_ = {0};
 };
 
-TEST_F(PausingProgram, IsDescribedUpToThePause) {
+TEST_F(ProgramWithBreak, IsDescribedUpToTheBreak) {
   const PlanDescription plan = program_.describe(inputs_, outputs_);
   ASSERT_EQ(plan.steps.size(), 3U);
   EXPECT_EQ(plan.steps[0].outputs[0].layout->strides, (Strides{1, 3}));
   EXPECT_TRUE(plan.steps[1].is_copy);
   EXPECT_EQ(plan.steps[1].outputs[0].layout->strides, (Strides{2, 1}));
   EXPECT_GE(plan.arena_bytes, x_.byte_size());
-  EXPECT_EQ(plan.paused_at->op_type, "NonZero");
+  EXPECT_EQ(plan.breaks_at->op_type, "NonZero");
 }
 
-TEST_F(PausingProgram, ShowsEveryStepWithRowMajorValues) {
+TEST_F(ProgramWithBreak, ShowsEveryStepWithRowMajorValues) {
   std::vector<ObservedStep> steps;
   const std::vector<Tensor> results = program_.run_observed(
       inputs_, outputs_, [&](const ObservedStep& step) { steps.push_back(step); });

@@ -31,7 +31,7 @@ Subgraph loop_body() {
 }
 
 /// A model with all that runs share: weights that are packed and then dropped, algorithms that
-/// change with the shape, a subgraph, and a pause in planning.
+/// change with the shape, a subgraph, and a graph break in planning.
 class Concurrency : public testing::Test {
  protected:
   Concurrency() {

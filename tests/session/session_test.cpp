@@ -118,9 +118,9 @@ TEST(Session, RunsAfterAMove) {
 }
 
 TEST(Session, RunsOnSeveralThreadsAtOnce) {
-  constexpr int kCallers = 4;
+  constexpr int kRunners = 4;
   const Session session = load(model_bytes(), {.threads = 2});
-  std::latch start(kCallers);
+  std::latch start(kRunners);
   const auto call = [&](uint32_t seed) {
     Random random(seed);
     start.arrive_and_wait();
@@ -132,8 +132,8 @@ TEST(Session, RunsOnSeveralThreadsAtOnce) {
     }
   };
   std::vector<std::jthread> callers;
-  callers.reserve(kCallers);
-  for (uint32_t seed = 0; seed < kCallers; ++seed) callers.emplace_back(call, seed);
+  callers.reserve(kRunners);
+  for (uint32_t seed = 0; seed < kRunners; ++seed) callers.emplace_back(call, seed);
 }
 
 TEST(Session, NamesWhatIsWrongWithAFeed) {

@@ -32,7 +32,7 @@ def check(path, feeds):
 
 
 def cases(names):
-    """Each model as it is raced, and then at its other shapes."""
+    """Each model as it is timed, and then at its other shapes."""
     return [
         pytest.param(catalog.MODELS[name], shape, id="-".join(map(str, [name, *(shape or ())])))
         for name in names

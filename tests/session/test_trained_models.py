@@ -87,7 +87,7 @@ def test_rapidocr(tmp_path):
 
 def test_magika(tmp_path):
     (folder := tmp_path / "files").mkdir()
-    for index, name in enumerate(["README.md", "bench/race.py", "src/core/tensor/tensor.cpp"]):
+    for index, name in enumerate(["README.md", "bench/rounds.py", "src/core/tensor/tensor.cpp"]):
         shutil.copyfile(ROOT / name, folder / str(index))
     assert same_answer("magika", folder, tmp_path) == ["markdown", "python", "cpp"]
 

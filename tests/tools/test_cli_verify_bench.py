@@ -54,7 +54,7 @@ def call(pellucid_program):
 
 
 @pytest.mark.parametrize("level", ["none", "basic", "extended", "all"])
-def test_verify_follows_branches_and_pauses(call, level):
+def test_verify_follows_branches_and_graph_breaks(call, level):
     report = call(f"verify branch --shape x=9 --level {level} --json")
     assert report["agrees"]
     assert report["steps"]["checked"] == 5

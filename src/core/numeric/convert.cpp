@@ -14,7 +14,7 @@ namespace pellucid {
 namespace {
 
 template <typename T>
-constexpr bool kIsHalf = kHalves.kSet.contains(kElementTypeOf<T>);
+constexpr bool kIsHalf = kHalfTypes.kSet.contains(kElementTypeOf<T>);
 
 // Between float32 and the half types there are no branches, so that loops are vectorised. A NaN
 // keeps its payload, so that every half comes back from float32 as it was.

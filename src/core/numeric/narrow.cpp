@@ -17,7 +17,7 @@ using enum ElementType;
 using Limits = std::numeric_limits<float>;
 
 /// A float with a sign and subnormals. All but the first three members are bit patterns.
-struct Format {
+struct SmallFloat {
   ElementType type;
   int mantissa_bits;
   int bias;
@@ -31,7 +31,7 @@ struct Format {
   constexpr bool has_infinity() const { return overflow > largest && overflow != nan; }
 };
 
-constexpr auto kFormats = std::to_array<Format>({
+constexpr auto kFormats = std::to_array<SmallFloat>({
     {kFloat8E4M3Fn, 3, 7, 0x80, 0x7E, 0x7F, 0x7F},
     {kFloat8E4M3Fnuz, 3, 8, 0x80, 0x7F, 0x80, 0x80},
     {kFloat8E5M2, 2, 15, 0x80, 0x7B, 0x7E, 0x7C},
@@ -49,7 +49,7 @@ constexpr float power_of_two(int exponent) {
   return std::bit_cast<float>(exponent > -127 ? (exponent + 127) << 23 : 1 << (exponent + 149));
 }
 
-constexpr float decode(const Format& format, int code) {
+constexpr float decode(const SmallFloat& format, int code) {
   if (code == format.sign && code == format.nan) return Limits::quiet_NaN();
   const int magnitude = code & (format.sign - 1);
   const int exponent = std::max(magnitude >> format.mantissa_bits, 1);
@@ -75,10 +75,10 @@ constexpr auto kTables = [] {
 }();
 
 size_t format_index(ElementType type) {
-  return std::ranges::find(kFormats, type, &Format::type) - kFormats.begin();
+  return std::ranges::find(kFormats, type, &SmallFloat::type) - kFormats.begin();
 }
 
-int encode(const Format& format, double value, bool saturate) {
+int encode(const SmallFloat& format, double value, bool saturate) {
   const int sign = std::signbit(value) ? format.sign : 0;
   if (std::isnan(value)) return sign | format.nan;
   const int64_t magnitude = rounded_magnitude(value, format.mantissa_bits, format.bias);
@@ -140,7 +140,7 @@ void narrow_into(const Tensor& source, Tensor& target, bool saturate, PowerRound
     encode_all<double>(source, target,
                        [=](double value) { return encode_power(value, saturate, rounding); });
   } else if (kSmallFloats.contains(type)) {
-    const Format format = kFormats[format_index(type)];
+    const SmallFloat format = kFormats[format_index(type)];
     encode_all<double>(source, target,
                        [=](double value) { return encode(format, value, saturate); });
   } else if (!saturate && kIntegers.kSet.contains(source.type())) {

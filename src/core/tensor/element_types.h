@@ -52,14 +52,14 @@ struct Types {
 };
 
 inline constexpr Types<float, double> kFloats;
-inline constexpr Types<Float16, Bfloat16> kHalves;
+inline constexpr Types<Float16, Bfloat16> kHalfTypes;
 inline constexpr Types<int8_t, int16_t, int32_t, int64_t> kSignedIntegers;
 inline constexpr Types<uint8_t, uint16_t, uint32_t, uint64_t> kUnsignedIntegers;
 inline constexpr Types<bool> kBools;
 inline constexpr auto kIntegers = kSignedIntegers + kUnsignedIntegers;
 inline constexpr auto kNumbers = kFloats + kIntegers;
 /// Every type that the engine computes with.
-inline constexpr auto kRunnableTypes = kNumbers + kHalves + kBools;
+inline constexpr auto kRunnableTypes = kNumbers + kHalfTypes + kBools;
 
 template <ElementType... kTypes>
 inline constexpr TypeSet kSetOf = (TypeSet() | ... | TypeSet(kTypes));

@@ -54,15 +54,15 @@ struct Job {
   Threads::Call call;
   /// The caller's, since workers serve every session.
   FloatMode mode = FloatMode::current();
-  int seats;
+  int thread_ids;
   std::array<Range*, Threads::kMost> ranges;
 
-  void work(int seat) const {
-    for (int turn = 0; turn < seats; ++turn) {
-      Range& range = *ranges[(seat + turn) % seats];
+  void work(int thread_id) const {
+    for (int turn = 0; turn < thread_ids; ++turn) {
+      Range& range = *ranges[(thread_id + turn) % thread_ids];
       while (range.next.load(std::memory_order_relaxed) < range.end) {
         const int64_t task = range.next.fetch_add(1, std::memory_order_relaxed);
-        if (task < range.end) call(body, task, seat);
+        if (task < range.end) call(body, task, thread_id);
       }
     }
   }
@@ -86,9 +86,9 @@ class Worker {
     return started_;
   }
 
-  void offer(const Job& job, int seat) {
+  void offer(const Job& job, int thread_id) {
     job_ = &job;
-    seat_ = seat;
+    thread_id_ = thread_id;
     state_ = State::kOffered;
     if (asleep_) {
       const std::lock_guard lock(mutex_);
@@ -122,7 +122,7 @@ class Worker {
 
   void work() const {
     const FloatModeScope scope(job_->mode);
-    job_->work(seat_);
+    job_->work(thread_id_);
   }
 
   /// Goes back to spinning on any wake-up: if that offer is gone, the next one is near.
@@ -136,7 +136,7 @@ class Worker {
   alignas(kAlignment) std::atomic<State> state_ = State::kIdle;
   std::atomic<bool> asleep_ = false;
   const Job* job_ = nullptr;
-  int seat_ = 0;
+  int thread_id_ = 0;
   bool started_ = false;
   std::mutex mutex_;
   std::condition_variable wake_;
@@ -167,25 +167,27 @@ void Threads::share(int64_t tasks, const void* body, Call call) const {
   Job job;  // Its long array is set only as far as it is used.
   job.body = body;
   job.call = call;
-  job.seats = 1;
+  job.thread_ids = 1;
   job.ranges[0] = &own;
   std::array<Worker*, kMost> team;
-  for (int i = 0; i < candidates && job.seats < wanted; ++i) {
+  for (int i = 0; i < candidates && job.thread_ids < wanted; ++i) {
     Worker& worker = workers()[i];
     if (!worker.claim()) continue;
-    team[job.seats] = &worker;
-    job.ranges[job.seats++] = &worker.range;
+    team[job.thread_ids] = &worker;
+    job.ranges[job.thread_ids++] = &worker.range;
   }
-  for (int seat = 0; seat < job.seats; ++seat) {
-    job.ranges[seat]->next.store(tasks * seat / job.seats, std::memory_order_relaxed);
-    job.ranges[seat]->end = tasks * (seat + 1) / job.seats;
+  for (int thread_id = 0; thread_id < job.thread_ids; ++thread_id) {
+    job.ranges[thread_id]->next.store(tasks * thread_id / job.thread_ids,
+                                      std::memory_order_relaxed);
+    job.ranges[thread_id]->end = tasks * (thread_id + 1) / job.thread_ids;
   }
 
-  for (int seat = 1; seat < job.seats; ++seat) team[seat]->offer(job, seat);
+  for (int thread_id = 1; thread_id < job.thread_ids; ++thread_id)
+    team[thread_id]->offer(job, thread_id);
   job.work(0);
   // Workers read each other's ranges, so none is released until all have left.
-  for (int seat = 1; seat < job.seats; ++seat) team[seat]->finish();
-  for (int seat = 1; seat < job.seats; ++seat) team[seat]->release();
+  for (int thread_id = 1; thread_id < job.thread_ids; ++thread_id) team[thread_id]->finish();
+  for (int thread_id = 1; thread_id < job.thread_ids; ++thread_id) team[thread_id]->release();
 }
 
 }  // namespace pellucid

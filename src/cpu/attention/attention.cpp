@@ -23,7 +23,7 @@ constexpr int64_t kMostQueries = 48;
 /// So few queries do not repay packing the keys and values.
 constexpr int64_t kMostQueriesInPlace = 6;
 
-/// The keys or the values, as the right-hand sides of products.
+/// The keys or the values, as the right-hand sides of GEMMs.
 class Factor {
  public:
   /// The left-hand side will have `rows` rows, whose elements are `step` apart.
@@ -57,7 +57,7 @@ class Factor {
     return round_up(panels_.start(ceil_div(count, kernels_.panel_columns)), kernels_.lanes);
   }
 
-  /// The last column, up to `column`, at which a product can start.
+  /// The last column, up to `column`, at which a GEMM can start.
   int64_t start_before(int64_t column) const {
     if (!is_packed_) return column;
     return panels_.start(std::min(column / kernels_.panel_columns, panels_.count() - 1));
@@ -211,8 +211,8 @@ struct AttentionAction {
   }
 
   void operator()(const Frame& frame) const {
-    frame.threads.for_each(std::ssize(output.offsets) * shares, [&](int64_t task, int seat) {
-      attend(frame, task / shares, task % shares, frame.at(scratch) + seat * scratch_size());
+    frame.threads.for_each(std::ssize(output.offsets) * shares, [&](int64_t task, int thread_id) {
+      attend(frame, task / shares, task % shares, frame.at(scratch) + thread_id * scratch_size());
     });
   }
 };

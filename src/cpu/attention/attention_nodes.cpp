@@ -6,8 +6,8 @@
 #include <limits>
 
 #include "cpu/attention/attention.h"
+#include "cpu/lowering.h"
 #include "cpu/matmul/gemm.h"
-#include "cpu/networks.h"
 #include "ops/nn/attention.h"
 
 namespace pellucid::cpu {

@@ -4,7 +4,7 @@
 #include <array>
 #include <cstring>
 
-#include "cpu/networks.h"
+#include "cpu/lowering.h"
 #include "ops/nn/attention.h"
 #include "ops/shapes/broadcast.h"
 

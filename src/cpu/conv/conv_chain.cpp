@@ -11,16 +11,16 @@
 namespace pellucid::cpu {
 namespace {
 
-/// Pixels that go through a product together: enough that its weights are used for several tiles.
+/// Pixels that go through a GEMM together: enough that its weights are used for several tiles.
 constexpr int64_t kPixelsAtOnce = 96;
 
 struct ChainAction {
   const kernels::Kernels& kernels;
   /// Without `expand`, the filter reads `input`; without `project`, it writes `output`.
-  std::optional<Products> expand;
+  std::optional<GemmBatch> expand;
   DepthwiseFilter filter;
   PlannedEpilogue filter_epilogue;
-  std::optional<Products> project;
+  std::optional<GemmBatch> project;
   Address input;
   Address output;
 
@@ -42,10 +42,10 @@ struct ChainAction {
     const int64_t width = window().x.input;
     while (begin < end) {
       const int64_t rows = std::min(end - begin, ring_rows - begin % ring_rows);
-      kernels::Product product =
+      kernels::Gemm gemm =
           expand->rows_of(frame, (image * window().y.input + begin) * width, rows * width);
-      product.c.data = ring + ring_offsets[begin % ring_rows];
-      kernels.multiply(product);
+      gemm.c.data = ring + ring_offsets[begin % ring_rows];
+      kernels.multiply(gemm);
       begin += rows;
     }
   }
@@ -75,20 +75,20 @@ struct ChainAction {
             project ? filtered + i * row_size : frame.at(output) + (first + i) * row_size);
       }
       if (project) {
-        kernels::Product product =
+        kernels::Gemm gemm =
             project->rows_of(frame, first * window().x.output, rows * window().x.output);
-        product.a = filtered;
-        kernels.multiply(product);
+        gemm.a = filtered;
+        kernels.multiply(gemm);
       }
     }
   }
 
   void operator()(const Frame& frame) const {
     const int64_t height = window().y.output;
-    frame.threads.for_each(window().batch * bands, [&](int64_t task, int seat) {
+    frame.threads.for_each(window().batch * bands, [&](int64_t task, int thread_id) {
       const int64_t band = task % bands;
       run_band(frame, task / bands, height * band / bands, height * (band + 1) / bands,
-               frame.at(scratch) + seat * scratch_size());
+               frame.at(scratch) + thread_id * scratch_size());
     });
   }
 };
@@ -120,7 +120,7 @@ std::optional<Stages> match_stages(const Node& node, const Target& target) {
   return stages.filter ? std::optional(stages) : std::nullopt;
 }
 
-/// Maps that fit the cache gain nothing, and whole maps make better products.
+/// Maps that fit the cache gain nothing, and whole maps make better GEMMs.
 bool pays(const Stages& stages, const Target& target) {
   const Shape between = stages.expand ? stages.filter->input : target.shape(stages.filter->result);
   return target.builder.options().tune && element_count(between) / between[0] > l2_cache_floats();
@@ -153,13 +153,13 @@ bool lower_conv_chain(const Node& node, const Target& target) {
   action.rows_at_once =
       ceil_div(kPixelsAtOnce, project ? window.x.output : window.x.input * window.y.stride);
   if (expand) {
-    action.expand = direct_products(*expand, input, {}, inner_epilogue(*expand), target);
+    action.expand = direct_gemms(*expand, input, {}, inner_epilogue(*expand), target);
     action.ring_rows = (action.rows_at_once - 1) * window.y.stride + window.y.kernel;
     action.ring_offsets = offsets_of({{2, action.ring_rows}, {0, window.input_row_size()}});
   }
   if (project) {
     const Operand filtered{Layout::dense(project->input, channels_last(4)), input.type};
-    action.project = direct_products(*project, filtered, output.address, last_epilogue, target);
+    action.project = direct_gemms(*project, filtered, output.address, last_epilogue, target);
   }
   // More bands than threads would even out delays, but each band repeats some rows.
   const int64_t wanted = target.threads() == 1 ? 1 : target.threads() * (expand ? 1 : 3);

@@ -5,18 +5,18 @@
 #include <fmt/core.h>
 
 #include "cpu/conv/phases.h"
+#include "cpu/lowering.h"
 #include "cpu/matmul/gemm.h"
 #include "cpu/matmul/packing.h"
-#include "cpu/media_lowerings.h"
 #include "cpu/movement/copy.h"
 
 namespace pellucid::cpu {
 namespace {
 
-/// A product of fewer rows than this spends its time fetching weights.
+/// A GEMM of fewer rows than this spends its time fetching weights.
 constexpr int64_t kShortLine = 4 * kTileRows;
 
-/// The filters of each phase and group as the right-hand side of a product. The depth runs over the
+/// The filters of each phase and group as the right-hand side of a GEMM. The depth runs over the
 /// taps, then the input channels; the columns over the phase's neighbours, then the output
 /// channels.
 struct FilterPanels {
@@ -148,7 +148,7 @@ class TransposedConvolution {
   TransposedConvolution(const Node& node, const EpilogueTerms& terms, const Target& target)
       : target_(target),
         builder_(target.builder),
-        conv_(product_node(node)),
+        conv_(gemm_node(node)),
         filter_shape_(target.shape(conv_.inputs[1])),
         groups_(group_count(conv_)) {
     const Operand source = builder_.input(conv_.inputs[0]);
@@ -195,7 +195,7 @@ class TransposedConvolution {
     builder_.name_kernel("conv_transpose_depthwise");
   }
 
-  void plan_products() const {
+  void plan_gemms() const {
     const FilterPanels panels{target_.kernels,  phases_,
                               groups_,          filter_shape_[0] / groups_,
                               filter_shape_[1], element_count(std::span(filter_shape_).subspan(2))};
@@ -283,27 +283,27 @@ class TransposedConvolution {
   void emit_phase(const Phase& phase, const FilterPanels& panels, Address filters,
                   const PlannedEpilogue& epilogue) const {
     const PhaseLayout layout = layout_of(phase);
-    Products products{.columns = panels.columns(phase),
-                      .a = input_.address,
-                      .b = filters,
-                      .c = output_.address,
-                      .epilogue = epilogue};
+    GemmBatch gemms{.columns = panels.columns(phase),
+                    .a = input_.address,
+                    .b = filters,
+                    .c = output_.address,
+                    .epilogue = epilogue};
     for (const int64_t offset : layout.tap_offsets) {
-      for (int64_t c = 0; c < panels.channels; ++c) products.depth_offsets.push_back(offset + c);
+      for (int64_t c = 0; c < panels.channels; ++c) gemms.depth_offsets.push_back(offset + c);
     }
     if (phase.taps.empty()) {
-      products.a = zero_filler(builder_);
-      products.depth_offsets = {0};
+      gemms.a = zero_filler(builder_);
+      gemms.depth_offsets = {0};
     }
     const auto add_groups = [&](int64_t input, int64_t output) {
       for (int64_t g = 0; g < groups_; ++g) {
         const int64_t channel = g * panels.filters;
-        products.members.push_back({phase.taps.empty() ? 0 : input + g * panels.channels,
-                                    g * panels.size(phase), output + channel, channel});
+        gemms.members.push_back({phase.taps.empty() ? 0 : input + g * panels.channels,
+                                 g * panels.size(phase), output + channel, channel});
       }
     };
 
-    // The rows of a product's result are evenly spaced, which a phase's pixels are within a line.
+    // The rows of a GEMM's result are evenly spaced, which a phase's pixels are within a line.
     const int64_t line = layout.outputs.shape.back();
     if (line >= kShortLine || line == layout.outputs.size() || epilogue.residual != Address{}) {
       const std::vector<int64_t> inputs = offsets_of(leading(layout.inputs, 1));
@@ -311,22 +311,22 @@ class TransposedConvolution {
       for (size_t i = 0; i < inputs.size(); ++i) {
         add_groups(inputs[i], layout.first_output + outputs[i]);
       }
-      products.rows = line;
-      products.a_stride = layout.inputs.strides.back();
-      products.c_stride = layout.outputs.strides.back();
-      return emit_products(std::move(products), target_);
+      gemms.rows = line;
+      gemms.a_stride = layout.inputs.strides.back();
+      gemms.c_stride = layout.outputs.strides.back();
+      return emit_gemms(std::move(gemms), target_);
     }
 
     // Short lines are computed together, and then copied to their places.
     Layout places = layout.outputs;
-    places.shape.push_back(groups_ * products.columns);
+    places.shape.push_back(groups_ * gemms.columns);
     places.strides.push_back(1);
     const Operand results = builder_.scratch(places.shape);
     add_groups(0, 0);
-    products.set_rows(layout.inputs);
-    products.c = results.address;
-    products.c_stride = places.shape.back();
-    emit_products(std::move(products), target_);
+    gemms.set_rows(layout.inputs);
+    gemms.c = results.address;
+    gemms.c_stride = places.shape.back();
+    emit_gemms(std::move(gemms), target_);
     builder_.emit_copy(results, output_.viewed(places, layout.first_output));
   }
 
@@ -349,7 +349,7 @@ class TransposedConvolution {
 }  // namespace
 
 bool lower_conv_transpose(const Node& node, const Target& target) {
-  const Node& conv = product_node(node);
+  const Node& conv = gemm_node(node);
   if (!target.holds_floats(conv.inputs[0]) || !target.holds_floats(conv.inputs[1])) return false;
   const auto terms = match_epilogue(
       node, {.bias = conv.has_input(2) ? std::string_view(conv.inputs[2]) : ""}, 1, target);
@@ -358,7 +358,7 @@ bool lower_conv_transpose(const Node& node, const Target& target) {
   if (convolution.is_depthwise()) {
     convolution.plan_depthwise();
   } else {
-    convolution.plan_products();
+    convolution.plan_gemms();
   }
   return true;
 }

@@ -55,7 +55,7 @@ std::pair<Operand, PlannedEpilogue> Convolution::plan_output(const Target& targe
 }
 
 std::optional<Convolution> match_convolution(const Node& node, const Target& target) {
-  const Node& conv = product_node(node);
+  const Node& conv = gemm_node(node);
   if (!target.holds_floats(conv.inputs[0]) || !target.holds_floats(conv.inputs[1])) {
     return std::nullopt;
   }
@@ -82,14 +82,14 @@ Operand direct_input(const Convolution& convolution, const Target& target) {
   return target.builder.input(convolution.source, channels_last(x.rank()));
 }
 
-Products direct_products(const Convolution& convolution, const Operand& input, Address output,
-                         const PlannedEpilogue& epilogue, const Target& target) {
+GemmBatch direct_gemms(const Convolution& convolution, const Operand& input, Address output,
+                       const PlannedEpilogue& epilogue, const Target& target) {
   const Operand filters = convolution.constant_filters(target) != nullptr
                               ? packing_source(convolution.filters, target)
                               : target.row_major_input(convolution.filters);
   const Operand x = with_padding(input, convolution, target);
 
-  // A row of the product is an output pixel. Its depth runs over the taps, then the channels.
+  // A row of the GEMM is an output pixel. Its depth runs over the taps, then the channels.
   const int64_t channels = filters.shape[1];
   Layout pixels{{x.shape[0]}, {x.strides[0]}};
   Layout patch;
@@ -103,26 +103,26 @@ Products direct_products(const Convolution& convolution, const Operand& input, A
   const int64_t depth = taps * channels;
   const Matrices weights{
       offsets_of({{groups}, {columns * depth}}), columns, depth, channels, taps, taps, 1};
-  Products products{.columns = columns,
-                    .a = x.address,
-                    .depth_offsets = offsets_of(patch),
-                    .b = plan_packing(convolution.filters, filters, weights, target),
-                    .c = output,
-                    .c_stride = convolution.output_channels,
-                    .epilogue = epilogue};
-  products.set_rows(pixels);
+  GemmBatch gemms{.columns = columns,
+                  .a = x.address,
+                  .depth_offsets = offsets_of(patch),
+                  .b = plan_packing(convolution.filters, filters, weights, target),
+                  .c = output,
+                  .c_stride = convolution.output_channels,
+                  .epilogue = epilogue};
+  gemms.set_rows(pixels);
   const int64_t packed_size = depth * Panels(target.kernels, columns).padded_columns();
   for (int64_t g = 0; g < groups; ++g) {
-    products.members.push_back(
+    gemms.members.push_back(
         {g * channels * x.strides[1], g * packed_size, g * columns, g * columns});
   }
-  return products;
+  return gemms;
 }
 
 void plan_direct(const Convolution& convolution, const Target& target) {
   const Operand input = direct_input(convolution, target);
   const auto [output, epilogue] = convolution.plan_output(target);
-  emit_products(direct_products(convolution, input, output.address, epilogue, target), target);
+  emit_gemms(direct_gemms(convolution, input, output.address, epilogue, target), target);
   const bool has_one_tap = std::ranges::all_of(
       convolution.window, [](const WindowAxis& axis) { return axis.kernel == 1; });
   target.builder.name_kernel(convolution.groups > 1 ? "conv_grouped"

@@ -24,7 +24,7 @@ struct Convolution {
 
   int rank() const { return static_cast<int>(input.size()); }
   int64_t input_channels() const { return input[1]; }
-  /// Whether each output pixel is a product with the input pixel at the same place.
+  /// Whether each output pixel reads only the input pixel at its own place.
   bool is_pointwise() const;
   const Tensor* constant_filters(const Target& target) const {
     return target.builder.constant(filters);
@@ -55,14 +55,14 @@ void append_window(const Convolution& convolution, const Layout& padded, Layout&
 bool suits_planes(const Convolution& convolution, const Target& target);
 void plan_planar(const Convolution& convolution, const Target& target);
 
-/// As a product whose left-hand side is the input, read in place. Suits every convolution.
+/// As a GEMM whose left-hand side is the input, read in place. Suits every convolution.
 void plan_direct(const Convolution& convolution, const Target& target);
 
-/// Its two halves: the input in a layout that suits it, and the products, after emitting the
+/// Its two halves: the input in a layout that suits it, and the GEMMs, after emitting the
 /// padding.
 Operand direct_input(const Convolution& convolution, const Target& target);
-Products direct_products(const Convolution& convolution, const Operand& input, Address output,
-                         const PlannedEpilogue& epilogue, const Target& target);
+GemmBatch direct_gemms(const Convolution& convolution, const Operand& input, Address output,
+                       const PlannedEpilogue& epilogue, const Target& target);
 
 struct WinogradChoice {
   const kernels::Winograd& transforms;

@@ -53,20 +53,18 @@ bool lower_gated_conv(const Node& node, const Target& target) {
   Operand image = direct_input(*convolution, target);
   image.shape[0] = convolution->input[0] = 1;
   const auto [output, epilogue] = convolution->plan_output(target);
-  Products products = direct_products(*convolution, image, output.address, epilogue, target);
+  GemmBatch gemms = direct_gemms(*convolution, image, output.address, epilogue, target);
 
-  const Panels panels(target.kernels, products.columns);
+  const Panels panels(target.kernels, gemms.columns);
   const int64_t packed_size = depth * panels.padded_columns();
   const Address scaled = builder.scratch({images, packed_size}).address;
-  builder.emit(
-      GateAction{target.kernels, panels, images, depth, products.b, gates.address, scaled});
-  products.b = scaled;
-  products.members.clear();
+  builder.emit(GateAction{target.kernels, panels, images, depth, gemms.b, gates.address, scaled});
+  gemms.b = scaled;
+  gemms.members.clear();
   for (int64_t i = 0; i < images; ++i) {
-    products.members.push_back(
-        {i * image.strides[0], i * packed_size, i * pixels * products.columns});
+    gemms.members.push_back({i * image.strides[0], i * packed_size, i * pixels * gemms.columns});
   }
-  emit_products(std::move(products), target);
+  emit_gemms(std::move(gemms), target);
   builder.name_kernel("conv_gated");
   return true;
 }

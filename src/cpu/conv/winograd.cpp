@@ -50,8 +50,7 @@ int64_t tiles_of(const Convolution& convolution, int64_t tile) {
 /// Cycles for `rows` rows in all to be multiplied, each by one of `matrices` matrices of weights.
 /// Those come from main memory, since a model's other layers evict them, and fetching overlaps most
 /// of the work.
-double product_cycles(const Convolution& convolution, int64_t matrices, int64_t rows,
-                      int64_t lanes) {
+double gemm_cycles(const Convolution& convolution, int64_t matrices, int64_t rows, int64_t lanes) {
   constexpr double kMultiplyAddsPerCycle = 2;  // Of whole vectors.
   constexpr double kFloatsFetchedPerCycle = 1.25;
   constexpr double kExposed = 0.25;
@@ -69,7 +68,7 @@ double winograd_cycles(const Convolution& convolution, const kernels::Winograd& 
   const int64_t tiles = tiles_of(convolution, winograd.tile);
   const int64_t vectors =
       ceil_div(convolution.input_channels(), lanes) + ceil_div(convolution.output_channels, lanes);
-  return product_cycles(convolution, matrices_of(winograd), positions_of(winograd) * tiles, lanes) +
+  return gemm_cycles(convolution, matrices_of(winograd), positions_of(winograd) * tiles, lanes) +
          kCyclesPerTransformedVector *
              static_cast<double>(positions_of(winograd) * tiles * vectors);
 }
@@ -93,8 +92,8 @@ Tensor transform_filters(const Tensor& filters, const kernels::Winograd& winogra
   std::vector<float> scratch(threads.count() * room);
   const float* from = filters.values<float>().data();
   float* to = result.values<float>().data();
-  threads.for_each(panels.count(), [&](int64_t panel, int seat) {
-    float* taps = &scratch[seat * room];
+  threads.for_each(panels.count(), [&](int64_t panel, int thread_id) {
+    float* taps = &scratch[thread_id * room];
     pack_panel(kernels, plain, panel, from, taps);
     const int64_t width = round_up(panels.start(panel + 1) - panels.start(panel), kernels.lanes);
     winograd.weights(taps, channels * width, to + panels.start(panel) * channels,
@@ -142,10 +141,10 @@ struct WinogradAction {
   Transforms after;
   Address scratch;
 
-  void run_block(const Frame& frame, int64_t block, int seat, const Threads& threads) const {
+  void run_block(const Frame& frame, int64_t block, int thread_id, const Threads& threads) const {
     const int64_t first = tiles * block / blocks;
     const int64_t count = tiles * (block + 1) / blocks - first;
-    float* const transformed = frame.at(scratch) + seat * (before.size + after.size);
+    float* const transformed = frame.at(scratch) + thread_id * (before.size + after.size);
     float* const multiplied = transformed + before.size;
     const auto part = [&](float* data, const Transforms& layout, int64_t begin, int64_t end) {
       return kernels::WinogradTiles{first + begin,
@@ -180,24 +179,24 @@ struct WinogradAction {
                         .c = {multiplied + position * after.position_stride, after.tile_stride,
                               count, output_size.channels}});
     });
-    threads.for_ranges(count, 1, [&](int64_t begin, int64_t end, int inner_seat) {
+    threads.for_ranges(count, 1, [&](int64_t begin, int64_t end, int inner_thread_id) {
       const kernels::WinogradTiles some = part(multiplied, after, begin, end);
-      direct.run(frame, images, some, together ? inner_seat : seat);
+      direct.run(frame, images, some, together ? inner_thread_id : thread_id);
       winograd.output(some, epilogue.at(frame), frame.at(output), output_size);
     });
   }
 
   void operator()(const Frame& frame) const {
     const Threads alone;
-    (together ? alone : frame.threads).for_each(blocks, [&](int64_t block, int seat) {
-      run_block(frame, block, seat, together ? frame.threads : alone);
+    (together ? alone : frame.threads).for_each(blocks, [&](int64_t block, int thread_id) {
+      run_block(frame, block, thread_id, together ? frame.threads : alone);
     });
   }
 };
 
 /// A block's transforms should stay in the second-level cache. But each block reads all the
 /// filters, so the larger those are, the more tiles must share that cost: enough for
-/// their transforms to be twice the filters' size, and for two of a product's own tiles.
+/// their transforms to be twice the filters' size, and for two of a GEMM's own tiles.
 int64_t tiles_per_block(const Convolution& convolution, const kernels::Winograd& winograd) {
   const int64_t cache = l2_cache_floats();
   const int64_t per_tile =
@@ -221,7 +220,7 @@ std::optional<WinogradChoice> choose_winograd(const Convolution& convolution,
   }
   const int64_t lanes = target.kernels.lanes;
   const kernels::Winograd* best = nullptr;
-  double least = product_cycles(convolution, 9, 9 * tiles_of(convolution, 1), lanes);
+  double least = gemm_cycles(convolution, 9, 9 * tiles_of(convolution, 1), lanes);
   for (const kernels::Winograd& winograd : target.kernels.winograd) {
     if (winograd.stride != convolution.window[0].stride) continue;
     const double cycles = winograd_cycles(convolution, winograd, lanes);
@@ -276,7 +275,7 @@ void plan_winograd(const Convolution& convolution, const WinogradChoice& choice,
       .scratch =
           builder.scratch({together ? 1 : target.threads(), before.size + after.size}).address,
   });
-  // A product for each position, and the transforms, which take at most this for each value.
+  // A GEMM for each position, and the transforms, which take at most this for each value.
   const int64_t transform_flops = winograd.tile == 4 ? 7 : 2;
   builder.count_executed_flops(positions * tiles *
                                (2 * channels * convolution.output_channels +

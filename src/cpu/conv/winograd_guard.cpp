@@ -88,14 +88,14 @@ DirectTiles::DirectTiles(const Convolution& convolution, const kernels::Winograd
       scratch_(target.builder.scratch({target.threads(), scratch_size_}).address) {}
 
 void DirectTiles::run(const Frame& frame, const kernels::WinogradInput& input,
-                      const kernels::WinogradTiles& tiles, int seat) const {
+                      const kernels::WinogradTiles& tiles, int thread_id) const {
   const int64_t side = winograd_.tile;
   if (std::none_of(tiles.is_direct, tiles.is_direct + tiles.count, std::identity())) return;
   std::array<Pixel, kMostPanelColumns> pixels;
   int64_t count = 0;
   const auto flush = [&] {
     convolve(frame, input, std::span(pixels).first(std::exchange(count, 0)),
-             frame.at(scratch_) + seat * scratch_size_);
+             frame.at(scratch_) + thread_id * scratch_size_);
   };
   for (int64_t i = 0; i < tiles.count; ++i) {
     const int64_t row = (tiles.first + i) / tiles.across;

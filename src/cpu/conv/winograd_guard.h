@@ -23,7 +23,7 @@ class DirectTiles {
 
   /// Writes the sums of each tile that is marked as direct in the place of its products.
   void run(const Frame& frame, const kernels::WinogradInput& input,
-           const kernels::WinogradTiles& tiles, int seat) const;
+           const kernels::WinogradTiles& tiles, int thread_id) const;
 
  private:
   /// An output pixel: where its window starts, and where its sums go.

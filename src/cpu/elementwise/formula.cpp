@@ -30,10 +30,10 @@ struct FormulaAction {
   int64_t slots;
 
   void operator()(const Frame& frame) const {
-    nest.for_each_piece(frame.threads, [&](const LoopNest::Piece& piece, int seat) {
+    nest.for_each_piece(frame.threads, [&](const LoopNest::Piece& piece, int thread_id) {
       const auto block = [&](const Place& place) -> kernels::Block {
         if (place.in_scratch) {
-          return {frame.at(scratch) + (seat * slots + place.index) * LoopNest::kPieceSize,
+          return {frame.at(scratch) + (thread_id * slots + place.index) * LoopNest::kPieceSize,
                   piece.columns, piece.rows, piece.columns};
         }
         return {frame.at(place.address) + nest.offset(place.index, piece),

@@ -39,11 +39,11 @@ class LoopNest {
   /// Of the piece's first element.
   int64_t offset(size_t layout, const Piece& piece) const;
 
-  /// Calls `body(piece, seat)`. See Threads::for_each().
+  /// Calls `body(piece, thread_id)`. See Threads::for_each().
   template <typename Body>
   void for_each_piece(const Threads& threads, const Body& body) const {
-    threads.for_ranges(pieces_, grain_, [&](int64_t begin, int64_t end, int seat) {
-      for (int64_t i = begin; i < end; ++i) body(piece(i), seat);
+    threads.for_ranges(pieces_, grain_, [&](int64_t begin, int64_t end, int thread_id) {
+      for (int64_t i = begin; i < end; ++i) body(piece(i), thread_id);
     });
   }
 

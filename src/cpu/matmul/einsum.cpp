@@ -10,7 +10,7 @@
 namespace pellucid::cpu {
 namespace {
 
-/// One label of the equation, in the product of a left and a right operand.
+/// One label of the equation, in the GEMM of a left and a right operand.
 struct Axis {
   int64_t size = 1;
   /// Each operand's axis with this label, or -1 where it does not vary by it.
@@ -126,7 +126,7 @@ Roles roles_of(Axes axes, const Layout& right) {
   return roles;
 }
 
-/// The order in which the products write the output's axes. Those of size 1 may go anywhere.
+/// The order in which the GEMMs write the output's axes. Those of size 1 may go anywhere.
 AxisOrder output_order(const Roles& roles, const Shape& shape) {
   AxisOrder order = row_major(static_cast<int>(shape.size()));
   std::erase_if(order, [&](int axis) { return shape[axis] != 1; });
@@ -168,7 +168,7 @@ bool lower_einsum(const Node& node, const Target& target) {
                           run.stride,
                           taps.size,
                           taps.stride};
-  Products products{
+  GemmBatch gemms{
       .columns = columns.size,
       .a = left.address,
       .depth_offsets = offsets_of(along(roles.depth, left, &Axis::left)),
@@ -176,14 +176,14 @@ bool lower_einsum(const Node& node, const Target& target) {
       .c = output.address,
       .c_stride = columns.size,
   };
-  products.set_rows(along(roles.rows, left, &Axis::left));
+  gemms.set_rows(along(roles.rows, left, &Axis::left));
   const int64_t packed_size =
       matrices.depth() * Panels(target.kernels, columns.size).padded_columns();
   for (const int64_t offset : offsets_of(along(roles.batch, left, &Axis::left))) {
-    const int64_t i = std::ssize(products.members);
-    products.members.push_back({offset, i * packed_size, i * products.rows * columns.size});
+    const int64_t i = std::ssize(gemms.members);
+    gemms.members.push_back({offset, i * packed_size, i * gemms.rows * columns.size});
   }
-  emit_products(std::move(products), target);
+  emit_gemms(std::move(gemms), target);
   builder.name_kernel("gemm");
   return true;
 }

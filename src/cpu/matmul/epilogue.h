@@ -8,7 +8,7 @@
 
 namespace pellucid::cpu {
 
-/// The values and the function that follow a product. A name is empty where there is none.
+/// The values and the function that follow a GEMM. A name is empty where there is none.
 struct EpilogueTerms {
   std::string_view bias;
   std::string_view residual;
@@ -37,7 +37,7 @@ struct PlannedEpilogue {
   }
 };
 
-/// `output` is dense, and takes the residual's place unless the product reads that as a `factor`.
+/// `output` is dense, and takes the residual's place unless the GEMM reads that as a `factor`.
 PlannedEpilogue plan_epilogue(const EpilogueTerms& terms, const Operand& output,
                               std::initializer_list<std::string_view> factors,
                               const Target& target);

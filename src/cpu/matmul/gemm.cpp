@@ -20,25 +20,25 @@ struct Blocks {
   int64_t across = 1;
 };
 
-Blocks choose_blocks(const Products& products, const Panels& panels, int threads) {
-  const int64_t depth = std::ssize(products.depth_offsets);
-  const int64_t members = std::ssize(products.members);
+Blocks choose_blocks(const GemmBatch& gemms, const Panels& panels, int threads) {
+  const int64_t depth = std::ssize(gemms.depth_offsets);
+  const int64_t members = std::ssize(gemms.members);
   // Every panel passes over a block's rows of A, so they should stay in the second-level cache.
   // Every block reads all the weights, so unless those stay there too, blocks should be tall.
   const int64_t cache = l2_cache_floats();
-  const bool weights_stay = depth * products.columns <= cache / 4;
+  const bool weights_stay = depth * gemms.columns <= cache / 4;
   const int64_t rows = weights_stay ? 2 * kRowUnit : std::max(2 * kRowUnit, cache / 2 / depth);
-  Blocks blocks{.down = ceil_div(products.rows, std::min(rows, 10 * kRowUnit) + kRowUnit / 2)};
+  Blocks blocks{.down = ceil_div(gemms.rows, std::min(rows, 10 * kRowUnit) + kRowUnit / 2)};
   if (threads == 1) return blocks;
 
-  const int64_t work = products.rows * products.columns * depth;
-  // A product with few rows waits for its weights, which takes as long as this many rows would.
-  const int64_t effort = work + 8 * products.columns * depth;
+  const int64_t work = gemms.rows * gemms.columns * depth;
+  // A GEMM with few rows waits for its weights, which takes as long as this many rows would.
+  const int64_t effort = work + 8 * gemms.columns * depth;
   const int64_t wanted =
       std::clamp<int64_t>(effort / kTaskWork, 1, ceil_div(kTasksPerThread * threads, members));
-  if (products.rows > products.columns) {
+  if (gemms.rows > gemms.columns) {
     // Each thread then reads only its part of the larger operand.
-    blocks.down = std::max(blocks.down, std::min(wanted, ceil_div(products.rows, kRowUnit)));
+    blocks.down = std::max(blocks.down, std::min(wanted, ceil_div(gemms.rows, kRowUnit)));
     blocks.across = std::min(ceil_div(wanted, blocks.down), panels.count());
   } else {
     blocks.across =
@@ -47,35 +47,35 @@ Blocks choose_blocks(const Products& products, const Panels& panels, int threads
   return blocks;
 }
 
-struct ProductAction {
+struct GemmAction {
   const kernels::Kernels& kernels;
-  Products products;
+  GemmBatch gemms;
   Panels panels;
   Blocks blocks;
 
-  int64_t first_row(int64_t block) const { return block_start(products.rows, blocks.down, block); }
+  int64_t first_row(int64_t block) const { return block_start(gemms.rows, blocks.down, block); }
   int64_t first_column(int64_t block) const {
     return panels.start(panels.count() * block / blocks.across);
   }
 
-  void run_block(const Frame& frame, const Products::Member& member, int64_t down,
+  void run_block(const Frame& frame, const GemmBatch::Member& member, int64_t down,
                  int64_t across) const {
     const int64_t row = first_row(down);
     const int64_t column = first_column(across);
-    kernels.multiply(products.block_of(frame, member, row, first_row(down + 1) - row, column,
-                                       first_column(across + 1) - column));
+    kernels.multiply(gemms.block_of(frame, member, row, first_row(down + 1) - row, column,
+                                    first_column(across + 1) - column));
   }
 
   void operator()(const Frame& frame) const {
-    const int64_t members = std::ssize(products.members);
+    const int64_t members = std::ssize(gemms.members);
     const int64_t count = blocks.down * blocks.across;
     // Neighbouring tasks go to the same thread, so they should share what is larger. Groups of
     // channels share their rows' cache lines.
-    const bool by_rows = products.rows > products.columns;
-    const bool interleaved = products.c_stride > products.columns;
+    const bool by_rows = gemms.rows > gemms.columns;
+    const bool interleaved = gemms.c_stride > gemms.columns;
     frame.threads.for_each(members * count, [&](int64_t task, int) {
       const int64_t block = interleaved ? task / members : task % count;
-      run_block(frame, products.members[interleaved ? task % members : task / count],
+      run_block(frame, gemms.members[interleaved ? task % members : task / count],
                 by_rows ? block / blocks.across : block % blocks.down,
                 by_rows ? block % blocks.across : block / blocks.down);
     });
@@ -84,7 +84,7 @@ struct ProductAction {
 
 }  // namespace
 
-void Products::set_rows(const Layout& layout) {
+void GemmBatch::set_rows(const Layout& layout) {
   rows = layout.size();
   if (const auto evenly_spaced = layout.reshaped({rows})) {
     a_stride = evenly_spaced->strides[0];
@@ -93,8 +93,8 @@ void Products::set_rows(const Layout& layout) {
   }
 }
 
-kernels::Product Products::block_of(const Frame& frame, const Member& member, int64_t row,
-                                    int64_t height, int64_t column, int64_t width) const {
+kernels::Gemm GemmBatch::block_of(const Frame& frame, const Member& member, int64_t row,
+                                  int64_t height, int64_t column, int64_t width) const {
   const int64_t depth = std::ssize(depth_offsets);
   const int64_t c_offset = member.c + row * c_stride + column;
   return {.a = floats_at(frame, a, member.a + row * a_stride),
@@ -125,10 +125,10 @@ std::vector<int64_t> offsets_of(const Layout& layout) {
   return offsets;
 }
 
-void emit_products(Products products, const Target& target) {
-  const Panels panels(target.kernels, products.columns);
-  const Blocks blocks = choose_blocks(products, panels, target.threads());
-  target.builder.emit(ProductAction{target.kernels, std::move(products), panels, blocks});
+void emit_gemms(GemmBatch gemms, const Target& target) {
+  const Panels panels(target.kernels, gemms.columns);
+  const Blocks blocks = choose_blocks(gemms, panels, target.threads());
+  target.builder.emit(GemmAction{target.kernels, std::move(gemms), panels, blocks});
 }
 
 }  // namespace pellucid::cpu

@@ -7,9 +7,9 @@
 
 namespace pellucid::cpu {
 
-/// Matrix products of one size: a batch of them, or the groups of a convolution.
-struct Products {
-  /// Where one product's matrices start, and which of the epilogue's channels is its first.
+/// GEMMs of one size: a batch of them, or the groups of a convolution.
+struct GemmBatch {
+  /// Where one GEMM's matrices start, and which of the epilogue's channels is its first.
   struct Member {
     int64_t a = 0;
     int64_t b = 0;
@@ -21,7 +21,7 @@ struct Products {
   int64_t rows = 0;
   int64_t columns = 0;
 
-  // As in kernels::Product.
+  // As in kernels::Gemm.
   Address a;
   int64_t a_stride = 0;
   std::vector<int64_t> row_offsets;
@@ -35,14 +35,14 @@ struct Products {
   void set_rows(const Layout& layout);
 
   /// The kernel's arguments for a block of one member. Its first column must start a panel.
-  kernels::Product block_of(const Frame& frame, const Member& member, int64_t row, int64_t height,
-                            int64_t column, int64_t width) const;
-  kernels::Product rows_of(const Frame& frame, int64_t row, int64_t height) const {
+  kernels::Gemm block_of(const Frame& frame, const Member& member, int64_t row, int64_t height,
+                         int64_t column, int64_t width) const;
+  kernels::Gemm rows_of(const Frame& frame, int64_t row, int64_t height) const {
     return block_of(frame, members.front(), row, height, 0, columns);
   }
 };
 
-/// The rows of a product's usual tile.
+/// The rows of a GEMM's usual tile.
 inline constexpr int64_t kTileRows = 6;
 
 /// The first row of one of `blocks` blocks of about the same number of whole tiles.
@@ -56,8 +56,8 @@ Layout leading(const Layout& layout, int count);
 /// The offset of each element of `layout`, in row-major order.
 std::vector<int64_t> offsets_of(const Layout& layout);
 
-/// Cuts the products into blocks that suit the cache and the threads. The depth is never cut, so
+/// Cuts the GEMMs into blocks that suit the cache and the threads. The depth is never cut, so
 /// the results do not depend on either.
-void emit_products(Products products, const Target& target);
+void emit_gemms(GemmBatch gemms, const Target& target);
 
 }  // namespace pellucid::cpu

@@ -21,12 +21,12 @@ Operand as_matrices(const Node& node, int side, const Target& target) {
   return operand.viewed(operand.permuted(axes));
 }
 
-void plan_product(const Node& node, const Operand& output, const PlannedEpilogue& epilogue,
-                  const Operand& a, const Operand& b, const Target& target) {
+void plan_gemm(const Node& node, const Operand& output, const PlannedEpilogue& epilogue,
+               const Operand& a, const Operand& b, const Target& target) {
   const int64_t depth = a.shape.back();
   const int64_t columns = b.shape.back();
   const Layout b_stack = leading(b, 2);
-  Products products{
+  GemmBatch gemms{
       .columns = columns,
       .a = a.address,
       .depth_offsets = offsets_of({{depth}, {a.strides.back()}}),
@@ -40,10 +40,10 @@ void plan_product(const Node& node, const Operand& output, const PlannedEpilogue
 
   if (b_stack.size() == 1) {
     // All of A's matrices meet the same B, so they are one tall matrix.
-    products.members = {{}};
-    products.set_rows(leading(a, 1));
+    gemms.members = {{}};
+    gemms.set_rows(leading(a, 1));
   } else {
-    products.set_rows({{a.shape.end()[-2]}, {a.strides.end()[-2]}});
+    gemms.set_rows({{a.shape.end()[-2]}, {a.strides.end()[-2]}});
     const int batch_rank = std::max(a.rank(), b.rank()) - 2;
     const Shape batch(output.shape.begin(), output.shape.begin() + batch_rank);
     const auto a_offsets = offsets_of(leading(a, 2).broadcast(batch));
@@ -51,14 +51,13 @@ void plan_product(const Node& node, const Operand& output, const PlannedEpilogue
         offsets_of(Layout::dense(b_stack.shape, row_major(b_stack.rank())).broadcast(batch));
     const int64_t packed_size = depth * Panels(target.kernels, columns).padded_columns();
     for (int64_t i = 0; i < std::ssize(a_offsets); ++i) {
-      products.members.push_back(
-          {a_offsets[i], b_indices[i] * packed_size, i * products.rows * columns});
+      gemms.members.push_back({a_offsets[i], b_indices[i] * packed_size, i * gemms.rows * columns});
     }
   }
-  emit_products(std::move(products), target);
+  emit_gemms(std::move(gemms), target);
 }
 
-/// alpha A B + beta C, as a product and then a formula.
+/// alpha A B + beta C, as a GEMM and then a formula.
 void plan_scaled_gemm(const Node& node, const Target& target) {
   PlanBuilder& builder = target.builder;
   const Operand a = as_matrices(node, 0, target);
@@ -67,8 +66,8 @@ void plan_scaled_gemm(const Node& node, const Target& target) {
   if (node.has_input(2) && attribute<float>(node, "beta") != 0) {
     c = target.row_major_input(node.inputs[2]);
   }
-  const Operand product = builder.scratch(target.shape(node.outputs[0]));
-  plan_product(node, product, {}, a, b, target);
+  const Operand gemm = builder.scratch(target.shape(node.outputs[0]));
+  plan_gemm(node, gemm, {}, a, b, target);
 
   Formula formula;
   const auto scaled = [&](const Operand& operand, std::string_view name) {
@@ -77,9 +76,9 @@ void plan_scaled_gemm(const Node& node, const Target& target) {
     return formula.apply(kernels::Binary::kMul, term,
                          formula.input({{}, factor.type(), builder.embed(factor)}));
   };
-  const Formula::Term result = scaled(product, "alpha");
+  const Formula::Term result = scaled(gemm, "alpha");
   if (c) formula.apply(kernels::Binary::kAdd, result, scaled(*c, "beta"));
-  formula.emit(target, builder.output(node.outputs[0], row_major(product.rank())));
+  formula.emit(target, builder.output(node.outputs[0], row_major(gemm.rank())));
 }
 
 bool is_scaled(const Node& node) {
@@ -91,31 +90,29 @@ bool is_scaled(const Node& node) {
 
 bool lower_matmul(const Node& node, const Target& target) {
   PlanBuilder& builder = target.builder;
-  const Node& product = product_node(node);
-  if (!target.holds_floats(product.inputs[0]) || !target.holds_floats(product.inputs[1]))
-    return false;
-  if (is_scaled(product)) {
+  const Node& gemm = gemm_node(node);
+  if (!target.holds_floats(gemm.inputs[0]) || !target.holds_floats(gemm.inputs[1])) return false;
+  if (is_scaled(gemm)) {
     if (node.is_fused()) return false;
     plan_scaled_gemm(node, target);
     builder.name_kernel("gemm");
     return true;
   }
 
-  const Shape shape = target.shape(product.outputs[0]);
+  const Shape shape = target.shape(gemm.outputs[0]);
   const int rank = static_cast<int>(shape.size());
   // A vector on the right leaves the output without an axis for the columns.
-  const int channel_axis = builder.fact(product.inputs[1]).rank() == 1 ? -1 : rank - 1;
+  const int channel_axis = builder.fact(gemm.inputs[1]).rank() == 1 ? -1 : rank - 1;
   EpilogueTerms own;
-  if (product.has_input(2)) own.add(product.inputs[2], shape, channel_axis, target);
+  if (gemm.has_input(2)) own.add(gemm.inputs[2], shape, channel_axis, target);
   const auto terms = match_epilogue(node, own, channel_axis, target);
   if (!terms) return false;
 
-  const Operand a = as_matrices(product, 0, target);
-  const Operand b = as_matrices(product, 1, target);
+  const Operand a = as_matrices(gemm, 0, target);
+  const Operand b = as_matrices(gemm, 1, target);
   const Operand output = builder.output(node.outputs[0], row_major(rank));
-  plan_product(product, output,
-               plan_epilogue(*terms, output, {product.inputs[0], product.inputs[1]}, target), a, b,
-               target);
+  plan_gemm(gemm, output, plan_epilogue(*terms, output, {gemm.inputs[0], gemm.inputs[1]}, target),
+            a, b, target);
   builder.name_kernel("gemm");
   return true;
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-// The right-hand side of a product, in the form that Kernels::multiply reads.
+// The right-hand side of a GEMM, in the form that Kernels::multiply reads.
 
 #include <string_view>
 #include <vector>

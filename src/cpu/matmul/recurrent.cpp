@@ -1,15 +1,15 @@
-// RNN, GRU and LSTM. One product gives what the inputs add to the gates at all times. Then each
-// step adds the product of the state, and applies the gates in place.
+// RNN, GRU and LSTM. One GEMM gives what the inputs add to the gates at all times. Then each
+// step adds the GEMM of the state, and applies the gates in place.
 
 #include "ops/nn/recurrent.h"
 
 #include <algorithm>
 #include <limits>
 
+#include "cpu/lowering.h"
 #include "cpu/matmul/gemm.h"
 #include "cpu/matmul/packing.h"
 #include "cpu/movement/copy.h"
-#include "cpu/networks.h"
 
 namespace pellucid::cpu {
 namespace {
@@ -23,7 +23,7 @@ using enum Recurrence::Output;
 
 /// Sequences that go through time together. Enough to repay reading the weights.
 constexpr int64_t kMostSequences = 2 * kTileRows;
-/// A step's product is done in strips of about this many columns.
+/// A step's GEMM is done in strips of about this many columns.
 constexpr int64_t kStripColumns = 128;
 /// Fewer weights than this do not repay handing a part of each step to another thread.
 constexpr int64_t kLeastSharedWeights = 48 << 10;
@@ -314,20 +314,20 @@ Address plan_gates(const Node& node, const Operand& x, Address bias, const Targe
     return gates;
   }
 
-  Products products{.columns = width,
-                    .a = x.address,
-                    .depth_offsets = offsets_of({{w[2]}, {x.strides[2]}}),
-                    .b = plan_weights(node.inputs[kW], 1, target),
-                    .c = target.builder.scratch({w[0], x.shape[0], x.shape[1], width}).address,
-                    .c_stride = width,
-                    .epilogue = {.bias = bias}};
-  products.set_rows(leading(x, 1));
+  GemmBatch gemms{.columns = width,
+                  .a = x.address,
+                  .depth_offsets = offsets_of({{w[2]}, {x.strides[2]}}),
+                  .b = plan_weights(node.inputs[kW], 1, target),
+                  .c = target.builder.scratch({w[0], x.shape[0], x.shape[1], width}).address,
+                  .c_stride = width,
+                  .epilogue = {.bias = bias}};
+  gemms.set_rows(leading(x, 1));
   const int64_t packed_size = w[2] * Panels(target.kernels, width).padded_columns();
   for (int64_t d = 0; d < w[0]; ++d) {
-    products.members.push_back({0, d * packed_size, d * products.rows * width, 2 * d * width});
+    gemms.members.push_back({0, d * packed_size, d * gemms.rows * width, 2 * d * width});
   }
-  const Address gates = products.c;
-  emit_products(std::move(products), target);
+  const Address gates = gemms.c;
+  emit_gemms(std::move(gemms), target);
   return gates;
 }
 

@@ -1,18 +1,18 @@
-// STFT of a real signal with short frames, as a product of the frames, read in place, with the
+// STFT of a real signal with short frames, as a GEMM of the frames, read in place, with the
 // windowed Fourier matrix.
 
 #include <fmt/core.h>
 
 #include "core/numeric/convert.h"
+#include "cpu/lowering.h"
 #include "cpu/matmul/gemm.h"
 #include "cpu/matmul/packing.h"
-#include "cpu/media_lowerings.h"
 #include "ops/signal/fourier.h"
 
 namespace pellucid::cpu {
 namespace {
 
-/// The matrix grows with the square of the length. At this one it takes 1 MiB, and the product
+/// The matrix grows with the square of the length. At this one it takes 1 MiB, and the GEMM
 /// about as many vector operations as the fast transform takes scalar ones.
 constexpr int64_t kLongestFrame = 512;
 
@@ -59,17 +59,17 @@ bool lower_stft(const Node& node, const Target& target) {
   const int64_t frames = y.shape[1];
   const int64_t bins = y.shape[2];
   const auto pack = [&] { return packed_fourier_matrix(length, bins, window, target); };
-  Products products{.members = {{}},
-                    .columns = 2 * bins,
-                    .a = x.address,
-                    .depth_offsets = offsets_of({{length}, {x.strides[1]}}),
-                    .b = builder.packed(*frame, {fmt::format("fourier {}", bins), pack}),
-                    .c = y.address,
-                    .c_stride = 2 * bins};
+  GemmBatch gemms{.members = {{}},
+                  .columns = 2 * bins,
+                  .a = x.address,
+                  .depth_offsets = offsets_of({{length}, {x.strides[1]}}),
+                  .b = builder.packed(*frame, {fmt::format("fourier {}", bins), pack}),
+                  .c = y.address,
+                  .c_stride = 2 * bins};
   const int64_t hop = frames > 1 ? to_integers(*step)[0] : 0;
-  products.set_rows({{signal[0], frames}, {x.strides[0], hop * x.strides[1]}});
+  gemms.set_rows({{signal[0], frames}, {x.strides[0], hop * x.strides[1]}});
   builder.count_executed_flops(2 * y.size() * length);
-  emit_products(std::move(products), target);
+  emit_gemms(std::move(gemms), target);
   builder.name_kernel("stft");
   return true;
 }

@@ -9,7 +9,7 @@
 #include <cstring>
 
 #include "core/system/memory_budget.h"
-#include "cpu/media_lowerings.h"
+#include "cpu/lowering.h"
 
 namespace pellucid::cpu {
 namespace {
@@ -109,8 +109,8 @@ struct ResizeAction {
     }
   }
 
-  void run_rows(const Frame& frame, int64_t begin, int64_t end, int seat) const {
-    float* ring = floats_at(frame, rings, seat * ring_rows * output_row());
+  void run_rows(const Frame& frame, int64_t begin, int64_t end, int thread_id) const {
+    float* ring = floats_at(frame, rings, thread_id * ring_rows * output_row());
     // The input rows that the ring holds.
     int64_t least_held = 0;
     int64_t most_held = -1;
@@ -147,7 +147,7 @@ struct ResizeAction {
   void operator()(const Frame& frame) const {
     frame.threads.for_ranges(
         planes * down.output, ceil_div(kGrain, output_row()),
-        [&](int64_t begin, int64_t end, int seat) { run_rows(frame, begin, end, seat); });
+        [&](int64_t begin, int64_t end, int thread_id) { run_rows(frame, begin, end, thread_id); });
   }
 };
 

@@ -32,7 +32,7 @@ Address pack_filters(const IntegerSource& source, const Target& target) {
 
 struct IntegerDepthwiseAction {
   const kernels::Kernels& kernels;
-  IntegerProducts products;
+  IntegerGemmBatch gemms;
   DepthwiseFilter filter;
   /// Output rows whose inputs are turned into floats together.
   int64_t band = 1;
@@ -52,23 +52,23 @@ struct IntegerDepthwiseAction {
   }
 
   void describe_channels(const Frame& frame, float* offsets, float* scales) const {
-    const int32_t* integers = frame.at<int32_t>(products.offsets);
-    const float* given = frame.at(products.scales);
-    const float factor = value_or_one(frame, products.factor);
-    const float divisor = value_or_one(frame, products.result.scales);
+    const int32_t* integers = frame.at<int32_t>(gemms.offsets);
+    const float* given = frame.at(gemms.scales);
+    const float factor = value_or_one(frame, gemms.factor);
+    const float divisor = value_or_one(frame, gemms.result.scales);
     for (int64_t c = 0; c < window().channels; ++c) {
       offsets[c] = integers == nullptr ? 0 : static_cast<float>(integers[c]);
-      scales[c] = factor * given[products.scales_repeat ? 0 : c] / divisor;
+      scales[c] = factor * given[gemms.scales_repeat ? 0 : c] / divisor;
     }
   }
 
   void finish_row(const Frame& frame, int64_t row, const float* scales, float* sums) const {
     const int64_t channels = window().channels;
     const int64_t start = row * window().output_row_size();
-    const kernels::Block y{products.gives_bytes ? sums : frame.at(products.c) + start, channels,
+    const kernels::Block y{gemms.gives_int8 ? sums : frame.at(gemms.c) + start, channels,
                            window().x.output, channels};
     const kernels::Source so_far{y.data, channels};
-    const kernels::Epilogue rest = products.epilogue.at(frame, start);
+    const kernels::Epilogue rest = gemms.epilogue.at(frame, start);
     // The residual may lie where the output does, so it is read first.
     const kernels::Block scaled{rest.residual == nullptr ? y.data : sums, channels, y.rows,
                                 channels};
@@ -82,13 +82,13 @@ struct IntegerDepthwiseAction {
     }
     if (rest.function.kind != kernels::Unary::kIdentity) kernels.unary(rest.function, so_far, y);
     if (rest.slopes != nullptr) kernels.binary(Binary::kPRelu, so_far, {rest.slopes}, y);
-    if (products.gives_bytes) products.store_bytes(frame, *kernels.quantized, y, start, channels);
+    if (gemms.gives_int8) gemms.store_int8(frame, *kernels.quantized, y, start, channels);
   }
 
-  void run_rows(const Frame& frame, int64_t begin, int64_t end, int seat) const {
+  void run_rows(const Frame& frame, int64_t begin, int64_t end, int thread_id) const {
     const WindowAxis& y = window().y;
     const int64_t row_size = window().input_row_size();
-    float* const offsets = frame.at(scratch) + seat * scratch_size();
+    float* const offsets = frame.at(scratch) + thread_id * scratch_size();
     float* const scales = offsets + window().channels;
     float* const sums = scales + window().channels;
     float* const inputs = sums + window().output_row_size();
@@ -101,9 +101,9 @@ struct IntegerDepthwiseAction {
       const int64_t first = std::clamp<int64_t>(origin, 0, y.input);
       const int64_t last = std::clamp<int64_t>(origin + reach(rows), 0, y.input);
       kernels.quantized->dequantize(
-          frame.at<uint8_t>(products.a) + (row / y.output * y.input + first) * row_size,
+          frame.at<uint8_t>(gemms.a) + (row / y.output * y.input + first) * row_size,
           (last - first) * row_size,
-          unit_scaling(frame.at<uint8_t>(products.a_zero_point), products.a_is_signed), inputs);
+          unit_scaling(frame.at<uint8_t>(gemms.a_zero_point), gemms.a_is_signed), inputs);
       for (int64_t i = 0; i < rows; ++i, ++row) {
         const TapRange taps(y, top + i);
         const int64_t skipped =
@@ -119,17 +119,17 @@ struct IntegerDepthwiseAction {
   void operator()(const Frame& frame) const {
     frame.threads.for_ranges(
         window().output_rows(), ceil_div(kGrain / 4, window().output_row_size()),
-        [&](int64_t begin, int64_t end, int seat) { run_rows(frame, begin, end, seat); });
+        [&](int64_t begin, int64_t end, int thread_id) { run_rows(frame, begin, end, thread_id); });
   }
 };
 
 }  // namespace
 
-void emit_integer_depthwise(IntegerProducts products, const ImageWindow& window,
+void emit_integer_depthwise(IntegerGemmBatch gemms, const ImageWindow& window,
                             const IntegerSource& filters, const Target& target) {
   IntegerDepthwiseAction action{
       .kernels = target.kernels,
-      .products = std::move(products),
+      .gemms = std::move(gemms),
       .filter = {window, pack_filters(filters, target), target},
       .band = ceil_div(l2_cache_floats() / 4, window.input_row_size() * window.y.stride)};
   action.band = std::min(action.band, window.y.output);

@@ -6,10 +6,10 @@
 
 namespace pellucid::cpu {
 
-/// Matrix products of bytes, all of one size: a batch of them, or the groups of a convolution.
-struct IntegerProducts {
+/// Int8 GEMMs, all of one size: a batch of them, or the groups of a convolution.
+struct IntegerGemmBatch {
   /// Here `b` counts matrices.
-  std::vector<Products::Member> members;
+  std::vector<GemmBatch::Member> members;
 
   /// Where A's rows start, from a member's `a` on, and where a row's bytes lie.
   Address a;
@@ -23,7 +23,7 @@ struct IntegerProducts {
   Address c;
   int64_t c_stride = 0;
 
-  // As in kernels::IntegerProduct, by channel. Each may be nowhere.
+  // As in kernels::IntegerGemm, by channel. Each may be nowhere.
   Address offsets;
   Address factor;
   Address scales;
@@ -31,12 +31,12 @@ struct IntegerProducts {
   PlannedEpilogue epilogue;
 
   /// Whether C receives bytes. Their scale is then the kernel's divisor.
-  bool gives_bytes = false;
+  bool gives_int8 = false;
   PlannedScaling result;
 
   /// Rounds a block of results, which count steps of the bytes, into C from `offset` on.
-  void store_bytes(const Frame& frame, const kernels::QuantizedKernels& kernels,
-                   const kernels::Block& steps, int64_t offset, int64_t stride) const;
+  void store_int8(const Frame& frame, const kernels::QuantizedKernels& kernels,
+                  const kernels::Block& steps, int64_t offset, int64_t stride) const;
 };
 
 /// One for an address that is nowhere.
@@ -49,6 +49,6 @@ inline float value_or_one(const Frame& frame, Address address) {
 kernels::Scaling unit_scaling(const uint8_t* zero_point, bool is_signed);
 
 /// A is read in place if its rows are unsigned whole steps; else each task gathers its rows first.
-void emit_integer_products(IntegerProducts products, const Target& target);
+void emit_integer_gemms(IntegerGemmBatch gemms, const Target& target);
 
 }  // namespace pellucid::cpu

@@ -1,6 +1,6 @@
 #pragma once
 
-// The right-hand side of an integer product, in the form that its kernel reads.
+// The right-hand side of an int8 GEMM, in the form that its kernel reads.
 
 #include <string_view>
 

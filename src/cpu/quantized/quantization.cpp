@@ -43,12 +43,12 @@ Operand dense_input(std::string_view name, PlanBuilder& builder) {
   return builder.input(name, builder.input(name).order());
 }
 
-/// Whether the node converts between float32 and bytes, without blocks.
+/// Whether the node converts between float32 and int8, without blocks.
 bool suits_kernels(const Node& node, std::string_view floats, std::string_view bytes,
                    const Target& target) {
   const int64_t precision = node.attributes.integer("precision", 0);
   return target.holds_floats(floats) && target.holds_floats(node.inputs[1]) &&
-         kBytes.kSet.contains(target.builder.fact(bytes).type) &&
+         kInt8Types.kSet.contains(target.builder.fact(bytes).type) &&
          node.attributes.integer("block_size", 0) == 0 &&
          (precision == 0 || precision == static_cast<int64_t>(ElementType::kFloat32));
 }
@@ -65,7 +65,7 @@ PlannedScaling plan_scaling(const Node& node, const Operand& input, ElementType 
   PlannedScaling scaling = spread_over(input, node, target);
   scaling.scales = target.row_major_input(node.inputs[1]).address;
   scaling.zero_points = node.has_input(2) ? target.row_major_input(node.inputs[2]).address
-                                          : embed_bytes(target.builder, 0, scaling.count);
+                                          : embed_int8(target.builder, 0, scaling.count);
   scaling.is_signed = bytes == ElementType::kInt8;
   return scaling;
 }
@@ -141,12 +141,12 @@ bool lower_dequantize(const Node& node, const Target& target) {
 void emit_measuring(const Operand& x, Address scale, Address zero_point, const Target& target) {
   target.builder.emit([extremes = target.kernels.quantized->extremes, from = x.address,
                        size = x.size(), scale, zero_point](const Frame& frame) {
-    std::array<kernels::Extremes, Threads::kMost> by_seat;
-    frame.threads.for_ranges(size, 2 * kGrain, [&](int64_t begin, int64_t end, int seat) {
-      by_seat[seat] = extremes(frame.at(from) + begin, end - begin, by_seat[seat]);
+    std::array<kernels::Extremes, Threads::kMost> by_thread;
+    frame.threads.for_ranges(size, 2 * kGrain, [&](int64_t begin, int64_t end, int thread_id) {
+      by_thread[thread_id] = extremes(frame.at(from) + begin, end - begin, by_thread[thread_id]);
     });
     kernels::Extremes all;
-    for (const auto [least, most] : std::span(by_seat).first(frame.threads.count())) {
+    for (const auto [least, most] : std::span(by_thread).first(frame.threads.count())) {
       all = {std::min(all.least, least), std::max(all.most, most)};
     }
     const DynamicScaling chosen = dynamic_scaling(all.least, all.most);
@@ -198,10 +198,10 @@ Lower quantized_lowering(const Node& node) {
   if (node.is("DequantizeLinear")) return lower_dequantize;
   if (node.is("DynamicQuantizeLinear")) return lower_dynamic_quantize;
   if (node.is_fused(fused::kDynamicRounding)) return lower_dynamic_rounding;
-  const bool is_product = quantized_product_form(node) != nullptr ||
-                          node.is_fused(fused::kQuantizedProduct) ||
+  const bool is_product = quantized_gemm_form(node) != nullptr ||
+                          node.is_fused(fused::kQuantizedGemm) ||
                           node.is_fused(fused::kQuantizedWithEpilogue);
-  return is_product ? lower_quantized_product : nullptr;
+  return is_product ? lower_quantized_gemm : nullptr;
 }
 
 kernels::Function rounding_to(const Grid& grid) {
@@ -227,7 +227,7 @@ void emit_dequantize(const Operand& bytes, const PlannedScaling& scaling, Addres
   });
 }
 
-Address embed_bytes(PlanBuilder& builder, uint8_t value, int64_t count) {
+Address embed_int8(PlanBuilder& builder, uint8_t value, int64_t count) {
   return builder.embed(Tensor::of({count}, std::vector<uint8_t>(count, value)));
 }
 

@@ -13,7 +13,7 @@ using Lower = bool (*)(const Node& node, const Target& target);
 /// Null for a node that is none of them.
 Lower quantized_lowering(const Node& node);
 
-bool lower_quantized_product(const Node& node, const Target& target);
+bool lower_quantized_gemm(const Node& node, const Target& target);
 
 kernels::Function rounding_to(const Grid& grid);
 
@@ -34,6 +34,6 @@ void emit_dequantize(const Operand& bytes, const PlannedScaling& scaling, Addres
                      const Target& target);
 
 /// The address of `count` bytes of this value.
-Address embed_bytes(PlanBuilder& builder, uint8_t value, int64_t count = 1);
+Address embed_int8(PlanBuilder& builder, uint8_t value, int64_t count = 1);
 
 }  // namespace pellucid::cpu

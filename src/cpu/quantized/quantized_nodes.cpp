@@ -1,4 +1,4 @@
-// Every spelling of a product of bytes, as integer matrix products.
+// Lowers quantized MatMul, Gemm and Conv to int8 GEMM.
 
 #include "cpu/conv/convolution.h"
 #include "cpu/quantized/integer_depthwise.h"
@@ -19,8 +19,8 @@ struct Quantized {
 };
 
 struct Terms {
-  /// The node with the product's attributes and shape.
-  const Node* product = nullptr;
+  /// The node with the GEMM's attributes and shape.
+  const Node* gemm = nullptr;
   bool is_convolution = false;
   Quantized a;
   Quantized b;
@@ -31,7 +31,7 @@ struct Terms {
   /// Its scale is named when the result is bytes.
   Quantized result;
 
-  bool transposes_b() const { return product->is("Gemm") && attribute<bool>(*product, "transB"); }
+  bool transposes_b() const { return gemm->is("Gemm") && attribute<bool>(*gemm, "transB"); }
 };
 
 std::string_view input_at(const Node& node, size_t index) {
@@ -43,8 +43,8 @@ Quantized quantized_at(const Node& node, const QuantizedInputs& at) {
 }
 
 Terms terms_of_operator(const Node& node) {
-  const QuantizedProductForm& form = *quantized_product_form(node);
-  return {.product = &node,
+  const QuantizedGemmForm& form = *quantized_gemm_form(node);
+  return {.gemm = &node,
           .is_convolution = form.is_convolution,
           .a = quantized_at(node, form.factors[0]),
           .b = quantized_at(node, form.factors[1]),
@@ -53,16 +53,16 @@ Terms terms_of_operator(const Node& node) {
 }
 
 int channel_axis_of(const Terms& terms, const Target& target) {
-  return terms.is_convolution ? 1 : target.builder.fact(terms.product->outputs[0]).rank() - 1;
+  return terms.is_convolution ? 1 : target.builder.fact(terms.gemm->outputs[0]).rank() - 1;
 }
 
-/// For a fused::kQuantizedProduct.
+/// For a fused::kQuantizedGemm.
 std::optional<Terms> terms_of_fused(const Node& node, const Target& target) {
   const Node& first = node.body.front();
   const Node& last = node.body.back();
   const Shape shape = target.shape(last.outputs[0]);
   if (first.is("DequantizeLinear")) {
-    Terms terms{.product = &last,
+    Terms terms{.gemm = &last,
                 .a = {last.inputs[0]},
                 .b = quantized_at(first, {0, 1, 2}),
                 .grid = grid_in(node.attributes)};
@@ -82,7 +82,7 @@ std::optional<Terms> terms_of_fused(const Node& node, const Target& target) {
 
 std::optional<Terms> terms_of(const Node& node, const Target& target) {
   if (!node.is_fused()) return terms_of_operator(node);
-  if (node.is_fused(fused::kQuantizedProduct)) return terms_of_fused(node, target);
+  if (node.is_fused(fused::kQuantizedGemm)) return terms_of_fused(node, target);
   std::optional<Terms> terms = terms_of_fused(node.body.front(), target);
   if (!terms) return std::nullopt;
   const auto epilogue =
@@ -96,9 +96,9 @@ bool suits_kernel(const Terms& terms, const Target& target) {
   const auto count = [&](std::string_view name) {
     return name.empty() ? 1 : element_count(target.shape(name));
   };
-  const auto is_bytes = [&](std::string_view name) {
+  const auto is_int8 = [&](std::string_view name) {
     return name.empty() ||
-           (kBytes.kSet.contains(target.builder.fact(name).type) && count(name) > 0);
+           (kInt8Types.kSet.contains(target.builder.fact(name).type) && count(name) > 0);
   };
   const auto is_floats = [&](std::string_view name) {
     return name.empty() || target.holds_floats(name);
@@ -108,35 +108,34 @@ bool suits_kernel(const Terms& terms, const Target& target) {
     return b.size() == 2 || terms.is_convolution || count(name) == 1 ||
            (count(name) == b.back() && target.shape(name).back() == b.back());
   };
-  return (terms.grid ? is_floats(terms.a.values) : is_bytes(terms.a.values)) &&
-         is_bytes(terms.b.values) && is_bytes(terms.result.zero_point) &&
-         is_floats(terms.a.scale) && is_floats(terms.b.scale) && is_floats(terms.result.scale) &&
-         b.size() >= 2 && count(terms.a.scale) == 1 && count(terms.a.zero_point) == 1 &&
+  return (terms.grid ? is_floats(terms.a.values) : is_int8(terms.a.values)) &&
+         is_int8(terms.b.values) && is_int8(terms.result.zero_point) && is_floats(terms.a.scale) &&
+         is_floats(terms.b.scale) && is_floats(terms.result.scale) && b.size() >= 2 &&
+         count(terms.a.scale) == 1 && count(terms.a.zero_point) == 1 &&
          is_by_channel(terms.b.scale) && is_by_channel(terms.b.zero_point) &&
          count(terms.b.values) <= INT32_MAX;
 }
 
 /// Describes the matrices of `a` and `b`, all but their addresses.
-Matrices arrange_matrices(const Terms& terms, Layout a, Layout b, IntegerProducts& products) {
+Matrices arrange_matrices(const Terms& terms, Layout a, Layout b, IntegerGemmBatch& gemms) {
   if (a.rank() == 1) a = a.reshaped({1, a.shape[0]}).value();
   if (terms.transposes_b()) b = b.permuted({1, 0});
   const Layout b_stack = leading(b, 2);
-  products.columns = products.c_stride = b.shape.back();
-  products.depth = {{a.shape.back()}, {a.strides.back()}};
+  gemms.columns = gemms.c_stride = b.shape.back();
+  gemms.depth = {{a.shape.back()}, {a.strides.back()}};
   if (b_stack.size() == 1) {
     // All of A's matrices meet the same B, so they are one tall matrix.
-    products.members = {{}};
-    products.rows = leading(a, 1);
+    gemms.members = {{}};
+    gemms.rows = leading(a, 1);
   } else {
-    products.rows = {{a.shape.end()[-2]}, {a.strides.end()[-2]}};
+    gemms.rows = {{a.shape.end()[-2]}, {a.strides.end()[-2]}};
     const Layout a_stack = leading(a, 2);
     const Shape batch = *to_numbers(broadcast_dims(to_dims(a_stack.shape), to_dims(b_stack.shape)));
     const auto a_offsets = offsets_of(a_stack.broadcast(batch));
     const auto b_indices =
         offsets_of(Layout::dense(b_stack.shape, row_major(b_stack.rank())).broadcast(batch));
     for (int64_t i = 0; i < std::ssize(a_offsets); ++i) {
-      products.members.push_back(
-          {a_offsets[i], b_indices[i], i * products.rows.size() * products.columns});
+      gemms.members.push_back({a_offsets[i], b_indices[i], i * gemms.rows.size() * gemms.columns});
     }
   }
   return {offsets_of(b_stack), b.shape.back(), b.strides.back(), a.shape.back(),
@@ -145,29 +144,29 @@ Matrices arrange_matrices(const Terms& terms, Layout a, Layout b, IntegerProduct
 
 /// The same for a convolution, whose padding, of the zero point, it makes real.
 Matrices arrange_windows(const Terms& terms, Operand& x, const Shape& filters,
-                         IntegerProducts& products, const Target& target) {
-  const Convolution convolution{.window = window_of(*terms.product, std::span(x.shape).subspan(2),
+                         IntegerGemmBatch& gemms, const Target& target) {
+  const Convolution convolution{.window = window_of(*terms.gemm, std::span(x.shape).subspan(2),
                                                     std::span(filters).subspan(2))};
-  x = with_padding(x, convolution, target, products.a_zero_point);
-  products.rows = {{x.shape[0]}, {x.strides[0]}};
-  append_window(convolution, x, products.rows, products.depth);
-  const int64_t taps = products.depth.size();
+  x = with_padding(x, convolution, target, gemms.a_zero_point);
+  gemms.rows = {{x.shape[0]}, {x.strides[0]}};
+  append_window(convolution, x, gemms.rows, gemms.depth);
+  const int64_t taps = gemms.depth.size();
   const int64_t channels = filters[1];
-  products.depth.shape.push_back(channels);
-  products.depth.strides.push_back(x.strides[1]);
+  gemms.depth.shape.push_back(channels);
+  gemms.depth.strides.push_back(x.strides[1]);
 
-  const int64_t groups = attribute<int64_t>(*terms.product, "group");
+  const int64_t groups = attribute<int64_t>(*terms.gemm, "group");
   const int64_t columns = filters[0] / groups;
-  products.columns = columns;
-  products.c_stride = filters[0];
+  gemms.columns = columns;
+  gemms.c_stride = filters[0];
   for (int64_t g = 0; g < groups; ++g) {
-    products.members.push_back({g * channels * x.strides[1], g, g * columns, g * columns});
+    gemms.members.push_back({g * channels * x.strides[1], g, g * columns, g * columns});
   }
   const int64_t depth = taps * channels;
   return {offsets_of({{groups}, {columns * depth}}), columns, depth, channels, taps, taps, 1};
 }
 
-/// Nothing unless the depthwise kernel can take the product.
+/// Nothing unless the depthwise kernel can take the GEMM.
 std::optional<ImageWindow> depthwise_window(const Terms& terms, const Operand& x,
                                             const IntegerSource& filters) {
   const Shape& shape = filters.operand.shape;
@@ -176,22 +175,22 @@ std::optional<ImageWindow> depthwise_window(const Terms& terms, const Operand& x
       !sums_fit_floats(element_count(shape) / shape[0])) {
     return std::nullopt;
   }
-  return ImageWindow(x.shape, window_of(*terms.product, std::span(x.shape).subspan(2),
-                                        std::span(shape).subspan(2)));
+  return ImageWindow(
+      x.shape, window_of(*terms.gemm, std::span(x.shape).subspan(2), std::span(shape).subspan(2)));
 }
 
 /// Turns floats that lie on `grid` back into the bytes that they stand for.
-Operand requantized(const Operand& floats, const Grid& grid, IntegerProducts& products,
+Operand requantized(const Operand& floats, const Grid& grid, IntegerGemmBatch& gemms,
                     const Target& target) {
   PlanBuilder& builder = target.builder;
-  products.factor = builder.embed(Tensor::of<float>({}, {grid.step}));
-  products.a_zero_point = embed_bytes(builder, static_cast<uint8_t>(-grid.multiples.least));
+  gemms.factor = builder.embed(Tensor::of<float>({}, {grid.step}));
+  gemms.a_zero_point = embed_int8(builder, static_cast<uint8_t>(-grid.multiples.least));
   Operand bytes = builder.scratch(floats.shape, ElementType::kUint8);
-  emit_quantize(floats, {products.factor, products.a_zero_point}, bytes.address, target);
+  emit_quantize(floats, {gemms.factor, gemms.a_zero_point}, bytes.address, target);
   return bytes;
 }
 
-void plan_product(const Terms& terms, std::string_view result, const Target& target) {
+void plan_gemm(const Terms& terms, std::string_view result, const Target& target) {
   PlanBuilder& builder = target.builder;
   const auto address_of = [&](std::string_view name) {
     return name.empty() ? Address{} : target.row_major_input(name).address;
@@ -201,43 +200,43 @@ void plan_product(const Terms& terms, std::string_view result, const Target& tar
   };
   Operand a = builder.input(terms.a.values, order_of(terms.a.values));
   const IntegerSource b(terms.b.values, terms.b.zero_point, target);
-  IntegerProducts products{
+  IntegerGemmBatch gemms{
       .a_is_signed = a.type == ElementType::kInt8,
       .a_zero_point =
-          terms.a.zero_point.empty() ? embed_bytes(builder, 0) : address_of(terms.a.zero_point),
+          terms.a.zero_point.empty() ? embed_int8(builder, 0) : address_of(terms.a.zero_point),
       .offsets = address_of(terms.offsets),
       .factor = address_of(terms.a.scale),
       .scales = address_of(terms.b.scale),
       .scales_repeat = terms.b.scale.empty() || element_count(target.shape(terms.b.scale)) == 1};
   const Operand output = builder.output(result, order_of(result));
-  products.c = output.address;
-  products.gives_bytes = !terms.result.scale.empty();
-  products.result = {address_of(terms.result.scale), address_of(terms.result.zero_point),
-                     output.type == ElementType::kInt8};
-  products.epilogue = plan_epilogue(terms.epilogue, output, {terms.b.scale}, target);
+  gemms.c = output.address;
+  gemms.gives_int8 = !terms.result.scale.empty();
+  gemms.result = {address_of(terms.result.scale), address_of(terms.result.zero_point),
+                  output.type == ElementType::kInt8};
+  gemms.epilogue = plan_epilogue(terms.epilogue, output, {terms.b.scale}, target);
 
   if (const auto window = depthwise_window(terms, a, b)) {
-    products.a = a.address;
-    emit_integer_depthwise(std::move(products), *window, b, target);
+    gemms.a = a.address;
+    emit_integer_depthwise(std::move(gemms), *window, b, target);
     builder.name_kernel("conv_integer_depthwise");
     return;
   }
-  if (terms.grid) a = requantized(a, *terms.grid, products, target);
+  if (terms.grid) a = requantized(a, *terms.grid, gemms, target);
   Matrices matrices = terms.is_convolution
-                          ? arrange_windows(terms, a, b.operand.shape, products, target)
-                          : arrange_matrices(terms, a, b.operand, products);
-  products.a = a.address;
-  products.b = plan_integer_packing(b, std::move(matrices), target);
-  emit_integer_products(std::move(products), target);
+                          ? arrange_windows(terms, a, b.operand.shape, gemms, target)
+                          : arrange_matrices(terms, a, b.operand, gemms);
+  gemms.a = a.address;
+  gemms.b = plan_integer_packing(b, std::move(matrices), target);
+  emit_integer_gemms(std::move(gemms), target);
   builder.name_kernel(terms.is_convolution ? "conv_integer" : "gemm_integer");
 }
 
 }  // namespace
 
-bool lower_quantized_product(const Node& node, const Target& target) {
+bool lower_quantized_gemm(const Node& node, const Target& target) {
   const std::optional<Terms> terms = terms_of(node, target);
   if (!terms || !suits_kernel(*terms, target)) return false;
-  plan_product(*terms, node.outputs[0], target);
+  plan_gemm(*terms, node.outputs[0], target);
   return true;
 }
 

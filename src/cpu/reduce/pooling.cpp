@@ -1,4 +1,4 @@
-// MaxPool and AveragePool over one or two axes. Bytes are pooled as floats.
+// MaxPool and AveragePool over one or two axes. Int8 is pooled as floats.
 
 #include <algorithm>
 #include <limits>
@@ -76,11 +76,11 @@ struct PlanarPoolAction : Pooling {
   /// For each thread, in whole cache lines: a padded row, and its results at every position.
   int64_t scratch_size() const { return round_up(padded_width() + positions(), 16); }
 
-  void run_rows(const Frame& frame, int64_t begin, int64_t end, int seat) const {
+  void run_rows(const Frame& frame, int64_t begin, int64_t end, int thread_id) const {
     const WindowAxis& x = window.x;
     const bool averages = !x_counts.empty();
     const auto kind = averages ? kernels::Reduction::kSum : kernels::Reduction::kMax;
-    float* padded = frame.at(scratch) + seat * scratch_size();
+    float* padded = frame.at(scratch) + thread_id * scratch_size();
     float* results = padded + padded_width();
     const float neutral = averages ? 0 : -std::numeric_limits<float>::infinity();
     std::fill_n(padded, x.pad_begin, neutral);
@@ -106,7 +106,7 @@ struct PlanarPoolAction : Pooling {
   void operator()(const Frame& frame) const {
     frame.threads.for_ranges(
         window.output_rows(), ceil_div(kGrain / 4, window.x.input),
-        [&](int64_t begin, int64_t end, int seat) { run_rows(frame, begin, end, seat); });
+        [&](int64_t begin, int64_t end, int thread_id) { run_rows(frame, begin, end, thread_id); });
   }
 
   Address scratch;
@@ -131,13 +131,13 @@ bool lower_pool(const Node& node, const Target& target) {
   const AxisOrder order = is_planar ? row_major(rank) : channels_last(rank);
   const Operand x = builder.input(node.inputs[0], order);
   const Operand y = builder.output(node.outputs[0], order);
-  const bool holds_bytes = kBytes.kSet.contains(x.type);
-  const Operand results = holds_bytes ? builder.scratch(y.shape) : y;
+  const bool holds_int8 = kInt8Types.kSet.contains(x.type);
+  const Operand results = holds_int8 ? builder.scratch(y.shape) : y;
   Pooling pooling{target.kernels, is_planar ? ImageWindow({shape[0] * shape[1], 1}, axes) : window,
                   x.address, results.address};
   PlannedScaling unscaled;
-  if (holds_bytes) {
-    unscaled = {builder.embed(Tensor::of<float>({}, {1})), embed_bytes(builder, 0),
+  if (holds_int8) {
+    unscaled = {builder.embed(Tensor::of<float>({}, {1})), embed_int8(builder, 0),
                 x.type == ElementType::kInt8};
     pooling.input = builder.scratch(x.shape).address;
     emit_dequantize(x, unscaled, pooling.input, target);
@@ -154,7 +154,7 @@ bool lower_pool(const Node& node, const Target& target) {
   } else {
     builder.emit(PoolAction{std::move(pooling)});
   }
-  if (holds_bytes) emit_quantize(results, unscaled, y.address, target);
+  if (holds_int8) emit_quantize(results, unscaled, y.address, target);
   builder.name_kernel("pool");
   return true;
 }

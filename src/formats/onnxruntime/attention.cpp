@@ -180,7 +180,7 @@ void write_quantized_attention(Builder& b) {
     };
     const Value weights = slice(b, b.input(1), 1, bounds[i], bounds[i + 1]);
     const Value factor = b.op("Mul", {b.input(3), part(4)});
-    const Value y = integer_product(b, b.input(0), weights, b.input(6), part(7), factor);
+    const Value y = integer_gemm(b, b.input(0), weights, b.input(6), part(7), factor);
     return split_heads(b, add(b, y, part(2)));
   };
   attend_with_joint_past(b, {project(0), project(1), project(2), "", "", b.input(5)}, b.input(8));
@@ -212,7 +212,7 @@ void write_multi_head_attention(Builder& b) {
   b.set_output(2, in.value);
 }
 
-constexpr std::array kTranslations = {
+constexpr std::array kAttentions = {
     // Without `do_rotary`, which is refused, `rotary_embedding_dim` means nothing.
     Translation{"Attention",
                 write_attention,
@@ -235,6 +235,6 @@ constexpr std::array kTranslations = {
 
 }  // namespace
 
-std::span<const Translation> attention_translations() { return kTranslations; }
+std::span<const Translation> attention_translations() { return kAttentions; }
 
 }  // namespace pellucid::dialects

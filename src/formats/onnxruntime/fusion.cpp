@@ -11,12 +11,12 @@
 namespace pellucid::dialects {
 namespace {
 
-void write_conv(Builder& b) {
+void write_fused_conv(Builder& b) {
   const Value y = b.op("Conv", {b.input(0), b.input(1), b.input(2)}, convolution_attributes(b));
   b.set_output(0, activate(b, add(b, y, b.input(3))));
 }
 
-void write_gemm(Builder& b) {
+void write_fused_gemm(Builder& b) {
   const bool needs_bias = b.opset() < 11 && b.input(2).empty();
   const Value y =
       b.op("Gemm", {b.input(0), b.input(1), needs_bias ? b.number(0, b.input(1)) : b.input(2)},
@@ -78,13 +78,13 @@ void write_quick_gelu(Builder& b) {
   b.set_output(0, b.op("Mul", {x, gate}));
 }
 
-constexpr std::array kTranslations = {
+constexpr std::array kFusions = {
     Translation{"FusedConv",
-                write_conv,
+                write_fused_conv,
                 {2, 4},
                 "activation activation_params auto_pad dilations group kernel_shape pads strides"},
     Translation{"FusedGemm",
-                write_gemm,
+                write_fused_gemm,
                 {2, 3},
                 "activation activation_alpha activation_beta activation_gamma alpha beta transA "
                 "transB"},
@@ -98,6 +98,6 @@ constexpr std::array kTranslations = {
 
 }  // namespace
 
-std::span<const Translation> fusion_translations() { return kTranslations; }
+std::span<const Translation> fusion_translations() { return kFusions; }
 
 }  // namespace pellucid::dialects

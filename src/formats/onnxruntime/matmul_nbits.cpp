@@ -13,7 +13,7 @@
 namespace pellucid::dialects {
 namespace {
 
-enum Input { kData, kLevels, kScales, kZeros, kGroups, kBias };
+enum Input { kData, kLevels, kScales, kZeros, kGroups, kAddend };
 
 struct Blocking {
   explicit Blocking(const Attributes& attributes)
@@ -140,10 +140,10 @@ void write_matmul_n_bits(Builder& b) {
   const Value weights = is_constant(kLevels) && is_constant(kScales) && is_constant(kZeros)
                             ? b.constant(convert(constant_weights(b, in), type))
                             : cast(b, computed_weights(b, in), type);
-  b.set_output(0, add(b, b.op("MatMul", {b.input(kData), weights}), b.input(kBias)));
+  b.set_output(0, add(b, b.op("MatMul", {b.input(kData), weights}), b.input(kAddend)));
 }
 
-constexpr std::array kTranslations = {
+constexpr std::array kBlockGemms = {
     // `accuracy_level` is a minimum, which floats always meet.
     Translation{"MatMulNBits",
                 write_matmul_n_bits,
@@ -153,6 +153,6 @@ constexpr std::array kTranslations = {
 
 }  // namespace
 
-std::span<const Translation> block_product_translations() { return kTranslations; }
+std::span<const Translation> matmul_nbits_translations() { return kBlockGemms; }
 
 }  // namespace pellucid::dialects

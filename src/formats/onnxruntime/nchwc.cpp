@@ -51,7 +51,7 @@ void write_reorder_output(Builder& b) {
   b.set_output(0, b.attributes().flag("channels_last") ? channels_last(b, x, kRank) : x);
 }
 
-void write_conv(Builder& b) {
+void write_blocked_conv(Builder& b) {
   const BlockedFilter filter = b.blocked().filter_of(b.node());
   const Value x = b.input(0);
   const int64_t outputs = b.blocked().channels(b.node().outputs[0]).needed;
@@ -100,10 +100,10 @@ constexpr Translation nchwc(std::string_view name, void (*write)(Builder&),
   return {name, write, inputs, attributes, 1, kNchwcDomain};
 }
 
-constexpr std::array kTranslations = {
+constexpr std::array kBlockedOperators = {
     nchwc("ReorderInput", write_reorder_input, "channels_last"),
     nchwc("ReorderOutput", write_reorder_output, "channels channels_last"),
-    nchwc("Conv", write_conv,
+    nchwc("Conv", write_blocked_conv,
           "activation activation_params auto_pad dilations group kernel_shape pads strides",
           {2, 4}),
     nchwc("MaxPool", write_pool,
@@ -117,6 +117,6 @@ constexpr std::array kTranslations = {
 
 }  // namespace
 
-std::span<const Translation> nchwc_translations() { return kTranslations; }
+std::span<const Translation> nchwc_translations() { return kBlockedOperators; }
 
 }  // namespace pellucid::dialects

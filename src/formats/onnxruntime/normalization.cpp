@@ -42,7 +42,7 @@ std::vector<int64_t> axes_from(const Builder& b, const Value& x, int64_t axis) {
 Normalized by_formula(Builder& b, const Value& input, const Norm& norm) {
   const ElementType type = b.type(input);
   const std::vector<int64_t> axes = axes_from(b, input, norm.axis);
-  Value x = kHalves.kSet.contains(type) ? cast(b, input, ElementType::kFloat32) : input;
+  Value x = kHalfTypes.kSet.contains(type) ? cast(b, input, ElementType::kFloat32) : input;
   Normalized out;
   if (norm.subtracts_mean) {
     out.mean = reduce(b, "ReduceMean", x, axes, true);
@@ -145,7 +145,7 @@ void write_embedding(Builder& b) {
 
 constexpr std::string_view kNormAttributes = "axis epsilon stash_type";
 
-constexpr std::array kTranslations = {
+constexpr std::array kNormalizations = {
     Translation{"LayerNormalization", write_norm<true>, {2, 3}, kNormAttributes, 3, ""},
     Translation{"SimplifiedLayerNormalization", write_norm<false>, {2, 2}, kNormAttributes, 2, ""},
     Translation{"SkipLayerNormalization", write_skip_norm<true>, {3, 5}, "epsilon", 4},
@@ -157,6 +157,6 @@ constexpr std::array kTranslations = {
 
 }  // namespace
 
-std::span<const Translation> normalization_translations() { return kTranslations; }
+std::span<const Translation> normalization_translations() { return kNormalizations; }
 
 }  // namespace pellucid::dialects

@@ -142,7 +142,7 @@ void write_quantize(Builder& b) {
   b.set_output(0, cast(b, clip(b, y, least, least + levels - 1), type));
 }
 
-constexpr std::array kTranslations = {
+constexpr std::array kQuantizations = {
     Translation{"QLinearAdd", write_binary, {2, 8}},
     Translation{"QLinearMul", write_binary, {2, 8}},
     Translation{"QLinearSigmoid", write_unary, {2, 5}},
@@ -165,6 +165,6 @@ constexpr std::array kTranslations = {
 
 }  // namespace
 
-std::span<const Translation> quantization_translations() { return kTranslations; }
+std::span<const Translation> quantization_translations() { return kQuantizations; }
 
 }  // namespace pellucid::dialects

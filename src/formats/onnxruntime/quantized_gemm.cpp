@@ -8,7 +8,7 @@
 namespace pellucid::dialects {
 namespace {
 
-void write_conv(Builder& b) {
+void write_quantized_conv(Builder& b) {
   const bool is_last = b.attributes().flag("channels_last");
   const int rank = is_last ? b.rank(b.input(3)) : 0;
   std::vector<Value> inputs = b.node().inputs;
@@ -17,7 +17,7 @@ void write_conv(Builder& b) {
   b.set_output(0, is_last ? channels_last(b, y, rank) : y);
 }
 
-void write_gemm(Builder& b) {
+void write_quantized_gemm(Builder& b) {
   const auto operand = [&](size_t index, std::string_view flag) {
     return b.attributes().flag(flag) ? transpose(b, b.input(index), {1, 0}) : b.input(index);
   };
@@ -25,7 +25,7 @@ void write_gemm(Builder& b) {
   const Value right = operand(3, "transB");
   const Value factor =
       scale(b, b.op("Mul", {b.input(1), b.input(4)}), b.attributes().real("alpha", 1));
-  Value y = integer_product(b, left, right, b.input(2), b.input(5), factor);
+  Value y = integer_gemm(b, left, right, b.input(2), b.input(5), factor);
   if (b.node().has_input(6)) {
     y = add(b, y, b.op("Mul", {cast(b, b.input(6), ElementType::kFloat32), factor}));
   }
@@ -35,14 +35,14 @@ void write_gemm(Builder& b) {
 
 void write_integer_matmul(Builder& b) {
   const Value factor = b.op("Mul", {b.input(2), b.input(3)});
-  const Value y = integer_product(b, b.input(0), b.input(1), b.input(4), b.input(5), factor);
+  const Value y = integer_gemm(b, b.input(0), b.input(1), b.input(4), b.input(5), factor);
   b.set_output(0, add(b, y, b.input(6)));
 }
 
 void write_dynamic_matmul(Builder& b) {
   const std::vector<Value> left = b.op_with_outputs(3, "DynamicQuantizeLinear", {b.input(0)});
   const Value factor = b.op("Mul", {left[1], b.input(2)});
-  const Value y = integer_product(b, left[0], b.input(1), left[2], b.input(3), factor);
+  const Value y = integer_gemm(b, left[0], b.input(1), left[2], b.input(3), factor);
   b.set_output(0, add(b, y, b.input(4)));
 }
 
@@ -64,12 +64,12 @@ void write_lstm(Builder& b) {
   for (size_t i = 0; i < outputs.size(); ++i) b.set_output(i, outputs[i]);
 }
 
-constexpr std::array kTranslations = {
+constexpr std::array kQuantizedGemms = {
     Translation{"QLinearConv",
-                write_conv,
+                write_quantized_conv,
                 {8, 9},
                 "auto_pad channels_last dilations group kernel_shape pads strides"},
-    Translation{"QGemm", write_gemm, {6, 9}, "alpha transA transB"},
+    Translation{"QGemm", write_quantized_gemm, {6, 9}, "alpha transA transB"},
     Translation{"MatMulIntegerToFloat", write_integer_matmul, {4, 7}},
     Translation{"DynamicQuantizeMatMul", write_dynamic_matmul, {3, 5}},
     Translation{"DynamicQuantizeLSTM",
@@ -82,6 +82,6 @@ constexpr std::array kTranslations = {
 
 }  // namespace
 
-std::span<const Translation> quantized_product_translations() { return kTranslations; }
+std::span<const Translation> quantized_gemm_translations() { return kQuantizedGemms; }
 
 }  // namespace pellucid::dialects

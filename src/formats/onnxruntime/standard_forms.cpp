@@ -160,8 +160,8 @@ Value activate(Builder& b, const Value& x) {
   return b.op(name, {x}, std::move(parameters));
 }
 
-Value integer_product(Builder& b, const Value& left, const Value& right, const Value& left_zero,
-                      const Value& right_zero, const Value& factor) {
+Value integer_gemm(Builder& b, const Value& left, const Value& right, const Value& left_zero,
+                   const Value& right_zero, const Value& factor) {
   const Value sums = b.op("MatMulInteger", {left, right, left_zero, right_zero});
   return b.op("Mul", {cast(b, sums, b.type(factor)), factor});
 }

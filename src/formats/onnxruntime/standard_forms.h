@@ -45,7 +45,7 @@ Value pool(Builder& b, std::string_view op_type, const Value& x);
 Value activate(Builder& b, const Value& x);
 
 /// (left - its zero point) (right - its zero point) `factor`, in the type of `factor`.
-Value integer_product(Builder& b, const Value& left, const Value& right, const Value& left_zero,
-                      const Value& right_zero, const Value& factor);
+Value integer_gemm(Builder& b, const Value& left, const Value& right, const Value& left_zero,
+                   const Value& right_zero, const Value& factor);
 
 }  // namespace pellucid::dialects

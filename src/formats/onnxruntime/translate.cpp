@@ -22,8 +22,8 @@ constexpr int kOpsetOfChoice = 21;
 const Translation* find_translation(const Node& node) {
   if (node.is("LayerNormalization") && node.opset >= 17) return nullptr;
   for (const auto family : {fusion_translations, normalization_translations, attention_translations,
-                            quantization_translations, quantized_product_translations,
-                            block_product_translations, nchwc_translations}) {
+                            quantization_translations, quantized_gemm_translations,
+                            matmul_nbits_translations, nchwc_translations}) {
     for (const Translation& translation : family()) {
       if (translation.domain == node.domain && translation.name == node.op_type) {
         return &translation;

@@ -60,7 +60,7 @@ cublasLtEpilogue_t epilogue_of(const gpu::Epilogue& epilogue) {
 
 class Call final : public gpu::Routine {
  public:
-  Call(cublasLtHandle_t library, const gpu::Product& work)
+  Call(cublasLtHandle_t library, const gpu::Gemm& work)
       : library_(library),
         work_(work),
         weights_(layout_of(work.weights, work.batch, work.depth, work.columns)),
@@ -122,7 +122,7 @@ class Call final : public gpu::Routine {
   }
 
   cublasLtHandle_t library_;
-  gpu::Product work_;
+  gpu::Gemm work_;
   Layout weights_;
   Layout data_;
   Layout output_;
@@ -131,7 +131,7 @@ class Call final : public gpu::Routine {
 
 }  // namespace
 
-std::shared_ptr<const gpu::Routine> Products::prepare(const gpu::Product& work) {
+std::shared_ptr<const gpu::Routine> GemmBatch::prepare(const gpu::Gemm& work) {
   if (work.epilogue.activation == gpu::Activation::kRelu) return nullptr;
   const DeviceScope scope(device_);
   const std::lock_guard lock(mutex_);

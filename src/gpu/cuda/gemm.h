@@ -8,13 +8,13 @@
 
 namespace pellucid::cuda {
 
-/// Matrix products by the algorithm that cuBLASLt's heuristic ranks first. Thread-safe.
-class Products {
+/// GEMMs by the algorithm that cuBLASLt's heuristic ranks first. Thread-safe.
+class GemmBatch {
  public:
-  explicit Products(int device) : device_(device) {}
+  explicit GemmBatch(int device) : device_(device) {}
 
   /// Null when it has none.
-  std::shared_ptr<const gpu::Routine> prepare(const gpu::Product& work);
+  std::shared_ptr<const gpu::Routine> prepare(const gpu::Gemm& work);
 
  private:
   int device_;

@@ -87,7 +87,7 @@ struct Launcher {
   }
 
   cudaError_t operator()(const gpu::Convolution&) const { return cudaErrorInvalidValue; }
-  cudaError_t operator()(const gpu::Product&) const { return cudaErrorInvalidValue; }
+  cudaError_t operator()(const gpu::Gemm&) const { return cudaErrorInvalidValue; }
 };
 
 }  // namespace

@@ -41,7 +41,7 @@ class Device final : public gpu::Device {
         name_(std::move(name)),
         memory_(index),
         convolutions_(index, memory_),
-        products_(index) {}
+        gemms_(index) {}
 
   std::string name() const override { return name_; }
 
@@ -65,8 +65,7 @@ class Device final : public gpu::Device {
     if (const auto* convolution = std::get_if<gpu::Convolution>(&work.kind)) {
       return convolutions_.prepare(*convolution);
     }
-    if (const auto* product = std::get_if<gpu::Product>(&work.kind))
-      return products_.prepare(*product);
+    if (const auto* gemm = std::get_if<gpu::Gemm>(&work.kind)) return gemms_.prepare(*gemm);
     return std::make_shared<KernelCall>(work);
   }
 
@@ -77,7 +76,7 @@ class Device final : public gpu::Device {
   std::string name_;
   Memory memory_;
   Convolutions convolutions_;
-  Products products_;
+  GemmBatch gemms_;
   std::mutex copying_;
   std::unique_ptr<gpu::Stream> copies_;
 };

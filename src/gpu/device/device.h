@@ -73,7 +73,7 @@ class Device {
   /// Waits for all work on the device, that of other libraries too.
   virtual void wait() = 0;
 
-  /// Null for a Convolution or a Product that the libraries cannot do.
+  /// Null for a Convolution or a GEMM that the libraries cannot do.
   virtual std::shared_ptr<const Routine> prepare(const Work& work) = 0;
   virtual std::unique_ptr<Stream> new_stream() = 0;
 };

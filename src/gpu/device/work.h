@@ -14,7 +14,7 @@ namespace pellucid::gpu {
 /// The libraries take only addresses that are multiples of this.
 inline constexpr int64_t kLibraryAlignment = 16;
 
-/// The inputs of a Convolution or a Product. The last two are null where the epilogue has none.
+/// The inputs of a Convolution or a GEMM. The last two are null where the epilogue has none.
 enum LibraryInput : uint8_t { kData, kWeights, kBias, kResidual };
 
 enum class Activation : uint8_t { kNone, kRelu, kGeluTanh };
@@ -55,7 +55,7 @@ struct Matrices {
 };
 
 /// alpha * data * weights, as row-major [batch, rows, columns], with a bias for each column.
-struct Product {
+struct Gemm {
   int64_t batch = 1;
   int64_t rows = 1;
   int64_t columns = 1;
@@ -72,7 +72,7 @@ struct Product {
 /// A type of its own, so that it can be declared without all of the above.
 struct Work {
   std::variant<Copy, Gather, Elementwise, Pooling, Reduction, Softmax, Normalization, Convolution,
-               Product>
+               Gemm>
       kind;
 };
 

@@ -25,7 +25,7 @@ Margins even_out(Window& axis) {
 class ConvolutionLowering {
  public:
   ConvolutionLowering(const Node& node, const Target& target, const std::array<Window, 2>& window)
-      : node_(node), conv_(product_node(node)), target_(target) {
+      : node_(node), conv_(gemm_node(node)), target_(target) {
     const Shape input = target.shape(conv_.inputs[0]);
     work_ = {.batch = static_cast<int>(input[0]),
              .channels = static_cast<int>(input[1]),
@@ -114,7 +114,7 @@ class ConvolutionLowering {
 }  // namespace
 
 bool lower_convolution(const Node& node, const Target& target) {
-  const Node& conv = product_node(node);
+  const Node& conv = gemm_node(node);
   if (!target.holds_floats(conv.inputs[0]) || !target.holds_floats(conv.inputs[1])) return false;
   const Shape input = target.shape(conv.inputs[0]);
   const Shape filters = target.shape(conv.inputs[1]);

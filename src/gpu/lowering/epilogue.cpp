@@ -20,7 +20,7 @@ Activation activation_of(const Node& node) {
 
 EpilogueTerms::EpilogueTerms(const Node& node)
     : rest(std::span(node.body).subspan(node.is_fused() ? 1 : 0)),
-      result(product_node(node).outputs[0]) {}
+      result(gemm_node(node).outputs[0]) {}
 
 void EpilogueTerms::absorb(int channel_axis, std::span<const Activation> activations,
                            const Target& target) {

@@ -8,7 +8,7 @@
 
 namespace pellucid::gpu {
 
-/// What follows a convolution or a matrix product, divided between the library's call and one
+/// What follows a convolution or a GEMM, divided between the library's call and one
 /// elementwise launch after it. A name is empty where there is no such term.
 struct EpilogueTerms {
   std::string_view bias;

@@ -65,21 +65,20 @@ Factor stacked(const Operand& factor, Shape batch, const Shape& stack, const Tar
 }  // namespace
 
 bool lower_matmul(const Node& node, const Target& target) {
-  const Node& product = product_node(node);
-  if (!target.holds_floats(product.inputs[0]) || !target.holds_floats(product.inputs[1]))
-    return false;
-  const Shape shape = target.shape(product.outputs[0]);
+  const Node& gemm = gemm_node(node);
+  if (!target.holds_floats(gemm.inputs[0]) || !target.holds_floats(gemm.inputs[1])) return false;
+  const Shape shape = target.shape(gemm.outputs[0]);
   // A vector on the right leaves the output without an axis for the columns.
   const int channel_axis =
-      target.builder.fact(product.inputs[1]).rank() == 1 ? -1 : static_cast<int>(shape.size()) - 1;
+      target.builder.fact(gemm.inputs[1]).rank() == 1 ? -1 : static_cast<int>(shape.size()) - 1;
 
-  Product work{.may_use_tf32 = target.options.use_tf32};
+  Gemm work{.may_use_tf32 = target.options.use_tf32};
   EpilogueTerms terms(node);
-  if (product.is("Gemm")) {
-    work.alpha = attribute<float>(product, "alpha");
-    const float beta = attribute<float>(product, "beta");
-    if (product.has_input(2) && beta != 0) {
-      const std::string& addend = product.inputs[2];
+  if (gemm.is("Gemm")) {
+    work.alpha = attribute<float>(gemm, "alpha");
+    const float beta = attribute<float>(gemm, "beta");
+    if (gemm.has_input(2) && beta != 0) {
+      const std::string& addend = gemm.inputs[2];
       const bool is_bias = beta == 1 && is_per_channel(target.shape(addend), shape, channel_axis);
       (is_bias ? terms.bias : terms.residual) = addend;
       work.beta = beta;
@@ -91,8 +90,8 @@ bool lower_matmul(const Node& node, const Target& target) {
   Formula formula(target);
   if (!terms.finish(formula, formula.input(Formula::Earlier{}), target)) return false;
 
-  const Operand a = factor_of(product, kData, target);
-  const Operand b = factor_of(product, kWeights, target);
+  const Operand a = factor_of(gemm, kData, target);
+  const Operand b = factor_of(gemm, kWeights, target);
   const Shape batch(shape.begin(), shape.begin() + std::max(a.rank(), b.rank()) - 2);
   work.depth = a.shape.back();
   work.columns = b.shape.back();

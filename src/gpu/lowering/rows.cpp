@@ -9,18 +9,18 @@
 namespace pellucid::gpu {
 namespace {
 
-using enum Reduction::Kind;
+using Kind = Reduction::Kind;
 
-constexpr auto kReductions = std::to_array<std::pair<std::string_view, Reduction::Kind>>({
-    {"GlobalAveragePool", kMean},
-    {"GlobalMaxPool", kMax},
-    {"ReduceL1", kL1},
-    {"ReduceL2", kL2},
-    {"ReduceMax", kMax},
-    {"ReduceMean", kMean},
-    {"ReduceMin", kMin},
-    {"ReduceSum", kSum},
-    {"ReduceSumSquare", kSumOfSquares},
+constexpr auto kReductions = std::to_array<std::pair<std::string_view, Kind>>({
+    {"GlobalAveragePool", Kind::kMean},
+    {"GlobalMaxPool", Kind::kMax},
+    {"ReduceL1", Kind::kL1},
+    {"ReduceL2", Kind::kL2},
+    {"ReduceMax", Kind::kMax},
+    {"ReduceMean", Kind::kMean},
+    {"ReduceMin", Kind::kMin},
+    {"ReduceSum", Kind::kSum},
+    {"ReduceSumSquare", Kind::kSumOfSquares},
 });
 
 /// Of a row-major value.

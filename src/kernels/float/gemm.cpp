@@ -1,4 +1,4 @@
-// The matrix product behind MatMul, Gemm and every convolution but the depthwise one. A is read in
+// The GEMM behind MatMul, Gemm and every convolution but the depthwise one. A is read in
 // place, one broadcast value at a time; B is packed; a tile of C stays in registers.
 
 #include "kernels/float/epilogue.h"
@@ -20,7 +20,7 @@ constexpr int64_t kCacheLine = 64;
 
 /// One slice of one panel, and what becomes of its sums.
 struct Slice {
-  const Product& product;
+  const Gemm& gemm;
   const int64_t* depth_offsets;
   int64_t depth;
   const float* b;
@@ -39,7 +39,7 @@ struct Slice {
 template <int kRows, int kVectors, typename Lanes>
 HWY_INLINE void store_tile(Vector (&sums)[kRows][kVectors], const Slice& slice, int64_t row,
                            Lanes last) {
-  const int64_t stride = slice.product.c.stride;
+  const int64_t stride = slice.gemm.c.stride;
   const auto for_each_sum = [&](const auto& body) {
     unroll<kRows>([&](int r) {
       unroll<kVectors - 1>([&](int v) { body(sums[r][v], kWhole, r * stride + v * kLanes); });
@@ -61,13 +61,13 @@ HWY_INLINE void store_tile(Vector (&sums)[kRows][kVectors], const Slice& slice, 
 /// Computes `tiles` tiles, one below the other from `row`.
 template <int kRows, int kVectors>
 HWY_FLATTEN void multiply_tiles(Slice& slice, int64_t row, int64_t tiles) {
-  const Product& product = slice.product;
+  const Gemm& gemm = slice.gemm;
   for (; tiles > 0; --tiles, row += kRows) {
     const float* a[kRows];
-    if (product.row_offsets != nullptr) {
-      unroll<kRows>([&](int r) { a[r] = product.a + product.row_offsets[row + r]; });
+    if (gemm.row_offsets != nullptr) {
+      unroll<kRows>([&](int r) { a[r] = gemm.a + gemm.row_offsets[row + r]; });
     } else {
-      unroll<kRows>([&](int r) { a[r] = product.a + (row + r) * product.a_stride; });
+      unroll<kRows>([&](int r) { a[r] = gemm.a + (row + r) * gemm.a_stride; });
     }
     // Hides how the pointers are related, lest the compiler recompute them in the loop.
     unroll<kRows>([&](int r) { asm("" : "+r"(a[r])); });
@@ -140,15 +140,15 @@ struct Division {
 };
 
 /// Even tiles keep the last from having too few sums to hide a multiply-add's latency.
-void multiply_panel(const Product& product, int64_t column, int64_t columns, const Division& tiles,
+void multiply_panel(const Gemm& gemm, int64_t column, int64_t columns, const Division& tiles,
                     const Division& slices) {
   const int64_t vectors = vectors_for(columns);
-  const Epilogue& epilogue = product.epilogue;
+  const Epilogue& epilogue = gemm.epilogue;
   Slice slice{
-      .product = product,
-      .depth_offsets = product.depth_offsets,
-      .b = product.b + column * product.depth,
-      .c = product.c.data + column,
+      .gemm = gemm,
+      .depth_offsets = gemm.depth_offsets,
+      .b = gemm.b + column * gemm.depth,
+      .c = gemm.c.data + column,
       .addend = epilogue.residual == nullptr ? nullptr : epilogue.residual + column,
       .last_lanes = columns - (vectors - 1) * kLanes,
       .prefetch_step = (vectors * kLanes * 4 + tiles.parts - 1) / tiles.parts,
@@ -173,7 +173,7 @@ void multiply_panel(const Product& product, int64_t column, int64_t columns, con
     for (Vector& bias : slice.bias) bias = zeros();
   }
   if (slice.bounds.rounds) {
-    round_block(slice.bounds, {slice.c, product.c.stride, product.c.rows, columns});
+    round_block(slice.bounds, {slice.c, gemm.c.stride, gemm.c.rows, columns});
   }
 }
 
@@ -182,13 +182,13 @@ void multiply_panel(const Product& product, int64_t column, int64_t columns, con
 /// bit.
 constexpr int kRowVectors = 8;
 
-HWY_FLATTEN void multiply_row(const Product& product, int64_t column, const Division& slices) {
-  const Epilogue& epilogue = product.epilogue;
-  const float* a = product.a + (product.row_offsets == nullptr ? 0 : product.row_offsets[0]);
-  const int64_t* offset = product.depth_offsets;
-  const float* b = product.b + column * product.depth;
-  const int64_t panel_size = product.depth * kPanelVectors * kLanes;
-  float* c = product.c.data + column;
+HWY_FLATTEN void multiply_row(const Gemm& gemm, int64_t column, const Division& slices) {
+  const Epilogue& epilogue = gemm.epilogue;
+  const float* a = gemm.a + (gemm.row_offsets == nullptr ? 0 : gemm.row_offsets[0]);
+  const int64_t* offset = gemm.depth_offsets;
+  const float* b = gemm.b + column * gemm.depth;
+  const int64_t panel_size = gemm.depth * kPanelVectors * kLanes;
+  float* c = gemm.c.data + column;
   const float* addend = epilogue.residual == nullptr ? nullptr : epilogue.residual + column;
   for (int64_t part = 0; part < slices.parts; ++part, addend = c) {
     Vector sums[kRowVectors];
@@ -212,9 +212,9 @@ HWY_FLATTEN void multiply_row(const Product& product, int64_t column, const Divi
 
 }  // namespace
 
-void multiply(const Product& product) {
-  const Block& c = product.c;
-  const Division slices(product.depth, kSliceDepth);
+void multiply(const Gemm& gemm) {
+  const Block& c = gemm.c;
+  const Division slices(gemm.depth, kSliceDepth);
   const Division tiles(c.rows, tile_rows(kPanelVectors));
   int64_t column = 0;
   if (c.rows == 1) {
@@ -222,17 +222,17 @@ void multiply(const Product& product) {
     constexpr int64_t kStep = kRowVectors * kLanes;
     constexpr int64_t kJoined = (kLastPanelVectors - kPanelVectors) * kLanes;
     for (; c.columns - column == kStep || c.columns - column > kStep + kJoined; column += kStep) {
-      multiply_row(product, column, slices);
+      multiply_row(gemm, column, slices);
     }
-    if (column == c.columns) return activate(product.epilogue, c);
+    if (column == c.columns) return activate(gemm.epilogue, c);
   }
   for (; c.columns - column > kLastPanelVectors * kLanes; column += kPanelVectors * kLanes) {
-    multiply_panel(product, column, kPanelVectors * kLanes, tiles, slices);
+    multiply_panel(gemm, column, kPanelVectors * kLanes, tiles, slices);
   }
   const int64_t rest = c.columns - column;
-  multiply_panel(product, column, rest, {c.rows, tile_rows(static_cast<int>(vectors_for(rest)))},
+  multiply_panel(gemm, column, rest, {c.rows, tile_rows(static_cast<int>(vectors_for(rest)))},
                  slices);
-  activate(product.epilogue, c);
+  activate(gemm.epilogue, c);
 }
 
 HWY_FLATTEN int64_t saturate(int64_t rounds) {

@@ -6,7 +6,7 @@ namespace pellucid::kernels::PELLUCID_ISA {
 namespace {
 
 constexpr hn::RebindToSigned<Tag> kIntegers;
-constexpr hn::Rebind<uint8_t, Tag> kBytes;
+constexpr hn::Rebind<uint8_t, Tag> kInt8Types;
 
 template <typename Lanes>
 HWY_INLINE Vector read(const Source& source, int64_t row, Lanes lanes, int64_t column) {
@@ -20,10 +20,10 @@ HWY_FLATTEN void flag(Source a, Source b, Flags y, Test test) {
     for_each_vector(y.columns, [&](auto lanes, int64_t i) {
       const auto holds =
           hn::RebindMask(kIntegers, test(read(a, row, lanes, i), read(b, row, lanes, i)));
-      const auto bytes = hn::DemoteTo(kBytes, hn::IfThenElseZero(holds, hn::Set(kIntegers, 1)));
-      if (i + kLanes <= y.columns) return hn::StoreU(bytes, kBytes, y.data + i);
+      const auto bytes = hn::DemoteTo(kInt8Types, hn::IfThenElseZero(holds, hn::Set(kIntegers, 1)));
+      if (i + kLanes <= y.columns) return hn::StoreU(bytes, kInt8Types, y.data + i);
       uint8_t last[kLanes];
-      hn::StoreU(bytes, kBytes, last);
+      hn::StoreU(bytes, kInt8Types, last);
       for (int64_t k = 0; i + k < y.columns; ++k) y.data[i + k] = last[k];
     });
   }
@@ -59,7 +59,7 @@ HWY_FLATTEN void select(Condition condition, Source yes, Source no, Block y) {
         }
         bytes = gathered;
       }
-      const auto wide = hn::PromoteTo(kIntegers, hn::LoadU(kBytes, bytes));
+      const auto wide = hn::PromoteTo(kIntegers, hn::LoadU(kInt8Types, bytes));
       lanes.store(hn::IfThenElse(hn::RebindMask(kTag, wide == hn::Zero(kIntegers)),
                                  read(no, row, lanes, i), read(yes, row, lanes, i)),
                   y.data + row * y.stride + i);

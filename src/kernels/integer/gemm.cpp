@@ -54,7 +54,7 @@ HWY_INLINE int32_t load_word(const void* from) {
   return word;
 }
 
-HWY_FLATTEN int32_t sum_of_bytes(const uint8_t* bytes, int64_t count) {
+HWY_FLATTEN int32_t sum_of_uint8(const uint8_t* bytes, int64_t count) {
   Integers sums = hn::Zero(kIntegerTag);
   int64_t done = 0;
   for (; done + kStepBytes <= count; done += kStepBytes) {
@@ -69,7 +69,7 @@ HWY_FLATTEN int32_t sum_of_bytes(const uint8_t* bytes, int64_t count) {
 
 /// One panel, and what becomes of its sums.
 struct Panel {
-  const IntegerProduct& product;
+  const IntegerGemm& gemm;
   const int32_t* row_sums;
   /// Within C.
   int64_t column;
@@ -90,8 +90,8 @@ struct Panel {
 template <int kRows, int kVectors, typename Lanes>
 HWY_INLINE void store_tile(Integers (&sums)[kRows][kVectors], const Panel& panel, int64_t row,
                            Lanes last) {
-  const IntegerProduct& product = panel.product;
-  const int64_t stride = product.c.stride;
+  const IntegerGemm& gemm = panel.gemm;
+  const int64_t stride = gemm.c.stride;
   const int64_t corner = row * stride + panel.column;
   Vector values[kRows][kVectors];
   const auto for_each_value = [&](const auto& body) {
@@ -100,7 +100,7 @@ HWY_INLINE void store_tile(Integers (&sums)[kRows][kVectors], const Panel& panel
       body(values[r][kVectors - 1], last, r * stride + (kVectors - 1) * kLanes);
     });
   };
-  if (product.scales.data == nullptr) {
+  if (gemm.scales.data == nullptr) {
     unroll<kRows>([&](int r) {
       unroll<kVectors>([&](int v) { values[r][v] = hn::BitCast(kTag, sums[r][v]); });
     });
@@ -111,8 +111,8 @@ HWY_INLINE void store_tile(Integers (&sums)[kRows][kVectors], const Panel& panel
       });
     });
   }
-  if (product.epilogue.residual != nullptr) {
-    const float* residual = product.epilogue.residual + corner;
+  if (gemm.epilogue.residual != nullptr) {
+    const float* residual = gemm.epilogue.residual + corner;
     for_each_value([&](Vector& y, auto lanes, int64_t at) { y += lanes.load(residual + at); });
   }
   if (const Bounds& bounds = panel.bounds; bounds.clamps) {
@@ -120,18 +120,18 @@ HWY_INLINE void store_tile(Integers (&sums)[kRows][kVectors], const Panel& panel
   } else if (bounds.rounds) {
     for_each_value([&](Vector& y, auto /*lanes*/, int64_t /*at*/) { y = bounds.rounded(y); });
   }
-  float* c = product.c.data + corner;
+  float* c = gemm.c.data + corner;
   for_each_value([&](Vector& y, auto lanes, int64_t at) { lanes.store(y, c + at); });
 }
 
 /// Computes `tiles` tiles, one below the other from `row`.
 template <int kRows, int kVectors>
 HWY_FLATTEN HWY_NOINLINE void multiply_tiles(Panel& panel, int64_t row, int64_t tiles) {
-  const IntegerProduct& product = panel.product;
+  const IntegerGemm& gemm = panel.gemm;
   uintptr_t prefetch = panel.prefetch;
   for (; tiles > 0; --tiles, row += kRows) {
     const uint8_t* a[kRows];
-    unroll<kRows>([&](int r) { a[r] = product.a + (row + r) * product.a_stride; });
+    unroll<kRows>([&](int r) { a[r] = gemm.a + (row + r) * gemm.a_stride; });
     // Hides how the pointers are related, lest the compiler recompute them in the loop.
     unroll<kRows>([&](int r) { asm("" : "+r"(a[r])); });
 
@@ -140,7 +140,7 @@ HWY_FLATTEN HWY_NOINLINE void multiply_tiles(Panel& panel, int64_t row, int64_t 
         [&](int r) { unroll<kVectors>([&](int v) { sums[r][v] = panel.first_sums[v]; }); });
 
     const int8_t* b = panel.steps;
-    const int64_t depth = product.depth;
+    const int64_t depth = gemm.depth;
     const int64_t prefetch_step = panel.prefetch_step;
     for (int64_t k = 0; k < depth; k += kStepDepth, b += kVectors * kStepBytes) {
       // NOLINTNEXTLINE(*-no-int-to-ptr): it may run past the weights, which a pointer must not.
@@ -154,8 +154,8 @@ HWY_FLATTEN HWY_NOINLINE void multiply_tiles(Panel& panel, int64_t row, int64_t 
       });
     }
     unroll<kVectors>([&](int v) {
-      const int8_t* extra = product.b.extras + panel.first_extras[v] * kExtraBytes;
-      const int8_t* const end = product.b.extras + panel.first_extras[v + 1] * kExtraBytes;
+      const int8_t* extra = gemm.b.extras + panel.first_extras[v] * kExtraBytes;
+      const int8_t* const end = gemm.b.extras + panel.first_extras[v + 1] * kExtraBytes;
       for (; extra != end; extra += kExtraBytes) {
         const int64_t k = load_word(extra);
         const Weights weights = hn::LoadU(kWeightTag, extra + sizeof(int32_t));
@@ -164,7 +164,7 @@ HWY_FLATTEN HWY_NOINLINE void multiply_tiles(Panel& panel, int64_t row, int64_t 
         });
       }
     });
-    if (product.b.zero_points != nullptr) {
+    if (gemm.b.zero_points != nullptr) {
       unroll<kRows>([&](int r) {
         const Integers row_sum = splat_integer(panel.row_sums[row + r]);
         unroll<kVectors>([&](int v) { sums[r][v] -= row_sum * panel.zero_points[v]; });
@@ -183,7 +183,7 @@ HWY_FLATTEN HWY_NOINLINE void multiply_tiles(Panel& panel, int64_t row, int64_t 
 /// Whole tiles, then the rows that remain one by one: an addition's latency needs no hiding.
 template <int kVectors>
 void multiply_rows(Panel& panel) {
-  const int64_t rows = panel.product.c.rows;
+  const int64_t rows = panel.gemm.c.rows;
   const int64_t tiles = rows / kTileRows;
   const int64_t passes = tiles + rows % kTileRows;
   panel.prefetch_step = (kVectors * kStepBytes + passes - 1) / passes;
@@ -192,61 +192,60 @@ void multiply_rows(Panel& panel) {
 }
 
 HWY_FLATTEN void describe_columns(Panel& panel, int64_t columns) {
-  const IntegerProduct& product = panel.product;
-  const IntegerWeights& b = product.b;
+  const IntegerGemm& gemm = panel.gemm;
+  const IntegerWeights& b = gemm.b;
   for_each_vector(columns, [&](auto lanes, int64_t i) {
     const int64_t v = i / kLanes;
     const int64_t in_c = panel.column + i;
-    const int64_t in_b = product.first_column + in_c;
-    panel.first_sums[v] = splat_integer(kShiftOfA - product.a_zero_point) *
-                          hn::LoadU(kIntegerTag, b.column_sums + in_b);
+    const int64_t in_b = gemm.first_column + in_c;
+    panel.first_sums[v] =
+        splat_integer(kShiftOfA - gemm.a_zero_point) * hn::LoadU(kIntegerTag, b.column_sums + in_b);
     if (b.zero_points != nullptr) {
       panel.zero_points[v] = hn::LoadU(kIntegerTag, b.zero_points + in_b);
       // The column sums, less their zero points, make up for only a part of the shift.
       panel.first_sums[v] +=
           panel.zero_points[v] * splat_integer(static_cast<int32_t>(kShiftOfA * b.depth));
     }
-    if (product.offsets != nullptr) {
+    if (gemm.offsets != nullptr) {
       int32_t offsets[kLanes] = {};
-      __builtin_memcpy(offsets, product.offsets + in_c,
-                       lesser(kLanes, columns - i) * sizeof(int32_t));
+      __builtin_memcpy(offsets, gemm.offsets + in_c, lesser(kLanes, columns - i) * sizeof(int32_t));
       panel.first_sums[v] += hn::LoadU(kIntegerTag, offsets);
     }
-    if (const Source& scales = product.scales; scales.data != nullptr) {
-      panel.scales[v] = splat(product.factor) *
+    if (const Source& scales = gemm.scales; scales.data != nullptr) {
+      panel.scales[v] = splat(gemm.factor) *
                         (scales.repeats ? splat(*scales.data) : lanes.load(scales.data + in_c)) /
-                        splat(product.divisor);
-      panel.bias[v] = bias_at(product.epilogue, lanes, in_c);
+                        splat(gemm.divisor);
+      panel.bias[v] = bias_at(gemm.epilogue, lanes, in_c);
     }
   });
 }
 
 }  // namespace
 
-void multiply_integers(const IntegerProduct& product) {
-  const Block& c = product.c;
+void multiply_integers(const IntegerGemm& gemm) {
+  const Block& c = gemm.c;
   int32_t row_sums[kMostIntegerRows];
-  for (int64_t row = 0; product.b.zero_points != nullptr && row < c.rows; ++row) {
-    row_sums[row] = sum_of_bytes(product.a + row * product.a_stride, product.depth);
+  for (int64_t row = 0; gemm.b.zero_points != nullptr && row < c.rows; ++row) {
+    row_sums[row] = sum_of_uint8(gemm.a + row * gemm.a_stride, gemm.depth);
   }
   constexpr int64_t kPanelColumns = kIntegerPanelVectors * kLanes;
   for (int64_t column = 0; column < c.columns; column += kPanelColumns) {
     const int64_t columns = lesser(kPanelColumns, c.columns - column);
     const int64_t vectors = vectors_for(columns);
-    const int64_t in_b = product.first_column + column;
-    const int8_t* steps = product.b.steps + in_b * product.depth;
-    Panel panel{.product = product,
+    const int64_t in_b = gemm.first_column + column;
+    const int8_t* steps = gemm.b.steps + in_b * gemm.depth;
+    Panel panel{.gemm = gemm,
                 .row_sums = row_sums,
                 .column = column,
                 .last_lanes = columns - (vectors - 1) * kLanes,
                 .steps = steps,
-                .first_extras = product.b.first_extras + in_b / kLanes,
-                .bounds = bounds_of(product.epilogue),
-                .prefetch = reinterpret_cast<uintptr_t>(steps + vectors * kLanes * product.depth)};
+                .first_extras = gemm.b.first_extras + in_b / kLanes,
+                .bounds = bounds_of(gemm.epilogue),
+                .prefetch = reinterpret_cast<uintptr_t>(steps + vectors * kLanes * gemm.depth)};
     describe_columns(panel, columns);
     vectors == 1 ? multiply_rows<1>(panel) : multiply_rows<kIntegerPanelVectors>(panel);
   }
-  activate(product.epilogue, c);
+  activate(gemm.epilogue, c);
 }
 
 }  // namespace pellucid::kernels::PELLUCID_ISA

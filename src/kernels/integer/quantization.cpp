@@ -1,4 +1,4 @@
-// Conversions between floats and bytes. Signed bytes are made unsigned on their way in and out.
+// Conversions between float32 and int8. Signed bytes are made unsigned on their way in and out.
 
 #include "kernels/families.h"
 #include "kernels/simd/integers.h"
@@ -9,24 +9,24 @@ namespace {
 
 constexpr hn::Rebind<uint8_t, Tag> kByteTag;
 
-HWY_INLINE Integers load_bytes(Whole /*lanes*/, const uint8_t* from, uint8_t flip) {
+HWY_INLINE Integers load_int8(Whole /*lanes*/, const uint8_t* from, uint8_t flip) {
   return hn::PromoteTo(kIntegerTag, hn::Xor(hn::LoadU(kByteTag, from), hn::Set(kByteTag, flip)));
 }
 
-HWY_INLINE Integers load_bytes(Part lanes, const uint8_t* from, uint8_t flip) {
+HWY_INLINE Integers load_int8(Part lanes, const uint8_t* from, uint8_t flip) {
   uint8_t bytes[kLanes] = {};
   __builtin_memcpy(bytes, from, lanes.count);
-  return load_bytes(kWhole, bytes, flip);
+  return load_int8(kWhole, bytes, flip);
 }
 
 /// Saturates.
-HWY_INLINE void store_bytes(Whole /*lanes*/, Integers x, uint8_t flip, uint8_t* to) {
+HWY_INLINE void store_int8(Whole /*lanes*/, Integers x, uint8_t flip, uint8_t* to) {
   hn::StoreU(hn::Xor(hn::DemoteTo(kByteTag, x), hn::Set(kByteTag, flip)), kByteTag, to);
 }
 
-HWY_INLINE void store_bytes(Part lanes, Integers x, uint8_t flip, uint8_t* to) {
+HWY_INLINE void store_int8(Part lanes, Integers x, uint8_t flip, uint8_t* to) {
   uint8_t bytes[kLanes];
-  store_bytes(kWhole, x, flip, bytes);
+  store_int8(kWhole, x, flip, bytes);
   __builtin_memcpy(to, bytes, lanes.count);
 }
 
@@ -41,7 +41,7 @@ HWY_INLINE void for_each_scaled(int64_t count, const Scaling scaling, const Body
     return;
   }
   for_each_vector(count, [&](auto lanes, int64_t i) {
-    body(lanes, i, lanes.load(scaling.scales + i), load_bytes(lanes, scaling.zero_points + i, flip),
+    body(lanes, i, lanes.load(scaling.scales + i), load_int8(lanes, scaling.zero_points + i, flip),
          flip);
   });
 }
@@ -52,15 +52,14 @@ HWY_FLATTEN void quantize(const float* x, int64_t count, const Scaling& scaling,
         const Vector rounder = splat(kIntegerRounder);
         const Vector rounded = clamp_to_number(lanes.load(x + i) / scale, -255, 255) + rounder;
         const Integers shift = zero_point - hn::BitCast(kIntegerTag, rounder);
-        store_bytes(lanes, hn::BitCast(kIntegerTag, rounded) + shift, flip, y + i);
+        store_int8(lanes, hn::BitCast(kIntegerTag, rounded) + shift, flip, y + i);
       });
 }
 
 HWY_FLATTEN void dequantize(const uint8_t* x, int64_t count, const Scaling& scaling, float* y) {
   for_each_scaled(
       count, scaling, [=](auto lanes, int64_t i, Vector scale, Integers zero_point, uint8_t flip) {
-        lanes.store(hn::ConvertTo(kTag, load_bytes(lanes, x + i, flip) - zero_point) * scale,
-                    y + i);
+        lanes.store(hn::ConvertTo(kTag, load_int8(lanes, x + i, flip) - zero_point) * scale, y + i);
       });
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// What the kernels for bytes take. Like kernels.h, this header must define no function.
+// What the int8 kernels take. Like kernels.h, this header must define no function.
 
 #include <cstdint>
 
@@ -25,7 +25,7 @@ struct Extremes {
   float most = 0;
 };
 
-/// An integer product takes this many bytes of depth in one step.
+/// An int8 GEMM takes this many bytes of depth in one step.
 inline constexpr int64_t kStepDepth = 4;
 inline constexpr int64_t kIntegerPanelVectors = 2;
 inline constexpr int64_t kMostIntegerRows = 256;
@@ -33,7 +33,7 @@ inline constexpr int64_t kMostIntegerRows = 256;
 /// The weights of a step are added in pairs, in 16 bits, which 255 times this sum just fits.
 inline constexpr int kMostPairSum = 128;
 
-/// The right-hand side of an integer product, as signed bytes. A step has kStepDepth of them for
+/// The right-hand side of an int8 GEMM, as signed bytes. A step has kStepDepth of them for
 /// each column of a vector. No two neighbours in it add up to more than kMostPairSum in size: what
 /// the true weights have beyond that is in extra steps, which trained weights rarely need.
 struct IntegerWeights {
@@ -53,7 +53,7 @@ struct IntegerWeights {
 
 /// C = epilogue(factor * scales / divisor * (offsets + (A - zero point) (B - zero points))).
 /// Without `scales`, C receives the int32 sums themselves, which are exact but for wrapping around.
-struct IntegerProduct {
+struct IntegerGemm {
   const uint8_t* a = nullptr;
   int64_t a_stride = 0;
   int32_t a_zero_point = 0;
@@ -79,7 +79,7 @@ struct QuantizedKernels {
   void (*dequantize)(const uint8_t* x, int64_t count, const Scaling& scaling, float* y);
   /// Widens `so_far` to take in all of `x` but NaN.
   Extremes (*extremes)(const float* x, int64_t count, Extremes so_far);
-  void (*multiply)(const IntegerProduct& product);
+  void (*multiply)(const IntegerGemm& gemm);
 };
 
 }  // namespace pellucid::kernels

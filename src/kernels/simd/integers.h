@@ -14,6 +14,6 @@ inline constexpr IntegerTag kIntegerTag;
 
 HWY_INLINE Integers splat_integer(int32_t value) { return hn::Set(kIntegerTag, value); }
 
-void multiply_integers(const IntegerProduct& product);
+void multiply_integers(const IntegerGemm& gemm);
 
 }  // namespace pellucid::kernels::PELLUCID_ISA

@@ -14,7 +14,7 @@
 namespace pellucid {
 
 /// The floating-point types of most operators.
-inline constexpr TypeSet kReals = kFloats + kHalves;
+inline constexpr TypeSet kReals = kFloats + kHalfTypes;
 /// The integer types of the operators that accumulate.
 inline constexpr Types<int32_t, int64_t, uint32_t, uint64_t> kWideIntegers;
 

@@ -71,7 +71,7 @@ void infer_arithmetic(const Node& node, Inputs<Fact> inputs, std::span<Fact> out
 
 template <const auto& kFunction, typename OnDims>
 Operator arithmetic(std::string_view name) {
-  return elementwise(name, 1, {2, 2}, kNumbers + kHalves, infer_arithmetic<kFunction, OnDims>,
+  return elementwise(name, 1, {2, 2}, kNumbers + kHalfTypes, infer_arithmetic<kFunction, OnDims>,
                      zip_kernel<kNumbers, kFunction>)
       .with({AttributeSchema("axis", AttributeType::kInt).before(7),
              AttributeSchema("broadcast", 0).before(7)});
@@ -95,7 +95,7 @@ void run_mod(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs)
 }
 
 void infer_pow(const Node& node, Inputs<Fact> inputs, std::span<Fact> outputs) {
-  require_type(inputs[1], kNumbers + kHalves, "the exponent");
+  require_type(inputs[1], kNumbers + kHalfTypes, "the exponent");
   outputs[0] = {.type = inputs[0].type, .dims = broadcast_operand_dims(node, inputs)};
 }
 
@@ -174,12 +174,12 @@ std::span<const Operator> binary_operators() {
           .revised_in({7, 12, 13, 15})
           .with({AttributeSchema("axis", AttributeType::kInt).before(7),
                  AttributeSchema("broadcast", 0).before(7)}),
-      elementwise("Mod", 10, {2, 2}, kNumbers + kHalves, infer_mod, run_mod)
+      elementwise("Mod", 10, {2, 2}, kNumbers + kHalfTypes, infer_mod, run_mod)
           .revised_in({13, 28})
           .with({{"fmod", 0}}),
-      variadic("Min", kNumbers + kHalves, fold_inputs<kNumbers, kMinimum>)
+      variadic("Min", kNumbers + kHalfTypes, fold_inputs<kNumbers, kMinimum>)
           .revised_in({6, 8, 12, 13}),
-      variadic("Max", kNumbers + kHalves, fold_inputs<kNumbers, kMaximum>)
+      variadic("Max", kNumbers + kHalfTypes, fold_inputs<kNumbers, kMaximum>)
           .revised_in({6, 8, 12, 13}),
       variadic("Sum", kReals, fold_inputs<kFloats, kAdd>).revised_in({6, 8, 13}),
       variadic("Mean", kReals, run_mean, fold_flops<1>).revised_in({6, 8, 13}),

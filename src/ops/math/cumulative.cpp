@@ -91,7 +91,7 @@ Operator cumulative(std::string_view name, int since, ReferenceKernel reference)
           .infer = infer_cumulative,
           .reference = reference,
           .flops = per_input_element,
-          .widens_halves = true};
+          .computes_in_float32 = true};
 }
 
 }  // namespace

@@ -15,8 +15,6 @@
 namespace pellucid {
 namespace {
 
-constexpr Types<double, int64_t> kWideTypes;
-
 /// A bit for each label.
 using LabelSet = uint64_t;
 
@@ -124,12 +122,6 @@ struct Factor {
   LabelSet varies = 0;
 };
 
-Tensor zeros(ElementType type, Shape shape) {
-  Tensor result(type, std::move(shape));
-  std::fill_n(result.data(), result.byte_size(), std::byte{0});
-  return result;
-}
-
 /// The values with one axis for each of `labels`, among which is every one that the factor varies
 /// by.
 Tensor arranged(const Problem& problem, const Factor& factor, const std::vector<int>& labels) {
@@ -180,16 +172,15 @@ Factor contracted(const Problem& problem, const Factor& first, const Factor& sec
 
   const std::vector<int> labels = labels_in({batch, rows, columns});
   Tensor y = zeros(a.type(), problem.shape_of(labels));
-  const ProductSize size = {problem.size_of(rows), problem.size_of(depth),
-                            problem.size_of(columns)};
+  const GemmSize size = {problem.size_of(rows), problem.size_of(depth), problem.size_of(columns)};
   visit_type(kWideTypes, y.type(), [&]<typename T>(T) {
     const T* left = a.values<T>().data();
     const T* right = b.values<T>().data();
     T* sums = y.values<T>().data();
     const int64_t count = problem.size_of(batch);
     for (int64_t i = 0; i < count; ++i) {
-      add_product(left + i * size.rows * size.depth, right + i * size.depth * size.columns,
-                  sums + i * size.rows * size.columns, size);
+      add_gemm(left + i * size.rows * size.depth, right + i * size.depth * size.columns,
+               sums + i * size.rows * size.columns, size);
     }
   });
   return {y, labels, kept};
@@ -243,7 +234,7 @@ std::span<const Operator> einsum_operators() {
        .revisions = {28},
        .inputs = {1, Arity::kAny},
        .attributes = {{"equation", AttributeType::kString}},
-       .types = kNumbers + kHalves,
+       .types = kNumbers + kHalfTypes,
        .infer = infer_einsum,
        .reference = run_einsum,
        .flops = einsum_flops},

@@ -104,7 +104,7 @@ Operator elementwise(std::string_view name, int since, Arity inputs, TypeSet typ
           .infer = infer,
           .reference = reference,
           .flops = per_output_element<1>,
-          .widens_halves = true};
+          .computes_in_float32 = true};
 }
 
 }  // namespace pellucid

@@ -79,7 +79,7 @@ void run_where(const Node& /*node*/, Inputs<Tensor> inputs, std::span<Tensor> ou
 
 template <typename Function>
 Operator ordering(std::string_view name, int since) {
-  return elementwise(name, since, {2, 2}, kNumbers + kHalves, infer_comparison,
+  return elementwise(name, since, {2, 2}, kNumbers + kHalfTypes, infer_comparison,
                      compare<kNumbers, Function>);
 }
 
@@ -94,7 +94,7 @@ Operator connective(std::string_view name) {
 
 std::span<const Operator> logic_operators() {
   static const std::vector<Operator> kOperators = {
-      elementwise("Equal", 1, {2, 2}, kEquatable + kHalves, infer_equal,
+      elementwise("Equal", 1, {2, 2}, kEquatable + kHalfTypes, infer_equal,
                   compare<kEquatable, std::equal_to<>>)
           .revised_in({7, 11, 13, 19})
           .with({AttributeSchema("axis", AttributeType::kInt).before(7),

@@ -18,17 +18,9 @@
 namespace pellucid {
 namespace {
 
-constexpr Types<double, int64_t> kWideTypes;
-
 Tensor widen(const Tensor& tensor) {
   const bool is_real = kReals.contains(tensor.type());
   return convert(tensor, is_real ? kElementTypeOf<double> : kElementTypeOf<int64_t>);
-}
-
-Tensor zeros(ElementType type, const Shape& shape) {
-  Tensor result(type, shape);
-  std::fill_n(result.data(), result.byte_size(), std::byte{0});
-  return result;
 }
 
 /// The axes before those of the matrix or vector.
@@ -38,10 +30,10 @@ std::span<const T> batch_of(const std::vector<T>& shape) {
 }
 
 /// Adds to `sums`, which is not empty, the product of `a` and `b` by the rules of MatMul.
-void add_products(const Tensor& a, const Tensor& b, Tensor& sums) {
-  const ProductSize size = {.rows = a.rank() > 1 ? a.shape()[a.rank() - 2] : 1,
-                            .depth = a.shape().back(),
-                            .columns = b.rank() > 1 ? b.shape().back() : 1};
+void add_gemms(const Tensor& a, const Tensor& b, Tensor& sums) {
+  const GemmSize size = {.rows = a.rank() > 1 ? a.shape()[a.rank() - 2] : 1,
+                         .depth = a.shape().back(),
+                         .columns = b.rank() > 1 ? b.shape().back() : 1};
   const std::span<const int64_t> a_batch = batch_of(a.shape());
   const std::span<const int64_t> b_batch = batch_of(b.shape());
   const auto batch = std::span(sums.shape()).first(std::max(a_batch.size(), b_batch.size()));
@@ -51,9 +43,9 @@ void add_products(const Tensor& a, const Tensor& b, Tensor& sums) {
     T* y = sums.values<T>().data();
     Shape index(batch.size(), 0);
     do {
-      add_product(a.values<T>().data() + offset_of(index, a_strides) * size.rows * size.depth,
-                  b.values<T>().data() + offset_of(index, b_strides) * size.depth * size.columns, y,
-                  size);
+      add_gemm(a.values<T>().data() + offset_of(index, a_strides) * size.rows * size.depth,
+               b.values<T>().data() + offset_of(index, b_strides) * size.depth * size.columns, y,
+               size);
       y += size.rows * size.columns;
     } while (next_index(index, batch));
   });
@@ -78,7 +70,7 @@ void run_matmul(const Node& /*node*/, Inputs<Tensor> inputs, std::span<Tensor> o
   if (outputs[0].size() == 0) return;
   const Tensor a = widen(inputs[0]);
   Tensor sums = zeros(a.type(), outputs[0].shape());
-  add_products(a, widen(inputs[1]), sums);
+  add_gemms(a, widen(inputs[1]), sums);
   convert_into(sums, outputs[0]);
 }
 
@@ -134,11 +126,11 @@ void run_gemm(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs
   // Without scaling, integers stay exact.
   if (alpha == 1 && (c == nullptr || beta == 1)) {
     if (c != nullptr) broadcast_into(widen(*c), sums);
-    add_products(a, b, sums);
+    add_gemms(a, b, sums);
     convert_into(sums, y);
     return;
   }
-  add_products(a, b, sums);
+  add_gemms(a, b, sums);
   // Unsigned sums must not be read as signed.
   std::vector<double> values =
       to_doubles(kReals.contains(y.type()) ? sums : convert(sums, y.type()));
@@ -183,7 +175,7 @@ void run(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
   }
 
   const int64_t choices = outputs[0].shape()[1];
-  const ProductSize size{1, inputs[kTokens].shape()[1], outputs[0].shape()[2]};
+  const GemmSize size{1, inputs[kTokens].shape()[1], outputs[0].shape()[2]};
   const std::vector<double> x = to_doubles(inputs[kTokens]);
   const std::vector<double> bias = values_or_zeros(inputs.find(kBias), 0);
   std::vector<double> y(outputs[0].size());
@@ -194,8 +186,7 @@ void run(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
     for (const int64_t row : rows) {
       double* sums = &y[row * size.columns];
       if (!bias.empty()) std::copy_n(&bias[group * size.columns], size.columns, sums);
-      add_product(x.data() + row / choices * size.depth, factor.values<double>().data(), sums,
-                  size);
+      add_gemm(x.data() + row / choices * size.depth, factor.values<double>().data(), sums, size);
     }
   }
   store_doubles(std::move(y), outputs[0]);

@@ -16,7 +16,7 @@
 namespace pellucid {
 namespace {
 
-constexpr TypeSet kDrawnTypes = kFloats + kHalves;
+constexpr TypeSet kDrawnTypes = kFloats + kHalfTypes;
 constexpr TypeSet kDropoutTypes = kDrawnTypes | kSmallFloats;
 
 using Draw = void (*)(const Node& node, RandomStream& stream, Inputs<Tensor> inputs,
@@ -197,7 +197,7 @@ Operator generator(std::string_view name, int inputs, Kernel (*prepared)(const N
           .infer = inputs == 0 ? infer_from_shape : infer_like,
           .prepare = prepared,
           .flops = per_output_element<2>,
-          .widens_halves = true,
+          .computes_in_float32 = true,
           .is_random = always};
 }
 

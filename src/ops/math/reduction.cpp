@@ -183,11 +183,11 @@ Operator reduction(std::string_view name, TypeSet types, ReferenceKernel referen
           .attributes = {{"keepdims", 1},
                          AttributeSchema("axes", AttributeType::kIntList).before(axes_input_since),
                          AttributeSchema("noop_with_empty_axes", 0).since(axes_input_since)},
-          .types = types | kHalves,
+          .types = types | kHalfTypes,
           .infer = infer_reduction,
           .reference = reference,
           .flops = per_input_element,
-          .widens_halves = true};
+          .computes_in_float32 = true};
 }
 
 Operator arg_reduction(std::string_view name, ReferenceKernel reference) {
@@ -196,11 +196,11 @@ Operator arg_reduction(std::string_view name, ReferenceKernel reference) {
           .attributes = {{"axis", 0},
                          {"keepdims", 1},
                          AttributeSchema("select_last_index", 0).since(12)},
-          .types = kNumbers + kHalves,
+          .types = kNumbers + kHalfTypes,
           .infer = infer_arg_extreme,
           .reference = reference,
           .flops = per_input_element,
-          .widens_halves = true};
+          .computes_in_float32 = true};
 }
 
 }  // namespace

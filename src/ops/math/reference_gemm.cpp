@@ -13,7 +13,7 @@ void add_scaled_row(T factor, const T* __restrict from, T* __restrict to, int64_
 }
 
 template <typename T>
-void add_product_by_blocks(const T* a, const T* b, T* y, ProductSize size) {
+void add_gemm_by_blocks(const T* a, const T* b, T* y, GemmSize size) {
   // A block of b takes 128 KiB, so it stays in the cache while every row of a passes over it.
   constexpr int64_t kBlock = 128;
   for (int64_t column = 0; column < size.columns; column += kBlock) {
@@ -32,12 +32,18 @@ void add_product_by_blocks(const T* a, const T* b, T* y, ProductSize size) {
 
 }  // namespace
 
-void add_product(const double* a, const double* b, double* y, ProductSize size) {
-  add_product_by_blocks(a, b, y, size);
+Tensor zeros(ElementType type, Shape shape) {
+  Tensor result(type, std::move(shape));
+  std::fill_n(result.data(), result.byte_size(), std::byte{0});
+  return result;
 }
 
-void add_product(const int64_t* a, const int64_t* b, int64_t* y, ProductSize size) {
-  add_product_by_blocks(a, b, y, size);
+void add_gemm(const double* a, const double* b, double* y, GemmSize size) {
+  add_gemm_by_blocks(a, b, y, size);
+}
+
+void add_gemm(const int64_t* a, const int64_t* b, int64_t* y, GemmSize size) {
+  add_gemm_by_blocks(a, b, y, size);
 }
 
 }  // namespace pellucid

@@ -4,17 +4,26 @@
 
 #include <cstdint>
 
+#include "core/tensor/element_types.h"
+#include "pellucid/tensor.h"
+
 namespace pellucid {
 
-struct ProductSize {
+/// The types in which it adds.
+inline constexpr Types<double, int64_t> kWideTypes;
+
+/// For sums to start from.
+Tensor zeros(ElementType type, Shape shape);
+
+struct GemmSize {
   int64_t rows = 0;
   int64_t depth = 0;
   int64_t columns = 0;
 };
 
 /// y += a b, for dense row-major matrices. Each element adds its terms in order.
-void add_product(const double* a, const double* b, double* y, ProductSize size);
+void add_gemm(const double* a, const double* b, double* y, GemmSize size);
 /// Wraps around on overflow.
-void add_product(const int64_t* a, const int64_t* b, int64_t* y, ProductSize size);
+void add_gemm(const int64_t* a, const int64_t* b, int64_t* y, GemmSize size);
 
 }  // namespace pellucid

@@ -84,16 +84,16 @@ Operator unary(std::string_view name, int since, TypeSet types, ReferenceKernel 
 
 std::span<const Operator> unary_operators() {
   static const std::vector<Operator> kOperators = {
-      unary("Abs", 1, kNumbers + kHalves, map_kernel<kNumbers, kAbs>).revised_in({6, 13}),
-      unary("Neg", 1, kSignedNumbers + kHalves, map_kernel<kSignedNumbers, kNegate>)
+      unary("Abs", 1, kNumbers + kHalfTypes, map_kernel<kNumbers, kAbs>).revised_in({6, 13}),
+      unary("Neg", 1, kSignedNumbers + kHalfTypes, map_kernel<kSignedNumbers, kNegate>)
           .revised_in({6, 13}),
-      unary("Sign", 9, kNumbers + kHalves, map_kernel<kNumbers, kSign>).revised_in({13}),
+      unary("Sign", 9, kNumbers + kHalfTypes, map_kernel<kNumbers, kSign>).revised_in({13}),
       unary("Sqrt", 1, kReals, real_kernel<square_root>).revised_in({6, 13}),
       unary("Exp", 1, kReals, real_kernel<exponential>).revised_in({6, 13}),
       unary("Log", 1, kReals, real_kernel<logarithm>).revised_in({6, 13}),
       unary("Expm1", 29, kReals, real_kernel<exponential_less_one>),
       unary("Log1p", 29, kReals, real_kernel<logarithm_of_one_plus>),
-      unary("Erf", 9, kNumbers + kHalves, run_erf).revised_in({13}),
+      unary("Erf", 9, kNumbers + kHalfTypes, run_erf).revised_in({13}),
       unary("Reciprocal", 1, kReals, real_kernel<reciprocal>).revised_in({6, 13}),
       unary("Floor", 1, kReals, real_kernel<round_down>).revised_in({6, 13}),
       unary("Ceil", 1, kReals, real_kernel<round_upward>).revised_in({6, 13}),

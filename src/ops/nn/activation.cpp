@@ -177,15 +177,16 @@ std::optional<ClipBounds> clip_bounds(const Node& node, Inputs<Fact> inputs) {
 
 std::span<const Operator> activation_operators() {
   static const std::vector<Operator> kOperators = {
-      elementwise("Relu", 1, {}, kReluTypes + kHalves, same_as_input, map_kernel<kReluTypes, kRelu>)
+      elementwise("Relu", 1, {}, kReluTypes + kHalfTypes, same_as_input,
+                  map_kernel<kReluTypes, kRelu>)
           .revised_in({6, 13, 14}),
       elementwise("LeakyRelu", 1, {}, kReals, same_as_input, run_leaky_relu)
           .revised_in({6, 16})
           .with({{"alpha", 0.01F}}),
-      elementwise("PRelu", 1, {2, 2}, kPreluTypes + kHalves, infer_prelu,
+      elementwise("PRelu", 1, {2, 2}, kPreluTypes + kHalfTypes, infer_prelu,
                   zip_kernel<kPreluTypes, kPrelu>)
           .revised_in({6, 7, 9, 16}),
-      elementwise("Clip", 1, {1, 3}, kNumbers + kHalves, infer_clip, run_clip)
+      elementwise("Clip", 1, {1, 3}, kNumbers + kHalfTypes, infer_clip, run_clip)
           .revised_in({6, 11, 12, 13})
           .with({AttributeSchema("max", AttributeType::kFloat).before(6),
                  AttributeSchema("min", AttributeType::kFloat).before(6),
@@ -221,7 +222,7 @@ std::span<const Operator> activation_operators() {
       elementwise("ThresholdedRelu", 10, {}, kReals, same_as_input, run_thresholded_relu)
           .revised_in({22})
           .with({{"alpha", 1.0F}}),
-      elementwise("Shrink", 9, {}, kNumbers + kHalves, same_as_input, run_shrink)
+      elementwise("Shrink", 9, {}, kNumbers + kHalfTypes, same_as_input, run_shrink)
           .with({{"bias", 0.0F}, {"lambd", 0.5F}}),
   };
   return kOperators;

@@ -200,7 +200,7 @@ Operator normalization(std::string_view name, int since, int inputs, ShapeRule i
           .infer = infer,
           .reference = reference,
           .flops = flops,
-          .widens_halves = true};
+          .computes_in_float32 = true};
 }
 
 }  // namespace

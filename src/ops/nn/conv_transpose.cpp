@@ -73,8 +73,8 @@ void add_patches(const Node& node, const Tensor& input, const Tensor& weights, i
         for (int64_t i = 0; i < count; ++i) pixels[i * channels + c] = from[i];
       }
       std::ranges::fill(patches, 0);
-      add_product(pixels.data(), &w[slice % groups * channels * patch_size], patches.data(),
-                  {.rows = count, .depth = channels, .columns = patch_size});
+      add_gemm(pixels.data(), &w[slice % groups * channels * patch_size], patches.data(),
+               {.rows = count, .depth = channels, .columns = patch_size});
       const double* next = patches.data();
       for (int64_t i = 0; i < count; ++i) {
         for (int64_t filter = 0; filter < filters; ++filter) {

@@ -107,8 +107,8 @@ void run_conv(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs
       for (int64_t filter = 0; filter < filters; ++filter) {
         std::fill_n(&sums[filter * count], count, bias[first_filter + filter]);
       }
-      add_product(w.data() + first_filter * depth, windows.data(), sums.data(),
-                  {.rows = filters, .depth = depth, .columns = count});
+      add_gemm(w.data() + first_filter * depth, windows.data(), sums.data(),
+               {.rows = filters, .depth = depth, .columns = count});
       for (int64_t filter = 0; filter < filters; ++filter) {
         std::copy_n(&sums[filter * count], count,
                     &y[(slice * filters + filter) * output_plane + first]);

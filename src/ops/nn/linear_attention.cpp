@@ -135,12 +135,12 @@ void run(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
     }
     if (beta) {
       std::ranges::fill(recalled, 0);
-      add_product(key, state, recalled.data(), {1, key_size, value_size});
+      add_gemm(key, state, recalled.data(), {1, key_size, value_size});
       for (int64_t i = 0; i < value_size; ++i) value[i] = beta[at] * (value[i] - recalled[i]);
     }
-    add_product(key, value, state, {key_size, 1, value_size});
-    add_product(queries.data() + key_at * group * key_size, state,
-                results.data() + at * group * value_size, {group, key_size, value_size});
+    add_gemm(key, value, state, {key_size, 1, value_size});
+    add_gemm(queries.data() + key_at * group * key_size, state,
+             results.data() + at * group * value_size, {group, key_size, value_size});
     if (node.has_output(kStates))
       history.insert(history.end(), state, state + key_size * value_size);
   }

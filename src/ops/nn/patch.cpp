@@ -69,8 +69,6 @@ void run_col2im(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outpu
   add(window, inputs[0], outputs[0]);
 }
 
-const Shape& kernel_of(const Node& node) { return node.attributes.required<Shape>("kernel_shape"); }
-
 void infer_max_unpool(const Node& node, Inputs<Fact> inputs, std::span<Fact> outputs) {
   const Shape& kernel = kernel_of(node);
   const int rank = static_cast<int>(kernel.size()) + 2;
@@ -264,8 +262,8 @@ void run_deform_conv(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> 
       for (int64_t f = 0; f < filters; ++f) std::fill_n(&sums[f * count], count, bias[f]);
       for (int64_t group = 0; group < groups; ++group) {
         const int64_t f = group * (filters / groups);
-        add_product(w.data() + f * depth, gathered.data() + group * depth * count, &sums[f * count],
-                    {.rows = filters / groups, .depth = depth, .columns = count});
+        add_gemm(w.data() + f * depth, gathered.data() + group * depth * count, &sums[f * count],
+                 {.rows = filters / groups, .depth = depth, .columns = count});
       }
       for (int64_t f = 0; f < filters; ++f) {
         std::copy_n(&sums[f * count], count, &y[(image * filters + f) * plane + first]);

@@ -15,8 +15,6 @@
 namespace pellucid {
 namespace {
 
-const Shape& kernel_of(const Node& node) { return node.attributes.required<Shape>("kernel_shape"); }
-
 void infer_pool(const Node& node, Inputs<Fact> inputs, std::span<Fact> outputs) {
   const Shape& kernel = kernel_of(node);
   require_least_rank(inputs[0], 3, "the input");

@@ -112,7 +112,7 @@ class Geometry {
  private:
   void read_region(const Fact* roi) {
     if (roi == nullptr) fail(ErrorKind::kInvalidGraph, "tf_crop_and_resize needs 'roi'");
-    require_type(*roi, kFloats + kHalves, "roi");
+    require_type(*roi, kFloats + kHalfTypes, "roi");
     require_length(*roi, 2 * axes_.size(), "roi");
     if (!roi->value) return;
     const std::vector<double> bounds = to_doubles(*roi->value);

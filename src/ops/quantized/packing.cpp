@@ -1,7 +1,5 @@
 // Pack and Unpack, between small codes and streams of bits, and DequantizePacked.
 
-#include "ops/quantized/packing.h"
-
 #include <algorithm>
 #include <bit>
 #include <limits>
@@ -10,6 +8,7 @@
 #include "core/fail.h"
 #include "ops/math/arithmetic.h"
 #include "ops/quantized/block_formats.h"
+#include "ops/schema/families.h"
 #include "ops/shapes/optional_inputs.h"
 #include "ops/shapes/rules.h"
 #include "ops/tensor/movement.h"
@@ -21,7 +20,7 @@ using enum ElementType;
 
 constexpr Types<uint8_t, uint32_t> kWords;
 
-ElementType type_in(const Node& node, std::string_view name, TypeSet allowed) {
+ElementType required_type_in(const Node& node, std::string_view name, TypeSet allowed) {
   const int64_t number = attribute<int64_t>(node, name);
   if (!is_element_type(number) || !allowed.contains(static_cast<ElementType>(number))) {
     fail(ErrorKind::kInvalidGraph, "attribute '{}' cannot be {}", name, number);
@@ -134,7 +133,7 @@ void for_each_group(const Node& node, const Shape& codes, std::span<Word> words,
 void infer_pack(const Node& node, Inputs<Fact> inputs, std::span<Fact> outputs) {
   const Coding coding(node);
   require_least_rank(inputs[0], 1, "the input");
-  outputs[0] = {.type = type_in(node, "output_type", kWords), .dims = inputs[0].dims};
+  outputs[0] = {.type = required_type_in(node, "output_type", kWords), .dims = inputs[0].dims};
   if (!inputs[0].dims) return;
   Dim& size = (*outputs[0].dims)[packed_axis(node, inputs[0].rank())];
   size = coding.words_for(size, outputs[0].type);
@@ -202,7 +201,7 @@ const BlockFormat& format_of(const Node& node) {
   return *format;
 }
 
-void infer_dequantize(const Node& node, Inputs<Fact> inputs, std::span<Fact> outputs) {
+void infer_dequantize_packed(const Node& node, Inputs<Fact> inputs, std::span<Fact> outputs) {
   const BlockFormat& format = format_of(node);
   const Shape shape = attribute<Shape>(node, "shape");
   if (shape.empty() || shape.back() % format.elements != 0) {
@@ -211,10 +210,10 @@ void infer_dequantize(const Node& node, Inputs<Fact> inputs, std::span<Fact> out
   }
   require_dims(&inputs[0], {Dim(element_count(shape) / format.elements) * format.bytes},
                "the packed input");
-  outputs[0] = Fact::of(type_in(node, "output_dtype", kReals), shape);
+  outputs[0] = Fact::of(required_type_in(node, "output_dtype", kReals), shape);
 }
 
-void run_dequantize(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
+void run_dequantize_packed(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
   const BlockFormat& format = format_of(node);
   const std::span<const uint8_t> bytes = inputs[0].values<uint8_t>();
   Tensor floats = outputs[0].type() == kFloat32 ? outputs[0] : Tensor(kFloat32, outputs[0].shape());
@@ -251,8 +250,8 @@ std::span<const Operator> packing_operators() {
                       {"output_dtype", 1},
                       {"shape", AttributeType::kIntList}},
        .types = kSetOf<kUint8>,
-       .infer = infer_dequantize,
-       .reference = run_dequantize,
+       .infer = infer_dequantize_packed,
+       .reference = run_dequantize_packed,
        .flops = per_output_element<2>},
   };
   return kOperators;

@@ -18,10 +18,10 @@ namespace {
 
 using enum ElementType;
 
-constexpr TypeSet kRealTypes = kHalves.kSet | kSetOf<kFloat32>;
+constexpr TypeSet kRealTypes = kHalfTypes.kSet | kSetOf<kFloat32>;
 constexpr TypeSet kScaleTypes = kRealTypes | kSetOf<kFloat8E8M0>;
 constexpr TypeSet kQuantizedTypes =
-    kBytes.kSet | kSubByteIntegers |
+    kInt8Types.kSet | kSubByteIntegers |
     kSetOf<kInt16, kUint16, kFloat8E4M3Fn, kFloat8E4M3Fnuz, kFloat8E5M2, kFloat8E5M2Fnuz,
            kFloat6E2M3, kFloat6E3M2, kFloat4E2M1>;
 

@@ -9,7 +9,7 @@
 
 namespace pellucid {
 
-inline constexpr Types<int8_t, uint8_t> kBytes;
+inline constexpr Types<int8_t, uint8_t> kInt8Types;
 
 /// From this opset on, QuantizeLinear and DequantizeLinear take a scale for each index of an axis.
 inline constexpr int kPerAxisQuantizationSince = 13;

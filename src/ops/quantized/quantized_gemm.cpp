@@ -21,15 +21,15 @@ namespace {
 
 using enum ElementType;
 
-constexpr TypeSet kBytesAndSmallFloats =
-    kBytes.kSet | kSetOf<kFloat8E4M3Fn, kFloat8E4M3Fnuz, kFloat8E5M2, kFloat8E5M2Fnuz>;
+constexpr TypeSet kInt8AndFloat8Types =
+    kInt8Types.kSet | kSetOf<kFloat8E4M3Fn, kFloat8E4M3Fnuz, kFloat8E5M2, kFloat8E5M2Fnuz>;
 
-const Operator& plain_operator(const QuantizedProductForm& form) {
+const Operator& plain_operator(const QuantizedGemmForm& form) {
   return *find_operator({.op_type = form.is_convolution ? "Conv" : "MatMul", .opset = 13});
 }
 
 /// The dims under which a scale or zero point of the factor `side` broadcasts to that factor.
-Dims aligned_dims(const QuantizedProductForm& form, int side, Dims dims, int factor_rank) {
+Dims aligned_dims(const QuantizedGemmForm& form, int side, Dims dims, int factor_rank) {
   if (product(dims).same_as(1)) return {};
   if (dims.size() == 1 && form.is_convolution) dims.resize(factor_rank, 1);
   if (dims.size() == 1 && side == 0) dims.emplace_back(1);
@@ -37,7 +37,7 @@ Dims aligned_dims(const QuantizedProductForm& form, int side, Dims dims, int fac
 }
 
 /// For a scale or a zero point: one for all, or one for each row, column or filter.
-void check_parameter(const QuantizedProductForm& form, int side, const Fact& factor,
+void check_parameter(const QuantizedGemmForm& form, int side, const Fact& factor,
                      const Fact& parameter, std::string_view what) {
   if (!parameter.dims || !factor.dims || !product(*parameter.dims).differs_from(1)) return;
   if (form.is_convolution ? side == 0 : factor.rank() == 1) require_one_element(parameter, what);
@@ -47,10 +47,10 @@ void check_parameter(const QuantizedProductForm& form, int side, const Fact& fac
   require_broadcasts_to(aligned_dims(form, side, *parameter.dims, factor.rank()), allowed, what);
 }
 
-void infer_product(const Node& node, Inputs<Fact> inputs, std::span<Fact> outputs) {
-  const QuantizedProductForm& form = *quantized_product_form(node);
-  const TypeSet types = node.is("QLinearMatMul") ? kBytesAndSmallFloats : kBytes.kSet;
-  const TypeSet scale_types = kHalves.kSet | kSetOf<kFloat32>;
+void infer_quantized_gemm(const Node& node, Inputs<Fact> inputs, std::span<Fact> outputs) {
+  const QuantizedGemmForm& form = *quantized_gemm_form(node);
+  const TypeSet types = node.is("QLinearMatMul") ? kInt8AndFloat8Types : kInt8Types.kSet;
+  const TypeSet scale_types = kHalfTypes.kSet | kSetOf<kFloat32>;
 
   std::array<Fact, 3> wide;
   std::array<const Fact*, 3> operands{};
@@ -99,7 +99,7 @@ void combine(Tensor& values, const Tensor& parameter, const Dims& aligned, Opera
 }
 
 /// The values less their zero points, as doubles, in which their products add up exactly.
-Tensor centered_factor(const QuantizedProductForm& form, int side, Inputs<Tensor> inputs) {
+Tensor centered_factor(const QuantizedGemmForm& form, int side, Inputs<Tensor> inputs) {
   Tensor values = convert(inputs[form.factors[side].values], kFloat64);
   if (const Tensor* zero_point = inputs.find(form.factors[side].zero_point)) {
     combine(values, *zero_point,
@@ -109,7 +109,7 @@ Tensor centered_factor(const QuantizedProductForm& form, int side, Inputs<Tensor
 }
 
 /// The dims under which a scale of the factor `side` broadcasts to a result of this rank.
-Dims dims_in_result(const QuantizedProductForm& form, int side, Inputs<Tensor> inputs, int rank) {
+Dims dims_in_result(const QuantizedGemmForm& form, int side, Inputs<Tensor> inputs, int rank) {
   const Dims given = to_dims(inputs[form.factors[side].scale].shape());
   Dims dims = aligned_dims(form, side, given, rank - 1);
   // A product with a vector lacks that vector's axis.
@@ -121,7 +121,7 @@ Dims dims_in_result(const QuantizedProductForm& form, int side, Inputs<Tensor> i
 
 /// For each sum, its factors' scales over the result's. Rounding that to float32 first lets scales
 /// such as 0.1 cancel.
-Tensor multipliers(const QuantizedProductForm& form, Inputs<Tensor> inputs, const Shape& shape) {
+Tensor multipliers(const QuantizedGemmForm& form, Inputs<Tensor> inputs, const Shape& shape) {
   Tensor result(kFloat64, shape);
   std::ranges::fill(result.values<double>(), 1);
   const auto times = [](double a, double b) { return static_cast<float>(a * b); };
@@ -134,8 +134,8 @@ Tensor multipliers(const QuantizedProductForm& form, Inputs<Tensor> inputs, cons
   return result;
 }
 
-void run_product(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
-  const QuantizedProductForm& form = *quantized_product_form(node);
+void run_quantized_gemm(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
+  const QuantizedGemmForm& form = *quantized_gemm_form(node);
   const Tensor left = centered_factor(form, 0, inputs);
   const Tensor right = centered_factor(form, 1, inputs);
   const bool has_bias = inputs.find(form.bias) != nullptr;
@@ -157,27 +157,27 @@ void run_product(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outp
   convert_into(sums, outputs[0]);
 }
 
-int64_t product_flops(const Node& node, Inputs<Fact> inputs, std::span<const Fact> outputs) {
-  const QuantizedProductForm& form = *quantized_product_form(node);
+int64_t quantized_gemm_flops(const Node& node, Inputs<Fact> inputs, std::span<const Fact> outputs) {
+  const QuantizedGemmForm& form = *quantized_gemm_form(node);
   const std::array factors{&inputs[form.factors[0].values], &inputs[form.factors[1].values]};
   return plain_operator(form).flops(node, Inputs<Fact>(factors), outputs);
 }
 
-Operator product_operator(std::string_view name, Arity inputs) {
+Operator gemm_operator(std::string_view name, Arity inputs) {
   return {.name = name,
           .since = 10,
           .inputs = inputs,
-          .types = kBytesAndSmallFloats,
-          .infer = infer_product,
-          .reference = run_product,
-          .flops = product_flops};
+          .types = kInt8AndFloat8Types,
+          .infer = infer_quantized_gemm,
+          .reference = run_quantized_gemm,
+          .flops = quantized_gemm_flops};
 }
 
 constexpr size_t kNone = QuantizedInputs::kNone;
 constexpr std::array<QuantizedInputs, 2> kIntegerFactors{{{0, kNone, 2}, {1, kNone, 3}}};
 constexpr std::array<QuantizedInputs, 2> kLinearFactors{{{0, 1, 2}, {3, 4, 5}}};
 
-constexpr auto kForms = std::to_array<QuantizedProductForm>({
+constexpr auto kForms = std::to_array<QuantizedGemmForm>({
     {"MatMulInteger", false, kIntegerFactors},
     {"ConvInteger", true, kIntegerFactors},
     {"QLinearMatMul", false, kLinearFactors, {kNone, 6, 7}},
@@ -186,18 +186,18 @@ constexpr auto kForms = std::to_array<QuantizedProductForm>({
 
 }  // namespace
 
-std::span<const Operator> quantized_product_operators() {
+std::span<const Operator> quantized_gemm_operators() {
   static const std::vector<Operator> kOperators = {
-      product_operator("MatMulInteger", {2, 4}),
-      product_operator("ConvInteger", {2, 4})
+      gemm_operator("MatMulInteger", {2, 4}),
+      gemm_operator("ConvInteger", {2, 4})
           .with({{"auto_pad", "NOTSET"},
                  {"dilations", AttributeType::kIntList},
                  {"group", 1},
                  {"kernel_shape", AttributeType::kIntList},
                  {"pads", AttributeType::kIntList},
                  {"strides", AttributeType::kIntList}}),
-      product_operator("QLinearMatMul", {8, 8}).revised_in({21}),
-      product_operator("QLinearConv", {8, 9})
+      gemm_operator("QLinearMatMul", {8, 8}).revised_in({21}),
+      gemm_operator("QLinearConv", {8, 9})
           .with({{"auto_pad", "NOTSET"},
                  {"dilations", AttributeType::kIntList},
                  {"group", 1},
@@ -208,8 +208,8 @@ std::span<const Operator> quantized_product_operators() {
   return kOperators;
 }
 
-const QuantizedProductForm* quantized_product_form(const Node& node) {
-  const auto* found = std::ranges::find(kForms, node.op_type, &QuantizedProductForm::op_type);
+const QuantizedGemmForm* quantized_gemm_form(const Node& node) {
+  const auto* found = std::ranges::find(kForms, node.op_type, &QuantizedGemmForm::op_type);
   return node.domain.empty() && found != kForms.end() ? found : nullptr;
 }
 

@@ -17,7 +17,7 @@ struct QuantizedInputs {
   size_t zero_point = kNone;
 };
 
-struct QuantizedProductForm {
+struct QuantizedGemmForm {
   std::string_view op_type;
   bool is_convolution = false;
   std::array<QuantizedInputs, 2> factors;
@@ -26,6 +26,6 @@ struct QuantizedProductForm {
 };
 
 /// For MatMulInteger, ConvInteger, QLinearMatMul and QLinearConv; null for any other node.
-const QuantizedProductForm* quantized_product_form(const Node& node);
+const QuantizedGemmForm* quantized_gemm_form(const Node& node);
 
 }  // namespace pellucid

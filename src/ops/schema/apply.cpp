@@ -55,7 +55,7 @@ void require_possible(const Dims& dims) {
   }
 }
 
-bool is_half(const Tensor& tensor) { return kHalves.kSet.contains(tensor.type()); }
+bool is_half(const Tensor& tensor) { return kHalfTypes.kSet.contains(tensor.type()); }
 
 void run_widened(const Kernel& kernel, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
   std::vector<Tensor> wide_inputs(inputs.size());
@@ -109,7 +109,7 @@ Kernel bind_kernel(const Operator& op, const Node& node) {
         try {
           const TableScope scope;
           require_kernel_room(node, inputs, outputs);
-          if (!op.makes_outputs && op.widens_halves && has_halves(inputs, outputs)) {
+          if (!op.makes_outputs && op.computes_in_float32 && has_halves(inputs, outputs)) {
             run_widened(kernel, inputs, outputs);
           } else {
             kernel(inputs, outputs);

@@ -55,7 +55,8 @@ std::span<const Operator> linear_attention_operators();
 
 // Quantization.
 std::span<const Operator> quantization_operators();
-std::span<const Operator> quantized_product_operators();
+std::span<const Operator> quantized_gemm_operators();
+std::span<const Operator> packing_operators();
 
 // Random numbers.
 std::span<const Operator> random_operators();

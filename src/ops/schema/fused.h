@@ -19,7 +19,7 @@ inline constexpr std::string_view kSilu = "Silu";
 /// x clip(x / 6 + 1 / 2, 0, 1)
 inline constexpr std::string_view kHardSwish = "HardSwish";
 
-// A product and its epilogue. body[0] is the Conv, ConvTranspose, MatMul or Gemm. Each later node
+// A GEMM and its epilogue. body[0] is the Conv, ConvTranspose, MatMul or Gemm. Each later node
 // is the only reader of the one before: up to two Adds (a bias, a residual), then up to one
 // activation, which is Relu, Clip, LeakyRelu, PRelu, Sigmoid, Tanh, HardSigmoid, HardSwish, Gelu or
 // one of the above. Whether the shapes suit a kernel is for the back end to see when it plans.
@@ -55,10 +55,10 @@ inline constexpr std::string_view kDynamicRounding = "DynamicRounding";
 inline constexpr std::string_view kFloat16Rounding = "Float16Rounding";
 inline constexpr std::string_view kBfloat16Rounding = "Bfloat16Rounding";
 
-/// A product of bytes with a float32 result. Either a MatMulInteger or ConvInteger, a Cast and a
-/// Mul; or a DequantizeLinear of constant bytes and the MatMul or Gemm that has them as its second
+/// An int8 GEMM with a float32 result. Either a MatMulInteger or ConvInteger, a Cast and a
+/// Mul; or a DequantizeLinear of constant int8 and the MatMul or Gemm that has them as its second
 /// input, while its first is known to lie on the Grid in the attributes.
-inline constexpr std::string_view kQuantizedProduct = "QuantizedProduct";
+inline constexpr std::string_view kQuantizedGemm = "QuantizedProduct";
 /// Like kMatMul, for a body[0] of that kind.
 inline constexpr std::string_view kQuantizedWithEpilogue = "FusedQuantizedProduct";
 
@@ -73,7 +73,7 @@ inline constexpr std::string_view kLayerNorm = "LayerNorm";
 inline constexpr std::string_view kRmsNorm = "RmsNorm";
 
 /// softmax(fill(scale * query key + bias) + mask) value, over the last axis, with MatMul's
-/// broadcasting. `key` is the first product's right-hand side, so it is transposed already. fill()
+/// broadcasting. `key` is the first GEMM's right-hand side, so it is transposed already. fill()
 /// puts `filler` where `condition` equals `fills_where`. The scores may be reshaped for adding the
 /// mask, and back. Attributes: the inputs `query`, `key`, `value`, `bias`, `condition` and `mask`;
 /// the numbers `scale`, `filler` and `fills_where`; and `zeroes_nan`, 1 when weights that are NaN,

@@ -79,9 +79,10 @@ struct Operator {
   /// Null for operators that only move data.
   CostRule flops = nullptr;
   /// The kernel sees float16 and bfloat16 tensors as float32.
-  bool widens_halves = false;
+  bool computes_in_float32 = false;
   /// The kernel assigns its outputs, which arrive undefined, and its rule need not make them
-  /// concrete. For containers, and for sizes that only the work reveals. Excludes `widens_halves`.
+  /// concrete. For containers, and for sizes that only the work reveals. Excludes
+  /// `computes_in_float32`.
   bool makes_outputs = false;
   /// Whether the node's results differ from run to run. Null for never.
   bool (*is_random)(const Node& node) = nullptr;

@@ -11,7 +11,6 @@
 
 #include "core/fail.h"
 #include "ops/ml/maps.h"
-#include "ops/quantized/packing.h"
 #include "ops/schema/families.h"
 #include "ops/schema/operator_list.h"
 
@@ -38,7 +37,7 @@ constexpr std::array kFamilies{
     Family{"Attention", attention_operators},
     Family{"Attention", linear_attention_operators},
     Family{"Quantization", quantization_operators},
-    Family{"Quantization", quantized_product_operators},
+    Family{"Quantization", quantized_gemm_operators},
     Family{"Quantization", packing_operators},
     Family{"Losses", loss_operators},
     Family{"Generators", generator_operators},

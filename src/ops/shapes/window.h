@@ -38,6 +38,11 @@ std::vector<WindowAxis> transposed_window_of(const Node& node, std::span<const i
 Dims transposed_output_dims(const Node& node, std::span<const Dim> input,
                             std::span<const int64_t> kernel);
 
+/// For an operator without weights, which must give it.
+inline const Shape& kernel_of(const Node& node) {
+  return node.attributes.required<Shape>("kernel_shape");
+}
+
 /// The spatial sizes of a convolution's weights, which the attribute kernel_shape may repeat.
 Dims kernel_dims(const Node& node, const Dims& weights);
 

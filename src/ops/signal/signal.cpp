@@ -245,7 +245,7 @@ int64_t stft_flops(const Node& /*node*/, Inputs<Fact> inputs, std::span<const Fa
 ElementType output_type_of(const Node& node) {
   const int64_t number = attribute<int64_t>(node, "output_datatype");
   if (!is_element_type(number) ||
-      !(kNumbers + kHalves).kSet.contains(static_cast<ElementType>(number))) {
+      !(kNumbers + kHalfTypes).kSet.contains(static_cast<ElementType>(number))) {
     fail(ErrorKind::kInvalidGraph, "'output_datatype' must be a type of number, but is {}", number);
   }
   return static_cast<ElementType>(number);

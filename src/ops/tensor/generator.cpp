@@ -101,7 +101,8 @@ void infer_range(const Node& node, Inputs<Fact> inputs, std::span<Fact> outputs)
   require_one_element(inputs[2], "delta");
   // The kernel works in float64, which serves for both.
   const int64_t stash = attribute<int64_t>(node, "stash_type");
-  if (kHalves.kSet.contains(inputs[0].type) && stash != static_cast<int>(ElementType::kFloat32) &&
+  if (kHalfTypes.kSet.contains(inputs[0].type) &&
+      stash != static_cast<int>(ElementType::kFloat32) &&
       stash != static_cast<int>(ElementType::kFloat64)) {
     fail(ErrorKind::kInvalidGraph, "attribute 'stash_type' must name float32 or float64");
   }
@@ -200,7 +201,7 @@ std::span<const Operator> generator_operators() {
        .revisions = {27},
        .inputs = {3, 3},
        .attributes = {AttributeSchema("stash_type", 1).since(27)},
-       .types = kFloats + kHalves + Types<int16_t>() + kIndexTypes,
+       .types = kFloats + kHalfTypes + Types<int16_t>() + kIndexTypes,
        .infer = infer_range,
        .reference = run_range},
       {.name = "Shape",

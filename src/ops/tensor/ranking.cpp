@@ -46,7 +46,7 @@ std::vector<uint64_t> order_keys(const Tensor& tensor) {
     const std::span<const std::string> texts = tensor.values<std::string>();
     return dense_ranks(tensor.size(), [&](int64_t a, int64_t b) { return texts[a] < texts[b]; });
   }
-  if (kHalves.kSet.contains(tensor.type()))
+  if (kHalfTypes.kSet.contains(tensor.type()))
     return order_keys(convert(tensor, ElementType::kFloat32));
   std::vector<uint64_t> keys(tensor.size());
   visit_type(kNumbers + kBools, tensor.type(), [&]<typename T>(T) {

@@ -71,7 +71,7 @@ void scatter(const Node& node, Inputs<Tensor> inputs, const BlockList& blocks,
   constexpr std::array kCombiners = {combine_blocks<kAdd>, combine_blocks<kMultiply>,
                                      combine_blocks<kMaximum>, combine_blocks<kMinimum>,
                                      average_blocks};
-  const bool is_half = kHalves.kSet.contains(y.type());
+  const bool is_half = kHalfTypes.kSet.contains(y.type());
   Tensor target = is_half ? convert(y, ElementType::kFloat32) : y;
   kCombiners[static_cast<int>(combination) - 1](convert(inputs[2], target.type()), blocks, target);
   if (is_half) convert_into(target, y);
@@ -92,7 +92,7 @@ void require_updates(const Fact& updates, ElementType type, const std::optional<
 
 void require_combinable(const Node& node, const Fact& data) {
   if (combination_of(node) == Combination::kMean) {
-    require_type(data, kNumbers + kHalves, "for a mean, the data");
+    require_type(data, kNumbers + kHalfTypes, "for a mean, the data");
   } else if (combination_of(node) != Combination::kReplace) {
     require_type(data, kRunnableTypes, "with a reduction, the data");
   }

@@ -151,7 +151,7 @@ void run_compress(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> out
 
 void infer_one_hot(const Node& node, Inputs<Fact> inputs, std::span<Fact> outputs) {
   const Fact& values = inputs[2];
-  require_type(inputs[1], kNumbers + kHalves, "the depth");
+  require_type(inputs[1], kNumbers + kHalfTypes, "the depth");
   require_type(values, kTensorTypes, "the values");
   require_rank(values, 1, "the tensor of values");
   if (values.dims && values.dims->front().differs_from(2)) {
@@ -252,7 +252,7 @@ std::span<const Operator> selection_operators() {
                       AttributeSchema("k", AttributeType::kInt).before(10),
                       AttributeSchema("largest", 1).since(11),
                       AttributeSchema("sorted", 1).since(11)},
-       .types = kNumbers + kHalves,
+       .types = kNumbers + kHalfTypes,
        .infer = infer_top_k,
        .reference = run_top_k,
        .flops = per_input_element},
@@ -278,7 +278,7 @@ std::span<const Operator> selection_operators() {
        .revisions = {11, 28},
        .inputs = {3, 3},
        .attributes = {{"axis", -1}},
-       .types = kNumbers + kHalves,
+       .types = kNumbers + kHalfTypes,
        .infer = infer_one_hot,
        .reference = run_one_hot},
       {.name = "ReverseSequence",

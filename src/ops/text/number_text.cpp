@@ -75,7 +75,8 @@ void print_numbers(const Tensor& numbers, Tensor& strings) {
   const ElementType type = numbers.type();
   if (type == ElementType::kFloat64) return print_as<double>(numbers, strings);
   if (type == ElementType::kUint64) return print_as<uint64_t>(numbers, strings);
-  if ((kSmallFloats | kFloats | kHalves).contains(type)) return print_as<float>(numbers, strings);
+  if ((kSmallFloats | kFloats | kHalfTypes).contains(type))
+    return print_as<float>(numbers, strings);
   print_as<int64_t>(numbers, strings);
 }
 

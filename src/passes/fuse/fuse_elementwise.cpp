@@ -30,7 +30,7 @@ bool is_broadcast(const Fact& part, const Fact& whole) {
                              [](Dim a, Dim b) { return !a.same_as(1) || b.same_as(1); });
 }
 
-bool fuse_chain(GraphEditor& graph, const Node& root) {
+bool fuse_elementwise_chain(GraphEditor& graph, const Node& root) {
   if (!is_elementwise(graph, root)) return false;
   const Fact& result = graph.fact(root.outputs[0]);
   std::vector<const Node*> nodes{&root};
@@ -53,7 +53,7 @@ bool fuse_chain(GraphEditor& graph, const Node& root) {
 }  // namespace
 
 int fuse_elementwise(GraphEditor& graph) {
-  return graph.rewrite_each([&](const Node& node) { return fuse_chain(graph, node); },
+  return graph.rewrite_each([&](const Node& node) { return fuse_elementwise_chain(graph, node); },
                             GraphEditor::Order::kBackward);
 }
 

@@ -29,19 +29,19 @@ void explain_shared_result(GraphEditor& graph, const Node& node) {
   }
 }
 
-/// Empty for a node that is no product.
+/// Empty for a node that is no GEMM.
 std::string_view kind_with_epilogue(const Node& node) {
   if (node.is("Conv")) return fused::kConv;
   if (node.is("ConvTranspose")) return fused::kConvTranspose;
   if (node.is("MatMul") || node.is("Gemm")) return fused::kMatMul;
-  return node.is_fused(fused::kQuantizedProduct) ? fused::kQuantizedWithEpilogue : "";
+  return node.is_fused(fused::kQuantizedGemm) ? fused::kQuantizedWithEpilogue : "";
 }
 
-bool fuse_epilogue(GraphEditor& graph, const Node& product) {
-  const std::string_view kind = kind_with_epilogue(product);
-  if (kind.empty() || !graph.is_checked(product) || !gives_float32(graph, product)) return false;
+bool fuse_epilogue(GraphEditor& graph, const Node& gemm) {
+  const std::string_view kind = kind_with_epilogue(gemm);
+  if (kind.empty() || !graph.is_checked(gemm) || !gives_float32(graph, gemm)) return false;
 
-  std::vector<const Node*> nodes = {&product};
+  std::vector<const Node*> nodes = {&gemm};
   for (int adds = 0;; ++adds) {
     const std::string& result = nodes.back()->outputs[0];
     const Node* next = graph.sole_reader(result);
@@ -50,7 +50,7 @@ bool fuse_epilogue(GraphEditor& graph, const Node& product) {
     if (is_activation(*next) && next->inputs[0] == result) nodes.push_back(next);
     if (!next->is("Add") || adds == kMostAdds) break;
     // The kernels start their sums from the bias.
-    if (!may_change_rounding(graph, product, next->outputs[0])) break;
+    if (!may_change_rounding(graph, gemm, next->outputs[0])) break;
     nodes.push_back(next);
   }
   const Node& last = *nodes.back();
@@ -60,14 +60,14 @@ bool fuse_epilogue(GraphEditor& graph, const Node& product) {
     nodes.push_back(next);
   }
   if (nodes.size() == 1) return false;
-  fuse(graph, {kind, std::move(nodes), &product, product.inputs[0]});
+  fuse(graph, {kind, std::move(nodes), &gemm, gemm.inputs[0]});
   return true;
 }
 
 }  // namespace
 
 int fuse_epilogues(GraphEditor& graph) {
-  // Backward, so that the later of two products takes their sum, and the earlier need not wait.
+  // Backward, so that the later of two GEMMs takes their sum, and the earlier need not wait.
   return graph.rewrite_each([&](const Node& node) { return fuse_epilogue(graph, node); },
                             GraphEditor::Order::kBackward);
 }

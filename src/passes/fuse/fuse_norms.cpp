@@ -11,7 +11,7 @@
 namespace pellucid {
 namespace {
 
-enum Variable { kX, kEpsilon };
+enum NormVariable { kX, kEpsilon };
 
 struct Norm {
   std::string_view kind;

@@ -37,7 +37,7 @@ bool fuse_dynamic_rounding(GraphEditor& graph, const Node& dequantize) {
 }
 
 /// A MatMulInteger or ConvInteger whose result is only cast to float32 and multiplied.
-bool fuse_scaled_product(GraphEditor& graph, const Node& product) {
+bool fuse_scaled_gemm(GraphEditor& graph, const Node& product) {
   if (!product.is("MatMulInteger") && !product.is("ConvInteger")) return false;
   const Node* cast = graph.sole_reader(product.outputs[0]);
   if (cast == nullptr || !cast->is("Cast") || !graph.is_checked(*cast) ||
@@ -46,7 +46,7 @@ bool fuse_scaled_product(GraphEditor& graph, const Node& product) {
   }
   const Node* scaling = graph.sole_reader(cast->outputs[0]);
   if (scaling == nullptr || !scaling->is("Mul") || !graph.is_checked(*scaling)) return false;
-  fuse(graph, {fused::kQuantizedProduct, {&product, cast, scaling}, &product, product.inputs[0]});
+  fuse(graph, {fused::kQuantizedGemm, {&product, cast, scaling}, &product, product.inputs[0]});
   return true;
 }
 
@@ -55,7 +55,7 @@ bool fuse_half_rounding(GraphEditor& graph, const Node& narrow) {
     return false;
   const ElementType half = graph.fact(narrow.outputs[0]).type;
   const Node* widen = graph.sole_reader(narrow.outputs[0]);
-  if (!kHalves.kSet.contains(half) || widen == nullptr || !widen->is("Cast") ||
+  if (!kHalfTypes.kSet.contains(half) || widen == nullptr || !widen->is("Cast") ||
       !graph.is_checked(*widen) || !gives_float32(graph, *widen)) {
     return false;
   }
@@ -66,7 +66,7 @@ bool fuse_half_rounding(GraphEditor& graph, const Node& narrow) {
   return true;
 }
 
-/// The DequantizeLinear that gives a MatMul or Gemm, and nothing else, a matrix of constant bytes
+/// The DequantizeLinear that gives a MatMul or Gemm, and nothing else, a matrix of constant int8
 /// with one scale for all or for each column; else null.
 const Node* quantized_weights(const GraphEditor& graph, const Node& product) {
   const Node* node = graph.producer(product.inputs[1]);
@@ -76,7 +76,7 @@ const Node* quantized_weights(const GraphEditor& graph, const Node& product) {
   }
   const Tensor* weights = graph.constant(node->inputs[0]);
   const Fact& scale = graph.fact(node->inputs[1]);
-  if (weights == nullptr || weights->rank() != 2 || !kBytes.kSet.contains(weights->type()) ||
+  if (weights == nullptr || weights->rank() != 2 || !kInt8Types.kSet.contains(weights->type()) ||
       !scale.value || attribute<int64_t>(*node, "block_size") != 0) {
     return nullptr;
   }
@@ -89,7 +89,7 @@ bool is_plain_gemm(const Node& node) {
          attribute<float>(node, "alpha") == 1 && attribute<float>(node, "beta") == 1;
 }
 
-bool fuse_dequantized_product(GraphEditor& graph, const Node& product) {
+bool fuse_dequantized_gemm(GraphEditor& graph, const Node& product) {
   if (!product.is("MatMul") && !is_plain_gemm(product)) return false;
   const Node* weights = quantized_weights(graph, product);
   if (weights == nullptr) return false;
@@ -97,7 +97,7 @@ bool fuse_dequantized_product(GraphEditor& graph, const Node& product) {
   if (!grid || grid->multiples.most - grid->multiples.least > UINT8_MAX) {
     return graph.decline(product, "its first input is not quantized to bytes with one fixed scale");
   }
-  fuse(graph, {fused::kQuantizedProduct,
+  fuse(graph, {fused::kQuantizedGemm,
                {weights, &product},
                &product,
                product.inputs[0],
@@ -111,8 +111,8 @@ int fuse_quantized(GraphEditor& graph) {
   return graph.rewrite_each([&](const Node& node) {
     return graph.is_checked(node) &&
            (fuse_rounding(graph, node) || fuse_dynamic_rounding(graph, node) ||
-            fuse_half_rounding(graph, node) || fuse_scaled_product(graph, node) ||
-            fuse_dequantized_product(graph, node));
+            fuse_half_rounding(graph, node) || fuse_scaled_gemm(graph, node) ||
+            fuse_dequantized_gemm(graph, node));
   });
 }
 

@@ -15,7 +15,7 @@ bool select_before_dequantizing(GraphEditor& graph, const Node& node) {
     return false;
   }
   const Tensor* table = graph.constant(dequantize->inputs[0]);
-  if (table == nullptr || !kBytes.kSet.contains(table->type())) return false;
+  if (table == nullptr || !kInt8Types.kSet.contains(table->type())) return false;
   Node moved = *dequantize;
   if (const Fact& scale = graph.fact(moved.inputs[1]); !is_per_tensor(moved, scale)) {
     // Scales along another axis than the one gathered from apply to the result too.
@@ -34,10 +34,10 @@ bool select_before_dequantizing(GraphEditor& graph, const Node& node) {
 
 /// Moves a DequantizeLinear up to its QuantizeLinear, past nodes that only select.
 bool dequantize_before_selecting(GraphEditor& graph, const Node& dequantize) {
-  constexpr size_t kMostSelections = 8;
+  constexpr size_t kMostMovedPast = 8;
   std::vector<const Node*> selections;
   const Node* node = graph.producer(dequantize.inputs[0]);
-  while (node != nullptr && selections.size() < kMostSelections && only_selects(graph, *node) &&
+  while (node != nullptr && selections.size() < kMostMovedPast && only_selects(graph, *node) &&
          graph.sole_reader(node->outputs[0]) != nullptr) {
     selections.insert(selections.begin(), node);
     node = graph.producer(node->inputs[0]);

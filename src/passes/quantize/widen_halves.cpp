@@ -36,7 +36,7 @@ constexpr std::array kKnownFactors = {std::numbers::sqrt2, 1 / std::numbers::sqr
 
 enum class Role { kNeedsHalves, kCasts, kInspects, kMoves, kComputes, kControls };
 
-bool is_half(ElementType type) { return kHalves.kSet.contains(type); }
+bool is_half(ElementType type) { return kHalfTypes.kSet.contains(type); }
 
 /// Whether a value's type is known, and can change without a container's type changing too.
 bool is_plain(const Fact& fact) {
@@ -170,7 +170,7 @@ class Widener {
     if (has_subgraphs(node)) return Role::kControls;
     if (node.is("Cast") || node.is("CastLike")) return Role::kCasts;
     const auto is_real = [&](const std::string& name) {
-      return name.empty() || (kFloats + kHalves).kSet.contains(graph_.fact(name).type);
+      return name.empty() || (kFloats + kHalfTypes).kSet.contains(graph_.fact(name).type);
     };
     if (op->flops != nullptr && std::ranges::none_of(node.outputs, is_real)) return Role::kInspects;
     return op->flops == nullptr ? Role::kMoves : Role::kComputes;

@@ -64,7 +64,7 @@ std::string_view obstacle_in_pool(const GraphEditor& graph, const Node& pad, con
              : "a window could hold nothing but padding";
 }
 
-bool fold(GraphEditor& graph, const Node& window) {
+bool fold_pad(GraphEditor& graph, const Node& window) {
   if (!window.is("Conv") && !window.is("AveragePool") && !window.is("MaxPool")) return false;
   if (!graph.is_checked(window)) return false;
   const Node* pad = graph.producer(window.inputs[0]);
@@ -108,7 +108,7 @@ bool fold(GraphEditor& graph, const Node& window) {
 int fold_pads(GraphEditor& graph) {
   return graph.rewrite_each([&](const Node& node) {
     bool folded = false;
-    while (fold(graph, node)) folded = true;
+    while (fold_pad(graph, node)) folded = true;
     return folded;
   });
 }

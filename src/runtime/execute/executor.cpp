@@ -48,21 +48,22 @@ class Executor::Subgraphs final : public SubgraphRunner {
   }
 
   std::vector<Tensor> run(const Graph& graph, std::span<const Tensor> inputs) override {
-    const Pause& pause = cached_.pause();
-    const Pause::Entrance& entrance =
-        *std::ranges::find(pause.subgraphs, &graph, &Pause::Entrance::graph);
+    const GraphBreak& graph_break = cached_.graph_break();
+    const GraphBreak::Entrance& entrance =
+        *std::ranges::find(graph_break.subgraphs, &graph, &GraphBreak::Entrance::graph);
     Executor& inner = *entrance.executor;
     const WorkspacePool::Loan loan(inner.workspaces_);
     Workspace& workspace = *loan;
     std::vector<const Tensor*>& arguments = workspace.next_arguments;
     arguments.assign(graph.inputs.size(), nullptr);
     for (size_t i = 0; i < inputs.size(); ++i) arguments[i] = &inputs[i];
-    for (const Pause::Source& source : entrance.captures) arguments.push_back(source.in(results_));
+    for (const GraphBreak::Source& source : entrance.captures)
+      arguments.push_back(source.in(results_));
 
     std::vector<Tensor> outputs = inner.run_plans(arguments, inner.all_outputs_,
                                                   {&entrance, cached_.id()}, workspace, watch_);
     // A branch's outputs are the node's.
-    if (pause.node->is("If")) {
+    if (graph_break.node->is("If")) {
       std::ranges::copy(workspace.is_original, std::back_inserter(workspace_.is_original));
     }
     return outputs;
@@ -181,12 +182,12 @@ std::shared_ptr<const CachedPlan> Executor::plan_for(const CachedPlan* previous,
   Plan plan = previous != nullptr
                   ? planner_.plan(previous->plan().resume.value(), arguments)
                   : planner_.plan(first_start(entry, arguments, outputs), arguments);
-  Pause pause = plan.resume ? pause_of(plan) : Pause();
+  GraphBreak graph_break = plan.resume ? graph_break_of(plan) : GraphBreak();
   if (record != nullptr) {
     record->planning += now() - start - plan.packing_time;
     record->packing += plan.packing_time;
   }
-  return plans_.insert(key, std::move(plan), std::move(pause), std::move(scope.tables));
+  return plans_.insert(key, std::move(plan), std::move(graph_break), std::move(scope.tables));
 }
 
 PlanStart Executor::first_start(Entry entry, std::span<const Tensor* const> arguments,
@@ -203,27 +204,28 @@ PlanStart Executor::first_start(Entry entry, std::span<const Tensor* const> argu
   return start;
 }
 
-Pause Executor::pause_of(const Plan& plan) const {
+GraphBreak Executor::graph_break_of(const Plan& plan) const {
   const Node& node = graph_.nodes[plan.resume.value().node - 1];
   const Operator* op = find_operator(node);
-  Pause pause{&node, runs_subgraphs(node), op != nullptr && op->has_kernel() && !op->makes_outputs};
-  for (const std::string& name : node.inputs) pause.inputs.push_back(source_of(name, plan));
-  if (!pause.runs_subgraphs) return pause;
+  GraphBreak graph_break{&node, runs_subgraphs(node),
+                         op != nullptr && op->has_kernel() && !op->makes_outputs};
+  for (const std::string& name : node.inputs) graph_break.inputs.push_back(source_of(name, plan));
+  if (!graph_break.runs_subgraphs) return graph_break;
   for_each_subgraph(node, [&](const Graph& graph) {
     const auto inner = subgraphs_.find(&graph);
     if (inner == subgraphs_.end()) return;
-    Pause::Entrance entrance{&graph, inner->second.get()};
+    GraphBreak::Entrance entrance{&graph, inner->second.get()};
     for (const std::string& name :
          std::span(inner->second->argument_names_).subspan(graph.inputs.size())) {
-      Pause::Source& source = entrance.captures.emplace_back(source_of(name, plan));
+      GraphBreak::Source& source = entrance.captures.emplace_back(source_of(name, plan));
       if (source.result < 0) entrance.known.emplace_back(name, std::exchange(source.known, {}));
     }
-    pause.subgraphs.push_back(std::move(entrance));
+    graph_break.subgraphs.push_back(std::move(entrance));
   });
-  return pause;
+  return graph_break;
 }
 
-Pause::Source Executor::source_of(std::string_view name, const Plan& plan) const {
+GraphBreak::Source Executor::source_of(std::string_view name, const Plan& plan) const {
   if (name.empty()) return {};
   // The planner sorts them by name.
   const auto result = std::ranges::lower_bound(plan.results, name, {}, &Result::name);
@@ -278,14 +280,14 @@ void Executor::run_awaited(const CachedPlan& cached, std::vector<Tensor>& result
                            Workspace& workspace, Watch watch) {
   const Tick start = watch.record != nullptr ? now() : 0;
   Checkpoint().pass();
-  const Pause& pause = cached.pause();
-  const Node& node = *pause.node;
+  const GraphBreak& graph_break = cached.graph_break();
+  const Node& node = *graph_break.node;
   std::vector<const Tensor*>& inputs = workspace.inputs;
   inputs.clear();
-  for (const Pause::Source& source : pause.inputs) inputs.push_back(source.in(results));
+  for (const GraphBreak::Source& source : graph_break.inputs) inputs.push_back(source.in(results));
 
   std::vector<Tensor> outputs;
-  if (pause.runs_subgraphs) {
+  if (graph_break.runs_subgraphs) {
     Subgraphs subgraphs(*this, cached, results, workspace, watch);
     outputs = run_control(node, Inputs<Tensor>(inputs), subgraphs);
   } else {
@@ -304,7 +306,7 @@ void Executor::run_awaited(const CachedPlan& cached, std::vector<Tensor>& result
 
   for (Tensor& output : outputs) {
     if (workspace.is_original.size() == results.size()) {
-      workspace.is_original.push_back(pause.allocates_outputs &&
+      workspace.is_original.push_back(graph_break.allocates_outputs &&
                                       !kObjectTypes.contains(output.type()));
     }
     results.push_back(std::move(output));

@@ -45,7 +45,7 @@ class Executor {
   /// How a graph is entered.
   struct Entry {
     /// For a subgraph.
-    const Pause::Entrance* entrance = nullptr;
+    const GraphBreak::Entrance* entrance = nullptr;
     /// Of the plan around it.
     int64_t plan_id = 0;
     /// For the main graph.
@@ -56,15 +56,15 @@ class Executor {
   std::vector<Tensor> run_plans(std::span<const Tensor* const> arguments,
                                 std::span<const int> outputs, Entry entry, Workspace& workspace,
                                 Watch watch);
-  /// `previous` is the plan that paused, or null at the top of the graph.
+  /// `previous` is the plan before the graph break, or null at the top of the graph.
   std::shared_ptr<const CachedPlan> plan_for(const CachedPlan* previous, Entry entry,
                                              std::span<const Tensor* const> arguments,
                                              std::span<const int> outputs, PlanCache::Key& key,
                                              RunRecord* record);
   PlanStart first_start(Entry entry, std::span<const Tensor* const> arguments,
                         std::span<const int> outputs) const;
-  Pause pause_of(const Plan& plan) const;
-  Pause::Source source_of(std::string_view name, const Plan& plan) const;
+  GraphBreak graph_break_of(const Plan& plan) const;
+  GraphBreak::Source source_of(std::string_view name, const Plan& plan) const;
   void run_steps(const std::shared_ptr<const CachedPlan>& cached,
                  std::span<const Tensor* const> arguments, Workspace& workspace, Watch watch) const;
   /// Runs the node after the plan, and adds its outputs to the plan's `results`.

@@ -12,7 +12,7 @@ namespace pellucid {
 class Executor;
 
 /// Where the node between two plans finds what it reads, so that a run looks up no name.
-struct Pause {
+struct GraphBreak {
   /// One of the plan's results, a known value, or nothing.
   struct Source {
     int result = -1;

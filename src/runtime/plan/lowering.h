@@ -23,7 +23,7 @@ inline std::string_view input_in_role(const Node& node, std::string_view role) {
 }
 
 /// The Conv, MatMul or Gemm of a node that may be fused.
-inline const Node& product_node(const Node& node) {
+inline const Node& gemm_node(const Node& node) {
   return node.is_fused() ? node.body.front() : node;
 }
 

@@ -111,7 +111,7 @@ struct Plan {
   int64_t packing_time = 0;
   std::unordered_map<std::string_view, PlannedValue> values;
 
-  /// The requested outputs or, before a pause, the values that the rest of the graph reads.
+  /// The requested outputs or, before a graph break, the values that the rest of the graph reads.
   std::vector<Result> results;
   /// Set when the plan stops before node `resume->node - 1`, whose output shapes depend on data.
   /// The arguments from there on are `results`, then that node's outputs.

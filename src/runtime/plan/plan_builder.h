@@ -40,7 +40,7 @@ class PlanBuilder {
   const Fact& fact(std::string_view name) { return value(name).fact; }
   /// The facts of a node's inputs, valid until the next call.
   Inputs<Fact> input_facts(const Node& node);
-  /// Null unless the value is known now. The elements of a product's large operand are only for
+  /// Null unless the value is known now. The elements of a GEMM's large operand are only for
   /// embed() and packed() to read.
   const Tensor* constant(std::string_view name);
 

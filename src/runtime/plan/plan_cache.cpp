@@ -24,10 +24,10 @@ std::shared_ptr<const CachedPlan> PlanCache::find(const Key& key) {
   return found->second->second;
 }
 
-std::shared_ptr<const CachedPlan> PlanCache::insert(const Key& key, Plan plan, Pause pause,
-                                                    Reservation tables) {
+std::shared_ptr<const CachedPlan> PlanCache::insert(const Key& key, Plan plan,
+                                                    GraphBreak graph_break, Reservation tables) {
   const std::lock_guard lock(mutex_);
-  auto cached = std::make_shared<const CachedPlan>(std::move(plan), std::move(pause),
+  auto cached = std::make_shared<const CachedPlan>(std::move(plan), std::move(graph_break),
                                                    std::move(tables), ++last_id_);
   newest_first_.emplace_front(key, cached);
   index_[key] = newest_first_.begin();

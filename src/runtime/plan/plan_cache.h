@@ -16,20 +16,23 @@ namespace pellucid {
 
 class CachedPlan {
  public:
-  CachedPlan(Plan plan, Pause pause, Reservation tables, int64_t id)
-      : plan_(std::move(plan)), pause_(std::move(pause)), tables_(std::move(tables)), id_(id) {}
+  CachedPlan(Plan plan, GraphBreak graph_break, Reservation tables, int64_t id)
+      : plan_(std::move(plan)),
+        graph_break_(std::move(graph_break)),
+        tables_(std::move(tables)),
+        id_(id) {}
 
   const Plan& plan() const { return plan_; }
   /// For a plan that has a `resume`.
-  const Pause& pause() const { return pause_; }
-  /// Unique within the cache. The plans that follow a pause have it in their keys.
+  const GraphBreak& graph_break() const { return graph_break_; }
+  /// Unique within the cache. The plans that follow a graph break have it in their keys.
   int64_t id() const { return id_; }
   /// Made when a profiled run first needs it. See describe_steps().
   const std::shared_ptr<const StepTable>& step_table(bool in_subgraph) const;
 
  private:
   Plan plan_;
-  Pause pause_;
+  GraphBreak graph_break_;
   /// For the large tables in the plan's actions.
   Reservation tables_;
   int64_t id_;
@@ -42,11 +45,11 @@ class PlanCache {
  public:
   using Key = std::vector<int64_t>;
 
-  /// `capacity` is in steps, so that a graph that pauses often still fits whole.
+  /// `capacity` is in steps, so that a graph with many breaks still fits whole.
   explicit PlanCache(size_t capacity) : capacity_(capacity) {}
 
   std::shared_ptr<const CachedPlan> find(const Key& key);
-  std::shared_ptr<const CachedPlan> insert(const Key& key, Plan plan, Pause pause = {},
+  std::shared_ptr<const CachedPlan> insert(const Key& key, Plan plan, GraphBreak graph_break = {},
                                            Reservation tables = {});
 
  private:

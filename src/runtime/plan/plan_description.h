@@ -34,9 +34,9 @@ struct PlanDescription {
   std::vector<DescribedStep> steps;
   size_t arena_bytes = 0;
   size_t device_arena_bytes = 0;
-  /// The node before which planning pauses, because its output shapes depend on data. Null when
+  /// The node at which the graph breaks, because its output shapes depend on data. Null when
   /// the steps cover the whole graph.
-  const Node* paused_at = nullptr;
+  const Node* breaks_at = nullptr;
 };
 
 }  // namespace pellucid

@@ -44,12 +44,12 @@ std::vector<size_t> embedded_bytes(const Plan& plan, bool each_once) {
 }
 
 /// The moments at which a buffer takes up memory of its own: from `first` to before `end`.
-struct Tenure {
+struct Lifetime {
   int first = 0;
   int end = 0;
 };
 
-Tenure tenure_of(const Buffer& buffer, bool with_arguments, int moments) {
+Lifetime lifetime_of(const Buffer& buffer, bool with_arguments, int moments) {
   switch (buffer.home) {
     case Buffer::Home::kArena:
       return {buffer.first + (buffer.in_place ? 1 : 0), std::min(buffer.last + 1, moments)};
@@ -120,7 +120,7 @@ void count_live_memory(const Plan& plan, bool with_arguments, StepTable& table) 
   const int moments = plan.steps.back().moment + 1;
   std::vector<size_t> live(moments + 1);  // First the changes, which may wrap, then their sums.
   for (const Buffer& buffer : plan.buffers) {
-    const auto [first, end] = tenure_of(buffer, with_arguments, moments);
+    const auto [first, end] = lifetime_of(buffer, with_arguments, moments);
     if (first >= end) continue;
     live[first] += buffer.bytes;
     live[end] -= buffer.bytes;
@@ -141,7 +141,7 @@ void count_live_memory(const Plan& plan, bool with_arguments, StepTable& table) 
   std::vector<LiveTensor> contents = contents_of(plan, table);
   const int moment = plan.steps[peak].moment;
   for (size_t i = 0; i < contents.size(); ++i) {
-    const auto [first, end] = tenure_of(plan.buffers[i], with_arguments, moments);
+    const auto [first, end] = lifetime_of(plan.buffers[i], with_arguments, moments);
     if (moment < first || moment >= end || contents[i].bytes == 0) continue;
     if (contents[i].name.empty()) contents[i].name = "(scratch)";
     table[peak].memory.alive.push_back(std::move(contents[i]));

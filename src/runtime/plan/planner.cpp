@@ -26,7 +26,7 @@ const Graph& taken_branch(const Node& node, PlanBuilder& builder) {
   return branch_of(node, truth_of(*builder.constant(node.inputs[0])));
 }
 
-/// Where shapes decide an If, its branch becomes part of the plan, unless it needs a pause.
+/// Where shapes decide an If, its branch becomes part of the plan, unless it needs a graph break.
 bool infer_branch(const Node& node, PlanBuilder& builder) {
   if (!builder.options().tune || !node.has_input(0) ||
       builder.constant(node.inputs[0]) == nullptr) {
@@ -239,7 +239,7 @@ Plan Planner::plan(const PlanStart& start, std::span<const Tensor* const> argume
     if (infer(graph_.nodes[i], builder)) {
       lower(graph_.nodes[i], builder);
     } else {
-      resume = pause_before(i, start, builder);
+      resume = break_before(i, start, builder);
     }
   }
   if (!resume) {
@@ -253,7 +253,7 @@ Plan Planner::plan(const PlanStart& start, std::span<const Tensor* const> argume
   return plan;
 }
 
-PlanStart Planner::pause_before(size_t node, const PlanStart& start, PlanBuilder& builder) const {
+PlanStart Planner::break_before(size_t node, const PlanStart& start, PlanBuilder& builder) const {
   PlanStart resume{.node = node + 1,
                    .requested = start.requested,
                    .needed = start.needed,

@@ -22,7 +22,7 @@ class Planner {
   Plan plan(const PlanStart& start, std::span<const Tensor* const> arguments) const;
 
  private:
-  PlanStart pause_before(size_t node, const PlanStart& start, PlanBuilder& builder) const;
+  PlanStart break_before(size_t node, const PlanStart& start, PlanBuilder& builder) const;
   const Node* producer(std::string_view name) const;
 
   struct Span {

@@ -30,7 +30,7 @@ struct Packing {
 /// droppable weight go back to the system, and are filled again, at the same address, on demand.
 class WeightCache {
  public:
-  /// Makes droppable the large initializers that only products read, in subgraphs too.
+  /// Makes droppable the large initializers that only GEMMs read, in subgraphs too.
   void allow_dropping(const Graph& graph);
 
   /// Packs `weight`, unless that form exists already.

@@ -16,8 +16,8 @@ namespace {
 
 using Side = ProfileComparison::Side;
 
-constexpr size_t kWidestName = 44;
-constexpr int kBarWidth = 12;
+constexpr size_t kWidestComparedName = 44;
+constexpr int kChangeBarWidth = 12;
 
 /// Microseconds at least, and finer where the longer run would have fewer than three digits.
 int decimals_for(const ProfileComparison& comparison) {
@@ -78,7 +78,7 @@ Table change_table(const ProfileComparison& comparison, std::span<const CostChan
   const auto milliseconds = [&](const std::optional<RunCost>& cost) {
     return cost ? fmt::format("{:.{}f}", cost->nanoseconds / 1e6, decimals) : "";
   };
-  Table table({{.title = noun, .most_width = kWidestName},
+  Table table({{.title = noun, .most_width = kWidestComparedName},
                {"calls", Align::kRight},
                {"baseline ms", Align::kRight},
                {"subject ms", Align::kRight},
@@ -98,7 +98,7 @@ Table change_table(const ProfileComparison& comparison, std::span<const CostChan
     const std::string name = row.domain.empty() ? row.name : row.domain + '.' + row.name;
     const double share = std::abs(row.change()) / std::max(std::abs(rows[0].change()), 1.0);
     add(name.empty() ? "(no scope)" : name, calls_text(row), row, Emphasis::kPlain,
-        bar(share, kBarWidth));
+        bar(share, kChangeBarWidth));
   }
   if (shown < rows.size()) {
     const CostChange rest = sum_of(rows.subspan(shown));

@@ -44,7 +44,7 @@ std::string sizes_text(const Shape& shape) {
   return text.empty() ? "scalar" : text;
 }
 
-std::string shapes_text(const std::vector<TensorInfo>& tensors) {
+std::string all_shapes_text(const std::vector<TensorInfo>& tensors) {
   std::string text;
   for (const TensorInfo& tensor : tensors) {
     if (tensor.type == ElementType::kUndefined && tensor.shape.empty()) continue;
@@ -138,8 +138,8 @@ class PageData {
     json_.key("op").value(printable(operator_label(step.op_type, step.domain)));
     text("kernel", step.kernel);
     if (step.source_nodes.size() > 1) texts("covers", step.source_nodes);
-    text("inputs", shapes_text(step.inputs));
-    text("outputs", shapes_text(step.outputs));
+    text("inputs", all_shapes_text(step.inputs));
+    text("outputs", all_shapes_text(step.outputs));
     write_times(node.times);
     if (step.flops > 0) json_.key("flops").value(step.flops);
     if (step.executed_flops > 0 && step.executed_flops != step.flops) {

@@ -18,7 +18,7 @@ namespace {
 constexpr size_t kWidestGroup = 28;
 constexpr size_t kWidestNode = 25;
 constexpr size_t kWidestNote = 100;
-constexpr int kBarWidth = 10;
+constexpr int kShareBarWidth = 10;
 
 std::string operator_text(const std::string& op_type, const std::string& domain) {
   return domain.empty() ? op_type : domain + '.' + op_type;
@@ -162,7 +162,7 @@ Table group_table(const Profile& profile, std::vector<GroupProfile> groups, cons
     table.add_row(
         {group.name, group.times.calls > 0 ? calls_text(group.times.calls, profile.runs.calls) : "",
          first_cells[row], later ? mean_cells[row] : "", share_cells[row] + '%',
-         row < means.size() ? bar(means[row] / largest, kBarWidth) : "",
+         row < means.size() ? bar(means[row] / largest, kShareBarWidth) : "",
          rate_text(group.flops * per_time), rate_text(group.bytes * per_time),
          percent_text(group.least_time * per_time)},
         emphasis);

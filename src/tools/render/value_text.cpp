@@ -63,7 +63,7 @@ Texts element_texts(Tensor tensor, int64_t most, bool widen) {
     return texts;
   }
   Tensor start = Tensor::view(tensor.type(), {count}, tensor.data());
-  if (kHalves.kSet.contains(start.type())) start = convert(start, ElementType::kFloat32);
+  if (kHalfTypes.kSet.contains(start.type())) start = convert(start, ElementType::kFloat32);
   if (start.type() == ElementType::kFloat32 && !widen) {
     for (const float value : start.values<float>()) texts.push_back(real_text(value));
   } else if (kFloats.kSet.contains(start.type())) {
@@ -117,7 +117,7 @@ void align_reals(const std::vector<double>& values, double scientific_from, Text
 std::string array_text(const Tensor& tensor) {
   const ElementType type = tensor.type();
   Texts texts = element_texts(tensor, tensor.size(), false);
-  if ((kFloats + kHalves).kSet.contains(type)) {
+  if ((kFloats + kHalfTypes).kSet.contains(type)) {
     align_reals(to_doubles(tensor), type == ElementType::kFloat64 ? 1e8 : 1e6, texts);
   }
   size_t width = type == ElementType::kBool ? std::string_view("False").size() : 0;

@@ -83,7 +83,8 @@ GeneratedInput generate_input(const Graph& graph, const std::string& name, Eleme
   if (mentions(hint, {"mask"}) && !mentions(hint, {"masked"})) {
     return {filled<float>(type, shape, [] { return 1.0F; }), "all ones"};
   }
-  if ((kSmallFloats | (kFloats + kHalves)).contains(type)) return random_reals(name, type, shape);
+  if ((kSmallFloats | (kFloats + kHalfTypes)).contains(type))
+    return random_reals(name, type, shape);
   if (mentions(hint, {"token_type", "type_id", "segment"})) {
     return {filled<float>(type, shape, [] { return 0.0F; }), "all zeros"};
   }

@@ -87,7 +87,7 @@ TensorSummary summarize(const Tensor& tensor) {
 
 Tensor widened(const Tensor& tensor) {
   if (kSubByteIntegers.contains(tensor.type())) return convert(tensor, ElementType::kInt8);
-  const bool is_small_float = (kSmallFloats | kHalves).contains(tensor.type());
+  const bool is_small_float = (kSmallFloats | kHalfTypes).contains(tensor.type());
   return is_small_float ? convert(tensor, ElementType::kFloat32) : tensor;
 }
 

@@ -97,8 +97,8 @@ std::string plan_text(const PlanResult& result, Palette palette) {
     totals.add_row({"transfers", grouped_text(transfers)});
     totals.add_row({"left to the CPU", counted(left_to_cpu, "step")});
   }
-  if (plan.paused_at != nullptr) {
-    totals.add_row({"paused", "at " + plan.paused_at->label() +
+  if (plan.breaks_at != nullptr) {
+    totals.add_row({"paused", "at " + plan.breaks_at->label() +
                                   ": what follows is planned once its results are known"});
   }
   return setup_table(result.model.setup).render(palette) + '\n' + steps.render(palette) + '\n' +

@@ -13,7 +13,6 @@
 namespace pellucid {
 namespace {
 
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr double kMaskMagnitude = 1e30;
 
 double typical_magnitude(const std::vector<double>& values) {

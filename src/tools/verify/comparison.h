@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <optional>
 #include <span>
 
@@ -9,6 +10,8 @@
 #include "tools/run/outputs.h"
 
 namespace pellucid {
+
+inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 /// The largest error that still counts as rounding. None stands for each type's default.
 using Tolerance = std::optional<double>;

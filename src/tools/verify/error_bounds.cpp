@@ -44,7 +44,7 @@ constexpr double kOneRounding = 1.0 / 16;
 constexpr double kUnknownTerms = kDefaultTolerance / kStepTolerance;
 
 bool is_real(const Tensor& tensor) { return kFloats.kSet.contains(tensor.type()); }
-bool is_half(const Tensor& tensor) { return kHalves.kSet.contains(tensor.type()); }
+bool is_half(const Tensor& tensor) { return kHalfTypes.kSet.contains(tensor.type()); }
 bool is_container(const Tensor& tensor) { return kContainers.contains(tensor.type()); }
 
 template <typename Test>
@@ -162,7 +162,7 @@ void bound_dynamic_quantize(const Estimate& x, double tolerance, std::span<Estim
 class QuantizedFormula {
  public:
   QuantizedFormula(const Node& node, Estimates inputs, double tolerance)
-      : node_(node), form_(*quantized_product_form(node)), inputs_(inputs), tolerance_(tolerance) {}
+      : node_(node), form_(*quantized_gemm_form(node)), inputs_(inputs), tolerance_(tolerance) {}
 
   const Estimate& result() {
     std::vector<const Estimate*> operands{factor(0), factor(1)};
@@ -227,13 +227,13 @@ class QuantizedFormula {
   }
 
   const Node& node_;
-  const QuantizedProductForm& form_;
+  const QuantizedGemmForm& form_;
   Estimates inputs_;
   double tolerance_;
   std::deque<Estimate> made_;
 };
 
-void bound_quantized_product(const Node& node, Estimates inputs, double tolerance, Estimate& y) {
+void bound_quantized_gemm(const Node& node, Estimates inputs, double tolerance, Estimate& y) {
   QuantizedFormula formula(node, inputs, tolerance);
   const Estimate& result = formula.result();
   y.radius = result.radius;
@@ -264,8 +264,8 @@ bool bound_by_rule(const Node& node, Estimates inputs, double tolerance,
     bound_quantize(node, inputs, tolerance, y);
   } else if (node.is("DequantizeLinear")) {
     bound_dequantize(node, inputs, tolerance, y);
-  } else if (quantized_product_form(node) != nullptr) {
-    bound_quantized_product(node, inputs, tolerance, y);
+  } else if (quantized_gemm_form(node) != nullptr) {
+    bound_quantized_gemm(node, inputs, tolerance, y);
   } else if (!is_real(y.value)) {
     return false;
   } else if (node.is("Softmax")) {

@@ -6,14 +6,9 @@
 #include "core/numeric/convert.h"
 
 namespace pellucid {
-namespace {
-
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
-
-}  // namespace
 
 Estimate Estimate::of(const Tensor& given) {
-  const bool is_half = kHalves.kSet.contains(given.type());
+  const bool is_half = kHalfTypes.kSet.contains(given.type());
   return {given, is_half ? convert(given, ElementType::kFloat32) : given};
 }
 

@@ -119,7 +119,7 @@ bool LocalCheck::is_witnessed_as_it_is(const Visit& at) const {
 }
 
 bool LocalCheck::may_be_widened(const Tensor& value) const {
-  return kHalves.kSet.contains(value.type()) && !witness_->widened.empty();
+  return kHalfTypes.kSet.contains(value.type()) && !witness_->widened.empty();
 }
 
 Estimate LocalCheck::read(const Visit& at, size_t index) const {
@@ -128,7 +128,7 @@ Estimate LocalCheck::read(const Visit& at, size_t index) const {
   // The graphs of a loop and its branches may use one name for several values.
   const bool is_known = known != nullptr && known->held.data() == given.data();
   Estimate x = is_known ? *known : Estimate::of(given);
-  if (!kHalves.kSet.contains(given.type())) return x;
+  if (!kHalfTypes.kSet.contains(given.type())) return x;
 
   if (reads_halves_rounded(at.node, at.outputs)) {
     Estimate rounded = Estimate::of(given);
@@ -156,7 +156,7 @@ void LocalCheck::judge(const Visit& at, size_t index, Estimate estimate, const F
                           std::ranges::count(graph_->outputs, name, &Declaration::name) == 0;
   const auto go_on_with = [&](Estimate next) {
     at.outputs[index] = next.held;
-    if (!next.is_certain() || kHalves.kSet.contains(next.held.type())) {
+    if (!next.is_certain() || kHalfTypes.kSet.contains(next.held.type())) {
       estimates_[name] = std::move(next);
     }
   };

@@ -15,7 +15,6 @@
 namespace pellucid {
 namespace {
 
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
 /// Operators with more inputs, such as Sum and Concat, rise with each of them.
 constexpr size_t kMostIndependentInputs = 3;
 

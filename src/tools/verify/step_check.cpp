@@ -21,7 +21,7 @@ void StepCheck::check(const ObservedStep& step) {
     if (!fault.comparison.agrees()) copy_fault_ = std::move(fault);
     return;
   }
-  const bool adds_integers = quantized_product_form(*step.node) != nullptr;
+  const bool adds_integers = quantized_gemm_form(*step.node) != nullptr;
   witness.tolerance = tolerance_.value_or(adds_integers ? kExactSumTolerance : kStepTolerance);
   Feeds inputs;
   for (const auto& [name, tensor] : step.inputs) inputs.emplace(name, tensor);

@@ -13,7 +13,6 @@
 namespace pellucid {
 namespace {
 
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
 /// Float32 holds every multiple of a granule up to this many.
 constexpr double kExactCount = 0x1p24;
 
@@ -71,7 +70,7 @@ void mark_exact_sums(double granule, double count, double tolerance, Estimate& r
   }
 }
 
-void bound_product(const Node& node, Estimates inputs, double tolerance, Estimate& result) {
+void bound_gemm(const Node& node, Estimates inputs, double tolerance, Estimate& result) {
   Node positive = node;
   bool is_scaled = false;
   if (node.is("Gemm")) {
@@ -128,7 +127,7 @@ bool is_product(const Node& node) {
 bool bound_sum(const Node& node, Estimates inputs, double tolerance, Estimate& result) {
   const auto is_certain = [](const Estimate* each) { return !each || each->is_certain(); };
   if (is_product(node)) {
-    bound_product(node, inputs, tolerance, result);
+    bound_gemm(node, inputs, tolerance, result);
   } else if ((is_among(node, kSums) || interpolates_linearly(node)) &&
              std::ranges::all_of(inputs.subspan(1), is_certain)) {
     bound_reduction(node, inputs, tolerance, result);

@@ -44,7 +44,7 @@ Tolerance tolerance_of_halves(const Graph& graph) {
   for (const Node& node : graph.nodes) {
     for (const std::string& name : node.outputs) {
       const auto found = facts.find(name);
-      if (found == facts.end() || !kHalves.kSet.contains(found->second.type)) continue;
+      if (found == facts.end() || !kHalfTypes.kSet.contains(found->second.type)) continue;
       widest = std::max(widest.value_or(0), precision_of(found->second.type).value().tolerance);
     }
   }

@@ -118,7 +118,7 @@ std::vector<float> row_major(const float* stack, const Matrices& matrices, int64
   return copy;
 }
 
-void run(const Product& work, const Pointers& at) {
+void run(const Gemm& work, const Pointers& at) {
   for (int64_t index = 0; index < work.batch; ++index) {
     const std::vector<float> sums =
         multiply(row_major(at.in(kData), work.data, index, work.rows, work.depth),

@@ -14,7 +14,7 @@ namespace {
 
 bool is_of_a_library(const gpu::Work& work) {
   return std::holds_alternative<gpu::Convolution>(work.kind) ||
-         std::holds_alternative<gpu::Product>(work.kind);
+         std::holds_alternative<gpu::Gemm>(work.kind);
 }
 
 class SimulatedRoutine final : public gpu::Routine {

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from bench.accuracy import TOLERANCE, Outputs, relative_error
-from bench.engines import RaceError, Run
+from bench.engines import BenchmarkError, Run
 from bench.intervals import Estimate, estimate
 
 
@@ -44,7 +44,7 @@ def wait_until_idle(patience: float = 10) -> None:
         time.sleep(window)
         if time.process_time() - before < window / 20:
             return
-    raise RaceError(f"an engine's threads are still busy {patience:g} s after its turn")
+    raise BenchmarkError(f"an engine's threads are still busy {patience:g} s after its turn")
 
 
 def take_turn(run: Run, seconds: float) -> float:
@@ -63,12 +63,12 @@ def turns(names: Sequence[str], rounds: int) -> Iterator[str]:
 
 def check(name: str, actual: Outputs, expected: Outputs, tolerance: float = TOLERANCE) -> None:
     if (error := relative_error(actual, expected)) > tolerance:
-        raise RaceError(
+        raise BenchmarkError(
             f"{name} is off by {error:.2g} of the largest output; {tolerance:g} is allowed"
         )
 
 
-def race(runs: Mapping[str, Run], rounds: int, turn_seconds: float) -> dict[str, Timing]:
+def time_in_turns(runs: Mapping[str, Run], rounds: int, turn_seconds: float) -> dict[str, Timing]:
     times: dict[str, list[float]] = {name: [] for name in runs}
     for name in turns(list(runs), rounds):
         times[name].append(take_turn(runs[name], turn_seconds))

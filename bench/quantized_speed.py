@@ -1,4 +1,4 @@
-"""Races the files of bench.quantized against onnxruntime, and against their float32 originals."""
+"""Benchmarks the files of bench.quantized against onnxruntime and their float32 originals."""
 
 import argparse
 import sys
@@ -9,7 +9,7 @@ import numpy as np
 from bench import catalog, report
 from bench.accuracy import Outputs
 from bench.engines import ENGINES
-from bench.race import race
+from bench.rounds import time_in_turns
 
 _HEADING = ["Model", "Pellucid ms", "onnxruntime ms", "vs onnxruntime", "vs float32"]
 _HEADING += ["Error", "onnxruntime's"]
@@ -26,14 +26,14 @@ def measure(model: catalog.Model, path: Path, threads: int, rounds: int) -> list
     exact = ENGINES["onnxruntime"].load(model.path(), feeds, threads)()
     errors = [f"{error_of(run(), exact):.2g}" for run in runs.values()]
     runs["float32"] = ENGINES["pellucid"].load(model.path(), feeds, threads)
-    ours, theirs, plain = race(runs, rounds, 0.1).values()
+    ours, theirs, plain = time_in_turns(runs, rounds, 0.1).values()
     print(f"{path.stem}: measured", file=sys.stderr)
     times = map(report.milliseconds, (ours, theirs))
     return [path.stem, *times, *(str(ours.speedup_over(x)) for x in (theirs, plain)), *errors]
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m bench.quantized_race", description=__doc__)
+    parser = argparse.ArgumentParser(prog="python -m bench.quantized_speed", description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--rounds", type=int, default=6)
