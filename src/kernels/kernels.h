@@ -198,7 +198,7 @@ struct Winograd {
   /// From nine runs of `count` floats, one for each tap, to a run for each position in a filter.
   void (*weights)(const float* taps, int64_t count, float* out, int64_t position_stride);
   /// Marks as direct the tiles in which a value is not finite, or far larger than all those in one
-  /// of the windows.
+  /// of the windows or pixels, or in most channels.
   void (*screen)(const WinogradInput& input, const WinogradGuard& guard,
                  const WinogradTiles& tiles);
   void (*input)(const WinogradInput& input, const WinogradTiles& tiles);

@@ -83,6 +83,15 @@ def test_a_quotient_that_a_jump_reads_is_not_folded_into_any_weights(nodes, read
     check_exactly(model, {"x": x})
 
 
+@pytest.mark.parametrize("reader", ["y = Identity(n)", "l = LeakyRelu(n)  y = Floor(l)"])
+def test_a_normalization_with_an_exact_root_is_not_folded_into_a_counting_filter(reader):
+    feeds = {"x": np.ones((1, 4, 8, 8), F32)}
+    constants = {"w": np.ones((4, 4, 5, 5), F32), "one": np.ones(4, F32), "zero": np.zeros(4, F32)}
+    constants["square"] = np.full(4, 1e4, F32)
+    nodes = f"c = Conv(x, w)  n = BatchNormalization(c, one, zero, zero, square)  {reader}"
+    check_exactly(make_model(nodes, feeds, constants), feeds, [np.ones((1, 4, 4, 4), F32)])
+
+
 def test_a_fold_that_would_show_is_a_near_miss():
     feeds = {"x": normal(3, 8)}
     model = make_model(
@@ -192,6 +201,8 @@ HALVES = {10: np.float16, 16: ml_dtypes.bfloat16}
 STEPS = ["Mul(V, b)", "Add(V, b)", "Sub(b, V)", "Div(V, b)", "Neg(V)", "Max(V, b)", "Transpose(V)"]
 INSPECTIONS = [
     "y = IsInf(V)",
+    "d = Sub(V, V)  y = IsNaN(d)",
+    "s = Mul(V, V)  l = Log(s)  y = IsInf(l)",
     "y = Equal(V, b)",
     "y = Greater(V, b)",
     "y = Floor(V)",
@@ -257,3 +268,15 @@ def test_the_models_own_cast_rounds_for_every_reader(reader, number):
     feeds = {"x": normal(24, 24) * 6e4, "b": half_feeds(random, HALVES[number])["b"]}
     model = make_model(f"h = Cast<to = {number}>(x)  {reader}", feeds, {"first": ints(0)}, opset=22)
     check_exactly(model, feeds)
+
+
+@pytest.mark.parametrize("limit", ["", "over = Greater(h, limit)  on = Not(over)"])
+def test_a_loop_whose_state_is_compared_counts_in_halves(limit):
+    nodes = f"""last = Loop<body = b (int64 i, bool go, float16 h) => (on, next) {{
+        {limit or "on = Identity(go)"}  next = Add(h, one) }}>(count, start, x)
+        {"y = Identity(last)" if limit else "y = Greater(last, limit)"}"""
+    feeds = {"x": np.array(2040, np.float16)}
+    constants = {"count": 50, "start": True, "one": np.float16(1), "limit": np.float16(2050)}
+    check_exactly(
+        make_model(nodes, feeds, constants), feeds, [np.float16(2048) if limit else False]
+    )

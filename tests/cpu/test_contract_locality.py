@@ -174,6 +174,37 @@ def test_a_bright_pixel_that_every_window_of_a_tile_has(size):
     check_against_own_terms(x, w)
 
 
+@pytest.mark.parametrize("kind", ["ignored channel", "zero tap", "lattice", "one channel"])
+def test_one_channel_that_dwarfs_the_others(kind):
+    w, x = weights(64, 64, 3, 3), normal(1, 64, 28, 28)
+    if kind == "ignored channel":
+        w[:8, 0], x[:, 0], x[0, 1, 13, 13] = 0, -9999, -9999
+    elif kind == "one channel":
+        w *= normal(*w.shape, seed=1) > -0.25
+        x[:, 1:] = 0
+    else:
+        w[:, 0, 1, 1] *= kind == "lattice"
+        x[:, 0, ::3, ::3] = -9999
+    check_against_own_terms(x, w)
+
+
+@pytest.mark.parametrize("queries", [3, 100])
+@pytest.mark.parametrize("window", ["", ", left_window_size = 2"])
+@pytest.mark.parametrize("outlier", [np.nan, np.inf])
+def test_attention_reads_no_key_or_value_that_it_hides(queries, window, outlier):
+    feeds = {name: normal(1, 2, queries, 8, seed=i) for i, name in enumerate("qkv")}
+    model = make_model(f"y = Attention<is_causal = 1{window}>(q, k, v)", feeds, opset=25)
+    (expected,) = pellucid.ReferenceEvaluator(model).run(None, feeds)
+    for name in "kv":
+        for row in (0, queries // 2, queries - 1):
+            spoiled = feeds | {name: feeds[name].copy()}
+            spoiled[name][:, :, row, 3] = outlier
+            apart = [i for i in range(queries) if i < row or (window and i > row + 2)]
+            for level in EVERY_LEVEL:
+                (y,) = load(model, level).run(None, spoiled)
+                np.testing.assert_allclose(y[:, :, apart], expected[:, :, apart], 2e-5, 2e-5)
+
+
 def test_the_root_of_a_sum_of_squares_is_a_number():
     x = normal(1, 32, 20, 20) * (normal(1, 32, 20, 20, seed=1) > 1.5) * (normal(20, 20) > 0)
     w = weights(32, 32, 3, 3) ** 6

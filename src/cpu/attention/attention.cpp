@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <limits>
 
 #include "cpu/matmul/gemm.h"
@@ -192,6 +193,21 @@ struct AttentionAction {
     const Block result{output.at(frame, head, first), output.row_stride, scores.rows,
                        values.columns()};
     values.multiply({scores.data, scores.stride}, value, skipped, scores.columns, result);
+    // A weight of zero does not hide a value that is not finite. That shows in every row, which
+    // then gets only the values that it can see.
+    const auto is_finite = [](float x) { return std::isfinite(x); };
+    if (!std::all_of(result.data, result.data + result.columns, is_finite)) {
+      for (int64_t r = 0; r < scores.rows; ++r) {
+        const KeyRange own = keys_seen(frame, head, first + r);
+        const Block row{result.data + r * result.stride, result.stride, 1, result.columns};
+        if (own.is_empty()) {
+          std::fill_n(row.data, row.columns, 0.0F);
+        } else {
+          values.multiply({scores.data + r * scores.stride + own.begin - skipped, scores.stride},
+                          value, own.begin, own.end - own.begin, row);
+        }
+      }
+    }
     kernels.binary(Binary::kMul, {result.data, result.stride}, {factors.data(), 1, true}, result);
   }
 

@@ -12,9 +12,9 @@ namespace {
 /// A tile may be so many times as large as any of its windows. Its outputs then stay within about
 /// 1e-5 of their own terms, and the tiles of trained networks rarely differ more.
 constexpr float kMostContrast = 8;
-/// And so many times as any of its pixels, lest a bright one that every window has, under a small
-/// weight, spoil their sums.
-constexpr float kMostPixelContrast = 64;
+/// And so many times as any of its pixels, or as most of its channels. A bright pixel or channel
+/// that every window has would hide the others' contrast, and spoil the sums that weigh it little.
+constexpr float kMostPeakContrast = 64;
 /// Larger values could overflow in the transforms.
 constexpr float kLargestSize = 1e24F;
 constexpr auto kInfiniteSize = __builtin_bit_cast(int32_t, kInfinity);
@@ -26,7 +26,8 @@ HWY_INLINE int32_t smaller(int32_t a, int32_t b) { return a < b ? a : b; }
 template <int kSide>
 struct Column {
   int32_t sizes[kSide];
-  int32_t largest;
+  /// Of the channels that each lane has seen.
+  Integers largest;
   /// Of the pixels that are no padding.
   int32_t smallest;
 };
@@ -47,10 +48,10 @@ HWY_INLINE Column<kSide> measure_column(const WinogradInput& input, const float*
       largest[y] = hn::Max(largest[y], hn::BitCast(kIntegerTag, size));
     });
   });
-  Column<kSide> column{.largest = 0, .smallest = kInfiniteSize};
+  Column<kSide> column{.largest = splat_integer(0), .smallest = kInfiniteSize};
   unroll<kSide>([&](int y) {
     const int32_t size = column.sizes[y] = hn::GetLane(hn::MaxOfLanes(kIntegerTag, largest[y]));
-    column.largest = larger(column.largest, size);
+    column.largest = hn::Max(column.largest, largest[y]);
     if (pixels[y] != input.zeros) column.smallest = smaller(column.smallest, size);
   });
   return column;
@@ -73,6 +74,12 @@ HWY_INLINE int32_t smallest_window(const Column<kSide> (&tile)[kSide], int64_t r
   return smallest;
 }
 
+/// Judged by the lanes, each of which stands for the largest of its channels.
+HWY_INLINE bool has_many_channels_near(float largest, Integers lanes, int64_t channels) {
+  const auto is_near = hn::BitCast(kTag, lanes) * splat(kMostPeakContrast) >= splat(largest);
+  return 2 * static_cast<int64_t>(hn::CountTrue(kTag, is_near)) > lesser(kLanes, channels);
+}
+
 }  // namespace
 
 template <int kTile, int kStride>
@@ -84,21 +91,23 @@ HWY_FLATTEN void screen_tiles(const WinogradInput& input, const WinogradGuard& g
   for_each_tile<kTile>(tiles, [&](int64_t i, int64_t image, int64_t top, int64_t left) {
     // The tile before has measured the columns that the two share.
     const int shared = i > 0 && left > 0 ? kSide - kStep : 0;
-    int32_t largest = 0;
+    Integers lanes = splat_integer(0);
     int32_t pixel = kInfiniteSize;
     for (int x = 0; x < kSide; ++x) {
       tile[x] = x < shared ? tile[x + kStep]
                            : measure_column<kSide>(input, guard.channel_weights, image,
                                                    top * kStride, left * kStride + x);
-      largest = larger(largest, tile[x].largest);
+      lanes = hn::Max(lanes, tile[x].largest);
       pixel = smaller(pixel, tile[x].smallest);
     }
+    const int32_t largest = hn::GetLane(hn::MaxOfLanes(kIntegerTag, lanes));
     const int32_t window = smallest_window<kStride>(tile, lesser(kTile, guard.output_height - top),
                                                     lesser(kTile, guard.output_width - left));
     const auto size = [](int32_t bits) { return __builtin_bit_cast(float, bits); };
     const bool is_even = size(largest) <= kLargestSize &&
                          size(largest) <= kMostContrast * size(window) &&
-                         size(largest) <= kMostPixelContrast * size(pixel);
+                         size(largest) <= kMostPeakContrast * size(pixel) &&
+                         has_many_channels_near(size(largest), lanes, input.size.channels);
     tiles.is_direct[i] = !is_even;
   });
 }

@@ -201,7 +201,7 @@ class Widener {
 
   bool should_widen(const Node& node, Role role) {
     if (role == Role::kNeedsHalves || halves_of(node).empty()) return false;
-    if (role == Role::kControls) return has_plain_edges(node);
+    if (role == Role::kControls) return has_plain_edges(node) && !shows_rounding(node);
     const bool reads_wide =
         std::ranges::any_of(node.inputs, [&](const auto& name) { return is_computed_wide(name); });
     if (role == Role::kInspects && !reads_wide) return false;
@@ -233,6 +233,15 @@ class Widener {
     }
   }
 
+  /// Whether a jump in or after a loop or branch could tell if the halves that it hands on were
+  /// wider.
+  bool shows_rounding(const Node& control) const {
+    return is_discontinuous(graph_, control) ||
+           std::ranges::any_of(control.outputs, [&](const std::string& name) {
+             return holds_halves(name) && discontinuous_reader(graph_, name) != nullptr;
+           });
+  }
+
   bool has_plain_edges(const Node& node) const {
     bool plain = true;
     for_each_subgraph(node, [&](const Graph& subgraph) {
@@ -248,7 +257,8 @@ class Widener {
   /// Whether the node must get the values that the half type would hold.
   bool sees_rounding(const Node& node) const {
     if (node.is("Where")) return !masks_softmax(graph_, node);
-    return !has_subgraphs(node) && !node.is("IsNaN") &&
+    if (node.is("IsNaN")) return is_discontinuous(graph_, node);
+    return !has_subgraphs(node) &&
            (is_discontinuous(graph_, node) || role_of(node) == Role::kInspects || node.is("TopK") ||
             node.is("Hardmax") || node.is("Unique"));
   }

@@ -18,14 +18,18 @@ constexpr auto kJumps = std::to_array<std::string_view>(
      "NonZero", "Round", "Shrink", "Sign", "ThresholdedRelu"});
 
 /// Beside the operators that only move data.
-constexpr auto kKeepExact = std::to_array<std::string_view>(
-    {"Abs",           "Add",       "AveragePool", "Cast",
-     "CastLike",      "Clip",      "Div",         "GlobalAveragePool",
-     "GlobalMaxPool", "Max",       "MaxPool",     "Mean",
-     "Min",           "Mul",       "Neg",         "ReduceMax",
-     "ReduceMean",    "ReduceMin", "ReduceSum",   "Relu",
-     "Resize",        "Sqrt",      "Sub",         "Sum",
-     "Where"});
+constexpr auto kKeepExact =
+    std::to_array<std::string_view>({"Abs",           "Add",        "AveragePool",
+                                     "Cast",          "CastLike",   "Clip",
+                                     "Div",           "Exp",        "GlobalAveragePool",
+                                     "GlobalMaxPool", "LeakyRelu",  "Log",
+                                     "Max",           "MaxPool",    "Mean",
+                                     "Min",           "Mul",        "Neg",
+                                     "Pow",           "PRelu",      "Reciprocal",
+                                     "ReduceMax",     "ReduceMean", "ReduceMin",
+                                     "ReduceSum",     "Relu",       "Resize",
+                                     "Sqrt",          "Sub",        "Sum",
+                                     "Where"});
 
 bool is_among(const Node& node, std::span<const std::string_view> op_types) {
   return node.domain.empty() && std::ranges::count(op_types, node.op_type) != 0;
@@ -52,6 +56,11 @@ bool holds_integers(const GraphEditor& graph, const std::string& name) {
 }  // namespace
 
 bool is_discontinuous(const GraphEditor& graph, const Node& node) {
+  if (node.is("IsNaN")) {
+    // After a Softmax it finds attention's hidden rows, which no rounding changes.
+    const Node* source = node.has_input(0) ? graph.producer(node.inputs[0]) : nullptr;
+    return source == nullptr || !source->is("Softmax");
+  }
   if (!node.is("Cast") && !node.is("CastLike")) return holds_jump(node);
   return node.has_output(0) && holds_integers(graph, node.outputs[0]);
 }

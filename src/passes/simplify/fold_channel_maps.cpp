@@ -20,6 +20,8 @@ using Numbers = std::vector<double>;
 struct ChannelMap {
   Numbers scale;
   Numbers shift;
+  /// Whether the formula's own constants are rounded, so that it has no exact results to keep.
+  bool rounds = false;
 };
 
 /// Where the channels lie in a node's result, and in its weights, which are input 1.
@@ -96,6 +98,9 @@ std::optional<ChannelMap> batch_norm_map(const GraphEditor& graph, const Node& n
   const double epsilon = attribute<float>(node, "epsilon");
   ChannelMap map{std::move(*gamma), std::move(*beta)};
   for (int64_t c = 0; c < channels.count; ++c) {
+    const auto square = static_cast<float>((*variance)[c] + epsilon);
+    const double root = std::sqrt(square);  // A float's.
+    map.rounds |= root * root != square;
     map.scale[c] /= std::sqrt((*variance)[c] + epsilon);
     map.shift[c] -= (*mean)[c] * map.scale[c];
   }
@@ -199,6 +204,7 @@ Chain chain_after(const GraphEditor& graph, const Node& node, const Channels& ch
       chain.map.scale[c] *= map->scale[c];
       chain.map.shift[c] = chain.map.shift[c] * map->scale[c] + map->shift[c];
     }
+    chain.map.rounds |= map->rounds;
     chain.nodes.push_back(last = next);
   }
 }
@@ -255,9 +261,7 @@ bool fold(GraphEditor& graph, const Node& node, MapReader read) {
       scales ? scale_weights(*weights, *channels, map.scale) : Tensor();
   if (!new_weights || !new_bias)
     return graph.decline(node, "the folded weights would not be finite, or would underflow");
-  // A BatchNormalization's own square root rounds anyway.
-  if (scales && read == arithmetic_map && has_exact_sums(*weights) &&
-      !has_exact_sums(*new_weights)) {
+  if (scales && !map.rounds && has_exact_sums(*weights) && !has_exact_sums(*new_weights)) {
     return graph.decline(node, "its sums can be exact, and those of the folded weights could not");
   }
   const Node& last = *followers.back();
