@@ -22,7 +22,7 @@ function(pellucid_kernels name highway_target)
     add_test(NAME cpu_symbols_${name}
              COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DISA=${name}
                      "-DOBJECTS=$<TARGET_OBJECTS:pellucid_kernels_${name}>"
-                     -P ${PROJECT_SOURCE_DIR}/tests/cpp/cpu/kernel_symbols.cmake)
+                     -P ${PROJECT_SOURCE_DIR}/tests/kernels/kernel_symbols.cmake)
     set_property(GLOBAL PROPERTY PELLUCID_FLAGS_${name} ${ARGN})
   endif()
 endfunction()

@@ -60,7 +60,7 @@ NETWORKS = {
         {"table": normal(9, 4), "ids": [7, 0, 2], "s": POSITIVE},
     ),
     "branches": (
-        """n = Neg(x)  m = IsNaN(n)  any = ReduceMax<keepdims = 0>(m)  c = Not(any)
+        """n = Neg(x)  u = RandomUniform<shape = [1]>()  c = LessOrEqual(u, u)
         t = If<then_branch = a () => (r) { p = MatMul(n, w)  r = Relu(p) },
                else_branch = b () => (r) { r = MatMul(x, w) }>(c)
         y = Tanh(t)""",

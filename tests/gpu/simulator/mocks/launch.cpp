@@ -34,6 +34,6 @@ cudaError_t cudaLaunchKernel(void (*function)(Kernel, pellucid::gpu::Pointers), 
   return cudaSuccess;
 }
 
-#include "cuda/launch.cu"
+#include "gpu/cuda/launch.cu"
 
 // NOLINTEND(*-identifier-naming, *-suspicious-include)
