@@ -26,7 +26,9 @@ EXTENSION := -DPELLUCID_BUILD_PYTHON=ON -DPython_EXECUTABLE="$(abspath $(PYTHON)
 configure = cmake --preset $(1) --log-level=NOTICE -DPELLUCID_WERROR=$(WERROR) \
             -DPELLUCID_DEPS_DIR="$(PELLUCID_DEPS_DIR)" $(2)
 build_and_test = cmake --build --preset $(1) -j $(JOBS) && ctest --preset $(1) -j $(JOBS)
-cuda_tests = $(WITH_PELLUCID) $(PYTHON) -m pytest -q tests/gpu
+pytest = $(WITH_PELLUCID) $(PYTHON) -m pytest -q
+IN_PARALLEL = -n $(JOBS) --dist worksteal
+cuda_tests = $(pytest) tests/gpu
 # It is built only where the CUDA toolkit is.
 MOCKED_CUDA := $(BUILD)/tests/gpu/simulator/libmocked_cuda.so
 
@@ -50,18 +52,18 @@ test: ## Run the C++ and Python tests
 	$(SETUP) engine extension googletest models tools test browser
 	@$(call configure,release,$(TESTS) $(EXTENSION))
 	$(call build_and_test,release)
-	$(WITH_PELLUCID) $(PYTHON) -m pytest -q
-	$(cuda_tests) --cuda=simulated
-	if test -e $(MOCKED_CUDA); then $(cuda_tests) --cuda=mocked; fi
+	$(pytest) $(IN_PARALLEL)
+	$(cuda_tests) $(IN_PARALLEL) --cuda=simulated
+	if test -e $(MOCKED_CUDA); then $(cuda_tests) $(IN_PARALLEL) --cuda=mocked; fi
 
-test-cross: $(DEMO_MODEL) ## Run the C++ tests and MobileNetV1 under qemu: on Arm, and without AVX
+test-cross: $(DEMO_MODEL) ## Run what depends on the processor under qemu: on Arm, and without AVX
 	$(SETUP) engine extension googletest cross tools test browser
 	@$(call configure,release,$(TESTS) $(EXTENSION))
 	cmake --build --preset release -j $(JOBS)
 	@$(call configure,cross)
 	$(call build_and_test,cross)
 	ctest --test-dir $(X86_BUILD) -C emulated -R without_avx -j $(JOBS) --output-on-failure --no-tests=error
-	$(WITH_PELLUCID) $(PYTHON) -m pytest -q -m emulated
+	$(pytest) $(IN_PARALLEL) -m emulated
 
 lint: ## Check formatting, layering, types and clang-tidy's findings
 	$(SETUP) engine extension googletest models tools lint tidy
@@ -115,7 +117,7 @@ test-models: extension ## Download trained models; check outputs and speed besid
 	$(SETUP) tools test browser
 	@VENV=$(EXPORT_PYTHON:%/bin/python=%) scripts/setup.sh export applications
 	$(EXPORT_PYTHON) -m bench.export_trained
-	$(WITH_PELLUCID) $(PYTHON) -m pytest -q -m trained_models
+	$(pytest) -m trained_models
 	$(WITH_PELLUCID) $(PYTHON) -m bench --suite trained --rounds 6 $(BENCH_ARGS)
 
 test-all: test lint test-cross test-sanitize test-threads test-install test-nine ## Run every check that needs no model hub
@@ -125,11 +127,16 @@ test-sanitize: ## Run the C++ tests under the address and undefined-behaviour sa
 	@$(call configure,sanitize)
 	$(call build_and_test,sanitize)
 
-.PHONY: test-readers test-threads fuzz
+.PHONY: test-readers test-kernels test-threads fuzz
 test-readers: ## The same for the core and the readers of files alone
 	$(SETUP) engine googletest
 	@$(call configure,sanitize)
 	$(call build_and_test,readers)
+
+test-kernels: ## The same for the kernels and the runtime alone
+	$(SETUP) engine googletest
+	@$(call configure,sanitize)
+	$(call build_and_test,kernels)
 
 test-threads: ## Build everything with clang, and run the C++ tests under the thread sanitizer
 	$(SETUP) engine extension googletest clang
@@ -164,7 +171,7 @@ test-nine: benchmark-models ## Compare the nine benchmark models with onnxruntim
 	$(SETUP) googletest tools test browser
 	@$(call configure,release,$(TESTS))
 	cmake --build $(BUILD) -j $(JOBS)
-	$(WITH_PELLUCID) $(PYTHON) -m pytest -q -m benchmark_models
+	$(pytest) -m benchmark_models
 	$(cuda_tests) --cuda=simulated -m benchmark_models
 
 $(DEMO_MODEL): $(EXAMPLE_MODELS)

@@ -1,4 +1,4 @@
-"""Runs clang-tidy on each C++ source, skipping those that have passed as they are now."""
+"""Runs clang-tidy on every C++ source, skipping those that have passed as they are now."""
 
 import argparse
 import hashlib
@@ -43,7 +43,7 @@ class Unit:
     def key(self, root: Path, tool_version: str) -> str:
         """Changes with anything that could change the verdict, but not with the checkout's path."""
         contents = {
-            str(file.relative_to(root)): file.read_text(encoding="utf-8")
+            str(file.relative_to(root)): file.read_text(encoding="utf-8").replace(str(root), ".")
             for file in self.inputs(root)
         }
         flags = [flag.replace(str(root), ".") for flag in self.flags]
@@ -58,14 +58,18 @@ def meaningful_flags(command: str) -> list[str]:
 
 
 def units_of(build: Path, files: list[Path]) -> list[Unit]:
-    """One for each file, however many instruction sets it is compiled for."""
+    """Those that cover `files`: a folder's unity file, or a source for one instruction set."""
     entries = json.loads((build / "compile_commands.json").read_text(encoding="utf-8"))
-    commands = {Path(entry["file"]).resolve(): entry["command"] for entry in entries}
-    if not any(file.suffix == ".cu" for file in commands):
+    units: dict[Path, Unit] = {}
+    for entry in entries:
+        unit = Unit(Path(entry["file"]).resolve(), meaningful_flags(entry["command"]))
+        sources = included_files(unit.file, []) if unit.file.suffix == ".cxx" else [unit.file]
+        units |= dict.fromkeys(sources, unit)
+    if not any(file.suffix == ".cu" for file in units):
         files = [file for file in files if not any(map(file.is_relative_to, NEED_CUDA))]
-    if unbuilt := [str(file) for file in files if file not in commands]:
+    if unbuilt := [str(file) for file in files if file not in units]:
         sys.exit(f"{build} does not compile {', '.join(unbuilt)}")
-    return [Unit(file, meaningful_flags(commands[file])) for file in files]
+    return list({units[file].file: units[file] for file in files}.values())
 
 
 def passes(unit: Unit, mark: Path) -> bool:
@@ -92,11 +96,11 @@ def main() -> int:
     CACHE.mkdir(parents=True, exist_ok=True)
     marked = [(unit, CACHE / unit.key(ROOT, version)) for unit in units_of(arguments.build, files)]
     changed = [(unit, mark) for unit, mark in marked if not mark.exists()]
-    print(f"clang-tidy: checking {len(changed)} of {len(marked)} files", flush=True)
+    print(f"clang-tidy: checking {len(changed)} of {len(marked)} translation units", flush=True)
     with ThreadPoolExecutor(arguments.jobs) as pool:
         failures = list(pool.map(lambda pair: passes(*pair), changed)).count(False)
     if failures:
-        print(f"clang-tidy: {failures} files have findings")
+        print(f"clang-tidy: {failures} translation units have findings")
     return 1 if failures else 0
 
 

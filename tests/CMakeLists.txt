@@ -17,13 +17,24 @@ foreach(layer core graph formats ops passes profile runtime cpu gpu session tool
     pellucid_unity(${layer}_tests)
     target_link_libraries(${layer}_tests PRIVATE ${library} pellucid_test_support
                                                  dep::protozero GTest::gtest_main)
-    add_test(NAME ${layer} COMMAND ${layer}_tests)
-    if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-      add_test(NAME ${layer}_without_avx CONFIGURATIONS emulated
-               COMMAND qemu-x86_64 -cpu Nehalem -L /usr/x86_64-linux-gnu $<TARGET_FILE:${layer}_tests>)
+    if(NOT layer STREQUAL cpu)
+      add_test(NAME ${layer} COMMAND ${layer}_tests)
     endif()
   endif()
 endforeach()
+
+# The kernels' tests take longest, so they run in parts side by side.
+foreach(shard RANGE 3)
+  add_test(NAME cpu_${shard} COMMAND cpu_tests)
+  set_tests_properties(cpu_${shard} PROPERTIES
+                       ENVIRONMENT "GTEST_TOTAL_SHARDS=4;GTEST_SHARD_INDEX=${shard}")
+endforeach()
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  foreach(layer core cpu)
+    add_test(NAME ${layer}_without_avx CONFIGURATIONS emulated
+             COMMAND qemu-x86_64 -cpu Nehalem -L /usr/x86_64-linux-gnu $<TARGET_FILE:${layer}_tests>)
+  endforeach()
+endif()
 target_link_libraries(gpu_tests PRIVATE pellucid_simulator pellucid_cpu pellucid_passes)
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")

@@ -4,6 +4,8 @@
 #include <cstring>
 #include <set>
 
+#include <fmt/core.h>
+
 #include "cpu/cpu_backend.h"
 #include "ops/schema/fused.h"
 #include "ops/schema/reference_evaluator.h"
@@ -131,7 +133,8 @@ void KernelTest::check(const Trial& trial, const std::string& output, std::strin
   const StepTable& steps = *record.tables.front();
   const auto last = std::find_if(steps.rbegin(), steps.rend(),
                                  [](const StepInfo& step) { return step.op_type != "LayoutCopy"; });
-  ASSERT_TRUE(last->kernel.starts_with(kernel)) << "the kernel is " << last->kernel;
+  ASSERT_NE(fmt::format("|{}|", kernel).find(fmt::format("|{}|", last->kernel)), std::string::npos)
+      << "the kernel is " << last->kernel;
   ASSERT_TRUE(is_close(actual, expected, tolerance));
   ASSERT_TRUE(is_close(run(trial, output, 1, false), expected, tolerance));
   const Tensor shared = run(trial, output, 3);

@@ -60,8 +60,8 @@ class KernelTest : public testing::TestWithParam<cpu::InstructionSet> {
   Tensor run(const Trial& trial, const std::string& output, int threads = 1, bool tune = true,
              RunRecord* record = nullptr) const;
 
-  /// Requires that a kernel whose name starts with `kernel` computes `output` as the reference
-  /// kernels do, with the same bits on any number of threads.
+  /// Requires that the kernel of this name, or one of "this|that", computes `output` as the
+  /// reference kernels do, with the same bits on any number of threads.
   void check(const Trial& trial, const std::string& output, std::string_view kernel,
              double tolerance = 1e-5) const;
 

@@ -3,6 +3,8 @@
 NaN in the reference evaluator shows which outputs an input reaches.
 """
 
+import re
+
 import numpy as np
 import pytest
 
@@ -26,13 +28,13 @@ def conv_transpose(attributes, x, *w):
     return f"y = ConvTranspose<{attributes}>(x, w, b)", x, {"w": weights(*w), "b": normal(x[1])}
 
 
-# By the start of the kernel's name: the nodes, the input's shape and the constants.
+# By a pattern for the kernel's name: the nodes, the input's shape and the constants.
 CASES = {
-    "conv_winograd_f4": conv(PADS, (2, 32, 22, 19), 35, 32, 3, 3),
-    "conv_winograd_f2": conv(PADS, (1, 200, 7, 8), 200, 200, 3, 3),
-    "conv_winograd stride 2": conv(f"{PADS}, strides = [2, 2]", (1, 96, 37, 40), 96, 96, 3, 3),
-    "conv_winograd wide padding": conv("pads = [4, 0, 0, 3]", (1, 32, 21, 22), 32, 32, 3, 3),
-    "conv_winograd folded, in place": (
+    "conv_winograd_f[24]": conv(PADS, (2, 32, 22, 19), 35, 32, 3, 3),
+    "conv_winograd_f[24] deep": conv(PADS, (1, 200, 7, 8), 200, 200, 3, 3),
+    "conv_winograd_f[24]s2": conv(f"{PADS}, strides = [2, 2]", (1, 96, 37, 40), 96, 96, 3, 3),
+    "conv_winograd_f[24] wide padding": conv("pads = [4, 0, 0, 3]", (1, 32, 21, 22), 32, 32, 3, 3),
+    "conv_winograd_f[24] folded, in place": (
         """n = Neg(x)  p = Pad(x, pads)  c = Conv(p, w)  d = BatchNormalization(c, s, b, b, s)
         e = Add(d, n)  y = LeakyRelu(e)""",
         (1, 32, 20, 20),
@@ -79,8 +81,7 @@ class Case:
         self.x = normal(*shape)
         model = make_model(nodes, {"x": self.x}, constants)
         steps = run_traced(model, {"x": self.x}, Level.ORT_ENABLE_ALL, folder)[1]
-        kernel = name.split()[0].removesuffix("_f4").removesuffix("_f2")  # The width decides.
-        assert any(step["kernel"].startswith(kernel) for step in steps)
+        assert any(re.fullmatch(name.split()[0], step["kernel"]) for step in steps)
         self.reference = pellucid.ReferenceEvaluator(model)
         self.sessions = [load(model, level) for level in EVERY_LEVEL]
 

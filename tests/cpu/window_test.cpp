@@ -190,6 +190,10 @@ TEST_P(KernelTest, PlanarConvOfEveryWidth) {
   }
 }
 
+// The width of a vector decides between the sizes of tile.
+constexpr std::string_view kWinograd = "conv_winograd_f2|conv_winograd_f4";
+constexpr std::string_view kStridedWinograd = "conv_winograd_f2s2|conv_winograd_f4s2";
+
 TEST_P(KernelTest, WinogradConvOfEveryBorderAndChannelTail) {
   const auto convolve = [&](const Window& window, Channels channels, std::string_view kernel) {
     SCOPED_TRACE(window.describe());
@@ -203,8 +207,7 @@ TEST_P(KernelTest, WinogradConvOfEveryBorderAndChannelTail) {
   }
   convolve(Window::square(70, 50, 3, 1, 1), {32, 32}, "conv_winograd_f4");
   for (int64_t i = 0; i < 4; ++i) {
-    convolve(Window::square(5 + i % 2, 9 + i / 2, 3, 1, 1), {160 + i, 160 - 5 * i},
-             "conv_winograd");
+    convolve(Window::square(5 + i % 2, 9 + i / 2, 3, 1, 1), {160 + i, 160 - 5 * i}, kWinograd);
   }
 }
 
@@ -214,7 +217,7 @@ TEST_P(KernelTest, StridedWinogradConvOfEveryBorderAndChannelTail) {
     if (i % 3 == 0) window.pads = {0, 2, 3, 1};
     SCOPED_TRACE(window.describe());
     Trial trial(random);
-    check(trial, add_convolution(trial, random, window, {128 + i, 128 - i}), "conv_winograd");
+    check(trial, add_convolution(trial, random, window, {128 + i, 128 - i}), kStridedWinograd);
   }
 }
 
@@ -234,7 +237,7 @@ TEST_P(KernelTest, WinogradKeepsNanWithinItsWindows) {
     const std::string y =
         trial.graph.add("Conv", {trial.input(x), trial.constant({channels - 3, channels, 3, 3})},
                         window.attributes());
-    check(trial, y, "conv_winograd");
+    check(trial, y, stride == 1 ? kWinograd : kStridedWinograd);
   }
 }
 

@@ -1,6 +1,7 @@
 """Set-up, the search for dependencies, and the project's own checks."""
 
 import hashlib
+import json
 import shutil
 import subprocess
 import tarfile
@@ -70,6 +71,18 @@ class TestTidyCache:
 
     def test_other_files_and_the_checkouts_path_do_not(self, tmp_path):
         assert self.key(tmp_path / "old") == self.key(tmp_path / "new", {"src/other.h": "int d;"})
+
+
+def test_tidy_covers_each_source_once_through_its_unity_file(tmp_path):
+    sources = [tmp_path / name for name in ("a.cpp", "b.cpp", "alone.cpp", "forgotten.cpp")]
+    unity = "".join(f'#include "{source}"\n' for source in sources[:2])
+    entries = [{"file": str(tmp_path / name), "command": "c++"} for name in ("u.cxx", "alone.cpp")]
+    write(tmp_path, dict.fromkeys(sources, "") | {"u.cxx": unity})
+    write(tmp_path, {"compile_commands.json": json.dumps(entries)})
+    units = tidy.units_of(tmp_path, sources[:3])
+    assert [unit.file.name for unit in units] == ["u.cxx", "alone.cpp"]
+    with pytest.raises(SystemExit, match=r"does not compile .*forgotten"):
+        tidy.units_of(tmp_path, sources)
 
 
 class TestSetup:
