@@ -60,8 +60,7 @@ def cuda_obstacle(device_id: int = 0) -> str | None:
     try:
         _native.cuda_device_name(device_id)
     except errors.Unsupported as error:
-        # Without the three fields with which onnxruntime's messages begin.
-        return str(error).split(" : ", 3)[-1]
+        return str(error.args[0])
     return None
 
 

@@ -68,6 +68,17 @@ def test_a_node_that_cannot_work_on_its_values_is_named():
         session.run(None, feeds)
 
 
+def test_a_node_that_cannot_be_planned_is_named_without_the_node_around_it():
+    nodes = """n = Size(x)  is_one = Equal(n, one)  y = If(is_one) <
+        then_branch = a () => (t) { wide = Expand(x, huge)  t = ReduceSum(wide) },
+        else_branch = b () => (e) { e = Neg(x) }>"""
+    feeds = {"x": floats(1)}
+    model = make_model(nodes, feeds, {"one": np.int64(1), "huge": ints(2**45)})
+    model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "n"
+    with pytest.raises(errors.RuntimeException, match=r" : node 'Expand_0' \(Expand\): out of"):
+        ort.InferenceSession(model).run(None, feeds)
+
+
 @pytest.mark.parametrize(
     ("settings", "error", "message"),
     [

@@ -1,6 +1,7 @@
 #include "ops/schema/evaluate.h"
 
 #include "core/fail.h"
+#include "graph/node_error.h"
 #include "ops/schema/apply.h"
 #include "ops/schema/registry.h"
 #include "ops/shapes/rules.h"
@@ -22,7 +23,7 @@ std::vector<Tensor> outputs_for(const Node& node, Inputs<Tensor> inputs) {
     const std::vector<Fact> facts = apply_rule(op, node, InputFacts(inputs));
     return op.makes_outputs ? std::vector<Tensor>(facts.size()) : allocate_outputs(node, facts);
   } catch (const Error& error) {
-    rethrow_in(node.label(), error);
+    throw NodeError(node, error);
   }
 }
 
@@ -35,11 +36,11 @@ Kernel reference_kernel(const Node& node) {
       try {
         kernel(inputs, outputs);
       } catch (const Error& error) {
-        rethrow_in(node.label(), error);
+        throw NodeError(node, error);
       }
     };
   } catch (const Error& error) {
-    rethrow_in(node.label(), error);
+    throw NodeError(node, error);
   }
 }
 

@@ -5,6 +5,7 @@
 
 #include "core/fail.h"
 #include "core/system/memory_budget.h"
+#include "graph/node_error.h"
 #include "graph/subgraphs.h"
 #include "ops/control/control_forms.h"
 #include "ops/control/loops.h"
@@ -129,9 +130,13 @@ void require_holdable(const Node& node, PlanBuilder& builder) {
   }
 }
 
-/// Within a handler: throws the exception again, naming `node` unless it names one already.
-[[noreturn]] void rethrow_at(const Node& node, const std::exception& error) {
-  rethrow_caught_in(std::string_view(error.what()).starts_with("node '") ? "" : node.label());
+/// Within a handler: throws the exception again, naming `node`.
+[[noreturn]] void rethrow_at(const Node& node) {
+  try {
+    rethrow_caught_in("");
+  } catch (const Error& error) {
+    throw NodeError(node, error);
+  }
 }
 
 /// Offers a node to the accelerator, if there is one, and then to the host's back end.
@@ -188,8 +193,10 @@ void lower(const Node& node, PlanBuilder& builder) {
   try {
     require_holdable(node, builder);
     lower_step(node, builder);
-  } catch (const std::exception& error) {
-    rethrow_at(node, error);
+  } catch (const NodeError&) {
+    throw;
+  } catch (const std::exception&) {
+    rethrow_at(node);
   }
 }
 
