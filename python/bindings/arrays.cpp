@@ -170,6 +170,20 @@ Tensor view_of(nb::handle array) {
   return Tensor::view(type, std::move(shape), PyArray_DATA(as_array(array)));
 }
 
+Value share_array(nb::handle array) {
+  constexpr int kShareable = NPY_ARRAY_C_CONTIGUOUS | NPY_ARRAY_NOTSWAPPED;
+  nb::object dense = owned(PyArray_CheckFromAny(array.ptr(), nullptr, 0, 0, kShareable, nullptr));
+  Tensor view = view_of(dense);
+  if (view.type() == ElementType::kString) return Value(std::move(view));
+  const bool is_writable = PyArray_ISWRITEABLE(as_array(dense));
+  const std::shared_ptr<PyObject> owner(dense.release().ptr(), [](PyObject* held) {
+    const nb::gil_scoped_acquire gil;
+    Py_DECREF(held);
+  });
+  return Value(Tensor::view(view.type(), view.shape(), view.data(), owner), kHost,
+               is_writable ? Value::Access::kReadWrite : Value::Access::kReadOnly);
+}
+
 nb::object to_array(Tensor tensor) {
   if (tensor.type() == ElementType::kString) return array_of_strings(tensor);
   nb::object array = owned(PyArray_NewFromDescr(

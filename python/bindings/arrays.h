@@ -5,6 +5,7 @@
 #include <nanobind/nanobind.h>
 
 #include "pellucid/tensor.h"
+#include "session/value.h"
 
 namespace pellucid::python {
 
@@ -23,6 +24,10 @@ nanobind::object to_dense_array(nanobind::handle value, ElementType type);
 /// Borrows the elements of a result of to_dense_array(), which must outlive the tensor. Strings
 /// are copied, in both directions.
 Tensor view_of(nanobind::handle array);
+
+/// Shares and keeps alive the memory of an array. One that is strided, has another byte order or
+/// holds strings is copied.
+Value share_array(nanobind::handle array);
 
 /// An array that takes over the tensor's elements without copying them.
 nanobind::object to_array(Tensor tensor);

@@ -10,12 +10,13 @@
 
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/unique_ptr.h>
 #include <nanobind/stl/vector.h>
 
 #include "bindings/arrays.h"
-#include "bindings/devices.h"
+#include "bindings/containers.h"
 #include "bindings/engine_call.h"
 #include "bindings/errors.h"
 #include "bindings/operators.h"
@@ -23,17 +24,15 @@
 #include "bindings/tools.h"
 #include "bindings/values.h"
 #include "core/fail.h"
-#include "core/tensor/element_types.h"
 #include "cpu/cpu_backend.h"
 #include "formats/onnx/encoder.h"
 #include "formats/onnx/reader.h"
-#include "gpu/device/devices.h"
-#include "gpu/device/tensors.h"
 #include "graph/fix_dimensions.h"
 #include "graph/outline_functions.h"
 #include "ops/math/random_seed.h"
 #include "profile/profiler.h"
 #include "session/engine.h"
+#include "session/invocation.h"
 
 namespace pellucid::python {
 namespace {
@@ -59,15 +58,6 @@ nb::list describe(const std::vector<ValueInfo>& values) {
   return described;
 }
 
-const ValueInfo& declared_input(const Engine& engine, const std::string& name) {
-  static const ValueInfo kUndeclared;
-  for (const auto* inputs : {&engine.inputs(), &engine.optional_inputs()}) {
-    const auto input = std::ranges::find(*inputs, name, &ValueInfo::name);
-    if (input != inputs->end()) return *input;
-  }
-  return kUndeclared;
-}
-
 nb::dict to_dict(nb::handle mapping) {
   if (nb::isinstance<nb::dict>(mapping)) return nb::borrow<nb::dict>(mapping);
   if (!nb::hasattr(mapping, "keys")) throw nb::type_error("input_feed must map names to arrays");
@@ -76,39 +66,42 @@ nb::dict to_dict(nb::handle mapping) {
   return copy;
 }
 
-/// Views of the caller's arrays. Holding the arrays keeps them safe from other Python threads.
-struct BorrowedFeeds {
+/// A run on views of the caller's arrays. Holding those keeps them safe from other Python threads.
+struct BorrowingRun {
   std::vector<nb::object> arrays;
-  Feeds tensors;
-  OnDevice on_device;
-};
+  Invocation invocation;
 
-BorrowedFeeds borrow_feeds(const Engine& engine, nb::handle mapping) {
-  BorrowedFeeds feeds;
-  const nb::dict items = to_dict(mapping);
-  for (const auto [key, value] : items) {
-    std::string name;
-    if (!nb::try_cast(key, name)) throw nb::type_error("the names of inputs must be str");
-    if (value.is_none()) continue;  // As if it were not given.
-    try {
-      const ValueInfo& declared = declared_input(engine, name);
-      const std::optional<DeviceArray> array = device_array_of(value);
-      if (!array) {
-        feeds.tensors.emplace(name, to_value(value, declared, feeds.arrays));
-        continue;
+  BorrowingRun(const Engine& engine, nb::handle mapping) : invocation(engine) {
+    const nb::dict items = to_dict(mapping);
+    for (const auto [key, object] : items) {
+      std::string name;
+      if (!nb::try_cast(key, name)) throw nb::type_error("the names of inputs must be str");
+      if (object.is_none()) continue;  // As if it were not given.
+      try {
+        if (const std::optional<Value> value = value_behind(object)) {
+          invocation.add_input(name, *value);
+        } else {
+          invocation.add_input(name, from_python(object, invocation.declaration(name), arrays));
+        }
+      } catch (const Error& error) {
+        rethrow_in(fmt::format("input '{}'", name), error);
       }
-      gpu::Device& device = gpu::cuda_device(array->device_id);
-      const bool stays = &device == engine.device() && !kContainers.contains(declared.type);
-      const Tensor tensor = stays ? array->tensor : gpu::download(device, array->tensor);
-      feeds.tensors.emplace(
-          name, declared.type == ElementType::kOptional ? Tensor::optional(tensor) : tensor);
-      if (stays) feeds.on_device.inputs.push_back(name);
-    } catch (const Error& error) {
-      rethrow_in(fmt::format("input '{}'", name), error);
     }
   }
-  return feeds;
-}
+
+  /// Calls `work`, which runs the engine, without the GIL.
+  template <typename Work>
+  auto results_of(const StopFlag* stop, const Work& work) const {
+    try {
+      const EngineCall call(stop);
+      return work();
+    } catch (const Error& error) {
+      // onnxruntime sets a missing input apart from other wrong arguments.
+      if (invocation.is_complete()) throw;
+      throw nb::value_error(to_text(error.what()).c_str());
+    }
+  }
+};
 
 std::vector<std::string> to_names(nb::handle iterable) {
   std::vector<std::string> names;
@@ -120,59 +113,35 @@ std::vector<std::string> to_names(nb::handle iterable) {
   return names;
 }
 
-/// Calls `work`, which runs the engine on `feeds`, without the GIL.
-template <typename Work>
-std::vector<Tensor> results_of(const Engine& engine, const Feeds& feeds, const StopFlag* stop,
-                               const Work& work) {
-  try {
-    const EngineCall call(stop);
-    return work();
-  } catch (const Error& error) {
-    // onnxruntime sets a missing input apart from other wrong arguments.
-    const auto is_fed = [&](const ValueInfo& input) {
-      return feeds.contains(input.name) || input.type == ElementType::kOptional;
-    };
-    if (std::ranges::all_of(engine.inputs(), is_fed)) throw;
-    throw nb::value_error(to_text(error.what()).c_str());
-  }
-}
-
-/// The results that `on_device` marks are left on the engine's device, which is `device_id`.
-nb::list run_placed(const Engine& engine, nb::handle output_names, nb::handle mapping,
-                    const StopFlag* stop, std::vector<bool> on_device, int device_id) {
-  const std::vector<std::string> names = to_names(output_names);
-  BorrowedFeeds feeds = borrow_feeds(engine, mapping);
-  feeds.on_device.outputs = std::move(on_device);
-  const std::vector<bool>& stays = feeds.on_device.outputs;
-  std::vector<Tensor> results = results_of(engine, feeds.tensors, stop, [&] {
-    return engine.run(feeds.tensors, names, feeds.on_device);
-  });
+nb::list to_list(std::vector<Tensor> results) {
   nb::list values;
-  for (size_t i = 0; i < results.size(); ++i) {
-    if (i < stays.size() && stays[i] && !kObjectTypes.contains(results[i].type())) {
-      values.append(DeviceArray{std::move(results[i]), device_id});
-    } else {
-      values.append(to_python(std::move(results[i])));
-    }
-  }
+  for (Tensor& result : results) values.append(to_python(std::move(result)));
   return values;
 }
 
 nb::list run(const Engine& engine, nb::handle output_names, nb::handle mapping,
              const StopFlag* stop = nullptr) {
-  return run_placed(engine, output_names, mapping, stop, {}, 0);
+  const std::vector<std::string> names = to_names(output_names);
+  const BorrowingRun call(engine, mapping);
+  return to_list(call.results_of(stop, [&] { return call.invocation.run(names); }));
+}
+
+std::vector<Value> run_to(const Engine& engine, nb::handle output_names, nb::handle mapping,
+                          const StopFlag* stop, Location location) {
+  const std::vector<std::string> names = to_names(output_names);
+  const BorrowingRun call(engine, mapping);
+  const std::vector<Location> locations(names.empty() ? engine.outputs().size() : names.size(),
+                                        location);
+  return call.results_of(stop, [&] { return call.invocation.run(names, locations); });
 }
 
 nb::list run_reference(const Engine& engine, nb::handle output_names, nb::handle mapping,
                        const StopFlag* stop) {
   if (engine.device() != nullptr) throw nb::value_error("the reference kernels run on the CPU");
   const std::vector<std::string> names = to_names(output_names);
-  const BorrowedFeeds feeds = borrow_feeds(engine, mapping);
-  const auto work = [&] { return engine.run_reference(feeds.tensors, names); };
-  nb::list values;
-  for (Tensor& result : results_of(engine, feeds.tensors, stop, work))
-    values.append(to_python(std::move(result)));
-  return values;
+  const BorrowingRun call(engine, mapping);
+  return to_list(
+      call.results_of(stop, [&] { return engine.run_reference(call.invocation.feeds(), names); }));
 }
 
 std::unique_ptr<Engine> from_file(const nb::bytes& path, const SessionOptions& options) {
@@ -283,8 +252,8 @@ void bind_engine(nb::module_& module) {
       .def("outputs", [](const Engine& engine) { return describe(engine.outputs()); })
       .def("run", &run, nb::arg("output_names").none(), nb::arg("feeds"),
            nb::arg("stop") = nb::none())
-      .def("run_placed", &run_placed, nb::arg("output_names").none(), nb::arg("feeds"),
-           nb::arg("stop").none(), nb::arg("on_device"), nb::arg("device_id"))
+      .def("run_to", &run_to, nb::arg("output_names").none(), nb::arg("feeds"),
+           nb::arg("stop").none(), nb::arg("location").none())
       .def("run_reference", &run_reference, nb::arg("output_names").none(), nb::arg("feeds"),
            nb::arg("stop") = nb::none())
       .def("metadata", &describe_model)
@@ -319,8 +288,8 @@ NB_MODULE(_native, module) {
   pellucid::python::translate_errors();
   pellucid::python::EngineCall::guard_forks();
   pellucid::python::bind_options(module);
-  pellucid::python::bind_devices(module);
   pellucid::python::bind_engine(module);
+  pellucid::python::bind_values(module);
   pellucid::python::bind_functions(module);
   pellucid::python::bind_tools(module);
 }

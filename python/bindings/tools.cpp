@@ -10,9 +10,9 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include "bindings/containers.h"
 #include "bindings/engine_call.h"
 #include "bindings/errors.h"
-#include "bindings/values.h"
 #include "core/fail.h"
 #include "formats/onnx/reader.h"
 #include "profile/trace_scanner.h"
@@ -40,16 +40,6 @@ std::span<const std::byte> span_of(const nb::bytes& content) {
   return {static_cast<const std::byte*>(content.data()), content.size()};
 }
 
-/// The model is not loaded yet, so the object itself must say what kind of value it is.
-ValueInfo kind_of(nb::handle value) {
-  if (nb::isinstance<nb::dict>(value)) return {.type = ElementType::kMap, .content = {{}, {}}};
-  if (!nb::isinstance<nb::list>(value) && !nb::isinstance<nb::tuple>(value)) return {};
-  if (nb::len(value) == 0) return {.type = ElementType::kSequence, .content = {{}}};
-  const nb::object first = value[0];
-  if (!nb::isinstance<nb::dict>(first) && !nb::hasattr(first, "__array__")) return {};
-  return {.type = ElementType::kSequence, .content = {kind_of(first)}};
-}
-
 /// A request and the Python objects that it points into.
 struct Subject {
   ModelRequest request;
@@ -69,8 +59,9 @@ struct Subject {
       std::string name;
       if (!nb::try_cast(key, name)) throw nb::type_error("the names of inputs must be str");
       try {
-        request.inputs.tensors.emplace(
-            name, value.is_none() ? Tensor::optional({}) : to_value(value, kind_of(value), kept));
+        request.inputs.tensors.emplace(name, value.is_none()
+                                                 ? Tensor::optional({})
+                                                 : from_python(value, kind_of(value), kept));
       } catch (const Error& error) {
         rethrow_in(fmt::format("input '{}'", name), error);
       }

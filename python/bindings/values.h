@@ -1,25 +1,17 @@
 #pragma once
 
-// Any ONNX value to Python and back, as onnxruntime has them: a sequence is a list, a map is a
-// dict, and an optional is its item or None. Every function needs the GIL.
-
-#include <string>
-#include <vector>
+#include <optional>
 
 #include <nanobind/nanobind.h>
 
-#include "pellucid/tensor.h"
-#include "pellucid/value_info.h"
+#include "session/value.h"
 
 namespace pellucid::python {
 
-/// `value` as the input that `declared` describes. The result borrows from arrays added to `kept`.
-Tensor to_value(nanobind::handle value, const ValueInfo& declared,
-                std::vector<nanobind::object>& kept);
+/// What an OrtValue holds, or a tensor on a GPU that offers DLPack. Nothing for any other object.
+std::optional<Value> value_behind(nanobind::handle object);
 
-nanobind::object to_python(Tensor value);
-
-/// "tensor(float)", "seq(map(int64,tensor(float)))".
-std::string type_string(const ValueInfo& info);
+/// Value, IoBinding and the functions for devices.
+void bind_values(nanobind::module_& module);
 
 }  // namespace pellucid::python

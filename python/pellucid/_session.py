@@ -3,7 +3,7 @@
 import copy
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeAlias, TypeVar
 
@@ -14,7 +14,7 @@ from pellucid._io_binding import IOBinding
 from pellucid._models import Model, load_engine
 from pellucid._options import RunOptions, SessionOptions
 from pellucid._providers import CPU, CUDA, CudaAfterStream, Provider, choose
-from pellucid._values import OrtValue, unwrap, wrap
+from pellucid._values import OrtValue
 
 _UserData = TypeVar("_UserData")
 
@@ -119,25 +119,9 @@ class InferenceSession:
     # The other ways to run do not go through a subclass's run(), which may call them.
     _run = run
 
-    def _run_to(
-        self,
-        output_names: Sequence[str] | None,
-        feeds: Mapping[str, OrtValue],
-        run_options: RunOptions | None,
-        devices: Sequence[int | None],
-    ) -> list[OrtValue]:
-        """Gives each tensor of numbers on the GPU that `devices` has for it, or on the host."""
-        own = self._cuda.device_id if self._cuda else -1
+    def _wait_for_callers_stream(self) -> None:
         if isinstance(self._cuda, CudaAfterStream):
-            _native.wait_for_device(own)
-        results = self._engine.run_placed(
-            output_names,
-            {name: unwrap(value) for name, value in feeds.items()},
-            _stop_flag(run_options),
-            [device == own for device in devices] if self._cuda else [],
-            own,
-        )
-        return [wrap(*each) for each in zip(results, devices, strict=True)]
+            _native.wait_for_device(self._cuda.device_id)
 
     def run_with_ort_values(
         self,
@@ -146,11 +130,11 @@ class InferenceSession:
         run_options: RunOptions | None = None,
     ) -> list[OrtValue]:
         """The same as run(), with results that are `OrtValue`s on the session's device."""
-        if isinstance(output_names, Iterator):
-            output_names = list(output_names)
-        count = len(output_names or self._engine.outputs())
-        devices = [self._cuda.device_id if self._cuda else None] * count
-        return self._run_to(output_names, input_dict_ort_values, run_options, devices)
+        self._wait_for_callers_stream()
+        location = self._cuda.device_id if self._cuda else None
+        stop = _stop_flag(run_options)
+        results = self._engine.run_to(output_names, input_dict_ort_values, stop, location)
+        return [OrtValue._of(result) for result in results]
 
     def run_async(
         self,
@@ -181,7 +165,8 @@ class InferenceSession:
         self, iobinding: IOBinding, run_options: RunOptions | None = None
     ) -> None:
         """Computes the bound outputs from the bound inputs."""
-        iobinding._run(self, run_options)
+        self._wait_for_callers_stream()
+        iobinding._run(self._engine, _stop_flag(run_options))
 
     def get_inputs(self) -> list[NodeArg]:
         """The inputs that every run needs."""

@@ -1,106 +1,63 @@
-"""Tensors under onnxruntime's name for them."""
+"""Values under onnxruntime's name for them."""
 
-import ctypes
-import importlib
-import math
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from pellucid._native import DeviceArray
-from pellucid._providers import cuda_obstacle
+from pellucid._native import Value, find_location
 
 # A NumPy type, or a number of onnx.TensorProto.
 ElementType: TypeAlias = DTypeLike | int
 
-# By NumPy's name: ONNX's number and name.
-_ONNX_TYPES = {
-    "float32": (1, "float"),
-    "uint8": (2, "uint8"),
-    "int8": (3, "int8"),
-    "uint16": (4, "uint16"),
-    "int16": (5, "int16"),
-    "int32": (6, "int32"),
-    "int64": (7, "int64"),
-    "object": (8, "string"),
-    "bool": (9, "bool"),
-    "float16": (10, "float16"),
-    "float64": (11, "double"),
-    "uint32": (12, "uint32"),
-    "uint64": (13, "uint64"),
-    "bfloat16": (16, "bfloat16"),
-    "float8_e4m3fn": (17, "float8e4m3fn"),
-    "float8_e4m3fnuz": (18, "float8e4m3fnuz"),
-    "float8_e5m2": (19, "float8e5m2"),
-    "float8_e5m2fnuz": (20, "float8e5m2fnuz"),
-    "uint4": (21, "uint4"),
-    "int4": (22, "int4"),
-    "float4_e2m1fn": (23, "float4e2m1"),
-    "float8_e8m0fnu": (24, "float8e8m0"),
-    "uint2": (25, "uint2"),
-    "int2": (26, "int2"),
-    "float6_e2m3fn": (27, "float6e2m3"),
-    "float6_e3m2fn": (28, "float6e3m2"),
-}
-# From this number on, the types are those of the ml_dtypes package.
-_FIRST_ADDED = 16
+_STRING = 8
 _DLPACK_CUDA = 2
-_NUMPY_NAMES = {number: name for name, (number, _) in _ONNX_TYPES.items()}
 
 
-def _to_dtype(element_type: ElementType) -> np.dtype[Any]:
+def type_number(element_type: ElementType) -> int:
     if isinstance(element_type, int):
-        name = _NUMPY_NAMES.get(element_type, f"ONNX type {element_type}")
-    else:
-        given = np.dtype(element_type)
-        name = "object" if given.kind in "SUT" else given.name
-    if name not in _ONNX_TYPES:
-        raise RuntimeError(f"tensors of {name} are not supported")
-    is_added = _ONNX_TYPES[name][0] >= _FIRST_ADDED
-    return np.dtype(getattr(importlib.import_module("ml_dtypes"), name) if is_added else name)
-
-
-def gpu_named(device_type: str, device_id: int) -> int | None:
-    """The number of a GPU that can be used, or None for the host."""
-    if device_type.lower() == "cpu":
-        return None
-    if device_type.lower() != "cuda":
-        raise RuntimeError(f"there is no device {device_type!r}: tensors live on 'cpu' or 'cuda'")
-    if obstacle := cuda_obstacle(device_id):
-        raise RuntimeError(obstacle)
-    return device_id
-
-
-def value_at(
-    address: int, element_type: ElementType, shape: Sequence[int], gpu: int | None
-) -> "OrtValue":
-    """A view of memory that the caller keeps alive."""
-    dtype = _to_dtype(element_type)
-    if dtype.hasobject:
-        raise RuntimeError("strings cannot be bound by their address")
-    if min(shape, default=0) < 0:
-        raise RuntimeError(f"the shape {list(shape)} has a negative size")
-    size = math.prod(shape) * dtype.itemsize
-    if size and not address:
-        raise RuntimeError("buffer_ptr is null")
-    if gpu is not None:
-        return _OnDevice(DeviceArray.at(address, _ONNX_TYPES[dtype.name][0], list(shape), gpu))
-    memory = (ctypes.c_char * size).from_address(address) if size else bytearray()
-    return OrtValue(np.frombuffer(memoryview(memory), dtype).reshape(shape))
+        return element_type
+    return Value.sharing(np.empty(0, element_type)).element_type()
 
 
 class OrtValue:
-    """A dense tensor, which shares its memory with a NumPy array or lies on a GPU."""
+    """A dense tensor, which shares its memory with a NumPy array or lies on a GPU.
 
-    __slots__ = ("_array",)
+    A result may also be a sequence, a map or an empty optional, which can only be fed again.
+    """
+
+    # NumPy holds strings as Python objects, which the engine cannot share. So the elements of such
+    # a tensor are those of `_strings`, and are converted on their way to and from the engine.
+    __slots__ = ("_strings", "_value")
+    _strings: NDArray[Any] | None
+    _value: Value
 
     def __init__(self, array: NDArray[Any]) -> None:
         """Copies the array only if it is strided or has another byte order."""
         if not isinstance(array, np.ndarray):
             raise TypeError(f"an OrtValue is made from an array, not {type(array).__name__}")
-        self._array: NDArray[Any] = np.asarray(array, _to_dtype(array.dtype), order="C")
+        if array.dtype.kind in "OSUT":
+            self._strings = np.asarray(array, object, order="C")
+            self._value = Value.zeros(_STRING, array.shape, None)
+        else:
+            self._strings, self._value = None, Value.sharing(array)
+
+    @classmethod
+    def _of(cls, value: Value) -> "OrtValue":
+        self = cls.__new__(cls)
+        self._strings, self._value = value.numpy() if value.holds_strings() else None, value
+        return self
+
+    @property
+    def _native_value(self) -> Value:
+        """With the elements as they are now. The extension looks for this name in a feed."""
+        return self._value if self._strings is None else Value.sharing(self._strings)
+
+    def _store_strings(self) -> None:
+        """To be called when the engine has written `_value`."""
+        if self._strings is not None:
+            self._strings[...] = self._value.numpy()
 
     @classmethod
     def ortvalue_from_numpy(
@@ -111,19 +68,15 @@ class OrtValue:
         vendor_id: int = -1,
     ) -> "OrtValue":
         """On "cpu" it shares the memory of a contiguous array. Otherwise it is a copy."""
-        return cls(numpy_obj)._on(gpu_named(device_type, device_id))
+        on_host, location = cls(numpy_obj), find_location(device_type, device_id)
+        return on_host if location is None else cls._of(on_host._value.to(location))
 
     @classmethod
     def ortvalue_from_numpy_with_onnx_type(
         cls, data: NDArray[Any], /, onnx_element_type: int
     ) -> "OrtValue":
         """Reads the array's bits as elements of another type of the same size."""
-        dtype = _to_dtype(onnx_element_type)
-        if dtype.hasobject or data.dtype.kind in "OSUT":
-            raise RuntimeError("strings have no bits to read as another type")
-        if dtype.itemsize != data.itemsize:
-            raise RuntimeError(f"{data.dtype} and {dtype} differ in size")
-        return cls(cls(data).numpy().view(dtype))
+        return cls._of(cls(data)._value.reinterpreted(type_number(onnx_element_type)))
 
     @classmethod
     def ortvalue_from_shape_and_type(
@@ -135,178 +88,94 @@ class OrtValue:
         vendor_id: int = -1,
     ) -> "OrtValue":
         """Allocates a tensor of zeros, or of empty strings."""
-        dtype = _to_dtype(element_type)
-        array = np.full(shape, "", dtype) if dtype.hasobject else np.zeros(shape, dtype)
-        return cls.ortvalue_from_numpy(array, device_type, device_id)
+        location = find_location(device_type, device_id)
+        return cls._of(Value.zeros(type_number(element_type), shape, location))
 
     @classmethod
     def from_dlpack(cls, data: Any, /) -> "OrtValue":
         """Shares the memory of a contiguous tensor that has `__dlpack__`, on a GPU too."""
-        on_device = DeviceArray.of(data)
-        return cls(np.from_dlpack(data)) if on_device is None else _OnDevice(on_device)
-
-    def _on(self, gpu: int | None) -> "OrtValue":
-        """Itself, or its copy on that GPU."""
-        if gpu is None:
-            return self
-        if self._dtype().hasobject:
-            raise RuntimeError("strings cannot be put on a GPU")
-        return _OnDevice(DeviceArray.upload(self._array, gpu))
-
-    def _dtype(self) -> np.dtype[Any]:
-        return self._array.dtype
-
-    def _overwrite(self, source: "OrtValue") -> None:
-        self._array[...] = source.numpy().reshape(self._array.shape)
+        value = Value.behind(data)
+        return cls(np.from_dlpack(data)) if value is None else cls._of(value)
 
     def numpy(self) -> NDArray[Any]:
         """An array over the same memory, or a copy of what is on a GPU."""
-        return self._array.view()
+        return self._value.numpy() if self._strings is None else self._strings.view()
 
     def update_inplace(self, data: "NDArray[Any] | OrtValue") -> None:
         """Overwrites the elements with as many others of the same type."""
         source = data if isinstance(data, OrtValue) else OrtValue(np.asarray(data))
-        has_size = math.prod(source.shape()) == math.prod(self.shape())
-        if source._dtype() != self._dtype() or not has_size:
-            raise RuntimeError(
-                f"{self._dtype()} {self.shape()} cannot be updated from "
-                f"{source._dtype()} {source.shape()}"
-            )
-        self._overwrite(source)
+        self._value.update(source._native_value)
+        self._store_strings()
 
     def shape(self) -> list[int]:
-        return list(self._array.shape)
+        return self._value.shape()
 
     def data_type(self) -> str:
         """Such as "tensor(float)"."""
-        return f"tensor({_ONNX_TYPES[self._dtype().name][1]})"
+        return self._value.type_string()
 
     def element_type(self) -> int:
         """A number of `onnx.TensorProto`."""
-        return _ONNX_TYPES[self._dtype().name][0]
+        return self._value.element_type()
 
     def data_ptr(self) -> int:
-        return self._array.ctypes.data
+        return self._value.address() if self._strings is None else self._strings.ctypes.data
 
     def tensor_size_in_bytes(self) -> int:
-        return math.prod(self.shape()) * self._dtype().itemsize
+        return self._value.byte_size() if self._strings is None else self._strings.nbytes
 
     def device_name(self) -> str:
-        return "cpu"
+        return "cpu" if self._value.location() is None else "cuda"
 
     def has_value(self) -> bool:
-        return True
+        return self._value.has_value()
 
     def is_tensor(self) -> bool:
-        return True
+        return self._value.is_tensor()
 
     def is_sparse_tensor(self) -> bool:
         return False
 
     def is_tensor_sequence(self) -> bool:
-        return False
+        return self._value.is_tensor_sequence()
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
-        array = self.numpy()
-        return array.astype(array.dtype if dtype is None else dtype, copy=bool(copy))
-
-    def __dlpack__(self, **options: Any) -> object:
-        return self._array.__dlpack__(**options)
-
-    def __dlpack_device__(self) -> tuple[int, int]:
-        return self._array.__dlpack_device__()
-
-    def __repr__(self) -> str:
-        return f"<OrtValue {self.data_type()} {self.shape()}>"
-
-
-class _OnDevice(OrtValue):
-    """A tensor in a GPU's memory."""
-
-    __slots__ = ("_device_array",)
-
-    def __init__(self, array: DeviceArray) -> None:
-        self._device_array = array
-
-    def _dtype(self) -> np.dtype[Any]:
-        return _to_dtype(self._device_array.element_type)
-
-    def _overwrite(self, source: OrtValue) -> None:
-        self._device_array.overwrite(source)
-
-    def numpy(self) -> NDArray[Any]:
-        return self._device_array.download()
-
-    def shape(self) -> list[int]:
-        return self._device_array.shape
-
-    def data_ptr(self) -> int:
-        return self._device_array.address
-
-    def device_name(self) -> str:
-        return "cuda"
-
-    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
-        if copy is False:
+        on_host = self._value.location() is None
+        if copy is False and not on_host:
             raise ValueError("a tensor on a GPU cannot become an array without a copy")
-        return super().__array__(dtype)
+        array = self.numpy()
+        return array.astype(array.dtype if dtype is None else dtype, copy=bool(copy) and on_host)
 
     def __dlpack__(self, **options: Any) -> object:
-        return self._device_array.export().__dlpack__(**options)
+        on_host = self._value.location() is None
+        return (self.numpy() if on_host else self._value.to_dlpack()).__dlpack__(**options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return _DLPACK_CUDA, self._device_array.device_id
+        location = self._value.location()
+        return self.numpy().__dlpack_device__() if location is None else (_DLPACK_CUDA, location)
 
-    def __reduce__(self) -> tuple[object, tuple[object, ...]]:
-        return OrtValue.ortvalue_from_numpy, (self.numpy(), "cuda", self._device_array.device_id)
+    def __reduce__(self) -> tuple[Any, ...]:
+        if not self.is_tensor():
+            return _Container, (self._value.copy_to_python(),)
+        if (location := self._value.location()) is not None:
+            return OrtValue.ortvalue_from_numpy, (self.numpy(), "cuda", location)
+        return object.__new__, (type(self),), (None, {"_array": self.numpy()})
+
+    def __setstate__(self, state: tuple[None, dict[str, NDArray[Any]]]) -> None:
+        OrtValue.__init__(self, state[1]["_array"])
 
     def __repr__(self) -> str:
-        return f"<OrtValue {self.data_type()} {self.shape()} on cuda:{gpu_of(self)}>"
+        if not self.is_tensor():
+            return f"<OrtValue of {self._value.description()}>"
+        location = self._value.location()
+        where = "" if location is None else f" on cuda:{location}"
+        return f"<OrtValue {self.data_type()} {self.shape()}{where}>"
 
 
 class _Container(OrtValue):
-    """A result that is a sequence, a map or an empty optional. It can only be fed again."""
+    """A sequence, a map or an empty optional, from the list, dict or None that a pickle holds."""
 
-    __slots__ = ("content",)
+    __slots__ = ()
 
     def __init__(self, content: object) -> None:
-        self.content = content
-
-    def __getattr__(self, name: str) -> Any:
-        if name != "_array":
-            raise AttributeError(name)
-        raise RuntimeError(f"{self!r} is not a tensor: run() gives it as a Python object")
-
-    def has_value(self) -> bool:
-        return self.content is not None
-
-    def is_tensor(self) -> bool:
-        return False
-
-    def is_tensor_sequence(self) -> bool:
-        return isinstance(self.content, list) and not any(isinstance(x, dict) for x in self.content)
-
-    def __reduce__(self) -> tuple[type, tuple[object]]:
-        return _Container, (self.content,)
-
-    def __repr__(self) -> str:
-        return f"<OrtValue of {type(self.content).__name__}>"
-
-
-def gpu_of(value: OrtValue) -> int | None:
-    """None on the host."""
-    return value._device_array.device_id if isinstance(value, _OnDevice) else None
-
-
-def wrap(result: object, gpu: int | None) -> OrtValue:
-    """From what the engine gives. An array of numbers is moved to `gpu`."""
-    if isinstance(result, DeviceArray):
-        return _OnDevice(result)
-    if not isinstance(result, np.ndarray):
-        return _Container(result)
-    return OrtValue(result)._on(None if result.dtype.hasobject else gpu)
-
-
-def unwrap(value: OrtValue) -> Any:
-    """To what `InferenceSession.run` takes."""
-    return value.content if isinstance(value, _Container) else value
+        self._strings, self._value = None, Value.holding(content)

@@ -4,6 +4,7 @@ import gc
 import os
 import threading
 import types
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import ml_dtypes
@@ -225,6 +226,49 @@ def test_an_example_model_is_valid(name):
 def test_an_ortvalue_is_not_updated_from_another_type():
     with pytest.raises(RuntimeError, match=r"float32 \[2, 2\] cannot be updated from float64"):
         ort.OrtValue.ortvalue_from_numpy(X.copy()).update_inplace(X.astype(np.float64))
+
+
+def test_an_ortvalue_keeps_its_array_alive_and_no_longer():
+    array = X.copy()
+    watched = weakref.ref(array)
+    view = ort.OrtValue.ortvalue_from_numpy(array).numpy()
+    del array
+    assert watched() is not None
+    assert_array_equal(view, X)
+    del view
+    assert watched() is None
+
+
+def test_a_read_only_array_is_never_written(session):
+    value = ort.OrtValue.ortvalue_from_numpy(np.frombuffer(X.tobytes(), X.dtype).reshape(X.shape))
+    assert_array_equal(session.run(None, {"x": value}), EXPECTED)
+    assert not value.numpy().flags.writeable
+    with pytest.raises(RuntimeError, match="read-only"):
+        value.update_inplace(-X)
+    with pytest.raises(RuntimeError, match="read-only"):
+        session.io_binding().bind_ortvalue_output("sum", value)
+
+
+def test_arrays_of_strings_are_bound_like_any_other():
+    words, copies = np.array(["a", "b"], object), np.empty(2, object)
+    session = ort.InferenceSession(make_model("y = Identity(x)", {"x": words}))
+    binding = session.io_binding()
+    binding.bind_cpu_input("x", words)
+    binding.bind_ortvalue_output("y", ort.OrtValue.ortvalue_from_numpy(copies))
+    words[0] = "changed"
+    session.run_with_iobinding(binding)
+    assert copies.tolist() == binding.copy_outputs_to_cpu()[0].tolist() == ["changed", "b"]
+    ort.OrtValue.ortvalue_from_numpy(words).update_inplace(np.array(["c", "d"]))
+    assert words.tolist() == ["c", "d"]
+
+
+@pytest.mark.parametrize(
+    ("element_type", "shape", "message"),
+    [(np.complex64, [1], "complex64"), (99, [1], "ONNX type 99"), (1, [-1], "negative size")],
+)
+def test_an_impossible_ortvalue_is_a_runtime_error(element_type, shape, message):
+    with pytest.raises(RuntimeError, match=message):
+        ort.OrtValue.ortvalue_from_shape_and_type(shape, element_type)
 
 
 def test_a_config_entry_leaves_passes_out():
