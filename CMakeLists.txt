@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(pellucid VERSION 0.1.0 LANGUAGES CXX)
+project(pellucid VERSION 0.1.0 LANGUAGES C CXX)
 
 option(PELLUCID_BUILD_TESTS "Build the C++ tests" OFF)
 option(PELLUCID_BUILD_PYTHON "Build the Python extension" OFF)

@@ -10,6 +10,7 @@ else()
 endif()
 
 set(CMAKE_SYSTEM_NAME Linux)
+set(CMAKE_C_COMPILER ${CMAKE_SYSTEM_PROCESSOR}-linux-gnu-gcc)
 set(CMAKE_CXX_COMPILER ${CMAKE_SYSTEM_PROCESSOR}-linux-gnu-g++)
 set(CMAKE_CROSSCOMPILING_EMULATOR qemu-${CMAKE_SYSTEM_PROCESSOR} -cpu ${emulated_cpu}
                                   -L /usr/${CMAKE_SYSTEM_PROCESSOR}-linux-gnu)

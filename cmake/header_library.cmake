@@ -1,28 +1,4 @@
-set(PELLUCID_DEPS_DIR "" CACHE PATH "A prefix to search for dependencies before the system")
-
-# Unpacks `url` under the build folder, and sets `result` to the folder above `header` there.
-# Leaves it as it is when the download fails.
-function(pellucid_fetch result name header url sha256)
-  set(folder ${PROJECT_BINARY_DIR}/_deps/${name})
-  message(STATUS "Fetching ${url}")
-  file(DOWNLOAD ${url} ${folder}.tar.gz STATUS status TLS_VERIFY ON INACTIVITY_TIMEOUT 30)
-  list(POP_FRONT status code)
-  if(NOT code EQUAL 0)
-    message(STATUS "Fetching ${url} - failed: ${status}")
-    return()
-  endif()
-  file(SHA256 ${folder}.tar.gz found)
-  if(NOT found STREQUAL sha256)
-    message(STATUS "Fetching ${url} - failed: its SHA-256 is ${found}, not ${sha256}")
-    return()
-  endif()
-  file(ARCHIVE_EXTRACT INPUT ${folder}.tar.gz DESTINATION ${folder})
-  file(GLOB root ${folder}/*)
-  if(EXISTS ${root}/include/${header})
-    string(APPEND root /include)
-  endif()
-  set(${result} ${root} CACHE PATH "Where ${header} is" FORCE)
-endfunction()
+include(${CMAKE_CURRENT_LIST_DIR}/fetch.cmake)
 
 # Defines dep::<name> from the first copy of HEADER in PELLUCID_DEPS_DIR, on the system, or in the
 # archive at URL. The function VALIDATOR may turn a copy down. Without any copy, configuring goes on
@@ -43,7 +19,9 @@ function(pellucid_header_library name)
   endif()
   find_path(${folder} ${arg_HEADER} ${validation})
   if(NOT ${folder})
-    pellucid_fetch(${folder} ${name} ${arg_HEADER} ${arg_URL} ${arg_SHA256})
+    pellucid_fetch(root ${name} ${arg_URL} ${arg_SHA256})
+    find_path(${folder} ${arg_HEADER} PATHS ${root} PATH_SUFFIXES include NO_DEFAULT_PATH
+              NO_CMAKE_FIND_ROOT_PATH)
   endif()
 
   add_library(pellucid_dep_${name} INTERFACE)

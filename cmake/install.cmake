@@ -1,4 +1,5 @@
-# What `cmake --install` writes: the program, the library, its headers and a CMake package.
+# What `cmake --install` writes: the program, the library, its headers, the licences and a CMake
+# package.
 
 include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
@@ -7,6 +8,8 @@ install(TARGETS pellucid_cli)
 install(TARGETS pellucid_library EXPORT pellucid-targets
         INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/pellucid TYPE INCLUDE)
+install(FILES ${PROJECT_SOURCE_DIR}/LICENSE TYPE DOC)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/licenses TYPE DOC)
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/pellucid)
 set(version_file ${PROJECT_BINARY_DIR}/pellucid-config-version.cmake)

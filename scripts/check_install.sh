@@ -43,6 +43,9 @@ check_cmake_package() {
   cmake --install "$build" --prefix staged >/dev/null
   # The package must survive a move.
   mv staged prefix
+  if nm --extern-only --demangle prefix/lib*/libpellucid.a | grep -E ' (inflate|unz|utf8proc_|re2::)'; then
+    fail "the library's symbols would clash with a program's own zlib, utf8proc or RE2"
+  fi
   cp -r "$checkout/examples/cpp" example
   cmake -S example -B example/build -G Ninja --log-level=NOTICE -DCMAKE_PREFIX_PATH="$PWD/prefix"
   cmake --build example/build

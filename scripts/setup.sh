@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
-# Installs what the named groups need and the machine lacks: Debian packages, then the pinned Python
-# packages of scripts/requirements/GROUP.txt into the virtual environment $VENV (default .venv).
+# Installs what the named groups need and the machine lacks: Debian packages, the sources of the
+# libraries that the engine compiles, and the pinned Python packages of
+# scripts/requirements/GROUP.txt into the virtual environment $VENV (default .venv).
 #
 #     scripts/setup.sh GROUP...
 set -euo pipefail
@@ -104,4 +105,7 @@ install_python_packages() {
 
 for group in "$@"; do find_missing "$group"; done
 if ((${#missing[@]} > 0)); then install_debian_packages "${missing[@]}"; fi
+if [[ " $* " == *" engine "* ]]; then
+  scripts/fetch_sources.sh || echo "$0: CMake will try to download those sources instead" >&2
+fi
 for group in "$@"; do install_python_packages "$group"; done

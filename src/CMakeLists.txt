@@ -22,13 +22,13 @@ endfunction()
 
 include(${PROJECT_SOURCE_DIR}/cmake/embed.cmake)
 
-pellucid_layer(core PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+pellucid_layer(core PRIVATE dep::rapidjson dep::utf8proc Threads::Threads ${CMAKE_DL_LIBS})
 target_include_directories(pellucid_core PUBLIC ${PROJECT_SOURCE_DIR}/include .)
 target_link_libraries(pellucid_core PUBLIC dep::fmt)
 
 pellucid_layer(graph USES core)
-pellucid_layer(ops USES graph)
-pellucid_layer(formats WITHOUT onnxruntime USES graph PRIVATE dep::protozero)
+pellucid_layer(ops USES graph PRIVATE dep::re2 dep::utf8proc)
+pellucid_layer(formats WITHOUT onnxruntime USES graph PRIVATE dep::protozero dep::zlib)
 pellucid_layer(formats/onnxruntime USES ops)
 pellucid_layer(passes USES ops)
 pellucid_layer(profile USES core PRIVATE dep::rapidjson)
@@ -58,20 +58,21 @@ endif()
 set_source_files_properties(session/version.cpp PROPERTIES COMPILE_DEFINITIONS
                             PELLUCID_VERSION="${PROJECT_VERSION}")
 
-# What a program that embeds the engine links: one archive of the layers up to the session. It sees
-# the public headers only.
+# What a program that embeds the engine links: one archive of the layers up to the session, and of
+# the libraries that they use. It sees the public headers only.
 add_library(pellucid_library STATIC)
 add_library(pellucid::pellucid ALIAS pellucid_library)
 set_target_properties(pellucid_library PROPERTIES OUTPUT_NAME pellucid EXPORT_NAME pellucid
                                                   LINKER_LANGUAGE CXX)
 set(parts core graph ops formats formats_onnxruntime passes profile gpu_device runtime cpu
-          gpu_lowering session)
+          gpu_lowering session dep_re2 dep_utf8proc dep_zlib)
 list(TRANSFORM parts PREPEND pellucid_)
 get_directory_property(kernels DIRECTORY kernels BUILDSYSTEM_TARGETS)
 foreach(part IN LISTS parts kernels)
   target_sources(pellucid_library PRIVATE $<TARGET_OBJECTS:${part}>)
   add_dependencies(pellucid_library ${part})
 endforeach()
+pellucid_prefix_symbols(pellucid_library pellucid_dep_utf8proc pellucid_dep_zlib)
 target_include_directories(pellucid_library INTERFACE
                            $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_compile_features(pellucid_library INTERFACE cxx_std_20)

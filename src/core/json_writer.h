@@ -3,32 +3,34 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <string_view>
 
 namespace pellucid {
 
-/// Appends JSON to a string. Whatever the values, the result is valid: text is escaped, bytes that
-/// are not UTF-8 become U+FFFD, and other than finite numbers "NaN", "Infinity" and "-Infinity".
+/// Appends one JSON value to a string, through RapidJSON. Whatever the values, the result is valid:
+/// text is escaped, bytes that are not UTF-8 become U+FFFD, and other than finite numbers "NaN",
+/// "Infinity" and "-Infinity".
 class JsonWriter {
  public:
   /// The outermost `indented_levels` of containers have a line for each member.
-  explicit JsonWriter(std::string& out, size_t indented_levels = 0)
-      : out_(out), indented_levels_(indented_levels) {}
+  explicit JsonWriter(std::string& out, size_t indented_levels = 0);
+  ~JsonWriter();
 
   /// `fill()` writes the members.
   template <typename Fill>
   void object(const Fill& fill) {
-    open('{');
+    open(Container::kObject);
     fill();
-    close('}');
+    close(Container::kObject);
   }
   /// `write(item)` writes one value for each item.
   template <typename Items, typename Write>
   void array(const Items& items, const Write& write) {
-    open('[');
+    open(Container::kArray);
     for (const auto& item : items) write(item);
-    close(']');
+    close(Container::kArray);
   }
   template <typename Items>
   void array(const Items& items) {
@@ -54,17 +56,14 @@ class JsonWriter {
   void thousandths(int64_t count);
 
  private:
-  void open(char bracket);
-  void close(char bracket);
-  void literal(std::string_view text);
-  void begin_value();
-  void new_line();
+  enum class Container { kObject, kArray };
+  struct Writers;
 
-  std::string& out_;
-  size_t indented_levels_;
-  size_t level_ = 0;
-  bool container_empty_ = true;
-  bool after_key_ = false;
+  void open(Container container);
+  void close(Container container);
+  void literal(std::string_view text);
+
+  std::unique_ptr<Writers> writers_;
 };
 
 }  // namespace pellucid

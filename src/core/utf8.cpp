@@ -1,37 +1,28 @@
 #include "core/utf8.h"
 
 #include <array>
-#include <bit>
-#include <cstddef>
-#include <cstdint>
+
+#include <utf8proc.h>
 
 namespace pellucid {
-namespace {
-
-Utf8Character first_character(std::string_view text) {
-  const auto lead = static_cast<uint8_t>(text.front());
-  const auto size = static_cast<size_t>(std::countl_one(lead));
-  const Utf8Character single{text.substr(0, 1), lead, size == 0};
-  if (size < 2 || size > 4 || size > text.size()) return single;
-
-  char32_t code = lead & (0x7FU >> size);
-  for (const char next : text.substr(1, size - 1)) {
-    const auto byte = static_cast<uint8_t>(next);
-    if (std::countl_one(byte) != 1) return single;
-    code = code << 6 | (byte & 0x3FU);
-  }
-  constexpr std::array<char32_t, 5> kLeastOfSize = {0, 0, 0x80, 0x800, 0x10000};
-  const bool surrogate = code >= 0xD800 && code <= 0xDFFF;
-  if (code < kLeastOfSize[size] || code > 0x10FFFF || surrogate) return single;
-  return {text.substr(0, size), code, true};
-}
-
-}  // namespace
 
 Utf8Character take_character(std::string_view& text) {
-  const Utf8Character character = first_character(text);
+  utf8proc_int32_t code = 0;
+  const utf8proc_ssize_t size = utf8proc_iterate(
+      reinterpret_cast<const utf8proc_uint8_t*>(text.data()), std::ssize(text), &code);
+  const Utf8Character character =
+      size > 0 ? Utf8Character{text.substr(0, size), static_cast<char32_t>(code), true}
+               : Utf8Character{text.substr(0, 1), static_cast<unsigned char>(text.front()), false};
   text.remove_prefix(character.bytes.size());
   return character;
+}
+
+bool append_character(std::string& text, char32_t code) {
+  const auto point = static_cast<utf8proc_int32_t>(code);
+  if (!utf8proc_codepoint_valid(point)) return false;
+  std::array<utf8proc_uint8_t, 4> bytes{};
+  text.append(bytes.begin(), bytes.begin() + utf8proc_encode_char(point, bytes.data()));
+  return true;
 }
 
 bool is_control(char32_t code) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string>
 #include <string_view>
 
 namespace pellucid {
@@ -13,6 +14,9 @@ struct Utf8Character {
 
 /// Removes the first character from `text`, which must not be empty.
 Utf8Character take_character(std::string_view& text);
+
+/// False, with nothing appended, for a surrogate or a code beyond Unicode.
+bool append_character(std::string& text, char32_t code);
 
 /// Whether a terminal or an editor would obey the character instead of showing it: control codes,
 /// line separators, and the marks that reorder text.

@@ -58,25 +58,22 @@ bool is_present(const ProcessorFeature& feature) {
          (answers[feature.answer] >> feature.bit & 1) != 0;
 }
 
-InstructionSet proven_set(std::string_view name, const kernels::Kernels& kernels,
-                          std::span<const ProcessorFeature> features, bool has_registers) {
-  return {name, &kernels, has_registers && std::ranges::all_of(features, is_present), true,
-          features};
+InstructionSet x86_set(std::string_view name, const kernels::Kernels& kernels,
+                       std::span<const ProcessorFeature> features, bool has_registers) {
+  return {name, &kernels, has_registers && std::ranges::all_of(features, is_present), features};
 }
 
 auto detect() {
   // The built-in function also asks whether the system saves the wide registers.
   return std::array{
-      proven_set("baseline", kernels::baseline::kKernels, features_before("__AVX__"), true),
-      proven_set("avx2", kernels::avx2::kKernels, features_before("__AVX512F__"),
-                 __builtin_cpu_supports("avx")),
-      proven_set("avx512", kernels::avx512::kKernels, kFeatures, __builtin_cpu_supports("avx512f")),
+      x86_set("baseline", kernels::baseline::kKernels, features_before("__AVX__"), true),
+      x86_set("avx2", kernels::avx2::kKernels, features_before("__AVX512F__"),
+              __builtin_cpu_supports("avx")),
+      x86_set("avx512", kernels::avx512::kKernels, kFeatures, __builtin_cpu_supports("avx512f")),
   };
 }
 #else
-auto detect() {
-  return std::to_array<InstructionSet>({{"neon", &kernels::neon::kKernels, true, true}});
-}
+auto detect() { return std::to_array<InstructionSet>({{"neon", &kernels::neon::kKernels, true}}); }
 #endif
 
 }  // namespace
@@ -92,7 +89,7 @@ const InstructionSet& choose_instruction_set(std::span<const InstructionSet> set
   std::string available;
   for (const InstructionSet& set : sets) {
     if (!set.available) continue;
-    if (name.empty() ? set.proven : set.name == name) chosen = &set;
+    if (name.empty() || set.name == name) chosen = &set;
     available.append(available.empty() ? "" : ", ").append(set.name);
   }
   if (chosen != nullptr) return *chosen;

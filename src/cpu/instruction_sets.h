@@ -23,9 +23,6 @@ struct InstructionSet {
   const kernels::Kernels* kernels = nullptr;
   /// Whether this processor has it.
   bool available = false;
-  /// Whether its kernel tests have passed on some processor or emulator. If not, it is used only
-  /// when named.
-  bool proven = false;
   /// All that its kernels' compiler flags allow beyond the architecture's minimum.
   std::span<const ProcessorFeature> features{};
 };
@@ -33,8 +30,8 @@ struct InstructionSet {
 /// Those built for this architecture, the best last.
 std::span<const InstructionSet> instruction_sets();
 
-/// The one called `name` or, for "", the best that is available and proven. Throws
-/// kInvalidArgument for one that is unknown or not available.
+/// The one called `name` or, for "", the best that is available. Throws kInvalidArgument for one
+/// that is unknown or not available.
 const InstructionSet& choose_instruction_set(std::span<const InstructionSet> sets,
                                              std::string_view name);
 

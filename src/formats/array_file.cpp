@@ -51,13 +51,13 @@ std::vector<StoredArray> parse_npz(std::string_view bytes) {
   std::vector<StoredArray> arrays;
   for (const ZipEntry& entry : list_zip(bytes)) {
     if (!entry.name.ends_with(kSuffix)) continue;
-    const std::string_view name = entry.name.substr(0, entry.name.size() - kSuffix.size());
+    const std::string name = entry.name.substr(0, entry.name.size() - kSuffix.size());
     const auto read = [bytes, entry] {
       const Tensor content = unzip(bytes, entry);
       return parse_npy(as_text({content.data(), content.byte_size()}));
     };
-    arrays.push_back({std::string(name),
-                      [name, read] { return within(fmt::format("array '{}'", name), read); }});
+    arrays.push_back(
+        {name, [name, read] { return within(fmt::format("array '{}'", name), read); }});
   }
   if (arrays.empty()) {
     fail(ErrorKind::kInvalidFile,

@@ -134,9 +134,7 @@ void TraceScanner::skip_damage(std::string_view text) {
 
 bool begins_as_json(const std::string& path) {
   TraceText file(path, 4096);
-  std::string_view text = file.ahead();
-  if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
-  text = without_leading_space(text);
+  const std::string_view text = without_leading_space(file.ahead());
   return text.starts_with('[') || text.starts_with('{');
 }
 

@@ -37,7 +37,7 @@ class TraceScanner {
   const TraceRepairs& repairs() const { return repairs_; }
 
  private:
-  /// What lies ahead, after white space and byte-order marks.
+  /// What lies ahead, after white space and the byte-order marks of joined files.
   std::string_view next_text();
   bool is_event(std::string_view text);
   bool take_event(std::string_view text);

@@ -1,30 +1,20 @@
 #include "profile/trace_text.h"
 
+#include <array>
 #include <cerrno>
-#include <cstdint>
+#include <cstdio>
 #include <system_error>
 #include <utility>
 
-#include <rapidjson/encodings.h>
+#include <rapidjson/encodedstream.h>
 
 #include "core/fail.h"
+#include "core/utf8.h"
 
 namespace pellucid {
 namespace {
 
 using namespace std::string_view_literals;
-
-constexpr unsigned kReplacementCharacter = 0xfffd;
-
-/// What RapidJSON's encoders write to.
-struct Appender {
-  using Ch = char;
-  std::string& text;
-  void Put(char byte) { text += byte; }  // NOLINT(readability-identifier-naming)
-};
-
-bool is_high_surrogate(unsigned unit) { return (unit & 0xfc00) == 0xd800; }
-bool is_low_surrogate(unsigned unit) { return (unit & 0xfc00) == 0xdc00; }
 
 [[noreturn]] void fail_to_read(const std::string& path, int code = errno) {
   if (code == ENOENT || code == ENOTDIR) fail(ErrorKind::kNoSuchFile, "{}: no such file", path);
@@ -33,78 +23,68 @@ bool is_low_surrogate(unsigned unit) { return (unit & 0xfc00) == 0xdc00; }
 
 }  // namespace
 
+/// The file, as a stream of bytes for RapidJSON.
+struct TraceText::Input {
+  using Ch = char;
+
+  explicit Input(std::FILE* opened) : file(opened, std::fclose) {}
+
+  // NOLINTBEGIN(readability-identifier-naming): RapidJSON calls these by name.
+  const char* Peek4() const { return head_size == head.size() ? head.data() : nullptr; }
+  char Take() {
+    return taken < head_size ? head[taken++] : static_cast<char>(std::getc(file.get()));
+  }
+  // NOLINTEND(readability-identifier-naming)
+
+  std::unique_ptr<std::FILE, int (*)(std::FILE*)> file;
+  std::array<char, 4> head{};
+  size_t head_size = std::fread(head.data(), 1, head.size(), file.get());
+  size_t taken = 0;
+  rapidjson::AutoUTFInputStream<unsigned, Input> units{*this};
+};
+
 TraceText::TraceText(std::string path, size_t window) : path_(std::move(path)), window_(window) {
   if (path_.find('\0') != std::string::npos) fail_to_read(path_, EINVAL);
-  file_.open(path_, std::ios::binary);
-  if (!file_) fail_to_read(path_);
-  read_into(text_);
-  detect_encoding();
-}
-
-std::string_view TraceText::ahead() {
-  while (text_.size() - position_ < window_ && !file_.eof()) {
-    text_.erase(0, std::exchange(position_, 0));
-    if (encoding_ == Encoding::kUtf8) {
-      read_into(text_);
-    } else {
-      read_into(undecoded_);
-      decode_utf16();
-    }
+  std::FILE* file = std::fopen(path_.c_str(), "rbe");
+  if (file == nullptr) fail_to_read(path_);
+  input_ = std::make_unique<Input>(file);
+  if (input_->units.GetType() == rapidjson::kUTF8) {
+    text_.assign(input_->head.data(), input_->head_size).erase(0, input_->units.HasBOM() ? 3 : 0);
   }
-  return std::string_view(text_).substr(position_);
-}
-
-void TraceText::read_into(std::string& bytes) {
-  const size_t kept = bytes.size();
-  const size_t wanted = 2 * window_;
-  bytes.resize(kept + wanted);
-  file_.read(&bytes[kept], static_cast<std::streamsize>(wanted));
-  if (file_.bad()) fail_to_read(path_);
-  bytes.resize(kept + static_cast<size_t>(file_.gcount()));
-}
-
-void TraceText::detect_encoding() {
+  read_more();
   for (const auto magic : {"\x1f\x8b"sv, "PK\x03\x04"sv, "\x28\xb5\x2f\xfd"sv, "\3757zXZ"sv}) {
     if (text_.starts_with(magic)) {
       fail(ErrorKind::kInvalidFile, "{} is compressed: unpack it first", path_);
     }
   }
-  if (text_.starts_with("\xff\xfe\0\0"sv) || text_.starts_with("\0\0\xfe\xff"sv)) {
-    fail(ErrorKind::kInvalidFile, "{} is in UTF-32: save it as UTF-8 or UTF-16", path_);
-  }
-  // Without a byte-order mark, UTF-16 shows in the zero half of the first character.
-  if (text_.size() < 2) return;
-  if (text_.starts_with("\xff\xfe") || (text_[0] != '\0' && text_[1] == '\0')) {
-    encoding_ = Encoding::kUtf16Little;
-  } else if (text_.starts_with("\xfe\xff") || (text_[0] == '\0' && text_[1] != '\0')) {
-    encoding_ = Encoding::kUtf16Big;
-  } else {
-    return;
-  }
-  undecoded_.swap(text_);
-  decode_utf16();
 }
 
-void TraceText::decode_utf16() {
-  const size_t high = encoding_ == Encoding::kUtf16Big ? 0 : 1;
-  const auto unit_at = [&](size_t at) -> unsigned {
-    return static_cast<uint8_t>(undecoded_[at + high]) << 8 |
-           static_cast<uint8_t>(undecoded_[at + 1 - high]);
-  };
-  Appender out{text_};
-  size_t at = 0;
-  for (; at + 2 <= undecoded_.size(); at += 2) {
-    unsigned code = unit_at(at);
-    if (is_high_surrogate(code) && at + 4 > undecoded_.size()) break;
-    if (is_high_surrogate(code) && is_low_surrogate(unit_at(at + 2))) {
-      at += 2;
-      code = 0x10000 + ((code & 0x3ff) << 10 | (unit_at(at) & 0x3ff));
-    } else if (is_high_surrogate(code) || is_low_surrogate(code)) {
-      code = kReplacementCharacter;
-    }
-    rapidjson::UTF8<>::Encode(out, code);
+TraceText::~TraceText() = default;
+
+std::string_view TraceText::ahead() {
+  if (text_.size() - position_ < window_ && !shows_end_) {
+    text_.erase(0, std::exchange(position_, 0));
+    read_more();
   }
-  undecoded_.erase(0, at);
+  return std::string_view(text_).substr(position_);
+}
+
+void TraceText::read_more() {
+  std::FILE* file = input_->file.get();
+  const size_t kept = text_.size();
+  const size_t wanted = 2 * window_;
+  if (input_->units.GetType() == rapidjson::kUTF8) {
+    text_.resize(kept + wanted);
+    text_.resize(kept + std::fread(&text_[kept], 1, wanted, file));
+  } else {
+    while (text_.size() < kept + wanted && std::feof(file) == 0 && std::ferror(file) == 0) {
+      unsigned code = 0;
+      const bool is_valid = rapidjson::AutoUTF<unsigned>::Decode(input_->units, &code);
+      if (!is_valid || !append_character(text_, code)) text_ += "\uFFFD";
+    }
+  }
+  if (std::ferror(file) != 0) fail_to_read(path_);
+  shows_end_ = std::feof(file) != 0;
 }
 
 }  // namespace pellucid

@@ -99,20 +99,10 @@ def test_a_name_takes_the_only_array_and_precedes_an_archive(run):
     assert_same([run("sub.onnx", "b=one.npz", "lr=1.npz")], [A - 2 * B])
 
 
-@pytest.mark.parametrize("level", [0, 1, 9])
-@pytest.mark.parametrize("kind", ["short", "noise", "zeros", "skewed", "repeats"])
-def test_each_kind_of_compressed_block(passed_through, kind, level):
-    random = np.random.default_rng(0)
-    noise = random.integers(256, size=70_000)
-    starts, lengths = random.integers(20_000, size=600), random.integers(3, 300, size=600)
-    x = {
-        "short": np.arange(20) % 3,
-        "noise": noise,
-        "zeros": np.zeros(1_000_000),
-        "skewed": random.geometric(0.4, size=100_000),
-        "repeats": np.concatenate([noise[i : i + n] for i, n in zip(starts, lengths, strict=True)]),
-    }[kind].astype(np.uint8)
-    with zipfile.ZipFile("x.npz", "w", zipfile.ZIP_DEFLATED, compresslevel=level) as archive:
+@pytest.mark.parametrize("values", [1, 256])
+def test_a_large_array_at_either_extreme_of_compression(passed_through, values):
+    x = np.random.default_rng(0).integers(values, size=1_000_000, dtype=np.uint8)
+    with zipfile.ZipFile("x.npz", "w", zipfile.ZIP_DEFLATED, compresslevel=9) as archive:
         archive.writestr("x.npy", npy_bytes(x))
         archive.comment = b"a comment"
     np.testing.assert_array_equal(passed_through(x, "x.npz"), x)

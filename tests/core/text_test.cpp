@@ -36,10 +36,17 @@ TEST(Utf8, TakesOneByteOfAMalformedSequence) {
   }
 }
 
+TEST(Utf8, EncodesCharactersAlone) {
+  std::string text;
+  for (const char32_t code : {U'a', U'é', U'€', U'😀'}) EXPECT_TRUE(append_character(text, code));
+  for (const char32_t code : {0xD800U, 0x110000U, ~0U}) EXPECT_FALSE(append_character(text, code));
+  EXPECT_EQ(text, "aé€😀");
+}
+
 TEST(JsonWriter, EscapesText) {
   EXPECT_EQ(json_of("a\"b\\c"), R"("a\"b\\c")");
-  EXPECT_EQ(json_of(std::string_view("\n\0\x1b", 3)), R"("\u000a\u0000\u001b")");
-  EXPECT_EQ(json_of("é\xff\xe2\x80\xa8"), R"("é\ufffd\u2028")");
+  EXPECT_EQ(json_of(std::string_view("\n\0\x1b", 3)), R"("\n\u0000\u001B")");
+  EXPECT_EQ(json_of("é\xff\x7f\xe2\x80\xa8"), "\"é\uFFFD\\u007F\\u2028\"");
 }
 
 TEST(JsonWriter, WritesNumbersExactly) {
@@ -55,7 +62,7 @@ TEST(JsonWriter, WritesThousandths) {
   std::string text;
   JsonWriter json(text);
   json.array(std::vector{0, 7, -7, 1234050}, [&](int count) { json.thousandths(count); });
-  EXPECT_EQ(text, "[0.000, 0.007, -0.007, 1234.050]");
+  EXPECT_EQ(text, "[0.000,0.007,-0.007,1234.050]");
 }
 
 TEST(JsonWriter, IndentsTheOuterLevels) {
@@ -67,8 +74,9 @@ TEST(JsonWriter, IndentsTheOuterLevels) {
       json.key("a").array(std::vector{1, 2});
       json.key("b").null();
     });
+    json.key("last").value(3);
   });
-  EXPECT_EQ(text, "{\n  \"none\": [],\n  \"inner\": {\"a\": [1, 2], \"b\": null}\n}");
+  EXPECT_EQ(text, "{\n  \"none\": [],\n  \"inner\": {\"a\":[1,2],\"b\":null},\n  \"last\": 3\n}");
 }
 
 }  // namespace

@@ -12,24 +12,22 @@ namespace pellucid::cpu {
 namespace {
 
 constexpr auto kSets = std::to_array<InstructionSet>({
-    {"plain", nullptr, true, true},
-    {"wide", nullptr, true, true},
-    {"untested", nullptr, true, false},
-    {"absent", nullptr, false, true},
+    {"plain", nullptr, true},
+    {"wide", nullptr, true},
+    {"absent", nullptr, false},
 });
 
-TEST(InstructionSets, TheDefaultIsTheBestThatIsAvailableAndProven) {
+TEST(InstructionSets, TheDefaultIsTheBestThatIsAvailable) {
   EXPECT_EQ(choose_instruction_set(kSets, "").name, "wide");
 }
 
 TEST(InstructionSets, AnyAvailableOneCanBeNamed) {
   EXPECT_EQ(choose_instruction_set(kSets, "plain").name, "plain");
-  EXPECT_EQ(choose_instruction_set(kSets, "untested").name, "untested");
 }
 
 TEST(InstructionSets, OthersAreRefusedWithTheChoices) {
   EXPECT_TRUE(test::fails_with(ErrorKind::kInvalidArgument,
-                               "cannot run here; this processor has: plain, wide, untested",
+                               "cannot run here; this processor has: plain, wide",
                                [] { choose_instruction_set(kSets, "absent"); }));
   EXPECT_TRUE(test::fails_with(ErrorKind::kInvalidArgument,
                                "'mmx', which is not an instruction set",

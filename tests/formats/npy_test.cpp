@@ -1,10 +1,7 @@
 #include "formats/numpy/npy.h"
 
-#include <random>
-
 #include "core/numeric/convert.h"
 #include "formats/array_file.h"
-#include "formats/numpy/inflate.h"
 #include "support/temporary_folder.h"
 #include "support/tensors.h"
 
@@ -107,14 +104,12 @@ TEST(Npz, DamageIsRefusedOrHarmless) {
   }
 }
 
-TEST(Inflate, NoiseIsRefusedWithinItsBounds) {
-  std::mt19937 random(1);
-  std::vector<char> output(300);
-  for (int trial = 0; trial < 2000; ++trial) {
-    std::string noise(random() % 200, '\0');
-    for (char& byte : noise) byte = static_cast<char>(random());
-    EXPECT_TRUE(fails_with(ErrorKind::kInvalidFile, "damaged", [&] { inflate(noise, output); }));
-  }
+TEST(Npz, AClaimedSizeIsCheckedBeforeItIsAllocated) {
+  std::string bytes = compressed_archive();
+  // The highest byte of the size in the directory.
+  bytes[bytes.find("PK\1\2") + 27] = 0x7F;
+  EXPECT_TRUE(fails_with(ErrorKind::kInvalidFile, "which its 102 cannot hold",
+                         [&] { parse_npz(bytes).front().read(); }));
 }
 
 }  // namespace

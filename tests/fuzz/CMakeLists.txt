@@ -17,6 +17,9 @@ pellucid_fuzzer(trace profile)
 if(PELLUCID_SANITIZE MATCHES "fuzzer")
   # Comparisons are slow to trace, and only the readers compare with constants worth finding.
   target_compile_options(pellucid_formats PRIVATE -fsanitize-coverage=trace-cmp)
-  target_compile_options(pellucid_profile PRIVATE -fsanitize-coverage=trace-cmp
-                         -fsanitize-ignorelist=${CMAKE_CURRENT_SOURCE_DIR}/ignored.txt)
+  target_compile_options(pellucid_profile PRIVATE -fsanitize-coverage=trace-cmp)
+  foreach(layer core profile)
+    target_compile_options(pellucid_${layer} PRIVATE
+                           -fsanitize-ignorelist=${CMAKE_CURRENT_SOURCE_DIR}/ignored.txt)
+  endforeach()
 endif()

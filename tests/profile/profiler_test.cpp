@@ -62,8 +62,7 @@ TEST(Totals, StayExactWhenTheTimelineIsFull) {
     EXPECT_EQ(profiler.timeline().runs.size(), 2);
     EXPECT_EQ(profiler.totals().nodes.size(), 3);
     EXPECT_EQ(summary_of(profiler.totals().nodes[0].timing), "45 8955 x200");
-    EXPECT_TRUE(
-        trace_of(profiler).ends_with("\"events_dropped\", \"args\": {\"count\": 1188}}\n]\n"));
+    EXPECT_TRUE(trace_of(profiler).ends_with("\"events_dropped\",\"args\":{\"count\":1188}}\n]\n"));
   }
 }
 
@@ -72,7 +71,7 @@ TEST(Trace, HasAnEventOnEachLineInMicrosecondsFromTheOrigin) {
   profiler.add_run(sample_run(7000));
   const std::string trace = trace_of(profiler);
   EXPECT_EQ(std::ranges::count(trace, '\n'), 6 + 2);
-  EXPECT_NE(trace.find(R"("dur": 0.060, "ts": 2.030, "ph": "X", "name": "if_kernel_time")"),
+  EXPECT_NE(trace.find(R"("dur":0.060,"ts":2.030,"ph":"X","name":"if_kernel_time")"),
             std::string::npos)
       << trace;
 }

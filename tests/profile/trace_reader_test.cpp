@@ -59,6 +59,16 @@ TEST(TraceScanner, ReadsUtf16AcrossEveryEdgeOfItsWindow) {
   }
 }
 
+TEST(TraceScanner, GoesOnAfterZerosAndKeepsBytesThatAreNotUtf8) {
+  const test::TemporaryFolder folder;
+  TraceScanner scanner(folder.write(
+      "trace.json", "[{\"name\": \"\xe9\"}," + std::string(100'000, '\0') + R"({"name": "b"}])"));
+  std::vector<std::string> names;
+  while (const TraceEvent* event = scanner.next()) names.emplace_back(event->name);
+  EXPECT_EQ(names, (std::vector<std::string>{"\xe9", "b"}));
+  EXPECT_EQ(scanner.repairs().skipped, 1);
+}
+
 TEST(RunAssembler, FindsConcurrentRunsWhateverTheBatch) {
   struct Event {
     const StepInfo* step;

@@ -116,14 +116,19 @@ class TestSetup:
         assert (result.returncode, result.stdout, result.stderr) == (0, "", "")
 
 
+def write_release(folder, files):
+    """Writes `files`, which lie in thing-1/, and returns an archive of them."""
+    write(folder, files)
+    with tarfile.open(folder / "thing.tar.gz", "w:gz") as tar:
+        tar.add(folder / "thing-1", "thing-1")
+    return folder / "thing.tar.gz"
+
+
 class TestHeaderLibrary:
     @pytest.fixture
     def configure(self, tmp_path):
         """Configures a project with one dependency, and returns its folder or the errors."""
-        write(tmp_path, {"thing-1/include/thing/thing.h": ""})
-        archive = tmp_path / "thing.tar.gz"
-        with tarfile.open(archive, "w:gz") as tar:
-            tar.add(tmp_path / "thing-1", "thing-1")
+        archive = write_release(tmp_path, {"thing-1/include/thing/thing.h": ""})
         project = f"""
             cmake_minimum_required(VERSION 3.25)
             project(user NONE)
@@ -160,3 +165,42 @@ class TestHeaderLibrary:
 
     def test_a_failed_download_names_the_package(self, configure, tmp_path):
         assert "libthing-dev" in configure(url=f"file://{tmp_path}/absent.tar.gz")
+
+
+class TestSourceLibrary:
+    @pytest.fixture
+    def build(self, tmp_path):
+        """Builds an archive with one dependency, and returns its symbols or the errors."""
+        archive = write_release(tmp_path, {"thing-1/thing.c": "int fetched;"})
+        project = f"""
+            cmake_minimum_required(VERSION 3.25)
+            project(user C)
+            include("{ROOT}/cmake/source_library.cmake")
+            pellucid_source_library(thing RELEASE 1 SOURCES thing.c URL "file://{archive}"
+                                    SHA256 {hashlib.sha256(archive.read_bytes()).hexdigest()})
+            add_library(whole STATIC $<TARGET_OBJECTS:pellucid_dep_thing>)
+            add_dependencies(whole pellucid_dep_thing)
+            pellucid_prefix_symbols(whole pellucid_dep_thing)
+        """
+        write(tmp_path, {"CMakeLists.txt": project})
+
+        def run(options=""):
+            script = f"XDG_CACHE_HOME=$PWD/cache cmake -B build -G Ninja {options}"
+            script += " && ninja -C build && nm build/libwhole.a"
+            result = subprocess.run(
+                script, shell=True, cwd=tmp_path, capture_output=True, text=True
+            )
+            return result.stdout + result.stderr
+
+        return run
+
+    def test_the_folder_named_precedes_the_cache_and_that_the_archive(self, build, tmp_path):
+        assert build().endswith(" pellucid_fetched\n")
+        write(tmp_path, {"cache/pellucid/src/thing-1/thing.c": "int cached;"})
+        assert build().endswith(" pellucid_cached\n")
+        write(tmp_path, {"deps/src/thing-1/thing.c": "int named;"})
+        assert build("-DPELLUCID_DEPS_DIR=$PWD/deps").endswith(" pellucid_named\n")
+
+    def test_a_failed_download_names_the_remedy(self, build, tmp_path):
+        (tmp_path / "thing.tar.gz").unlink()
+        assert "scripts/fetch_sources.sh" in build()

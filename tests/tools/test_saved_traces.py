@@ -143,7 +143,10 @@ FORMS = {
         event("Node", f"conv_fence_{s}", 100, 1, op_name="Conv") for s in ("before", "after")
     ]
     + EVENTS,
-} | {code: TEXT.encode(code) for code in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")}
+} | {
+    code: TEXT.encode(code)
+    for code in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-be")
+}
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -224,7 +227,6 @@ CAUSES = {
     "a program other than": [event("cpu_op", "aten::add", 0, 1)],
     "not a trace": '{"hidden_size": 768}',
     "compressed": gzip.compress(TEXT.encode()),
-    "UTF-32": TEXT.encode("utf-32"),
     "no complete run": '[{"args":' + "[" * 100_000,
 }
 

@@ -10,6 +10,7 @@
 #include "core/system/system.h"
 #include "core/tensor/element_types.h"
 #include "core/tensor/shape.h"
+#include "core/utf8.h"
 #include "formats/stored_tensor.h"
 
 namespace pellucid {
@@ -215,16 +216,6 @@ Tensor read_numbers(const Header& header, std::string_view bytes) {
   return read_elements(found->type, header.shape, header.descr, bytes);
 }
 
-void append_utf8(uint32_t code, std::string& text) {
-  if (code > 0x10FFFF || (code >= 0xD800 && code <= 0xDFFF)) {
-    fail(ErrorKind::kInvalidFile, "a string holds U+{:04X}, which is no character", code);
-  }
-  static constexpr std::array<uint32_t, 4> kLeads = {0, 0xC0, 0xE0, 0xF0};
-  int following = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-  text += static_cast<char>(kLeads[following] | code >> 6 * following);
-  while (following-- > 0) text += static_cast<char>(0x80 | (code >> 6 * following & 0x3F));
-}
-
 /// Each string has the same room, filled up with zeros: "S5" is five bytes, "U5" five code points.
 Tensor read_strings(const Header& header, std::string_view bytes) {
   const std::string_view code = type_code(header.descr);
@@ -243,7 +234,9 @@ Tensor read_strings(const Header& header, std::string_view bytes) {
   for (size_t start = 0; std::string & text : tensor.values<std::string>()) {
     if (is_unicode) {
       for (const uint32_t unit : units.values<uint32_t>().subspan(start, room)) {
-        append_utf8(unit, text);
+        if (!append_character(text, unit)) {
+          fail(ErrorKind::kInvalidFile, "a string holds U+{:04X}, which is no character", unit);
+        }
       }
     } else {
       text = as_text({units.data() + start, static_cast<size_t>(room)});

@@ -1,8 +1,9 @@
 #pragma once
 
-// Reads zip archives, with or without the zip64 extensions. Damage throws kInvalidFile.
+// Reads zip archives in memory, through minizip. Damage throws kInvalidFile.
 
 #include <cstdint>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -10,15 +11,9 @@
 
 namespace pellucid {
 
-/// What an archive's directory says of one file.
 struct ZipEntry {
-  std::string_view name;
-  bool is_encrypted = false;
-  uint64_t method = 0;
-  uint64_t checksum = 0;
-  uint64_t size = 0;
-  uint64_t compressed_size = 0;
-  /// Of its local header.
+  std::string name;
+  /// Where the archive's directory describes it.
   uint64_t offset = 0;
 };
 

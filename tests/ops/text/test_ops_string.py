@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import ml_checks
-from ml_checks import check_like_onnxruntime, check_refused, check_values, run, strings
-from model_checks import floats, ints, run_onnxruntime
+from ml_checks import check_like_onnxruntime, check_refused, check_values, strings
+from model_checks import floats, ints
 
 COVERED = {"RegexFullMatch", "StringConcat", "StringNormalizer", "StringSplit", "TfIdfVectorizer"}
 
@@ -57,35 +57,20 @@ def test_stopwords_are_found_whatever_their_case():
     check_refused(node_model("StringNormalizer", [x.reshape(2, 2)]), r"\[C\] or \[1, C\]")
 
 
-ATOMS = r"""a b A é É k . \d \W \s \S \. \n \x41 \x{e9} \101 [ab] [^a] []a] [a-] [^\Wb] [A-Zé]
-    \Qa.\E [[:upper:]] [[:^alpha:]1] ^ $ \A \z \b \B (?i) (?s) (?m) (?-i) { a{,2} ()"""
-REPEATS = ["", "", "", "*", "+", "?", "*?", "{2}", "{0,2}", "{1,}", "{0}"]
-
-
-def random_pattern(rng, depth=2):
-    def piece():
-        if depth == 0 or rng.random() < 0.7:
-            atom = rng.choice(ATOMS.split())
-            return atom if atom.startswith("(?") else atom + rng.choice(REPEATS)
-        opening = rng.choice(["(", "(?:", "(?i:", "(?sm:"])
-        return f"{opening}{random_pattern(rng, depth - 1)}){rng.choice(REPEATS)}"
-
-    choices = ("".join(piece() for _ in range(rng.randint(1, 3))) for _ in range(rng.randint(1, 2)))
-    return "|".join(choices)
-
-
-def test_patterns_match_what_they_match_in_re2():
-    rng = random.Random(0)
-    texts = strings(["".join(rng.choices("aabAéÉ1 .\n]\u212a", k=i % 5)) for i in range(150)])
-    model, feeds = node_model("RegexFullMatch", [texts], pattern="(?P<name>a)+")
-    for i in range(1, 300):
-        other, _ = node_model("RegexFullMatch", [texts], pattern=random_pattern(rng))
-        other.graph.node[0].output[0] = other.graph.output[0].name = f"y{i}"
-        model.graph.MergeFrom(type(model.graph)(node=other.graph.node, output=other.graph.output))
-    expected = run_onnxruntime(model, feeds)
-    assert 0.05 < np.mean(expected) < 0.95
-    for node, got, want in zip(model.graph.node, run((model, feeds)), expected, strict=True):
-        assert texts[got != want].tolist() == [], node.attribute[0].s.decode()
+@pytest.mark.parametrize(
+    ("pattern", "matching", "others"),
+    [
+        ("a|ab", ["a", "ab"], ["", "abc", "ba"]),
+        (".", ["é", "😀", "\0"], ["\n", "ab"]),
+        (r"\p{Greek}+\P{L}", ["λπ1"], ["lp1", "λπ"]),
+        (r"[\p{Lu}\d]+", ["É1Ж"], ["é"]),
+        ("(?i)ék", ["ÉK", "é\u212a"], ["ek"]),
+        (r"[[:alpha:]]\s\w", ["a _"], ["é _", "a\u3000_"]),
+    ],
+)
+def test_a_pattern_must_match_all_of_the_text(pattern, matching, others):
+    case = node_model("RegexFullMatch", [strings(matching + others)], pattern=pattern)
+    check_values(case, np.array([True] * len(matching) + [False] * len(others)))
 
 
 def test_a_pattern_that_would_backtrack_forever_ends():
@@ -96,31 +81,21 @@ def test_a_pattern_that_would_backtrack_forever_ends():
 @pytest.mark.parametrize(
     ("pattern", "message"),
     [
-        ("(a", "'(' without ')'"),
-        ("a)", "')' without '('"),
-        ("[a", "'[' without ']'"),
-        ("[b-a]", "runs backwards"),
-        ("[[:vowel:]]", "unknown class"),
-        ("*a", "nothing to repeat"),
-        ("a**", "nothing to repeat"),
-        ("a{2,1}", "count of repeats"),
-        ("a{99999999999}", "count of repeats"),
-        ("a\\", "at its end"),
-        (r"\q", "unknown escape"),
-        (r"\x{110000}", r"bad \x escape"),
-        (r"(a)\1", "backreference"),
-        ("(?=a)", "lookaround"),
-        ("(?x)", "unknown flag"),
-        (b"\xff", "not UTF-8"),
-        (r"[\p{Greek}]", "Unicode class"),
-        (r"\C", "single bytes"),
-        ("(a{1000}){1000}", "too large"),
-        pytest.param("(" * 5000, "nested too deeply", id="deep"),
+        ("(a", "missing ): (a"),
+        ("[b-a]", "invalid character class range: b-a"),
+        ("a{2,1}", "invalid repetition size"),
+        ("(a{1000}){1000}", "invalid repetition size"),
+        (r"(a)\1", "invalid escape sequence"),
+        ("(?=a)", "invalid perl operator"),
+        (b"\xff", "invalid UTF-8"),
+        (r"\pL{1000}", "too large"),
+        pytest.param("(" * 5000, "missing )", id="deep"),
     ],
 )
-def test_a_bad_pattern_is_refused(pattern, message):
+def test_a_bad_pattern_is_refused_and_not_logged(capfd, pattern, message):
     case = node_model("RegexFullMatch", [strings(["a"])], pattern=pattern)
     check_refused(case, re.escape(message))
+    assert capfd.readouterr().err == ""
 
 
 def tf_idf(x, **changes):
