@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "pellucid/tensor.h"
+#include "profile/step_kinds.h"
 
 namespace pellucid {
 
@@ -51,6 +52,7 @@ struct StepInfo {
   std::string domain;
   int node_index = 0;
   std::vector<std::string> source_nodes;
+  StepKind kind = StepKind::kCompute;
   /// The algorithm chosen.
   std::string kernel;
   std::string provider;
@@ -65,6 +67,10 @@ struct StepInfo {
   size_t weight_bytes = 0;
   StepMemory memory;
 };
+
+inline bool computes_on_cpu(const StepInfo& step) {
+  return step.provider == kCpuProvider && computes(step.kind);
+}
 
 using StepTable = std::vector<StepInfo>;
 

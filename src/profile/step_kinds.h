@@ -1,12 +1,41 @@
 #pragma once
 
-// The names of the steps that the planner adds, and of the providers that steps run on.
+// The kinds of step, the names of those that the planner adds, and the providers that steps run on.
 
+#include <array>
 #include <string_view>
 
-#include "profile/run_record.h"
-
 namespace pellucid {
+
+/// What a step does. Code decides by this; a kernel's name is for people.
+enum class StepKind {
+  kCompute,      ///< A back end's kernel, which has a name of its own.
+  kElementwise,  ///< A back end's kernel for elementwise operators.
+  kReference,    ///< The operator's reference kernel.
+  kSubgraph,     ///< A node around the steps of its subgraphs.
+  kView,         ///< Only strides change.
+  kPlanned,      ///< Its outputs were worked out while planning.
+  kEmpty,        ///< Its outputs have no elements.
+  kLayoutCopy,   ///< A value is copied into another layout.
+  kTransfer,     ///< A value is copied between memories.
+};
+
+/// What a profile shows as the kernel of a step of this kind. Empty for kCompute.
+constexpr std::string_view kernel_name_of(StepKind kind) {
+  constexpr auto kNames = std::to_array<std::string_view>(
+      {"", "elementwise", "reference", "subgraph", "view", "planned", "empty", "copy", "transfer"});
+  return kNames.at(static_cast<size_t>(kind));
+}
+
+constexpr bool is_copy(StepKind kind) {
+  return kind == StepKind::kLayoutCopy || kind == StepKind::kTransfer;
+}
+
+/// Whether a kernel does a node's work in the step.
+constexpr bool computes(StepKind kind) {
+  return kind == StepKind::kCompute || kind == StepKind::kElementwise ||
+         kind == StepKind::kReference;
+}
 
 inline constexpr std::string_view kCopyDomain = "pellucid";
 
@@ -19,20 +48,5 @@ inline constexpr std::string_view kCopyOnDevice = "MemcpyOnDevice";
 
 inline constexpr std::string_view kCpuProvider = "CPUExecutionProvider";
 inline constexpr std::string_view kCudaProvider = "CUDAExecutionProvider";
-
-inline bool is_layout_copy(const StepInfo& step) {
-  return step.domain == kCopyDomain && step.op_type == kLayoutCopy;
-}
-
-inline bool is_transfer(const StepInfo& step) {
-  return step.op_type == kCopyFromHost || step.op_type == kCopyToHost ||
-         step.op_type == kCopyOnDevice;
-}
-
-/// Whether the CPU does a node's work: the step is no copy, no view and no loop around others.
-inline bool computes_on_cpu(const StepInfo& step) {
-  return step.provider == kCpuProvider && step.domain != kCopyDomain && step.kernel != "view" &&
-         step.kernel != "planned" && step.kernel != "empty" && step.kernel != "subgraph";
-}
 
 }  // namespace pellucid

@@ -40,6 +40,19 @@ std::string_view index_key(const TraceEvent& event) {
   return event.argument("node_index").empty() ? "graph_index" : "node_index";
 }
 
+/// A trace has only the names.
+StepKind kind_by_names(const StepInfo& step) {
+  if (step.domain == kCopyDomain && step.op_type == kLayoutCopy) return StepKind::kLayoutCopy;
+  for (const std::string_view transfer : {kCopyFromHost, kCopyToHost, kCopyOnDevice}) {
+    if (step.op_type == transfer) return StepKind::kTransfer;
+  }
+  for (const StepKind kind : {StepKind::kElementwise, StepKind::kReference, StepKind::kSubgraph,
+                              StepKind::kView, StepKind::kPlanned, StepKind::kEmpty}) {
+    if (step.kernel == kernel_name_of(kind)) return kind;
+  }
+  return StepKind::kCompute;
+}
+
 StepInfo describe_step(const TraceEvent& event) {
   std::string_view name = event.name;
   if (name.ends_with(kNodeSuffix)) name.remove_suffix(kNodeSuffix.size());
@@ -52,6 +65,7 @@ StepInfo describe_step(const TraceEvent& event) {
       std::min<int64_t>(event.count(index_key(event)), std::numeric_limits<int>::max()));
   step.source_nodes = parse_string_list(event.argument("source_nodes"));
   step.kernel = event.argument("kernel");
+  step.kind = kind_by_names(step);
   step.provider = event.argument("provider");
   step.inputs = parse_tensor_list(event.argument("input_type_shape"));
   step.outputs = parse_tensor_list(event.argument("output_type_shape"));

@@ -1,20 +1,25 @@
 #include "runtime/program.h"
 
+#include <mutex>
+#include <optional>
+
 #include "runtime/execute/executor.h"
+#include "runtime/weights/graph_weights.h"
 
 namespace pellucid {
 
 struct Program::Parts {
   Parts(Graph source, std::shared_ptr<const Backend> device, ProgramOptions settings)
-      : graph(std::move(source)), backend(std::move(device)), options(std::move(settings)) {
-    if (options.drops_plain_weights) weights.allow_dropping(graph);
-  }
+      : graph(std::move(source)), backend(std::move(device)), options(std::move(settings)) {}
 
   Graph graph;
   std::shared_ptr<const Backend> backend;
   ProgramOptions options;
-  WeightCache weights;
+  GraphWeights weights = GraphWeights::take_from(graph);
   Executor executor{graph, *backend, options, weights};
+
+  std::mutex whole_mutex;
+  std::optional<Graph> whole;
 };
 
 Program::Program(Graph graph, std::shared_ptr<const Backend> backend, ProgramOptions options)
@@ -25,13 +30,14 @@ Program& Program::operator=(Program&&) noexcept = default;
 Program::~Program() = default;
 
 const Graph& Program::graph() const {
-  keep_plain_weights();
-  return structure();
+  const std::lock_guard lock(parts_->whole_mutex);
+  if (!parts_->whole) parts_->whole = weights().put_into(structure());
+  return *parts_->whole;
 }
 
 const Graph& Program::structure() const { return parts_->graph; }
 
-void Program::keep_plain_weights() const { parts_->weights.keep_all(); }
+const GraphWeights& Program::weights() const { return parts_->weights; }
 
 std::vector<Tensor> Program::run(std::span<const Tensor* const> inputs,
                                  std::span<const int> outputs, RunRecord* record,
@@ -42,7 +48,6 @@ std::vector<Tensor> Program::run(std::span<const Tensor* const> inputs,
 std::vector<Tensor> Program::run_observed(std::span<const Tensor* const> inputs,
                                           std::span<const int> outputs,
                                           const StepObserver& observer) const {
-  keep_plain_weights();
   return parts_->executor.run(inputs, outputs, {.observer = &observer}, {});
 }
 

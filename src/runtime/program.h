@@ -14,6 +14,7 @@ namespace pellucid {
 
 class Accelerator;
 class Backend;
+class GraphWeights;
 struct ObservedStep;
 struct PlanDescription;
 
@@ -22,9 +23,6 @@ struct ProgramOptions {
   /// Lets values stay in the layout that their kernel prefers, and the back end use algorithms
   /// other than the direct one. Without it, each node is exactly one step.
   bool tune = true;
-  /// Frees the elements of a weight once it is packed (runtime/weights/weight_cache.h). Whoever
-  /// shares the graph's tensors must call Program::keep_plain_weights() before reading them.
-  bool drops_plain_weights = false;
   /// May be null.
   std::shared_ptr<const Accelerator> accelerator;
 };
@@ -38,11 +36,11 @@ class Program {
   Program& operator=(Program&&) noexcept;
   ~Program();
 
+  /// From the first call on, every weight stays in memory beside its packed forms.
   const Graph& graph() const;
-  /// The same, for those who read no weight's elements, which may be dropped.
+  /// The same with placeholders for the large initializers, which weights() holds.
   const Graph& structure() const;
-  /// Brings back the weights that were dropped, and drops no more.
-  void keep_plain_weights() const;
+  const GraphWeights& weights() const;
 
   /// `inputs` has an entry for each of the graph's inputs: a tensor of the declared type, or null
   /// to take its initializer. `outputs` are positions among the graph's outputs. The results share

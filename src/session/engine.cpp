@@ -1,6 +1,8 @@
 #include "session/engine.h"
 
 #include <algorithm>
+#include <mutex>
+#include <optional>
 #include <type_traits>
 #include <utility>
 
@@ -20,6 +22,7 @@
 #include "passes/optimizer.h"
 #include "runtime/backend.h"
 #include "runtime/program.h"
+#include "runtime/weights/graph_weights.h"
 #include "session/optimized_model.h"
 #include "session/probes.h"
 #include "session/recorder.h"
@@ -38,8 +41,8 @@ Threads threads_of(const SessionOptions& options) {
 
 std::shared_ptr<const Accelerator> accelerator_of(const SessionOptions& options) {
   const std::optional<int> index = gpu::cuda_index_of(options.device);
-  return index ? make_gpu_backend(gpu::cuda_device(*index),
-                                  {options.use_tf32, options.use_cuda_graphs})
+  return index ? make_gpu_backend(gpu::cuda_device(*index), {.use_tf32 = options.use_tf32,
+                                                             .use_graphs = options.use_cuda_graphs})
                : nullptr;
 }
 
@@ -79,7 +82,8 @@ struct Engine::State {
       pass_reports = optimize_model(model, options).passes;
       end_pass_stages();
       signature = Signature(model.graph);
-      program = std::make_unique<Program>(program_of(std::move(model.graph), true));
+      program = std::make_unique<Program>(program_of(std::move(model.graph)));
+      source_weights = GraphWeights::take_shared_from(source.graph, program->weights());
     });
     end_stage("prepare");
     recorder.end_phase("session_initialization");
@@ -105,16 +109,22 @@ struct Engine::State {
     return graph;
   }
 
-  Program program_of(Graph graph, bool drops_plain_weights) const {
+  Program program_of(Graph graph) const {
     return {seeded(std::move(graph)),
             backend,
-            {threads, options.optimization == OptimizationLevel::kAll, drops_plain_weights,
-             accelerator}};
+            {.threads = threads,
+             .tune = options.optimization == OptimizationLevel::kAll,
+             .accelerator = accelerator}};
   }
 
   const Model& whole_source() const {
-    program->keep_plain_weights();
-    return source;
+    const std::lock_guard lock(whole_mutex);
+    if (!whole) {
+      Model model = source;
+      model.graph = source_weights.put_into(std::move(model.graph));
+      whole = std::move(model);
+    }
+    return *whole;
   }
 
   std::vector<Tensor> run(const Feeds& feeds, const std::vector<std::string>& names,
@@ -150,9 +160,9 @@ struct Engine::State {
     const std::shared_ptr<const Program> found = probes.find(outputs, [&] {
       const FloatModeScope scope(FloatMode::ieee());
       signature.require_values(source.graph, names);
-      Graph graph = select_outputs(whole_source().graph, outputs);
-      optimize(graph, OptimizerOptions{options.optimization, options.disabled_passes});
-      return program_of(std::move(graph), false);
+      Graph graph = select_outputs(source_weights.put_into(source.graph), outputs);
+      optimize(graph, {.level = options.optimization, .disabled_passes = options.disabled_passes});
+      return program_of(std::move(graph));
     });
     std::vector<int> positions;
     positions.reserve(names.size());
@@ -200,8 +210,12 @@ struct Engine::State {
   std::vector<LoadStage> load_stages;
   std::vector<PassReport> pass_reports;
   std::shared_ptr<const Backend> backend;
-  /// Shares with the program every weight that no pass has changed.
+  /// Has placeholders for the large weights that it shares with the program.
   Model source;
+  GraphWeights source_weights;
+  mutable std::mutex whole_mutex;
+  /// The source with all its elements, once that has been asked for.
+  mutable std::optional<Model> whole;
   Signature signature;
   std::unique_ptr<Program> program;
   mutable Probes probes;

@@ -65,7 +65,7 @@ class Engine {
   const Model& source_model() const;
   const Graph& source_graph() const;
   /// source_model() and graph() keep the weights in memory a second time, beside their packed
-  /// forms. This and Program::structure() do not, but their weights' elements must not be read.
+  /// forms. This and Program::structure() do not: they have placeholders for large weights.
   const Model& source_structure() const;
   /// In order. They add up to the time of loading.
   const std::vector<LoadStage>& load_stages() const;

@@ -58,8 +58,8 @@ Optimization optimize_model(Model& model, const SessionOptions& options,
   const FloatModeScope scope(FloatMode::ieee());
   Optimization result;
   add_size(model.graph, result.before);
-  result.passes =
-      optimize(model.graph, OptimizerOptions{options.optimization, options.disabled_passes});
+  result.passes = optimize(
+      model.graph, {.level = options.optimization, .disabled_passes = options.disabled_passes});
   // Afterwards, since folding can make weights subnormal, and subnormal ones normal.
   if (subnormals == SubnormalWeights::kFlush) {
     result.flushed_weights = flush_subnormal_weights(model.graph);

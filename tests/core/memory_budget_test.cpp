@@ -63,12 +63,6 @@ TEST_F(MemoryBudget, TablesAddUpWithinAScope) {
   }
 }
 
-TEST_F(MemoryBudget, ARefundMakesRoom) {
-  const Tensor first = mebibytes(6);
-  const Reservation refund = Reservation::refund(first.byte_size());
-  EXPECT_EQ(mebibytes(6).size(), 6 * kMebibyte);
-}
-
 template <typename Exception>
 void throw_in_context(const Exception& exception) {
   try {

@@ -78,9 +78,10 @@ PlanDescription DeviceCheck::plan_of(const Program& program) const {
 std::string DeviceCheck::steps_of(const Program& program) const {
   std::string text;
   for (const DescribedStep& step : plan_of(program).steps) {
-    if (step.info.kernel == "view") continue;
+    if (step.info.kind == StepKind::kView) continue;
     if (!text.empty()) text += ' ';
-    if (!is_transfer(step.info)) text += step.info.provider == kCpuProvider ? "cpu:" : "cuda:";
+    if (step.info.kind != StepKind::kTransfer)
+      text += step.info.provider == kCpuProvider ? "cpu:" : "cuda:";
     text += step.info.op_type;
   }
   return text;

@@ -51,7 +51,7 @@ TEST_F(ProgramWithBreak, IsDescribedUpToTheBreak) {
   const PlanDescription plan = program_.describe(inputs_, outputs_);
   ASSERT_EQ(plan.steps.size(), 3U);
   EXPECT_EQ(plan.steps[0].outputs[0].layout->strides, (Strides{1, 3}));
-  EXPECT_TRUE(plan.steps[1].is_copy);
+  EXPECT_EQ(plan.steps[1].info.kind, StepKind::kLayoutCopy);
   EXPECT_EQ(plan.steps[1].outputs[0].layout->strides, (Strides{2, 1}));
   EXPECT_GE(plan.arena_bytes, x_.byte_size());
   EXPECT_EQ(plan.breaks_at->op_type, "NonZero");

@@ -8,7 +8,6 @@
 #include "ops/shapes/broadcast.h"
 #include "runtime/backend.h"
 #include "runtime/plan/plan_cache.h"
-#include "runtime/weights/weight_cache.h"
 #include "support/graph_builder.h"
 #include "support/tensors.h"
 
@@ -40,7 +39,7 @@ class BareBackend final : public Backend {
 class ProgramTest : public testing::Test {
  protected:
   Program make(const std::vector<std::string>& outputs, bool tune = true) const {
-    return {graph.build(outputs), backend, {Threads(), tune}};
+    return {graph.build(outputs), backend, {.tune = tune}};
   }
 
   /// Runs for all outputs, compares them with the reference evaluator's, and lists the kernels.
@@ -161,19 +160,6 @@ TEST(PlanCache, DropsTheLeastRecentlyUsed) {
   cache.insert({3}, {});
   EXPECT_TRUE(cache.find({1}));
   EXPECT_FALSE(cache.find({2}));
-}
-
-TEST(WeightCache, PacksOnceWhileTheFormIsInUse) {
-  WeightCache cache;
-  const Tensor weight = floats({1}, {1});
-  int packs = 0;
-  const auto pack = [&] { return floats({}, {static_cast<float>(++packs)}); };
-  auto form = cache.get(weight, {"one", pack});
-  EXPECT_EQ(cache.get(weight, {"one", pack}), form);
-  EXPECT_NE(cache.get(weight, {"another", pack}), form);
-  form.reset();
-  cache.get(weight, {"one", pack});
-  EXPECT_EQ(packs, 3);
 }
 
 }  // namespace

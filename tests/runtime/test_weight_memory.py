@@ -10,7 +10,7 @@ import onnx
 import pytest
 
 import pellucid
-from model_checks import assert_same, make_model, normal, run_onnxruntime
+from model_checks import assert_same, load, make_model, normal, run_onnxruntime
 
 # The nodes, the shape of x, and that of w. No size is a whole number of vectors.
 PRODUCTS = {
@@ -18,6 +18,12 @@ PRODUCTS = {
     "batched": ("y = MatMul(x, w)", (3, 5, 101), (3, 101, 99)),
     "transposed": ("y = Gemm<transB = 1>(x, w)", (3, 203), (301, 203)),
     "grouped": ("y = Conv<group = 3>(x, w)", (1, 111, 6, 5), (63, 37, 5, 3)),
+    "phases": ("y = ConvTranspose<strides = [2, 3]>(x, w)", (1, 61, 4, 5), (61, 37, 3, 4)),
+    "reshaped too": (
+        "s = Shape(x)  v = Reshape(w, s)  t = MatMul(x, w)  y = MatMul(t, v)",
+        (203, 203),
+        (203, 203),
+    ),
     "also added": ("t = MatMul(x, w)  y = Add(t, w)", (203, 203), (203, 203)),
     "on both sides": ("t = MatMul(x, w)  y = MatMul(w, t)", (203, 203), (203, 203)),
 }
@@ -73,6 +79,23 @@ def test_a_branch_shares_a_weight_with_the_graph_around_it(nodes, overridable):
         assert_same(session.run(None, feeds), [feeds["x"] @ weight @ weight], atol=1e-4)
 
 
+@pytest.mark.parametrize("level", ["ORT_DISABLE_ALL", "ORT_ENABLE_ALL"])
+def test_a_loop_has_its_own_weight_after_packing_it(level):
+    # Without iterations, the shape of the stacked output is inferred from the body and its weight.
+    nodes = """y = Loop<body = b (int64 i, bool c) => (bool d, r) {
+        d = Identity(c)  v = Identity(w)  r = MatMul(x, v) }>(n, "")"""
+    x, weight = normal(3, 203), normal(203, 101) / 16
+    model = make_model(nodes, {"x": x, "n": np.array(2)})
+    body = model.graph.node[0].attribute[0].g
+    body.initializer.append(onnx.numpy_helper.from_array(weight, "w"))
+    session = load(model, getattr(pellucid.GraphOptimizationLevel, level))
+    for count in [2, 0, 1]:
+        expected = np.broadcast_to(x @ weight, (count, 3, 101))
+        assert_same(session.run(None, {"x": x, "n": np.array(count)}), [expected], atol=1e-4)
+    copy = pickle.loads(pickle.dumps(session))
+    assert_same(copy.run(None, {"x": x, "n": np.array(1)}), [expected], atol=1e-4)
+
+
 RESIDENT_RISE = """
 import sys, numpy, pellucid
 def resident():
@@ -86,9 +109,19 @@ print(resident() - before)
 """
 
 
-def test_weights_are_in_memory_once(tmp_path):
-    weight = normal(4096, 4096)
-    model = make_model("y = MatMul(x, w)", {"x": normal(1, 4096)}, {"w": weight})
+@pytest.mark.parametrize("as_nodes", [False, True], ids=["initializers", "Constant nodes"])
+@pytest.mark.parametrize("count", [1, 64])
+def test_weights_are_in_memory_once(tmp_path, count, as_nodes):
+    weights = {f"w{i}": normal(4096, 4096 // count, seed=i) for i in range(count)}
+    nodes = "  ".join(f"y{name} = MatMul(x, {name})" for name in weights)
+    nodes += f"  y = Concat<axis = 1>({', '.join(f'y{name}' for name in weights)})"
+    model = make_model(nodes, {"x": normal(1, 4096)}, weights)
+    if as_nodes:
+        for tensor in model.graph.initializer:
+            constant = onnx.helper.make_node("Constant", [], [tensor.name], value=tensor)
+            model.graph.node.insert(0, constant)
+        model.graph.ClearField("initializer")
     onnx.save(model, tmp_path / "m.onnx")
     rise = subprocess.check_output([sys.executable, "-c", RESIDENT_RISE, tmp_path / "m.onnx"])
-    assert weight.nbytes <= int(rise) < 1.5 * weight.nbytes
+    total = sum(weight.nbytes for weight in weights.values())
+    assert total <= int(rise) < 1.5 * total

@@ -18,11 +18,11 @@ class Diagnosis : public testing::Test {
  protected:
   Diagnosis() { record.profile.runs.median = 10 * kMillisecond; }
 
-  NodeProfile& add_node(const std::string& name, const std::string& op_type,
-                        const std::string& kernel, double milliseconds) {
-    record.steps.push_back({name, op_type, kernel, {name}});
+  NodeProfile& add_node(const std::string& name, const std::string& op_type, StepKind kind,
+                        double milliseconds) {
+    record.steps.push_back({name, op_type, kind, {name}});
     NodeProfile& node = record.profile.nodes.emplace_back();
-    node.step = {.name = name, .op_type = op_type, .kernel = kernel};
+    node.step = {.name = name, .op_type = op_type, .kind = kind};
     node.times.median = milliseconds * kMillisecond;
     return node;
   }
@@ -47,10 +47,10 @@ class Diagnosis : public testing::Test {
 };
 
 TEST_F(Diagnosis, RanksWrongResultsFirstAndTheRestByTime) {
-  add_node("small", "Tan", "reference", 0.4);
-  add_node("large", "Tan", "reference", 0.6);
-  add_node("copy", "LayoutCopy", "copy", 2).step.domain = "pellucid";
-  add_node("slow", "Conv", "conv_grouped", 4).roofline = Roofline{.efficiency = 0.05};
+  add_node("small", "Tan", StepKind::kReference, 0.4);
+  add_node("large", "Tan", StepKind::kReference, 0.6);
+  add_node("copy", "LayoutCopy", StepKind::kLayoutCopy, 2);
+  add_node("slow", "Conv", StepKind::kCompute, 4).roofline = Roofline{.efficiency = 0.05};
   EXPECT_EQ(summary(),
             Names({"below_roofline 3800", "layout_copies 2000", "reference_kernel 1000"}));
   EXPECT_EQ(diagnose(record).back().nodes, Names({"large", "small"}));
@@ -59,23 +59,23 @@ TEST_F(Diagnosis, RanksWrongResultsFirstAndTheRestByTime) {
 }
 
 TEST_F(Diagnosis, LeavesOutWhatCostsLittle) {
-  add_node("tan", "Tan", "reference", 0.1);
-  add_node("copy", "LayoutCopy", "copy", 0.1).step.domain = "pellucid";
-  add_node("slow", "Add", "elementwise", 0.1).roofline = Roofline{.efficiency = 0.05};
-  add_node("sound", "Conv", "conv_direct", 9).roofline = Roofline{.efficiency = 0.5};
+  add_node("tan", "Tan", StepKind::kReference, 0.1);
+  add_node("copy", "LayoutCopy", StepKind::kLayoutCopy, 0.1);
+  add_node("slow", "Add", StepKind::kElementwise, 0.1).roofline = Roofline{.efficiency = 0.05};
+  add_node("sound", "Conv", StepKind::kCompute, 9).roofline = Roofline{.efficiency = 0.5};
   EXPECT_EQ(summary(), Names());
 }
 
 TEST_F(Diagnosis, LeavesOutALargeShareOfAlmostNoTime) {
   record.profile.runs.median = 2000;
-  add_node("tan", "Tan", "reference", 0.001);
+  add_node("tan", "Tan", StepKind::kReference, 0.001);
   record.thread_trial = ThreadTrial{2, {1, Interval{0.99, 1.01}}};
   EXPECT_EQ(summary(), Names());
 }
 
 TEST_F(Diagnosis, PricesSubnormalsByTheMeasuredSlowdown) {
   for (const char* name : {"mild", "severe"}) {
-    add_node(name, "Conv", "conv_direct", 5);
+    add_node(name, "Conv", StepKind::kCompute, 5);
     record.steps.back().outputs = {.elements = 1000, .subnormal = 1};
   }
   FlushTrial trial{{4, Interval{3.5, 4.5}}, record.profile, record.profile, 60, 1e-38, 1e-30};
@@ -92,9 +92,9 @@ TEST_F(Diagnosis, PricesSubnormalsByTheMeasuredSlowdown) {
 }
 
 TEST_F(Diagnosis, DoesNotBlameAKernelForTheTimeThatSubnormalsTake) {
-  add_node("delayed", "Conv", "conv_direct", 8).roofline = Roofline{.efficiency = 0.005};
+  add_node("delayed", "Conv", StepKind::kCompute, 8).roofline = Roofline{.efficiency = 0.005};
   record.steps.back().weights = {.elements = 1000, .subnormal = 500};
-  add_node("narrow", "Conv", "conv_direct", 2).roofline = Roofline{.efficiency = 0.05};
+  add_node("narrow", "Conv", StepKind::kCompute, 2).roofline = Roofline{.efficiency = 0.05};
   FlushTrial trial{{4, Interval{3.5, 4.5}}, record.profile, record.profile};
   trial.flushed.nodes[0].times.median = 0.5 * kMillisecond;
   record.flush_trial = trial;
@@ -106,7 +106,7 @@ TEST_F(Diagnosis, DoesNotBlameAKernelForTheTimeThatSubnormalsTake) {
 }
 
 TEST_F(Diagnosis, WarnsOfManySubnormalsAlsoWithoutAPenalty) {
-  add_node("conv", "Conv", "conv_direct", 10);
+  add_node("conv", "Conv", StepKind::kCompute, 10);
   record.steps[0].weights = {.elements = 1000, .subnormal = 500};
   record.flush_trial = FlushTrial{.slowdown = {1, Interval{0.98, 1.02}}, .processor_penalty = 1.01};
   EXPECT_EQ(summary(), Names({"subnormals 0"}));
@@ -115,7 +115,7 @@ TEST_F(Diagnosis, WarnsOfManySubnormalsAlsoWithoutAPenalty) {
 }
 
 TEST_F(Diagnosis, ClearsTheProcessorOnlyIfTheRunAgrees) {
-  add_node("root", "Sqrt", "elementwise", 10);
+  add_node("root", "Sqrt", StepKind::kElementwise, 10);
   record.steps[0].inputs = {.elements = 1000, .subnormal = 500};
   for (const Ratio& slowdown : {Ratio{1.3, Interval{1.2, 1.4}}, Ratio{1.3, Interval{0.9, 1.6}},
                                 Ratio{1.02, Interval{1.01, 1.03}}}) {
@@ -127,7 +127,7 @@ TEST_F(Diagnosis, ClearsTheProcessorOnlyIfTheRunAgrees) {
 }
 
 TEST_F(Diagnosis, AdvisesFlushingOnlyWhereItPaysAndIsHarmless) {
-  add_node("conv", "Conv", "conv_direct", 10);
+  add_node("conv", "Conv", StepKind::kCompute, 10);
   record.steps[0].weights = {.elements = 1000, .subnormal = 500};
   const Ratio slow{4, Interval{3.5, 4.5}};
   const Ratio same{1, Interval{0.98, 1.02}};
@@ -145,9 +145,9 @@ TEST_F(Diagnosis, AdvisesFlushingOnlyWhereItPaysAndIsHarmless) {
 }
 
 TEST_F(Diagnosis, PricesAMissedFusionByTheStepsLeftOver) {
-  add_node("conv", "Conv", "conv_direct", 5);
-  add_node("next", "Conv", "conv_direct", 4);
-  add_node("relu", "Relu", "elementwise", 1);
+  add_node("conv", "Conv", StepKind::kCompute, 5);
+  add_node("next", "Conv", StepKind::kCompute, 4);
+  add_node("relu", "Relu", StepKind::kElementwise, 1);
   record.steps[0].readers = {1, 2};
   const NearMiss miss{"conv", "Conv", "its output is shared"};
   record.passes = {{.name = "fuse_epilogues", .near_misses = {miss, miss}}};

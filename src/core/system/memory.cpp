@@ -10,14 +10,18 @@
 namespace pellucid {
 namespace {
 
+thread_local int return_pages_scopes = 0;
+
 /// Frees a block, and stops counting it.
 struct Release {
-  void operator()(std::byte* /*aligned*/) {
+  void operator()(std::byte* aligned) {
+    if (return_pages_scopes > 0) system::discard({aligned, bytes});
     std::free(block);
     reservation = {};
   }
 
   void* block;
+  size_t bytes;
   Reservation reservation;
 };
 
@@ -37,7 +41,11 @@ std::shared_ptr<std::byte> allocate(size_t bytes) {
   std::align(alignment, bytes, memory, room);
   // Huge pages are filled faster than small ones, and seldom miss the TLB.
   if (bytes >= kHugePage) system::prefer_huge_pages(memory, bytes);
-  return {static_cast<std::byte*>(memory), Release{block, std::move(reservation)}};
+  return {static_cast<std::byte*>(memory), Release{block, bytes, std::move(reservation)}};
 }
+
+ReturnPagesScope::ReturnPagesScope() { ++return_pages_scopes; }
+
+ReturnPagesScope::~ReturnPagesScope() { --return_pages_scopes; }
 
 }  // namespace pellucid

@@ -13,7 +13,6 @@
 namespace pellucid {
 namespace {
 
-/// Signed, since a refund can outlive its memory by a moment.
 std::atomic<int64_t> held = 0;
 
 thread_local TableScope* innermost = nullptr;
@@ -28,7 +27,7 @@ std::string size_text(double bytes) {
 /// Their product, if it fits beside `taken`.
 int64_t checked_bytes(size_t count, size_t width, int64_t taken) {
   const size_t limit = limits().memory;
-  const size_t used = std::min<size_t>(std::max<int64_t>(taken, 0), limit);
+  const size_t used = std::min<size_t>(taken, limit);
   int64_t bytes = 0;
   if (!__builtin_mul_overflow(count, width, &bytes) && static_cast<size_t>(bytes) <= limit - used) {
     return bytes;
@@ -41,7 +40,7 @@ int64_t checked_bytes(size_t count, size_t width, int64_t taken) {
 
 }  // namespace
 
-size_t held_bytes() { return std::max<int64_t>(held.load(std::memory_order_relaxed), 0); }
+size_t held_bytes() { return held.load(std::memory_order_relaxed); }
 
 void require_room(size_t count, size_t width) {
   checked_bytes(count, width, held.load(std::memory_order_relaxed));
@@ -56,13 +55,6 @@ void require_within_memory(size_t bytes, std::string_view what) {
 
 Reservation::~Reservation() {
   if (bytes_ != 0) held.fetch_sub(bytes_, std::memory_order_relaxed);
-}
-
-Reservation Reservation::refund(size_t bytes) {
-  Reservation negative;
-  negative.bytes_ = -static_cast<int64_t>(bytes);
-  held.fetch_add(negative.bytes_, std::memory_order_relaxed);
-  return negative;
 }
 
 void Reservation::add(size_t count, size_t width) {

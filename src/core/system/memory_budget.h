@@ -31,9 +31,6 @@ class Reservation {
   }
   ~Reservation();
 
-  /// The opposite, for counted memory whose pages have gone back to the system.
-  static Reservation refund(size_t bytes);
-
   /// Throws, and adds nothing, when they do not fit.
   void add(size_t count, size_t width = 1);
 

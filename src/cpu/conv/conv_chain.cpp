@@ -103,8 +103,7 @@ std::optional<Stages> match_stages(const Node& node, const Target& target) {
   Stages stages;
   for (const Node& inner : node.body) {
     const auto stage = match_convolution(inner, target);
-    if (!stage || stage->rank() != 4 || stage->constant_filters(target) == nullptr)
-      return std::nullopt;
+    if (!stage || stage->rank() != 4 || !stage->constant_filters(target)) return std::nullopt;
     if (&inner != &node.body.back() && !stage->epilogue.residual.empty()) return std::nullopt;
     if (!stages.filter && is_depthwise(*stage, target) && stage->window[0].dilation == 1) {
       stages.filter.emplace(*stage);

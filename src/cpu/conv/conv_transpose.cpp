@@ -2,86 +2,17 @@
 
 #include <algorithm>
 
-#include <fmt/core.h>
-
 #include "cpu/conv/phases.h"
 #include "cpu/lowering.h"
 #include "cpu/matmul/gemm.h"
-#include "cpu/matmul/packing.h"
 #include "cpu/movement/copy.h"
+#include "cpu/packed/formats.h"
 
 namespace pellucid::cpu {
 namespace {
 
 /// A GEMM of fewer rows than this spends its time fetching weights.
 constexpr int64_t kShortLine = 4 * kTileRows;
-
-/// The filters of each phase and group as the right-hand side of a GEMM. The depth runs over the
-/// taps, then the input channels; the columns over the phase's neighbours, then the output
-/// channels.
-struct FilterPanels {
-  const kernels::Kernels& kernels;
-  std::vector<Phase> phases;
-  int64_t groups;
-  // For one group.
-  int64_t channels;
-  int64_t filters;
-  int64_t taps;
-
-  int64_t columns(const Phase& phase) const { return phase.width * filters; }
-  /// Of one group's matrix. A phase without taps has one row of zeros.
-  int64_t size(const Phase& phase) const {
-    return std::max<int64_t>(1, std::ssize(phase.taps) * channels) *
-           Panels(kernels, columns(phase)).padded_columns();
-  }
-  int64_t size() const {
-    int64_t total = 0;
-    for (const Phase& phase : phases) total += groups * size(phase);
-    return total;
-  }
-  bool holds_every_tap() const {
-    int64_t held = 0;
-    for (const Phase& phase : phases) held += phase.width * std::ssize(phase.taps);
-    return held == taps;
-  }
-
-  /// Calls `visit(place in the panels, place in the filters)` for each weight.
-  template <typename Visit>
-  void for_each_weight(const Visit& visit) const {
-    int64_t start = 0;
-    for (const Phase& phase : phases) {
-      for (int64_t group = 0; group < groups; ++group, start += size(phase)) {
-        for_each_weight(phase, start, group * channels * filters * taps, visit);
-      }
-    }
-  }
-
-  template <typename Visit>
-  void for_each_weight(const Phase& phase, int64_t to, int64_t from, const Visit& visit) const {
-    const Panels panels(kernels, columns(phase));
-    std::vector<int64_t> offsets;
-    for (int64_t panel = 0; panel < panels.count(); ++panel) {
-      for (const Phase::Tap& tap : phase.taps) {
-        offsets.clear();
-        for (int64_t column = panels.start(panel); column < panels.start(panel + 1); ++column) {
-          offsets.push_back(from + column % filters * taps + tap.weights[column / filters]);
-        }
-        const int64_t width = std::ssize(offsets);
-        for (int64_t c = 0; c < channels; ++c, to += round_up(width, kernels.lanes)) {
-          for (int64_t i = 0; i < width; ++i) visit(to + i, offsets[i] + c * filters * taps);
-        }
-      }
-    }
-  }
-
-  void pack(const float* plain, float* packed) const {
-    std::fill_n(packed, size(), 0.0F);
-    for_each_weight([=](int64_t to, int64_t from) { packed[to] = plain[from]; });
-  }
-  void unpack(const float* packed, float* plain) const {
-    for_each_weight([=](int64_t from, int64_t to) { plain[to] = packed[from]; });
-  }
-};
 
 /// Where a phase's outputs lie, and the inputs under its first one. Axis 0 is the batch, and the
 /// others are the spatial ones.
@@ -161,7 +92,7 @@ class TransposedConvolution {
     const Shape padded = padded_shape(source.shape);
     input_ = padded == source.shape ? builder_.input(conv_.inputs[0], order)
                                     : builder_.scratch(padded).viewed(Layout::dense(padded, order));
-    if (builder_.constant(conv_.inputs[1]) == nullptr) {
+    if (!builder_.weight(conv_.inputs[1])) {
       changing_filters_ = target.row_major_input(conv_.inputs[1]).address;
     }
     output_ = builder_.output(node.outputs[0], order);
@@ -172,19 +103,12 @@ class TransposedConvolution {
 
   bool is_depthwise() const {
     return groups_ > 1 && filter_shape_[0] == groups_ && filter_shape_[1] == 1 &&
-           builder_.constant(conv_.inputs[1]) != nullptr;
+           builder_.weight(conv_.inputs[1]);
   }
 
   void plan_depthwise() const {
-    const Tensor& plain = *builder_.constant(conv_.inputs[1]);
-    const int64_t taps = plain.size() / groups_;
-    const auto pack = [&] {
-      Tensor packed = target_.memory.allocate({taps, groups_});
-      target_.kernels.transpose({plain.values<float>().data(), taps},
-                                {packed.values<float>().data(), groups_, taps, groups_});
-      return packed;
-    };
-    const Address filters = builder_.packed(plain, {"channels last", pack});
+    const Address filters =
+        embed_packed(builder_.weight(conv_.inputs[1]), TapMajorFilters{}, target_);
     for (const Phase& phase : phases_) {
       std::vector<int64_t> offsets;
       offsets.reserve(phase.taps.size());
@@ -196,16 +120,15 @@ class TransposedConvolution {
   }
 
   void plan_gemms() const {
-    const FilterPanels panels{target_.kernels,  phases_,
-                              groups_,          filter_shape_[0] / groups_,
-                              filter_shape_[1], element_count(std::span(filter_shape_).subspan(2))};
+    const PhasePanels panels = filter_format();
     Address filters = plan_filters(panels);
     PlannedEpilogue epilogue = epilogue_;
     epilogue.bias = repeated_for_neighbours(epilogue.bias);
     epilogue.slopes = repeated_for_neighbours(epilogue.slopes);
-    for (const Phase& phase : phases_) {
-      emit_phase(phase, panels, filters, epilogue);
-      filters.byte_offset += groups_ * panels.size(phase) * int64_t{sizeof(float)};
+    for (size_t i = 0; i < phases_.size(); ++i) {
+      const int64_t matrix_size = panels.matrix_size(target_.kernels, panels.phases[i]);
+      emit_phase(phases_[i], panels, filters, matrix_size, epilogue);
+      filters.byte_offset += groups_ * matrix_size * int64_t{sizeof(float)};
     }
     builder_.name_kernel("conv_transpose");
   }
@@ -245,30 +168,28 @@ class TransposedConvolution {
     return layout;
   }
 
-  Address plan_filters(const FilterPanels& panels) const {
-    const Tensor* plain = builder_.constant(conv_.inputs[1]);
-    if (plain == nullptr) {
-      const Address packed = builder_.scratch({panels.size()}).address;
-      builder_.emit([panels, from = changing_filters_, packed](const Frame& frame) {
-        panels.pack(frame.at(from), frame.at(packed));
-      });
-      return packed;
+  PhasePanels filter_format() const {
+    PhasePanels panels{.groups = groups_,
+                       .channels = filter_shape_[0] / groups_,
+                       .filters = filter_shape_[1],
+                       .taps = element_count(std::span(filter_shape_).subspan(2))};
+    for (const Phase& phase : phases_) {
+      panels.phases.push_back({.width = phase.width});
+      for (const Phase::Tap& tap : phase.taps) panels.phases.back().places.push_back(tap.weights);
     }
-    Packing packing{fmt::format("phases of {} groups", groups_), [&] {
-                      Tensor packed = target_.memory.allocate({panels.size()});
-                      panels.pack(plain->values<float>().data(), packed.values<float>().data());
-                      return packed;
-                    }};
-    for (const WindowAxis& axis : window_) {
-      packing.name += to_string(Shape{axis.stride, axis.dilation, axis.pad_begin,
-                                      std::min(axis.input, axis.stride), axis.input % axis.stride});
+    return panels;
+  }
+
+  Address plan_filters(const PhasePanels& panels) const {
+    if (const Weight& weight = builder_.weight(conv_.inputs[1])) {
+      return embed_packed(weight, panels, target_);
     }
-    if (panels.holds_every_tap()) {
-      packing.unpack = [panels](const Tensor& packed, Tensor& weights) {
-        panels.unpack(packed.values<float>().data(), weights.values<float>().data());
-      };
-    }
-    return builder_.packed(*plain, std::move(packing));
+    const Address to = builder_.scratch({panels.packed_size(target_.kernels)}).address;
+    builder_.emit(
+        [&kernels = target_.kernels, panels, from = changing_filters_, to](const Frame& frame) {
+          panels.pack_into(kernels, frame.at(from), frame.at(to));
+        });
+    return to;
   }
 
   /// From a value for each channel, one for each column of the widest phase.
@@ -280,10 +201,10 @@ class TransposedConvolution {
     return repeated.address;
   }
 
-  void emit_phase(const Phase& phase, const FilterPanels& panels, Address filters,
-                  const PlannedEpilogue& epilogue) const {
+  void emit_phase(const Phase& phase, const PhasePanels& panels, Address filters,
+                  int64_t matrix_size, const PlannedEpilogue& epilogue) const {
     const PhaseLayout layout = layout_of(phase);
-    GemmBatch gemms{.columns = panels.columns(phase),
+    GemmBatch gemms{.columns = phase.width * panels.filters,
                     .a = input_.address,
                     .b = filters,
                     .c = output_.address,
@@ -299,7 +220,7 @@ class TransposedConvolution {
       for (int64_t g = 0; g < groups_; ++g) {
         const int64_t channel = g * panels.filters;
         gemms.members.push_back({phase.taps.empty() ? 0 : input + g * panels.channels,
-                                 g * panels.size(phase), output + channel, channel});
+                                 g * matrix_size, output + channel, channel});
       }
     };
 

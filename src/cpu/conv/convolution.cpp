@@ -84,7 +84,7 @@ Operand direct_input(const Convolution& convolution, const Target& target) {
 
 GemmBatch direct_gemms(const Convolution& convolution, const Operand& input, Address output,
                        const PlannedEpilogue& epilogue, const Target& target) {
-  const Operand filters = convolution.constant_filters(target) != nullptr
+  const Operand filters = convolution.constant_filters(target)
                               ? packing_source(convolution.filters, target)
                               : target.row_major_input(convolution.filters);
   const Operand x = with_padding(input, convolution, target);

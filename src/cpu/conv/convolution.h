@@ -2,7 +2,6 @@
 
 // The algorithms for Conv. All but the planar one write their output with the channels innermost.
 
-#include <memory>
 #include <optional>
 #include <vector>
 
@@ -26,8 +25,9 @@ struct Convolution {
   int64_t input_channels() const { return input[1]; }
   /// Whether each output pixel reads only the input pixel at its own place.
   bool is_pointwise() const;
-  const Tensor* constant_filters(const Target& target) const {
-    return target.builder.constant(filters);
+  /// No weight unless the filters are constant.
+  const Weight& constant_filters(const Target& target) const {
+    return target.builder.weight(filters);
   }
 
   /// Allocates the output and plans the epilogue, which may emit actions: call it after reading the
@@ -67,7 +67,7 @@ GemmBatch direct_gemms(const Convolution& convolution, const Operand& input, Add
 struct WinogradChoice {
   const kernels::Winograd& transforms;
   /// For the guard.
-  std::shared_ptr<const Tensor> channel_weights;
+  Tensor channel_weights;
 };
 
 /// The transforms that make this convolution fastest. Nothing when the direct method is faster, or

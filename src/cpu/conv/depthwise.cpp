@@ -1,33 +1,18 @@
 #include "cpu/conv/depthwise.h"
 
-namespace pellucid::cpu {
+#include "cpu/packed/formats.h"
 
-Tensor pack_depthwise_filters(const Tensor& filters, const Target& target) {
-  const int64_t lanes = target.kernels.lanes;
-  const int64_t channels = filters.shape()[0];
-  const int64_t taps = filters.size() / channels;
-  const int64_t vectors = ceil_div(channels, lanes);
-  Tensor packed = target.memory.allocate({vectors + 1, taps, lanes});
-  for (int64_t v = 0; v <= vectors; ++v) {
-    const int64_t c = v < vectors ? v * lanes : std::max<int64_t>(0, channels - lanes);
-    target.kernels.pack_panel(&filters.values<float>()[c * taps], 1, taps, taps,
-                              std::min(lanes, channels - c),
-                              &packed.values<float>()[v * lanes * taps]);
-  }
-  return packed;
-}
+namespace pellucid::cpu {
 
 bool is_depthwise(const Convolution& convolution, const Target& target) {
   return convolution.groups > 1 && convolution.groups == convolution.input_channels() &&
          convolution.groups == convolution.output_channels && convolution.window.size() <= 2 &&
-         convolution.constant_filters(target) != nullptr;
+         convolution.constant_filters(target);
 }
 
 DepthwiseFilter::DepthwiseFilter(const Convolution& convolution, const Target& target)
     : DepthwiseFilter({convolution.input, convolution.window}, {}, target) {
-  const Tensor& filters = *convolution.constant_filters(target);
-  filters_ = target.builder.packed(
-      filters, {"depthwise", [&] { return pack_depthwise_filters(filters, target); }});
+  filters_ = embed_packed(convolution.constant_filters(target), DepthwiseFilters{}, target);
 }
 
 DepthwiseFilter::DepthwiseFilter(ImageWindow window, Address packed_filters, const Target& target)

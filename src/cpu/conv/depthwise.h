@@ -8,9 +8,6 @@ namespace pellucid::cpu {
 /// Whether the depthwise kernel can run it: one constant filter for each channel of an image.
 bool is_depthwise(const Convolution& convolution, const Target& target);
 
-/// Float filters as kernels::DepthwiseRow describes them.
-Tensor pack_depthwise_filters(const Tensor& filters, const Target& target);
-
 /// A depthwise convolution, ready to compute any of its output rows.
 class DepthwiseFilter {
  public:

@@ -9,17 +9,13 @@
 #include "cpu/conv/convolution.h"
 #include "cpu/conv/winograd_guard.h"
 #include "cpu/matmul/gemm.h"
-#include "cpu/matmul/packing.h"
+#include "cpu/packed/formats.h"
 
 namespace pellucid::cpu {
 namespace {
 
 int64_t positions_of(const kernels::Winograd& winograd) {
   return int64_t{winograd.side} * winograd.side;
-}
-
-int64_t matrices_of(const kernels::Winograd& winograd) {
-  return int64_t{winograd.filter_side} * winograd.filter_side;
 }
 
 /// A position in a tile, and which of the transformed filters' matrices it is multiplied with.
@@ -73,35 +69,6 @@ double winograd_cycles(const Convolution& convolution, const kernels::Winograd& 
              static_cast<double>(positions_of(winograd) * tiles * vectors);
 }
 
-/// For each position in a filter, a packed matrix of input by output channels.
-Tensor transform_filters(const Tensor& filters, const kernels::Winograd& winograd,
-                         const Target& target) {
-  const kernels::Kernels& kernels = target.kernels;
-  const int64_t channels = filters.shape()[1];
-  const Matrices plain{.columns = filters.shape()[0],
-                       .column_stride = channels * 9,
-                       .run = channels,
-                       .run_stride = 9,
-                       .taps = 9,
-                       .tap_stride = 1};
-  const Panels panels(kernels, plain.columns);
-  Tensor result =
-      target.memory.allocate({matrices_of(winograd), channels, panels.padded_columns()});
-  const Threads& threads = target.builder.options().threads;
-  const int64_t room = plain.depth() * kernels.last_panel_columns;
-  std::vector<float> scratch(threads.count() * room);
-  const float* from = filters.values<float>().data();
-  float* to = result.values<float>().data();
-  threads.for_each(panels.count(), [&](int64_t panel, int thread_id) {
-    float* taps = &scratch[thread_id * room];
-    pack_panel(kernels, plain, panel, from, taps);
-    const int64_t width = round_up(panels.start(panel + 1) - panels.start(panel), kernels.lanes);
-    winograd.weights(taps, channels * width, to + panels.start(panel) * channels,
-                     channels * panels.padded_columns());
-  });
-  return result;
-}
-
 /// Room for the transforms of a block of tiles.
 struct Transforms {
   Transforms(int64_t tiles, int64_t channels, int64_t positions)
@@ -128,7 +95,7 @@ struct WinogradAction {
   PlannedEpilogue epilogue;
   std::vector<int64_t> depth_offsets;
   std::vector<Pairing> pairings;
-  std::shared_ptr<const Tensor> channel_weights;
+  Tensor channel_weights;
   DirectTiles direct;
   /// The guard's mark for each tile.
   Address is_direct;
@@ -160,7 +127,7 @@ struct WinogradAction {
     kernels::WinogradInput images = input_geometry;
     images.data = frame.at(input);
     images.zeros = frame.at(zeros);
-    const kernels::WinogradGuard guard{channel_weights->values<float>().data(), output_size.height,
+    const kernels::WinogradGuard guard{channel_weights.values<float>().data(), output_size.height,
                                        output_size.width};
     threads.for_ranges(count, 1, [&](int64_t begin, int64_t end, int) {
       const kernels::WinogradTiles some = part(transformed, before, begin, end);
@@ -214,8 +181,7 @@ std::optional<WinogradChoice> choose_winograd(const Convolution& convolution,
     return axis.kernel == 3 && axis.stride == convolution.window[0].stride && axis.dilation == 1;
   };
   if (!target.builder.options().tune || convolution.groups != 1 || convolution.window.size() != 2 ||
-      !std::ranges::all_of(convolution.window, suits) ||
-      convolution.constant_filters(target) == nullptr) {
+      !std::ranges::all_of(convolution.window, suits) || !convolution.constant_filters(target)) {
     return std::nullopt;
   }
   const int64_t lanes = target.kernels.lanes;
@@ -227,8 +193,10 @@ std::optional<WinogradChoice> choose_winograd(const Convolution& convolution,
     if (cycles < least) std::tie(best, least) = std::pair(&winograd, cycles);
   }
   if (best == nullptr) return std::nullopt;
-  auto weights = weigh_channels(*convolution.constant_filters(target), target);
-  return weights ? std::optional(WinogradChoice{*best, std::move(weights)}) : std::nullopt;
+  Tensor weights =
+      packed(convolution.constant_filters(target), WinogradChannelWeights{}, target).plain();
+  if (weights.size() == 0) return std::nullopt;
+  return WinogradChoice{*best, std::move(weights)};
 }
 
 void plan_winograd(const Convolution& convolution, const WinogradChoice& choice,
@@ -237,9 +205,6 @@ void plan_winograd(const Convolution& convolution, const WinogradChoice& choice,
   PlanBuilder& builder = target.builder;
   const Operand input = builder.input(convolution.source, channels_last(4));
   const auto [output, epilogue] = convolution.plan_output(target);
-  const Tensor& filters = *convolution.constant_filters(target);
-  const std::string name =
-      fmt::format("conv_winograd_f{}{}", winograd.tile, winograd.stride == 2 ? "s2" : "");
   const int64_t channels = convolution.input_channels();
   const WindowAxis& y = convolution.window[0];
   const WindowAxis& x = convolution.window[1];
@@ -257,8 +222,8 @@ void plan_winograd(const Convolution& convolution, const WinogradChoice& choice,
       .input = input.address,
       .input_geometry = {nullptr, {y.input, x.input, channels}, y.pad_begin, x.pad_begin},
       .zeros = builder.embed(Tensor::of({channels}, std::vector<float>(channels))),
-      .filters = builder.packed(
-          filters, {name, [&] { return transform_filters(filters, winograd, target); }}),
+      .filters =
+          embed_packed(convolution.constant_filters(target), WinogradFilters{&winograd}, target),
       .output = output.address,
       .output_size = {y.output, x.output, convolution.output_channels},
       .epilogue = epilogue,
@@ -280,7 +245,8 @@ void plan_winograd(const Convolution& convolution, const WinogradChoice& choice,
   builder.count_executed_flops(positions * tiles *
                                (2 * channels * convolution.output_channels +
                                 transform_flops * (channels + convolution.output_channels)));
-  builder.name_kernel(name);
+  builder.name_kernel(
+      fmt::format("conv_winograd_f{}{}", winograd.tile, winograd.stride == 2 ? "s2" : ""));
 }
 
 }  // namespace pellucid::cpu

@@ -2,10 +2,7 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
-
-#include "core/numeric/exact_sums.h"
-#include "kernels/integer/quantized.h"
+#include <utility>
 
 namespace pellucid::cpu {
 namespace {
@@ -13,67 +10,8 @@ namespace {
 constexpr int64_t kTaps = 9;
 /// The widest panel of any instruction set.
 constexpr int64_t kMostPanelColumns = 64;
-/// With the kernel's limit on inputs, this keeps the transforms from overflowing.
-constexpr float kLargestWeight = 1e6F;
-/// Channels that the filters all but ignore still count this much beside the heaviest.
-constexpr float kChannelRange = 0x1p20F;
-
-/// Whether the filter all but ignores many of the channels that count for the others. Large values
-/// in those would hide a bright spot in the rest from the kernel's guard.
-bool is_sparse(std::span<const float> filter, float largest, std::span<const float> weights) {
-  const auto counts = [&](float weight) { return std::abs(weight) > largest / kChannelRange; };
-  size_t ignored = 0;
-  for (size_t c = 0; c < weights.size(); ++c) {
-    const bool is_heavy = weights[c] > std::sqrt(kChannelRange);
-    if (is_heavy && std::ranges::none_of(filter.subspan(c * kTaps, kTaps), counts)) ++ignored;
-  }
-  return ignored > weights.size() / 8;
-}
-
-/// With weights of one sign nothing cancels, so the direct method is right to the last digits.
-bool needs_direct_method(std::span<const float> filter, std::span<const float> weights,
-                         const kernels::Kernels& kernels) {
-  const auto [least, most] = kernels.quantized->extremes(filter.data(), std::ssize(filter), {});
-  const float largest = std::max(-least, most);
-  return largest > 0 &&
-         (least == 0 || most == 0 || has_exact_sums(filter) || is_sparse(filter, largest, weights));
-}
-
-/// Empty for filters that need the direct method.
-std::vector<float> channel_weights(const Tensor& filters, const kernels::Kernels& kernels) {
-  const int64_t depth = filters.shape()[1] * kTaps;
-  std::vector<float> sizes(depth);
-  std::vector<float> largest(depth);
-  const std::span<const float> all = filters.values<float>();
-  for (int64_t start = 0; start < filters.size(); start += depth) {
-    kernels.unary({kernels::Unary::kAbs}, {&all[start]}, {sizes.data(), 0, 1, depth});
-    kernels.binary(kernels::Binary::kMax, {sizes.data()}, {largest.data()},
-                   {largest.data(), 0, 1, depth});
-  }
-  if (!std::ranges::all_of(largest, [](float size) { return size <= kLargestWeight; })) return {};
-
-  std::vector<float> weights(filters.shape()[1]);
-  kernels.reduce_rows(kernels::Reduction::kMax, {largest.data(), kTaps}, std::ssize(weights), kTaps,
-                      1, weights.data());
-  const float heaviest = std::ranges::max(weights);
-  if (heaviest == 0) return {};
-  for (float& weight : weights) weight = std::max(1.0F, weight / heaviest * kChannelRange);
-  for (int64_t start = 0; start < filters.size(); start += depth) {
-    if (needs_direct_method(all.subspan(start, depth), weights, kernels)) return {};
-  }
-  return weights;
-}
 
 }  // namespace
-
-std::shared_ptr<const Tensor> weigh_channels(const Tensor& filters, const Target& target) {
-  const auto weigh = [&] {
-    const std::vector<float> weights = channel_weights(filters, target.kernels);
-    return Tensor::of({std::ssize(weights)}, weights);
-  };
-  auto weights = target.builder.context().weights.get(filters, {"channel weights", weigh});
-  return weights->size() > 0 ? weights : nullptr;
-}
 
 DirectTiles::DirectTiles(const Convolution& convolution, const kernels::Winograd& winograd,
                          const Target& target)
@@ -81,7 +19,7 @@ DirectTiles::DirectTiles(const Convolution& convolution, const kernels::Winograd
       winograd_(winograd),
       output_channels_(convolution.output_channels),
       depth_offsets_(offsets_of({{convolution.input_channels() * kTaps}, {1}})),
-      filters_(target.builder.embed(*convolution.constant_filters(target))),
+      filters_(target.builder.embed(convolution.constant_filters(target))),
       scratch_size_(kernels_.panel_columns *
                     (std::ssize(depth_offsets_) + output_channels_ +
                      std::max(output_channels_, convolution.input_channels()))),

@@ -4,15 +4,12 @@
 // proportion to an output's own terms. Filters and tiles that would show that get the direct
 // method.
 
-#include <memory>
+#include <span>
+#include <vector>
 
 #include "cpu/conv/convolution.h"
 
 namespace pellucid::cpu {
-
-/// kernels::WinogradGuard's weights of the channels, found once for all plans. Null for filters
-/// that need the direct method whatever the input.
-std::shared_ptr<const Tensor> weigh_channels(const Tensor& filters, const Target& target);
 
 /// The direct method for single tiles. It reads the filters as the model has them, and packs the
 /// windows instead, so it takes no further form of the weights.

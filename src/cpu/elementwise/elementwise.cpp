@@ -84,7 +84,7 @@ bool lower_elementwise(const Node& node, const Target& target) {
   Translation translation(output, target);
   for (const Node& inner : nodes) translation.add(inner);
   translation.emit();
-  builder.name_kernel("elementwise");
+  builder.name_kernel(StepKind::kElementwise);
   return true;
 }
 

@@ -63,7 +63,7 @@ Operands plan_operands(const Node& node, PlanBuilder& builder, std::span<const f
   for (const float value : more) {
     inputs.push_back({{}, ElementType::kFloat32, builder.embed(Tensor::of<float>({}, {value}))});
   }
-  builder.name_kernel("elementwise");
+  builder.name_kernel(StepKind::kElementwise);
   return {inputs, output};
 }
 

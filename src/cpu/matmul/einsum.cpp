@@ -55,7 +55,7 @@ std::optional<int> right_input(const Node& node, const Axes& axes, const Target&
     if (axis.left < 0) last_own[1] = std::max(last_own[1], axis.output);
   }
   for (const int side : {1, 0}) {
-    if (last_own[side] >= 0 && target.builder.constant(node.inputs[side]) != nullptr) return side;
+    if (last_own[side] >= 0 && target.builder.weight(node.inputs[side])) return side;
   }
   if (last_own[0] == last_own[1]) return std::nullopt;
   return last_own[0] > last_own[1] ? 0 : 1;

@@ -291,7 +291,7 @@ Address plan_weights(std::string_view name, int64_t parts, const Target& target)
 }
 
 bool repays_packing(std::string_view weights, const Operand& x, const Target& target) {
-  return target.builder.constant(weights) != nullptr || x.shape[0] * x.shape[1] > kMostUsesInPlace;
+  return target.builder.weight(weights) || x.shape[0] * x.shape[1] > kMostUsesInPlace;
 }
 
 /// The inputs' share of the gates. `x` is [steps, batch, features].

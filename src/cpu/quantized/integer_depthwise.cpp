@@ -2,33 +2,13 @@
 
 #include <algorithm>
 
-#include "core/numeric/convert.h"
 #include "cpu/conv/depthwise.h"
+#include "cpu/packed/formats.h"
 
 namespace pellucid::cpu {
 namespace {
 
 using kernels::Binary;
-
-Address pack_filters(const IntegerSource& source, const Target& target) {
-  std::string form = "depthwise integers ";
-  const Tensor* zero_points = source.constant_zero_points;
-  if (zero_points != nullptr) {
-    form.append(reinterpret_cast<const char*>(zero_points->data()), zero_points->byte_size());
-  }
-  const auto pack = [&] {
-    Tensor filters = convert(*source.constant, ElementType::kFloat32);
-    if (zero_points != nullptr) {
-      const std::vector<double> zeros = to_doubles(*zero_points);
-      const int64_t run = filters.size() / std::ssize(zeros);
-      for (int64_t i = 0; float& weight : filters.values<float>()) {
-        weight -= static_cast<float>(zeros[i++ / run]);
-      }
-    }
-    return pack_depthwise_filters(filters, target);
-  };
-  return target.builder.packed(*source.constant, {std::move(form), pack});
-}
 
 struct IntegerDepthwiseAction {
   const kernels::Kernels& kernels;
@@ -127,10 +107,11 @@ struct IntegerDepthwiseAction {
 
 void emit_integer_depthwise(IntegerGemmBatch gemms, const ImageWindow& window,
                             const IntegerSource& filters, const Target& target) {
+  const DepthwiseFilters format{.zero_points = filters.constant_zero_points};
   IntegerDepthwiseAction action{
       .kernels = target.kernels,
       .gemms = std::move(gemms),
-      .filter = {window, pack_filters(filters, target), target},
+      .filter = {window, embed_packed(filters.constant, format, target), target},
       .band = ceil_div(l2_cache_floats() / 4, window.input_row_size() * window.y.stride)};
   action.band = std::min(action.band, window.y.output);
   action.scratch = target.builder.scratch({target.threads(), action.scratch_size()}).address;

@@ -1,146 +1,16 @@
 #include "cpu/quantized/integer_weights.h"
 
-#include <algorithm>
-#include <cstring>
-
-#include <fmt/core.h>
+#include "cpu/packed/formats.h"
 
 namespace pellucid::cpu {
-namespace {
-
-using kernels::kIntegerPanelVectors;
-using kernels::kMostPairSum;
-using kernels::kStepDepth;
-
-constexpr int64_t kWord = sizeof(int32_t);
-constexpr int64_t kCacheLine = 64;
-
-/// Moves to `excess` what makes a pair of `weights` too large, and says whether any was.
-bool take_excess(std::span<int8_t> weights, int8_t* excess) {
-  bool any = false;
-  for (size_t i = 0; i < weights.size(); i += 2) {
-    const int sum = weights[i] + weights[i + 1];
-    // Such a pair has one sign, so its first weight can give all that, and keeps its sign.
-    const int over = sum - std::clamp(sum, -kMostPairSum, kMostPairSum);
-    weights[i] = static_cast<int8_t>(weights[i] - over);
-    excess[i] = static_cast<int8_t>(over);
-    excess[i + 1] = 0;
-    any |= over != 0;
-  }
-  return any;
-}
-
-const uint8_t* bytes_of(const Tensor* tensor) {
-  return tensor == nullptr ? nullptr : reinterpret_cast<const uint8_t*>(tensor->data());
-}
-
-struct Packer {
-  IntegerLayout layout;
-  Matrices matrices;
-  bool is_signed;
-  int64_t zero_point_count;
-
-  int64_t most_bytes() const { return std::ssize(matrices.offsets) * layout.most_bytes(); }
-
-  /// Returns where the last matrix ends.
-  int64_t operator()(const uint8_t* from, const uint8_t* zero_points, std::byte* to) const {
-    static constexpr uint8_t kZero = 0;
-    int64_t end = 0;
-    for (int64_t i = 0; i < std::ssize(matrices.offsets); ++i) {
-      const uint8_t* own =
-          zero_point_count == 0 ? &kZero : zero_points + i * matrices.columns % zero_point_count;
-      end = i * layout.most_bytes();
-      end += layout.pack(matrices, from + matrices.offsets[i], is_signed, own,
-                         zero_point_count > 1 ? 1 : 0, to + end);
-    }
-    return end;
-  }
-};
-
-}  // namespace
-
-IntegerLayout::IntegerLayout(int64_t lanes, int64_t depth, int64_t columns)
-    : lanes_(lanes), depth_(depth), vectors_(ceil_div(columns, lanes)) {
-  const int64_t steps = vectors_ * ceil_div(depth, kStepDepth);
-  column_sums_ = steps * kStepDepth * lanes;
-  zero_points_ = column_sums_ + vectors_ * lanes * kWord;
-  first_extras_ = zero_points_ + vectors_ * lanes * kWord;
-  has_zero_points_ = first_extras_ + (vectors_ + 1) * kWord;
-  extras_ = has_zero_points_ + kWord;
-  most_bytes_ = round_up(extras_ + steps * (kWord + kStepDepth * lanes), kCacheLine);
-}
-
-int64_t IntegerLayout::pack(const Matrices& matrices, const uint8_t* from, bool is_signed,
-                            const uint8_t* zero_points, int64_t zero_point_stride,
-                            std::byte* to) const {
-  const auto words_at = [to](int64_t offset) { return reinterpret_cast<int32_t*>(to + offset); };
-  const auto as_signed = [flip = is_signed ? 0 : kernels::kSignBit](uint8_t byte) {
-    return static_cast<int8_t>(byte ^ flip);
-  };
-  const int64_t step_bytes = kStepDepth * lanes_;
-  const int64_t steps = ceil_div(depth_, kStepDepth);
-  std::memset(to, 0, extras_);
-  // Unsigned, so that they wrap around as the kernel's sums do.
-  auto* const column_sums = reinterpret_cast<uint32_t*>(to + column_sums_);
-  for (int64_t column = 0; column < matrices.columns; ++column) {
-    const int8_t zero_point = as_signed(zero_points[column * zero_point_stride]);
-    words_at(zero_points_)[column] = zero_point;  // NOLINT(*-signed-char-misuse): it is a number.
-    *words_at(has_zero_points_) |= zero_point != 0 ? 1 : 0;
-    column_sums[column] = static_cast<uint32_t>(-zero_point * depth_);
-  }
-
-  std::byte* extra = to + extras_;
-  int32_t extras = 0;
-  for (int64_t vector = 0; vector < vectors_; ++vector) {
-    const int64_t first = vector * lanes_;
-    const int64_t width = std::min(lanes_, matrices.columns - first);
-    const int64_t panel = vector / kIntegerPanelVectors * kIntegerPanelVectors;
-    const int64_t panel_vectors = std::min(kIntegerPanelVectors, vectors_ - panel);
-    for (int64_t step = 0; step < steps; ++step) {
-      auto* weights = reinterpret_cast<int8_t*>(to) +
-                      (panel * steps + step * panel_vectors + vector - panel) * step_bytes;
-      const auto start = static_cast<int32_t>(step * kStepDepth);
-      for (int64_t k = start; k < std::min(depth_, start + kStepDepth); ++k) {
-        const uint8_t* row = from + k / matrices.run * matrices.tap_stride +
-                             k % matrices.run * matrices.run_stride +
-                             first * matrices.column_stride;
-        for (int64_t i = 0; i < width; ++i) {
-          const int8_t weight = as_signed(row[i * matrices.column_stride]);
-          weights[i * kStepDepth + k - start] = weight;
-          column_sums[first + i] += weight;
-        }
-      }
-      if (take_excess(std::span(weights, step_bytes), reinterpret_cast<int8_t*>(extra + kWord))) {
-        std::memcpy(extra, &start, kWord);
-        extra += kWord + step_bytes;
-        ++extras;
-      }
-    }
-    words_at(first_extras_)[vector + 1] = extras;
-  }
-  return extra - to;
-}
-
-kernels::IntegerWeights IntegerLayout::view(const std::byte* packed) const {
-  const auto words_at = [packed](int64_t offset) {
-    return reinterpret_cast<const int32_t*>(packed + offset);
-  };
-  return {.steps = reinterpret_cast<const int8_t*>(packed),
-          .first_extras = words_at(first_extras_),
-          .extras = reinterpret_cast<const int8_t*>(packed + extras_),
-          .zero_points = *words_at(has_zero_points_) != 0 ? words_at(zero_points_) : nullptr,
-          .column_sums = words_at(column_sums_),
-          .depth = depth_};
-}
 
 IntegerSource::IntegerSource(std::string_view values, std::string_view zero_points,
                              const Target& target) {
   PlanBuilder& builder = target.builder;
   if (!zero_points.empty()) zero_point_count = element_count(target.shape(zero_points));
-  const Tensor* known = builder.constant(values);
-  if (known != nullptr && (zero_points.empty() || builder.constant(zero_points) != nullptr)) {
-    constant = known;
-    if (!zero_points.empty()) constant_zero_points = builder.constant(zero_points);
+  if (builder.weight(values) && (zero_points.empty() || builder.weight(zero_points))) {
+    constant = builder.weight(values);
+    if (!zero_points.empty()) constant_zero_points = Parameter(builder.constant(zero_points));
     operand = packing_source(values, target);
     return;
   }
@@ -152,29 +22,19 @@ PackedIntegers plan_integer_packing(const IntegerSource& source, Matrices matric
                                     const Target& target) {
   PlanBuilder& builder = target.builder;
   const IntegerLayout layout(target.kernels.lanes, matrices.depth(), matrices.columns);
-  std::string form = fmt::format("bytes {} {} {} {} {} ", matrices.offsets.size(), matrices.columns,
-                                 matrices.column_stride, matrices.run_stride, matrices.taps);
-  Packer packer{layout, std::move(matrices), source.operand.type == ElementType::kInt8,
-                source.zero_point_count};
-  if (source.constant == nullptr) {
-    const Address packed = builder.scratch({packer.most_bytes()}, ElementType::kUint8).address;
-    builder.emit([packer = std::move(packer), from = source.operand.address,
-                  zero_points = source.zero_points_address, packed](const Frame& frame) {
-      packer(frame.at<uint8_t>(from), frame.at<uint8_t>(zero_points), frame.at<std::byte>(packed));
-    });
-    return {layout, packed};
-  }
-
-  const uint8_t* zero_points = bytes_of(source.constant_zero_points);
-  form.append(zero_points, zero_points + source.zero_point_count);
-  const auto pack = [&] {
-    Tensor roomy(ElementType::kUint8, {packer.most_bytes()});
-    const int64_t bytes = packer(bytes_of(source.constant), zero_points, roomy.data());
-    Tensor packed = target.memory.allocate({ceil_div(bytes, sizeof(float))});
-    std::memcpy(packed.data(), roomy.data(), bytes);
-    return packed;
-  };
-  return {layout, builder.packed(*source.constant, {std::move(form), pack})};
+  Int8Panels panels{.layout = layout,
+                    .matrices = std::move(matrices),
+                    .is_signed = source.operand.type == ElementType::kInt8,
+                    .zero_point_count = source.zero_point_count,
+                    .constant_zero_points = source.constant_zero_points};
+  if (source.constant) return {layout, embed_packed(source.constant, panels, target)};
+  const Address to = builder.scratch({panels.most_bytes()}, ElementType::kUint8).address;
+  builder.emit([panels = std::move(panels), from = source.operand.address,
+                zero_points = source.zero_points_address, to](const Frame& frame) {
+    panels.pack_into(frame.at<uint8_t>(from), frame.at<uint8_t>(zero_points),
+                     frame.at<std::byte>(to));
+  });
+  return {layout, to};
 }
 
 }  // namespace pellucid::cpu

@@ -5,33 +5,12 @@
 #include <algorithm>
 #include <array>
 
-#include <fmt/core.h>
-
+#include "cpu/packed/formats.h"
 #include "ops/quantized/quantized_gemm.h"
-#include "ops/schema/evaluate.h"
 #include "ops/schema/fused.h"
 
 namespace pellucid::cpu {
 namespace {
-
-/// Calls `kernel` on all of a dense tensor, a stretch with the same kind of scaling at a time.
-template <typename From, typename To>
-void convert_scaled(void (*kernel)(const From*, int64_t, const kernels::Scaling&, To*),
-                    const From* from, To* to, int64_t size, const kernels::Scaling& scaling,
-                    const PlannedScaling& spread, const Threads& threads) {
-  const bool repeats = spread.count == 1 || spread.run > 1;
-  const int64_t stretch = spread.count == 1 ? size : repeats ? spread.run : spread.count;
-  threads.for_ranges(size, kGrain, [&](int64_t begin, int64_t end, int) {
-    while (begin < end) {
-      const int64_t count = std::min(end - begin, stretch - begin % stretch);
-      const int64_t at = begin / spread.run % spread.count;
-      kernel(from + begin, count,
-             {scaling.scales + at, scaling.zero_points + at, repeats, scaling.is_signed},
-             to + begin);
-      begin += count;
-    }
-  });
-}
 
 kernels::Scaling scaling_in(const Frame& frame, const PlannedScaling& planned) {
   return {.scales = frame.at(planned.scales),
@@ -54,7 +33,7 @@ bool suits_kernels(const Node& node, std::string_view floats, std::string_view b
 }
 
 /// How the node's scales spread over a tensor that is dense in `layout`.
-PlannedScaling spread_over(const Layout& layout, const Node& node, const Target& target) {
+ScaleSpread spread_over(const Layout& layout, const Node& node, const Target& target) {
   const int64_t count = element_count(target.shape(node.inputs[1]));
   return {.count = count,
           .run = count == 1 ? 1 : layout.strides[quantized_axis(node, layout.rank())]};
@@ -62,10 +41,10 @@ PlannedScaling spread_over(const Layout& layout, const Node& node, const Target&
 
 PlannedScaling plan_scaling(const Node& node, const Operand& input, ElementType bytes,
                             const Target& target) {
-  PlannedScaling scaling = spread_over(input, node, target);
+  PlannedScaling scaling{.spread = spread_over(input, node, target)};
   scaling.scales = target.row_major_input(node.inputs[1]).address;
   scaling.zero_points = node.has_input(2) ? target.row_major_input(node.inputs[2]).address
-                                          : embed_int8(target.builder, 0, scaling.count);
+                                          : embed_int8(target.builder, 0, scaling.spread.count);
   scaling.is_signed = bytes == ElementType::kInt8;
   return scaling;
 }
@@ -80,49 +59,25 @@ bool lower_quantize(const Node& node, const Target& target) {
   return true;
 }
 
-Tensor dequantized(const Node& node, Inputs<Tensor> inputs, const Target& target) {
-  if (!suits_kernels(node, node.outputs[0], node.inputs[0], target)) {
-    return evaluate_node(node, inputs).front();
-  }
-  const Tensor& x = inputs[0];
-  const std::vector<uint8_t> zeros(inputs[1].size());
-  const auto bytes_of = [](const Tensor& tensor) {
-    return reinterpret_cast<const uint8_t*>(tensor.data());
-  };
-  Tensor y(ElementType::kFloat32, x.shape());
-  convert_scaled(target.kernels.quantized->dequantize, bytes_of(x), y.values<float>().data(),
-                 x.size(),
-                 {.scales = inputs[1].values<float>().data(),
-                  .zero_points = node.has_input(2) ? bytes_of(inputs[2]) : zeros.data(),
-                  .is_signed = x.type() == ElementType::kInt8},
-                 spread_over(Layout::dense(x.shape(), row_major(x.rank())), node, target),
-                 target.builder.options().threads);
-  return y;
-}
-
 /// Weights are dequantized once for all plans, and are constants from then on.
 bool dequantize_now(const Node& node, const Target& target) {
   PlanBuilder& builder = target.builder;
-  std::vector<const Tensor*> inputs;
-  std::string form =
-      fmt::format("dequantized {} {} {}", name_of(builder.fact(node.outputs[0]).type),
-                  node.attributes.integer("axis", 1), node.attributes.integer("block_size", 0));
-  for (const std::string& name : node.inputs) {
-    inputs.push_back(name.empty() ? nullptr : builder.constant(name));
-    if (name.empty()) continue;
-    if (inputs.back() == nullptr) return false;
-    builder.context().weights.keep(*inputs.back());
+  const auto is_known = [&](const std::string& name) {
+    return name.empty() || builder.weight(name);
+  };
+  if (!std::ranges::all_of(node.inputs, is_known)) return false;
+  const Weight& weight = builder.weight(node.inputs[0]);
+  Dequantized format{
+      .node = &node,
+      .type = builder.fact(node.outputs[0]).type,
+      .scales = Parameter(builder.constant(node.inputs[1])),
+      .zero_points = Parameter(node.has_input(2) ? builder.constant(node.inputs[2]) : nullptr)};
+  if (suits_kernels(node, node.outputs[0], node.inputs[0], target)) {
+    const AxisOrder order = row_major(builder.fact(node.inputs[0]).rank());
+    format.spread = spread_over(Layout::dense(weight.shape(), order), node, target);
   }
-  for (const Tensor* parameter : std::span(inputs).subspan(1)) {
-    if (parameter == nullptr) continue;
-    form += name_of(parameter->type());
-    form.append(reinterpret_cast<const char*>(parameter->data()), parameter->byte_size());
-  }
-  const auto result = std::const_pointer_cast<Tensor>(builder.context().weights.get(
-      *inputs[0], {form, [&] { return dequantized(node, Inputs<Tensor>(inputs), target); }}));
-  builder.define(node.outputs[0],
-                 Fact::of(Tensor::view(result->type(), result->shape(), result->data(), result)));
-  builder.name_kernel("planned");
+  builder.define(node.outputs[0], packed(weight, format, target));
+  builder.name_kernel(StepKind::kPlanned);
   return true;
 }
 
@@ -214,7 +169,7 @@ void emit_quantize(const Operand& floats, const PlannedScaling& scaling, Address
   target.builder.emit([kernel = target.kernels.quantized->quantize, from = floats.address,
                        size = floats.size(), scaling, bytes](const Frame& frame) {
     convert_scaled(kernel, frame.at<const float>(from), frame.at<uint8_t>(bytes), size,
-                   scaling_in(frame, scaling), scaling, frame.threads);
+                   scaling_in(frame, scaling), scaling.spread, frame.threads);
   });
 }
 
@@ -223,7 +178,7 @@ void emit_dequantize(const Operand& bytes, const PlannedScaling& scaling, Addres
   target.builder.emit([kernel = target.kernels.quantized->dequantize, from = bytes.address,
                        size = bytes.size(), scaling, floats](const Frame& frame) {
     convert_scaled(kernel, frame.at<const uint8_t>(from), frame.at(floats), size,
-                   scaling_in(frame, scaling), scaling, frame.threads);
+                   scaling_in(frame, scaling), scaling.spread, frame.threads);
   });
 }
 

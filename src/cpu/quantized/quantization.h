@@ -3,6 +3,7 @@
 // The lowerings of quantized operators. They follow lowering.h, but take values of any type.
 
 #include "cpu/lowering.h"
+#include "cpu/scaled_conversion.h"
 #include "kernels/integer/quantized.h"
 #include "ops/quantized/quantization.h"
 
@@ -22,9 +23,7 @@ struct PlannedScaling {
   Address scales;
   Address zero_points;
   bool is_signed = false;
-  /// In memory, `run` elements in a row share each of the `count` scales.
-  int64_t count = 1;
-  int64_t run = 1;
+  ScaleSpread spread;
 };
 
 /// `floats` and `bytes` are dense, and lie alike.

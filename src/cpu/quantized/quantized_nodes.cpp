@@ -170,8 +170,8 @@ Matrices arrange_windows(const Terms& terms, Operand& x, const Shape& filters,
 std::optional<ImageWindow> depthwise_window(const Terms& terms, const Operand& x,
                                             const IntegerSource& filters) {
   const Shape& shape = filters.operand.shape;
-  if (!terms.is_convolution || terms.b.scale.empty() || filters.constant == nullptr ||
-      shape.size() > 4 || shape[0] != x.shape[1] || shape[1] != 1 ||
+  if (!terms.is_convolution || terms.b.scale.empty() || !filters.constant || shape.size() > 4 ||
+      shape[0] != x.shape[1] || shape[1] != 1 ||
       !sums_fit_floats(element_count(shape) / shape[0])) {
     return std::nullopt;
   }

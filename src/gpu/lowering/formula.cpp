@@ -219,7 +219,7 @@ bool lower_elementwise(const Node& node, const Target& target) {
     return false;
   }
   formula.emit(target.output_of(node));
-  target.builder.name_kernel("elementwise");
+  target.builder.name_kernel(StepKind::kElementwise);
   return true;
 }
 

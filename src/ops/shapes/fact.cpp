@@ -12,6 +12,8 @@ Fact Fact::of(ElementType type, std::span<const int64_t> shape) {
 }
 
 Fact Fact::of(const Tensor& value) {
+  // A placeholder for a weight that is held elsewhere.
+  if (value.data() == nullptr && value.size() > 0) return of(value.type(), value.shape());
   return {.type = value.type(), .dims = to_dims(value.shape()), .value = value};
 }
 

@@ -36,6 +36,14 @@ void append_to_key(const Placement& placement, PlanCache::Key& key) {
   }
 }
 
+/// The position of a value among the results of a plan before a graph break, or -1.
+int result_position(const Plan& plan, std::string_view name) {
+  // The planner sorts them by name.
+  const auto result = std::ranges::lower_bound(plan.results, name, {}, &Result::name);
+  const bool is_found = result != plan.results.end() && result->name == name;
+  return is_found ? static_cast<int>(result - plan.results.begin()) : -1;
+}
+
 }  // namespace
 
 /// Runs the subgraphs of the node after a plan.
@@ -70,7 +78,9 @@ class Executor::Subgraphs final : public SubgraphRunner {
   }
 
   Tensor captured(const std::string& name) const override {
-    return *outer_.source_of(name, cached_.plan()).in(results_);
+    // Only inference asks, which needs no weight unpacked.
+    const int position = result_position(cached_.plan(), name);
+    return position >= 0 ? results_[position] : outer_.known_in(cached_.plan(), name).peek();
   }
 
  private:
@@ -82,17 +92,22 @@ class Executor::Subgraphs final : public SubgraphRunner {
 };
 
 Executor::Executor(const Graph& graph, const Backend& backend, const ProgramOptions& options,
-                   WeightCache& weights, std::vector<std::string> captures, const Constants& outer)
+                   const GraphWeights& weights, std::vector<std::string> captures,
+                   const Constants& outer)
     : graph_(graph),
       backend_(backend),
       options_(options),
       captures_(std::move(captures)),
       all_outputs_(graph.outputs.size()),
-      planner_(graph, {backend, options, constants_, weights, kernels_}),
+      planner_(graph, {.backend = backend,
+                       .options = options,
+                       .constants = constants_,
+                       .weights = weights,
+                       .kernels = kernels_}),
       plans_(kCachedShapes * (graph.nodes.size() + 1)) {
   std::iota(all_outputs_.begin(), all_outputs_.end(), 0);
   for (const Initializer& initializer : graph.initializers) {
-    constants_[initializer.name] = initializer.value;
+    constants_[initializer.name] = weights.of(initializer);
   }
   for (const Declaration& input : graph.inputs) {
     argument_names_.push_back(input.name);
@@ -217,24 +232,25 @@ GraphBreak Executor::graph_break_of(const Plan& plan) const {
     GraphBreak::Entrance entrance{&graph, inner->second.get()};
     for (const std::string& name :
          std::span(inner->second->argument_names_).subspan(graph.inputs.size())) {
-      GraphBreak::Source& source = entrance.captures.emplace_back(source_of(name, plan));
-      if (source.result < 0) entrance.known.emplace_back(name, std::exchange(source.known, {}));
+      const int position = result_position(plan, name);
+      entrance.captures.push_back({position});
+      if (position < 0) entrance.known.emplace_back(name, known_in(plan, name));
     }
     graph_break.subgraphs.push_back(std::move(entrance));
   });
   return graph_break;
 }
 
+const Weight& Executor::known_in(const Plan& plan, std::string_view name) const {
+  const auto planned = plan.values.find(name);
+  return planned != plan.values.end() ? planned->second.weight : constants_.at(name);
+}
+
 GraphBreak::Source Executor::source_of(std::string_view name, const Plan& plan) const {
   if (name.empty()) return {};
-  // The planner sorts them by name.
-  const auto result = std::ranges::lower_bound(plan.results, name, {}, &Result::name);
-  if (result != plan.results.end() && result->name == name) {
-    return {static_cast<int>(result - plan.results.begin())};
-  }
-  const auto planned = plan.values.find(name);
-  return {.known = planned != plan.values.end() ? planned->second.fact.value.value()
-                                                : constants_.at(name)};
+  const int position = result_position(plan, name);
+  if (position >= 0) return {position};
+  return {.known = known_in(plan, name).plain()};
 }
 
 void Executor::run_steps(const std::shared_ptr<const CachedPlan>& cached,

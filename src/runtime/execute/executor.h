@@ -30,7 +30,7 @@ class Executor {
   /// All that it takes by reference, but `outer`, must outlive it. A subgraph reads `captures` from
   /// around it: those in `outer` are constants, and the others follow its inputs as arguments.
   Executor(const Graph& graph, const Backend& backend, const ProgramOptions& options,
-           WeightCache& weights, std::vector<std::string> captures = {},
+           const GraphWeights& weights, std::vector<std::string> captures = {},
            const Constants& outer = {});
 
   /// See Program::run().
@@ -64,6 +64,8 @@ class Executor {
   PlanStart first_start(Entry entry, std::span<const Tensor* const> arguments,
                         std::span<const int> outputs) const;
   GraphBreak graph_break_of(const Plan& plan) const;
+  /// For a value that is none of the plan's results.
+  const Weight& known_in(const Plan& plan, std::string_view name) const;
   GraphBreak::Source source_of(std::string_view name, const Plan& plan) const;
   void run_steps(const std::shared_ptr<const CachedPlan>& cached,
                  std::span<const Tensor* const> arguments, Workspace& workspace, Watch watch) const;

@@ -60,7 +60,7 @@ void run_observed(const Plan& plan, const Frame& frame, DeviceWorkspace* device,
   const auto value_of = [&](std::string_view name) {
     if (const auto found = computed.find(name); found != computed.end()) return found->second;
     const PlannedValue& given = plan.values.at(name);
-    return given.fact.value ? *given.fact.value : read(given.forms.front());
+    return given.weight ? given.weight.plain() : read(given.forms.front());
   };
 
   std::unordered_map<int, std::vector<Tensor>> weights_by_moment;
@@ -80,7 +80,7 @@ void run_observed(const Plan& plan, const Frame& frame, DeviceWorkspace* device,
       }
     }
 
-    ObservedStep observed{step.node, step.kernel, !step.copied.empty()};
+    ObservedStep observed{step.node, step.kind, step.kernel};
     for (const std::string_view name : values[i].inputs) {
       observed.inputs.push_back({name, value_of(name)});
     }
@@ -88,7 +88,7 @@ void run_observed(const Plan& plan, const Frame& frame, DeviceWorkspace* device,
       observed.outputs.push_back({name, form != nullptr ? read(*form) : value_of(name)});
       if (last_use[name] > i) computed.try_emplace(name, observed.outputs.back().tensor);
     }
-    if (!observed.is_copy) observed.packed_weights = weights_by_moment[step.moment];
+    if (!is_copy(step.kind)) observed.packed_weights = weights_by_moment[step.moment];
     observer(observed);
     for (const std::string_view name : values[i].inputs) {
       if (last_use[name] == i) computed.erase(name);
@@ -99,7 +99,7 @@ void run_observed(const Plan& plan, const Frame& frame, DeviceWorkspace* device,
 ObservedStep observe_awaited(const Node& node, std::span<const Tensor* const> inputs,
                              std::span<const Tensor> outputs) {
   // Nothing writes to a value between two plans, so it needs no copy.
-  ObservedStep observed{&node, awaited_kernel(node)};
+  ObservedStep observed{&node, awaited_kind(node), kernel_name_of(awaited_kind(node))};
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (node.has_input(i)) observed.inputs.push_back({node.inputs[i], *inputs[i]});
   }

@@ -6,6 +6,7 @@
 
 #include "graph/node.h"
 #include "pellucid/tensor.h"
+#include "profile/step_kinds.h"
 
 namespace pellucid {
 
@@ -19,9 +20,9 @@ struct ObservedValue {
 struct ObservedStep {
   /// The node that it ran or, for a copy, serves, if any.
   const Node* node = nullptr;
-  std::string_view kernel;
   /// A copy into another layout or memory has one input and one output, under the same name.
-  bool is_copy = false;
+  StepKind kind = StepKind::kCompute;
+  std::string_view kernel;
   /// Each as it was when it was computed.
   std::vector<ObservedValue> inputs;
   std::vector<ObservedValue> outputs;

@@ -64,7 +64,7 @@ std::byte* const* Workspace::bind(const Plan& plan, std::span<const Tensor* cons
         break;
       case Buffer::Home::kConstant:
         addresses_[i] =
-            const_cast<std::byte*>((buffer.on_device ? *buffer.uploaded : buffer.constant).data());
+            const_cast<std::byte*>((buffer.on_device ? buffer.uploaded : buffer.constant).data());
         break;
     }
   }

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "graph/graph.h"
+#include "runtime/weights/weight.h"
 
 namespace pellucid {
 
@@ -30,7 +31,7 @@ struct GraphBreak {
     /// For its arguments after its inputs. Nothing for those in `known`.
     std::vector<Source> captures;
     /// What it captures of the values that planning worked out. Its own plans build on them.
-    std::vector<std::pair<std::string_view, Tensor>> known;
+    std::vector<std::pair<std::string_view, Weight>> known;
   };
 
   const Node* node = nullptr;

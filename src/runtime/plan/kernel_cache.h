@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "ops/schema/evaluate.h"
+#include "runtime/weights/weight.h"
 
 namespace pellucid {
 
@@ -18,9 +19,16 @@ class KernelCache {
     return kernel;
   }
 
+  /// One weight, whatever the plans, for the `value` of a node without inputs.
+  Weight weight_of(const Node& node, const Tensor& value) {
+    const std::lock_guard lock(mutex_);
+    return weights_.try_emplace(&node, value).first->second;
+  }
+
  private:
   std::mutex mutex_;
   std::unordered_map<const Node*, Kernel> kernels_;
+  std::unordered_map<const Node*, Weight> weights_;
 };
 
 }  // namespace pellucid

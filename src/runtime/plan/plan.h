@@ -10,8 +10,10 @@
 
 #include "graph/node.h"
 #include "ops/shapes/fact.h"
+#include "profile/step_kinds.h"
 #include "runtime/plan/operand.h"
 #include "runtime/plan/placement.h"
+#include "runtime/weights/weight.h"
 
 namespace pellucid {
 
@@ -26,7 +28,9 @@ struct Buffer {
   Home home = Home::kArena;
   size_t bytes = 0;
   size_t position = 0;
+  /// The plain elements of `weight`, which stay in memory for as long as the plan holds them.
   Tensor constant;
+  Weight weight;
   /// The first and the last moment at which it is used. See Step::moment.
   int first = 0;
   int last = 0;
@@ -36,7 +40,7 @@ struct Buffer {
   /// constants, so that their addresses are the same in every run.
   bool on_device = false;
   /// For a constant on the device, its copy there.
-  std::shared_ptr<const Tensor> uploaded;
+  Tensor uploaded;
 };
 
 /// Where an action works.
@@ -49,7 +53,10 @@ struct Stretch {
 };
 
 struct PlannedValue {
+  /// Has the elements of a large weight only if planning has read them.
   Fact fact;
+  /// Set if the value is known while planning.
+  Weight weight;
   /// Where it lies, then the copies made of it in other layouts or memories. Empty for a known
   /// value that no action reads.
   std::vector<Operand> forms;
@@ -60,6 +67,7 @@ struct Step {
   /// The node that it runs or, for a copy, serves. Null for the copy of an output that no node
   /// makes.
   const Node* node = nullptr;
+  StepKind kind = StepKind::kCompute;
   std::string kernel;
   /// Its actions end here, and begin where the previous step's end. A view has none.
   size_t actions_end = 0;
@@ -90,7 +98,7 @@ struct PlanStart {
   /// The values that arrive with each run.
   std::vector<std::string_view> arguments;
   /// Values that earlier planning worked out.
-  std::vector<std::pair<std::string_view, Tensor>> known;
+  std::vector<std::pair<std::string_view, Weight>> known;
   /// The outputs asked for, and by node whether they need it.
   std::vector<std::string_view> requested;
   std::shared_ptr<const std::vector<bool>> needed;

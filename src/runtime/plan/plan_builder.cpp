@@ -10,9 +10,18 @@
 #include "gpu/device/tensors.h"
 #include "profile/step_kinds.h"
 #include "runtime/plan/arena.h"
-#include "runtime/plan/lowering.h"
 
 namespace pellucid {
+namespace {
+
+/// The format of a weight's copy in a device's memory.
+struct Uploaded {
+  const gpu::Device* device;
+
+  bool operator==(const Uploaded&) const = default;
+};
+
+}  // namespace
 
 PlannedValue& PlanBuilder::value(std::string_view name) {
   if (const auto found = plan_.values.find(name); found != plan_.values.end()) return found->second;
@@ -20,20 +29,32 @@ PlannedValue& PlanBuilder::value(std::string_view name) {
   if (constant == context_.constants.end()) {
     fail(ErrorKind::kInvalidGraph, "nothing defines the value '{}'", name);
   }
-  return plan_.values[constant->first] = {Fact::of(constant->second)};
+  define(constant->first, constant->second);
+  return plan_.values.at(name);
 }
 
 Inputs<Fact> PlanBuilder::input_facts(const Node& node) {
   input_facts_.clear();
+  lent_facts_.clear();
+  // Only a node that may be evaluated now is worth unpacking a weight for.
+  const bool all_known = std::ranges::all_of(
+      node.inputs, [this](const std::string& name) { return name.empty() || weight(name); });
   for (const std::string& name : node.inputs) {
-    input_facts_.push_back(name.empty() ? nullptr : &fact(name));
+    const Fact* known = name.empty() ? nullptr : &fact(name);
+    if (known != nullptr && !known->value && weight(name)) {
+      known = &lent_facts_.emplace_back(
+          Fact::of(all_known ? weight(name).plain() : weight(name).peek()));
+    }
+    input_facts_.push_back(known);
   }
   return Inputs<Fact>(input_facts_);
 }
 
 const Tensor* PlanBuilder::constant(std::string_view name) {
-  const std::optional<Tensor>& known = fact(name).value;
-  return known ? &*known : nullptr;
+  PlannedValue& planned = value(name);
+  if (!planned.weight) return nullptr;
+  if (!planned.fact.value) planned.fact.value = planned.weight.plain();
+  return &*planned.fact.value;
 }
 
 Operand PlanBuilder::input(std::string_view name) {
@@ -61,7 +82,9 @@ Operand PlanBuilder::input(std::string_view name, const AxisOrder& order) {
   emit_copy(source, copy);
   if (options().tune) {
     add_copy_step(name, copy,
-                  {.kernel = "copy", .provider = backend().provider(), .copy_type = kLayoutCopy});
+                  {.kind = StepKind::kLayoutCopy,
+                   .provider = backend().provider(),
+                   .copy_type = kLayoutCopy});
   }
   return copy;
 }
@@ -75,13 +98,14 @@ bool PlanBuilder::is_at_hand(const Operand& form) const {
 
 Operand PlanBuilder::fetch(std::string_view name, const AxisOrder& order) {
   PlannedValue& planned = value(name);
-  if (const std::optional<Tensor>& known = planned.fact.value) {
-    return planned.forms.emplace_back(embedded(*known, *this));
+  if (const Weight& known = planned.weight) {
+    const Layout layout = Layout::dense(known.shape(), row_major(planned.fact.rank()));
+    return planned.forms.emplace_back(Operand{layout, known.type(), embed(known)});
   }
   Operand source = planned.forms.at(0);
   if (plan_.buffers[source.address.buffer].home == Buffer::Home::kConstant) {
     // A view of a weight, which each side has whole.
-    const Tensor whole = plan_.buffers[source.address.buffer].constant;
+    const Weight whole = plan_.buffers[source.address.buffer].weight;
     source.address.buffer = embed(whole).buffer;
     return planned.forms.emplace_back(std::move(source));
   }
@@ -105,7 +129,7 @@ Operand PlanBuilder::transfer(std::string_view name, const Operand& source, Buff
       },
       Side::kBetween);
   add_copy_step(name, target,
-                {.kernel = "transfer",
+                {.kind = StepKind::kTransfer,
                  .provider = options().accelerator->provider(),
                  .copy_type = !on_device_   ? kCopyToHost
                               : from_device ? kCopyOnDevice
@@ -116,6 +140,7 @@ Operand PlanBuilder::transfer(std::string_view name, const Operand& source, Buff
 void PlanBuilder::add_copy_step(std::string_view name, const Operand& copy, Step step) {
   auto& [lasting_name, planned] = *plan_.values.find(name);
   step.node = node_;
+  step.kernel = kernel_name_of(step.kind);
   step.actions_end = plan_.actions.size();
   step.copied = lasting_name;
   step.moment = moment_;
@@ -136,8 +161,8 @@ void PlanBuilder::follow(std::string_view name) {
   if (options().accelerator == nullptr) return;
   const PlannedValue& planned = value(name);
   // A copy that the host made of a weight would have to be uploaded in every run.
-  on_device_ = planned.fact.value ? planned.fact.type == ElementType::kFloat32
-                                  : plan_.buffers[planned.forms.at(0).address.buffer].on_device;
+  on_device_ = planned.weight ? planned.fact.type == ElementType::kFloat32
+                              : plan_.buffers[planned.forms.at(0).address.buffer].on_device;
 }
 
 const Backend& PlanBuilder::backend() const {
@@ -175,33 +200,45 @@ Operand PlanBuilder::scratch(Shape shape, ElementType type) {
   return allocate(type, std::move(shape), order);
 }
 
-Address PlanBuilder::embed(const Tensor& tensor) {
+Address PlanBuilder::embed(const Weight& weight) {
   Buffer buffer{.home = Buffer::Home::kConstant,
-                .bytes = byte_size_of(tensor.type(), tensor.size()),
-                .constant = tensor,
+                .bytes = byte_size_of(weight.type(), weight.size()),
+                .constant = weight.plain(),
+                .weight = weight,
                 .on_device = on_device_};
   if (on_device_) {
-    const Tick start = now();
-    const auto upload = [&] { return gpu::upload(options().accelerator->device(), tensor); };
-    buffer.uploaded =
-        context_.weights.get(tensor, {fmt::format("uploaded {}", name_of(tensor.type())), upload});
-    plan_.packing_time += now() - start;
-  } else {
-    context_.weights.keep(tensor);
+    gpu::Device& device = options().accelerator->device();
+    const auto upload = [&](const Tensor& plain) { return gpu::upload(device, plain); };
+    buffer.uploaded = packed(weight, {FormatKey::of(Uploaded{&device}), upload}).plain();
   }
   return add_buffer(std::move(buffer));
 }
 
-Address PlanBuilder::packed(const Tensor& weight, Packing packing) {
+Weight PlanBuilder::packed(const Weight& weight, Packing packing) {
   const Tick start = now();
-  const auto form =
-      std::const_pointer_cast<Tensor>(context_.weights.get(weight, std::move(packing)));
+  Weight form = weight.packed(std::move(packing));
   plan_.packing_time += now() - start;
-  return embed(Tensor::view(form->type(), form->shape(), form->data(), form));
+  return form;
 }
 
-void PlanBuilder::define(std::string_view name, Fact fact) {
-  plan_.values[name] = {std::move(fact)};
+void PlanBuilder::name_kernel(std::string kernel) {
+  kind_ = StepKind::kCompute;
+  kernel_ = std::move(kernel);
+}
+
+void PlanBuilder::name_kernel(StepKind kind) {
+  kind_ = kind;
+  kernel_ = kernel_name_of(kind);
+}
+
+void PlanBuilder::define(std::string_view name, Weight weight) {
+  Fact fact = Fact::of(weight.is_releasable() ? weight.placeholder() : weight.plain());
+  define(name, std::move(fact), std::move(weight));
+}
+
+void PlanBuilder::define(std::string_view name, Fact fact, Weight weight) {
+  if (fact.value && !weight) weight = Weight(*fact.value);
+  plan_.values[name] = {std::move(fact), std::move(weight)};
 }
 
 void PlanBuilder::define_argument(std::string_view name, const Tensor& example, size_t position,
@@ -217,24 +254,24 @@ void PlanBuilder::define_argument(std::string_view name, const Tensor& example, 
 void PlanBuilder::begin_step(const Node& node) {
   ++moment_;
   node_ = &node;
+  lent_facts_.clear();
   on_device_ = false;
 }
 
 void PlanBuilder::end_step() {
   if (!options().tune) {
     for (const std::string& name : node_->outputs) {
-      if (name.empty() || constant(name) != nullptr) continue;
+      if (name.empty() || weight(name)) continue;
       alias(name, input(name, row_major(fact(name).rank())));
     }
   }
-  plan_.steps.push_back({node_,
-                         std::move(kernel_),
-                         plan_.actions.size(),
-                         {},
-                         moment_,
-                         std::exchange(executed_flops_, 0),
-                         backend().provider()});
-  kernel_.clear();
+  plan_.steps.push_back({.node = node_,
+                         .kind = std::exchange(kind_, StepKind::kCompute),
+                         .kernel = std::exchange(kernel_, {}),
+                         .actions_end = plan_.actions.size(),
+                         .moment = moment_,
+                         .executed_flops = std::exchange(executed_flops_, 0),
+                         .provider = backend().provider()});
 }
 
 void PlanBuilder::hand_on(std::string_view name, const Node* node, bool on_device) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <functional>
 #include <string>
 #include <string_view>
@@ -10,20 +11,20 @@
 #include "runtime/backend.h"
 #include "runtime/plan/plan.h"
 #include "runtime/program.h"
-#include "runtime/weights/weight_cache.h"
+#include "runtime/weights/graph_weights.h"
 
 namespace pellucid {
 
 class KernelCache;
 
-using Constants = std::unordered_map<std::string_view, Tensor>;
+using Constants = std::unordered_map<std::string_view, Weight>;
 
 /// What all plans of one graph are made with.
 struct PlanContext {
   const Backend& backend;
   const ProgramOptions& options;
   const Constants& constants;
-  WeightCache& weights;
+  const GraphWeights& weights;
   KernelCache& kernels;
 };
 
@@ -40,8 +41,10 @@ class PlanBuilder {
   const Fact& fact(std::string_view name) { return value(name).fact; }
   /// The facts of a node's inputs, valid until the next call.
   Inputs<Fact> input_facts(const Node& node);
-  /// Null unless the value is known now. The elements of a GEMM's large operand are only for
-  /// embed() and packed() to read.
+  /// No weight unless the value is known now.
+  const Weight& weight(std::string_view name) { return value(name).weight; }
+  /// The elements of a known value, or null. They stay in memory with the plan, so a kernel that
+  /// packs a value asks for its weight() instead.
   const Tensor* constant(std::string_view name);
 
   /// A value as it lies.
@@ -61,23 +64,29 @@ class PlanBuilder {
   /// Row-major memory for the node's own use.
   Operand scratch(Shape shape, ElementType type = ElementType::kFloat32);
 
-  /// Makes `tensor` available to actions.
-  Address embed(const Tensor& tensor);
-  /// The same for a form of `weight` that is packed once for all plans. See WeightCache.
-  Address packed(const Tensor& weight, Packing packing);
+  /// Makes a constant's plain elements available to actions.
+  Address embed(const Weight& weight);
+  Address embed(Tensor tensor) { return embed(Weight(std::move(tensor))); }
+  /// Weight::packed(), whose time the profile shows as packing.
+  Weight packed(const Weight& weight, Packing packing);
+  /// Makes an output known.
+  void define(std::string_view name, Weight weight);
 
   /// Adds to the node's step.
   void emit(Action action) { emit(std::move(action), on_device_ ? Side::kDevice : Side::kHost); }
   void emit_copy(const Operand& from, const Operand& to) { emit(backend().copy(from, to)); }
   /// Names the algorithm of the node's step, for the profile.
-  void name_kernel(std::string kernel) { kernel_ = std::move(kernel); }
+  void name_kernel(std::string kernel);
+  /// The same for a step that is named after its kind.
+  void name_kernel(StepKind kind);
   /// For a step whose algorithm does other arithmetic than the direct method. Calls add up.
   void count_executed_flops(int64_t flops) { executed_flops_ += flops; }
 
   // For the planner.
 
   const PlanContext& context() const { return context_; }
-  void define(std::string_view name, Fact fact);
+  /// A fact that has a value becomes a new weight, unless `weight` says which one it is.
+  void define(std::string_view name, Fact fact, Weight weight = {});
   void define_argument(std::string_view name, const Tensor& example, size_t position,
                        bool on_device);
   /// Chooses the back end at work: the accelerator or the host's.
@@ -124,9 +133,12 @@ class PlanBuilder {
   int moment_ = 0;
   bool on_device_ = false;
   const Node* node_ = nullptr;
+  StepKind kind_ = StepKind::kCompute;
   std::string kernel_;
   int64_t executed_flops_ = 0;
   std::vector<const Fact*> input_facts_;
+  /// Those among them of large weights, with elements that the plan must not keep.
+  std::deque<Fact> lent_facts_;
 };
 
 }  // namespace pellucid

@@ -24,7 +24,6 @@ struct DescribedStep {
   StepInfo info;
   /// The node that it runs or, for a copy, serves, if any. It belongs to the program.
   const Node* node = nullptr;
-  bool is_copy = false;
   std::vector<std::string> inputs;
   std::vector<DescribedValue> outputs;
 };

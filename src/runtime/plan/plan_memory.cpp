@@ -79,8 +79,8 @@ std::vector<LiveTensor> contents_of(const Plan& plan, const StepTable& table) {
       if (!forms.empty()) claim(std::string(name), forms.front());
     }
     for (const auto& [name, form] : values[i].outputs) {
-      const bool is_copy = !plan.steps[i].copied.empty();
-      if (form != nullptr) claim(is_copy ? table[i].name : std::string(name), *form);
+      if (form != nullptr)
+        claim(is_copy(plan.steps[i].kind) ? table[i].name : std::string(name), *form);
     }
   }
   for (const auto& [name, value] : plan.values) {
@@ -108,7 +108,7 @@ void count_traffic(const Plan& plan, StepTable& table) {
     for (const std::string_view name : values[i].inputs) {
       if (!seen.insert(name).second) continue;
       const PlannedValue& value = plan.values.at(name);
-      (value.fact.value ? info.weight_bytes : info.bytes) += std::min(distinct_bytes(value), most);
+      (value.weight ? info.weight_bytes : info.bytes) += std::min(distinct_bytes(value), most);
     }
     if (!selects) info.weight_bytes = std::max(info.weight_bytes, embedded[i]);
     info.bytes += info.weight_bytes;

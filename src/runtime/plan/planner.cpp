@@ -40,7 +40,9 @@ bool infer_branch(const Node& node, PlanBuilder& builder) {
     for_each_definition(
         branch, [&](const std::string& name) { clashes |= builder.values().contains(name); });
     if (clashes) return false;
-    for (const auto& [name, value] : branch.initializers) builder.define(name, Fact::of(value));
+    for (const Initializer& each : branch.initializers) {
+      builder.define(each.name, builder.context().weights.of(each));
+    }
     for (const Node& inner : branch.nodes) {
       if (!infer(inner, builder)) return false;
     }
@@ -48,12 +50,28 @@ bool infer_branch(const Node& node, PlanBuilder& builder) {
       if (!is_plannable(builder.fact(output.name))) return false;
     }
     for (size_t i = 0; i < node.outputs.size(); ++i) {
-      if (node.has_output(i)) builder.define(node.outputs[i], builder.fact(branch.outputs[i].name));
+      if (!node.has_output(i)) continue;
+      const std::string& inner = branch.outputs[i].name;
+      builder.define(node.outputs[i], builder.fact(inner), builder.weight(inner));
     }
     return true;
   } catch (const Error& error) {
     rethrow_in(node.label(), error);
   }
+}
+
+/// The weight that a node's known output is already, if any: a Constant's own, or the input that
+/// a Reshape passes on. Its packed forms are then shared with other plans.
+Weight existing_weight(const Node& node, Inputs<Fact> inputs, const Fact& output,
+                       PlanBuilder& builder) {
+  if (!output.value) return {};
+  const Tensor& value = *output.value;
+  if (node.inputs.empty()) return builder.context().kernels.weight_of(node, value);
+  const Fact* first = inputs.find(0);
+  const bool is_passed_on = first != nullptr && first->value &&
+                            first->value->data() == value.data() && first->type == value.type() &&
+                            first->value->size() == value.size();
+  return is_passed_on ? builder.weight(node.inputs[0]).reshaped(value.shape()) : Weight();
 }
 
 /// Records the facts of a node's outputs, and of its body's. False when the node must run
@@ -65,10 +83,13 @@ bool infer(const Node& node, PlanBuilder& builder) {
   if (node.is("If")) return infer_branch(node, builder);
   const Operator* op = find_operator(node);
   if (op == nullptr || !op->has_kernel() || op->makes_outputs) return false;
-  std::vector<Fact> facts = infer_node(node, builder.input_facts(node));
+  const Inputs<Fact> inputs = builder.input_facts(node);
+  std::vector<Fact> facts = infer_node(node, inputs);
   if (!std::ranges::all_of(facts, is_plannable)) return false;
   for (size_t i = 0; i < facts.size(); ++i) {
-    if (node.has_output(i)) builder.define(node.outputs[i], std::move(facts[i]));
+    if (!node.has_output(i)) continue;
+    Weight weight = existing_weight(node, inputs, facts[i], builder);
+    builder.define(node.outputs[i], std::move(facts[i]), std::move(weight));
   }
   return true;
 }
@@ -108,7 +129,7 @@ void lower_to_reference(const Node& node, PlanBuilder& builder) {
                                    : builder.output(name, row_major(builder.fact(name).rank())));
   }
 
-  builder.name_kernel("reference");
+  builder.name_kernel(StepKind::kReference);
   builder.emit([&node, &kernel = builder.context().kernels.of(node), inputs = std::move(inputs),
                 outputs = std::move(outputs)](const Frame& frame) {
     const std::vector<Tensor> arguments = tensors_at(frame, inputs);
@@ -124,7 +145,7 @@ void lower_to_reference(const Node& node, PlanBuilder& builder) {
 /// Views too: whatever reads one makes tables, or takes time, by its size.
 void require_holdable(const Node& node, PlanBuilder& builder) {
   for (const std::string& name : node.outputs) {
-    if (name.empty() || builder.constant(name) != nullptr) continue;
+    if (name.empty() || builder.weight(name)) continue;
     const Fact& fact = builder.fact(name);
     require_within_memory(byte_size_of(fact.type, element_count(fact.shape())), "its result");
   }
@@ -154,7 +175,9 @@ bool lower_to_backend(const Node& node, PlanBuilder& builder) {
 void lower(const Node& node, PlanBuilder& builder);
 
 void lower_step(const Node& node, PlanBuilder& builder) {
-  const auto is_known = [&](const std::string& name) { return builder.constant(name) != nullptr; };
+  const auto is_known = [&](const std::string& name) {
+    return static_cast<bool>(builder.weight(name));
+  };
   const auto is_empty = [&](const std::string& name) {
     return product(builder.fact(name).dims.value()).same_as(0);
   };
@@ -166,19 +189,19 @@ void lower_step(const Node& node, PlanBuilder& builder) {
 
   builder.begin_step(node);
   if (all_outputs(node, is_known)) {
-    builder.name_kernel("planned");
+    builder.name_kernel(StepKind::kPlanned);
   } else if (branch != nullptr) {
     for (size_t i = 0; i < node.outputs.size(); ++i) {
       if (!node.has_output(i) || is_known(node.outputs[i])) continue;
       builder.follow(branch->outputs[i].name);
       builder.alias(node.outputs[i], builder.input(branch->outputs[i].name));
     }
-    builder.name_kernel("view");
+    builder.name_kernel(StepKind::kView);
   } else if (all_outputs(node, is_empty)) {
     for (const std::string& name : node.outputs) {
       if (!name.empty()) builder.output(name, row_major(builder.fact(name).rank()));
     }
-    builder.name_kernel("empty");
+    builder.name_kernel(StepKind::kEmpty);
   } else if (!lower_as_view(node, builder) && !lower_to_backend(node, builder)) {
     if (node.is_fused()) {
       for (const Node& inner : node.body) lower(inner, builder);
@@ -233,7 +256,7 @@ PlanStart Planner::start(std::span<const int> outputs) const {
 
 Plan Planner::plan(const PlanStart& start, std::span<const Tensor* const> arguments) const {
   PlanBuilder builder(context_);
-  for (const auto& [name, tensor] : start.known) builder.define(name, Fact::of(tensor));
+  for (const auto& [name, weight] : start.known) builder.define(name, weight);
   for (size_t i = 0; i < arguments.size(); ++i) {
     if (arguments[i] != nullptr) {
       builder.define_argument(start.arguments[i], *arguments[i], i, start.placement.has_input(i));
@@ -272,17 +295,11 @@ PlanStart Planner::break_before(size_t node, const PlanStart& start, PlanBuilder
     const auto span = spans_.find(std::string(name));
     const bool read_later = span != spans_.end() && span->second.readers_end > node;
     if ((!read_later && !requested.contains(name)) || producer(name) == &awaited) continue;
-    if (value.fact.value) {
-      resume.known.emplace_back(name, *value.fact.value);
+    if (value.weight) {
+      resume.known.emplace_back(name, value.weight);
     } else {
       resume.arguments.push_back(name);
     }
-  }
-  // The node reads these as they are: its own constants, and the defaults that a subgraph captures.
-  for (const std::string& name : names_read(awaited)) {
-    const bool is_own = std::ranges::count(awaited.inputs, name) != 0;
-    if (!is_own && context_.constants.contains(name)) continue;
-    if (const Tensor* known = builder.constant(name)) context_.weights.keep(*known);
   }
   std::ranges::sort(resume.arguments);
   for (const std::string_view name : resume.arguments) builder.hand_on(name, &awaited);

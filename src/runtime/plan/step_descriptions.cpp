@@ -7,20 +7,22 @@
 namespace pellucid {
 namespace {
 
-StepInfo describe_origin(const Node& node, std::string kernel, std::string_view provider) {
+StepInfo describe_origin(const Node& node, StepKind kind, std::string kernel,
+                         std::string_view provider) {
   const Origin& origin = node.origin;
   return {.name = origin.name,
           .op_type = origin.op_type,
           .domain = origin.domain,
           .node_index = origin.index,
           .source_nodes = origin.source_nodes,
+          .kind = kind,
           .kernel = std::move(kernel),
           .provider = std::string(provider)};
 }
 
 TensorInfo describe_value(const Plan& plan, std::string_view name) {
-  const Fact& fact = plan.values.at(name).fact;
-  return {fact.type, fact.shape(), fact.value.has_value()};
+  const PlannedValue& value = plan.values.at(name);
+  return {value.fact.type, value.fact.shape(), static_cast<bool>(value.weight)};
 }
 
 int64_t count_flops(const Plan& plan, const Node& node) {
@@ -43,28 +45,29 @@ int64_t count_flops(const Plan& plan, const Node& node) {
 }
 
 StepInfo describe_step(const Plan& plan, const Step& step) {
-  if (!step.copied.empty()) {
+  if (is_copy(step.kind)) {
     const TensorInfo value = describe_value(plan, step.copied);
-    return {.name = std::string(step.copied) + (step.copy_type == kLayoutCopy   ? "_layout"
-                                                : step.copy_type == kCopyToHost ? "_to_host"
-                                                                                : "_to_device"),
+    return {.name = std::string(step.copied) + (step.kind == StepKind::kLayoutCopy ? "_layout"
+                                                : step.copy_type == kCopyToHost    ? "_to_host"
+                                                                                   : "_to_device"),
             .op_type = std::string(step.copy_type),
             .domain = std::string(kCopyDomain),
             .node_index = step.node != nullptr ? step.node->origin.index : 0,
+            .kind = step.kind,
             .kernel = step.kernel,
             .provider = std::string(step.provider),
             .inputs = {value},
             .outputs = {value}};
   }
   const Node& node = *step.node;
-  StepInfo info = describe_origin(node, step.kernel, step.provider);
+  StepInfo info = describe_origin(node, step.kind, step.kernel, step.provider);
   for (const std::string& name : node.inputs) {
     if (!name.empty()) info.inputs.push_back(describe_value(plan, name));
   }
   for (const std::string& name : node.outputs) {
     if (!name.empty()) info.outputs.push_back(describe_value(plan, name));
   }
-  if (step.kernel != "planned") info.flops = count_flops(plan, node);
+  if (step.kind != StepKind::kPlanned) info.flops = count_flops(plan, node);
   info.executed_flops = step.executed_flops > 0 ? step.executed_flops : info.flops;
   return info;
 }
@@ -86,7 +89,7 @@ std::vector<StepValues> values_by_step(const Plan& plan) {
     for (const std::string& name : step.node->outputs) {
       if (name.empty()) continue;
       const PlannedValue& value = plan.values.at(name);
-      values.outputs.emplace_back(name, value.fact.value ? nullptr : &value.forms.front());
+      values.outputs.emplace_back(name, value.weight ? nullptr : &value.forms.front());
     }
   }
   return steps;
@@ -103,7 +106,8 @@ StepTable describe_steps(const Plan& plan, bool in_subgraph) {
 
 StepInfo describe_awaited(const Node& node, std::span<const Tensor* const> inputs,
                           std::span<const Tensor> outputs, std::string_view provider) {
-  StepInfo info = describe_origin(node, std::string(awaited_kernel(node)), provider);
+  const StepKind kind = awaited_kind(node);
+  StepInfo info = describe_origin(node, kind, std::string(kernel_name_of(kind)), provider);
   for (const Tensor* input : inputs) {
     if (input != nullptr) info.inputs.push_back({input->type(), input->shape()});
   }
@@ -117,7 +121,7 @@ std::vector<DescribedStep> describe_placed_steps(const Plan& plan) {
   steps.reserve(plan.steps.size());
   for (size_t i = 0; i < plan.steps.size(); ++i) {
     const Step& step = plan.steps[i];
-    DescribedStep described{describe_step(plan, step), step.node, !step.copied.empty()};
+    DescribedStep described{describe_step(plan, step), step.node};
     described.inputs.assign(values[i].inputs.begin(), values[i].inputs.end());
     for (const auto& [name, form] : values[i].outputs) {
       const Fact& fact = plan.values.at(name).fact;

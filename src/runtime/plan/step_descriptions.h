@@ -32,9 +32,9 @@ StepInfo describe_awaited(const Node& node, std::span<const Tensor* const> input
 /// The steps with the names and layouts of their values.
 std::vector<DescribedStep> describe_placed_steps(const Plan& plan);
 
-/// The name of what runs a node between two plans.
-inline std::string_view awaited_kernel(const Node& node) {
-  return runs_subgraphs(node) ? "subgraph" : "reference";
+/// Of the step of a node between two plans.
+inline StepKind awaited_kind(const Node& node) {
+  return runs_subgraphs(node) ? StepKind::kSubgraph : StepKind::kReference;
 }
 
 }  // namespace pellucid

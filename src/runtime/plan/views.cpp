@@ -111,7 +111,7 @@ bool lower_as_view(const Node& node, PlanBuilder& builder) {
   if (!node.domain.empty() || view == kViews.end()) return false;
   builder.follow(node.inputs[0]);
   if (!view->lower(node, builder)) return false;
-  builder.name_kernel("view");
+  builder.name_kernel(StepKind::kView);
   return true;
 }
 

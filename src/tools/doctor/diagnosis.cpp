@@ -133,7 +133,7 @@ class MissedFusions {
         step.op_type.starts_with("Conv") || step.op_type == "MatMul" || step.op_type == "Gemm";
     if (!is_product) names.emplace_back(step.name);
     for (const size_t reader : step.readers) {
-      if (steps_[reader].kernel == "elementwise") names.emplace_back(steps_[reader].name);
+      if (steps_[reader].kind == StepKind::kElementwise) names.emplace_back(steps_[reader].name);
     }
     return names;
   }

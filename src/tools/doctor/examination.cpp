@@ -100,12 +100,12 @@ std::vector<ExaminedStep> examine_steps(const Engine& engine, const Feeds& feeds
   // The iterations of a loop add up.
   std::unordered_map<const Node*, size_t> positions;
   const auto observe = [&](const ObservedStep& seen) {
-    if (seen.is_copy || seen.kernel == "planned") return;
+    if (is_copy(seen.kind) || seen.kind == StepKind::kPlanned) return;
     const Origin& origin = seen.node->origin;
     const auto [entry, is_first] = positions.try_emplace(seen.node, steps.size());
     const size_t position = entry->second;
     if (is_first) {
-      steps.push_back({origin.name, origin.op_type, std::string(seen.kernel), origin.source_nodes});
+      steps.push_back({origin.name, origin.op_type, seen.kind, origin.source_nodes});
     }
     ExaminedStep& step = steps[position];
     for (const auto& [name, tensor] : seen.inputs) {

@@ -16,7 +16,7 @@ struct ExaminedStep {
   /// As in a profile.
   std::string name;
   std::string op_type;
-  std::string kernel;
+  StepKind kind = StepKind::kCompute;
   std::vector<std::string> source_nodes;
   /// The steps that read its outputs, as positions in Examination::steps.
   std::vector<size_t> readers;

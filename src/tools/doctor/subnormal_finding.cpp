@@ -38,8 +38,7 @@ void add_derived_weights(std::vector<ExaminedStep>& nodes, const ExaminedStep& s
   const bool are_folded = has_weights(step) && std::ranges::none_of(nodes, has_weights);
   if (!are_folded && step.packed_weights.subnormal == 0) return;
   auto main = std::ranges::find(nodes, step.name, &ExaminedStep::name);
-  if (main == nodes.end())
-    main = nodes.insert(nodes.begin(), {step.name, step.op_type, step.kernel});
+  if (main == nodes.end()) main = nodes.insert(nodes.begin(), {step.name, step.op_type, step.kind});
   if (are_folded) main->weights = step.weights;
   main->packed_weights = step.packed_weights;
 }
@@ -189,7 +188,7 @@ std::optional<Finding> subnormal_finding(const Examination& examination) {
 
   std::vector<SubnormalSite> sites = subnormal_sites(examination);
   std::erase_if(sites, [](const SubnormalSite& site) {
-    return site.node.kernel == "view" || site.node.kernel == "subgraph";
+    return site.node.kind == StepKind::kView || site.node.kind == StepKind::kSubgraph;
   });
   bool are_many = subnormal_share(examination.file_weights) >= kManySubnormals;
   for (const SubnormalSite& site : sites) are_many |= largest_share(site.node) >= kManySubnormals;

@@ -124,7 +124,7 @@ Finding below_roofline(const std::string& kernel) {
 bool is_far_below_roof(const NodeProfile& node) {
   // Fixed costs rule a short step, whatever its kernel.
   return node.roofline && node.roofline->efficiency < kFarBelowRoof &&
-         node.times.median >= kLeastNanoseconds && node.step.kernel != "subgraph";
+         node.times.median >= kLeastNanoseconds && node.step.kind != StepKind::kSubgraph;
 }
 
 }  // namespace
@@ -155,13 +155,13 @@ std::vector<Finding> profile_findings(const Profile& profile) {
   const bool uses_device =
       profile.uses_device() || (profile.setup && !profile.setup->device.empty());
   for (const NodeProfile& node : profile.nodes) {
-    if (is_layout_copy(node.step)) {
+    if (node.step.kind == StepKind::kLayoutCopy) {
       copies.push_back(&node);
-    } else if (is_transfer(node.step)) {
+    } else if (node.step.kind == StepKind::kTransfer) {
       transfers.push_back(&node);
     } else if (uses_device && computes_on_cpu(node.step)) {
       on_cpu.push_back(&node);
-    } else if (node.step.kernel == "reference") {
+    } else if (node.step.kind == StepKind::kReference) {
       reference_by_operator[node.step.op_type].push_back(&node);
     } else if (is_far_below_roof(node)) {
       slow_by_kernel[node.step.kernel].push_back(&node);

@@ -27,7 +27,7 @@ std::string type_text(const DescribedValue& value) {
 }
 
 std::string operators_text(const DescribedStep& step) {
-  if (step.is_copy) return step.info.op_type;
+  if (is_copy(step.info.kind)) return step.info.op_type;
   const Node& node = *step.node;
   constexpr size_t kMostListed = 4;
   if (!node.is_fused() || node.body.size() > kMostListed) return node.op_type;
@@ -35,8 +35,8 @@ std::string operators_text(const DescribedStep& step) {
 }
 
 std::string sources_text(const DescribedStep& step) {
-  if (is_transfer(step.info)) return "of " + step.inputs.front();
-  if (step.is_copy) return step.node == nullptr ? "" : "for " + step.node->origin.name;
+  if (step.info.kind == StepKind::kTransfer) return "of " + step.inputs.front();
+  if (is_copy(step.info.kind)) return step.node == nullptr ? "" : "for " + step.node->origin.name;
   return joined(step.info.source_nodes, ", ", [](const std::string& name) { return name; });
 }
 
@@ -59,12 +59,12 @@ std::string plan_text(const PlanResult& result, Palette palette) {
   int64_t left_to_cpu = 0;
   double flops = 0;
   for (const DescribedStep& step : plan.steps) {
-    if (step.info.kernel == "planned") {
+    if (step.info.kind == StepKind::kPlanned) {
       ++planned;
       continue;
     }
-    copies += is_layout_copy(step.info) ? 1 : 0;
-    transfers += is_transfer(step.info) ? 1 : 0;
+    copies += step.info.kind == StepKind::kLayoutCopy ? 1 : 0;
+    transfers += step.info.kind == StepKind::kTransfer ? 1 : 0;
     left_to_cpu += computes_on_cpu(step.info) ? 1 : 0;
     const char* place = step.info.provider == kCpuProvider ? "cpu" : "cuda";
     flops += static_cast<double>(step.info.flops);

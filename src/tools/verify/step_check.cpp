@@ -8,15 +8,16 @@ namespace pellucid {
 void StepCheck::check(const ObservedStep& step) {
   if (fault()) return;
   // The steps of a subgraph come one by one, and random numbers cannot be drawn again.
-  if (!step.is_copy && (runs_subgraphs(*step.node) || find_random(*step.node) != nullptr)) return;
+  if (!is_copy(step.kind) && (runs_subgraphs(*step.node) || find_random(*step.node) != nullptr))
+    return;
   ++totals_.count;
   Witness witness{{.cause = Fault::Cause::kKernel, .culprit = std::string(step.kernel)}};
   if (step.node != nullptr) witness.accused.locate_at(*step.node);
 
-  if (step.is_copy) {
+  if (is_copy(step.kind)) {
     Fault& fault = witness.accused;
     fault.value = step.outputs.front().name;
-    fault.op_type = step.kernel == "transfer" ? "Memcpy" : "LayoutCopy";
+    fault.op_type = step.kind == StepKind::kTransfer ? "Memcpy" : "LayoutCopy";
     fault.comparison = compare(step.inputs.front().tensor, step.outputs.front().tensor, 0);
     if (!fault.comparison.agrees()) copy_fault_ = std::move(fault);
     return;

@@ -1,0 +1,25 @@
+#pragma once
+
+// The filters of convolutions that have one for each channel.
+
+#include "cpu/lowering.h"
+#include "cpu/packed/parameter.h"
+
+namespace pellucid::cpu {
+
+/// Floats as kernels::DepthwiseRow describes them, from float or int8 filters.
+struct DepthwiseFilters {
+  /// Of int8 filters: one, or one for each channel.
+  Parameter zero_points;
+
+  Tensor pack(const Tensor& plain, const Target& target) const;
+  bool operator==(const DepthwiseFilters&) const = default;
+};
+
+/// For a transposed convolution: a row of all channels for each tap.
+struct TapMajorFilters {
+  Tensor pack(const Tensor& plain, const Target& target) const;
+  bool operator==(const TapMajorFilters&) const = default;
+};
+
+}  // namespace pellucid::cpu
