@@ -223,11 +223,21 @@ void bind_options(nb::module_& module) {
              const nb::bytes& prefix, const nb::bytes& folder, bool flush, DimensionSizes by_name,
              DimensionSizes by_denotation, int nchwc_block, std::string device, bool use_tf32,
              bool use_cuda_graphs) {
-            std::construct_at(
-                self, SessionOptions{optimization, std::move(disabled), to_path(saved), threads,
-                                     profiling, to_path(prefix), to_path(folder), flush,
-                                     std::move(by_name), std::move(by_denotation), nchwc_block,
-                                     std::move(device), use_tf32, use_cuda_graphs});
+            std::construct_at(self,
+                              SessionOptions{.optimization = optimization,
+                                             .disabled_passes = std::move(disabled),
+                                             .optimized_model_path = to_path(saved),
+                                             .threads = threads,
+                                             .enable_profiling = profiling,
+                                             .profile_file_prefix = to_path(prefix),
+                                             .external_data_folder = to_path(folder),
+                                             .flush_subnormals = flush,
+                                             .dimensions_by_name = std::move(by_name),
+                                             .dimensions_by_denotation = std::move(by_denotation),
+                                             .nchwc_block = nchwc_block,
+                                             .device = std::move(device),
+                                             .use_tf32 = use_tf32,
+                                             .use_cuda_graphs = use_cuda_graphs});
           },
           nb::arg("optimization"), nb::arg("disabled_passes"), nb::arg("optimized_model_path"),
           nb::arg("threads"), nb::arg("enable_profiling"), nb::arg("profile_file_prefix"),
