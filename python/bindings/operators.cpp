@@ -9,7 +9,6 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
-#include "ops/schema/operator_list.h"
 #include "ops/schema/registry.h"
 
 namespace pellucid::python {

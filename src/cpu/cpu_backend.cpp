@@ -1,57 +1,93 @@
 #include "cpu/cpu_backend.h"
 
-#include <algorithm>
 #include <array>
 
-#include "cpu/elementwise/masks.h"
 #include "cpu/instruction_sets.h"
 #include "cpu/lowering.h"
-#include "cpu/matmul/einsum.h"
-#include "cpu/movement/block_moving.h"
 #include "cpu/movement/copy.h"
-#include "cpu/quantized/quantization.h"
-#include "cpu/reduce/reduction.h"
-#include "cpu/reduce/standardization.h"
-#include "ops/nn/recurrent.h"
+#include "ops/quantized/quantization.h"
 #include "ops/schema/fused.h"
+#include "ops/schema/operator_id.h"
 #include "profile/step_kinds.h"
 
 namespace pellucid {
 namespace {
 
 using namespace cpu;
+using kernels::Comparison;
+
+// Conditions on the types of a node's first input and first output.
+
+bool floats(const Node& node, const Target& target) {
+  return node.has_input(0) && target.holds_floats(node.inputs[0]) && node.has_output(0) &&
+         target.holds_floats(node.outputs[0]);
+}
+
+bool floats_or_int8(const Node& node, const Target& target) {
+  return kInt8Types.kSet.contains(target.builder.fact(node.inputs[0]).type) || floats(node, target);
+}
+
+bool floats_or_int32_to_bool(const Node& node, const Target& target) {
+  return target.builder.fact(node.inputs[0]).type == ElementType::kInt32 ||
+         target.holds_floats(node.inputs[0]);
+}
+
+bool bool_to_floats(const Node& node, const Target& target) {
+  return target.builder.fact(node.inputs[0]).type == ElementType::kBool &&
+         target.holds_floats(node.outputs[0]);
+}
+
+/// For a lowering that takes all, or whose types depend on each other.
+bool any_types(const Node& /*node*/, const Target& /*target*/) { return true; }
+
+template <Comparison kComparison, size_t kLeftInput = 0>
+bool compare(const Node& node, const Target& target) {
+  return lower_comparison(node, target, kComparison, kLeftInput);
+}
 
 struct Lowering {
-  std::string_view op_type;
+  OperatorId op;
   bool (*lower)(const Node&, const Target&);
+  bool (*takes)(const Node&, const Target&) = floats;
 };
 
-/// Operators of float32 tensors. Any other is tried as an elementwise one.
+/// The elementwise operators of floats have their rows in cpu/elementwise/functions.cpp.
 constexpr auto kLowerings = std::to_array<Lowering>({
-    {fused::kAttention, lower_attention},  // Also the operator of that name.
+    {"Attention", lower_attention_operator},
     {"AveragePool", lower_pool},
+    {"Cast", lower_where, bool_to_floats},
+    {"Concat", lower_concat, any_types},
     {"Conv", lower_convolution},
-    {fused::kConv, lower_convolution},
-    {fused::kConvChain, lower_conv_chain},
+    {"ConvInteger", lower_quantized_gemm, any_types},
     {"ConvTranspose", lower_conv_transpose},
-    {fused::kConvTranspose, lower_conv_transpose},
     {"DepthToSpace", lower_block_moving},
+    {"DequantizeLinear", lower_dequantize, any_types},
+    {"DynamicQuantizeLinear", lower_dynamic_quantize, any_types},
     {"Einsum", lower_einsum},
-    {fused::kGatedConv, lower_gated_conv},
-    {fused::kMatMul, lower_matmul},
+    {"Equal", compare<Comparison::kEqual>, floats_or_int32_to_bool},
+    {"GRU", lower_recurrent, any_types},
     {"Gemm", lower_matmul},
     {"GlobalAveragePool", lower_reduction},
     {"GlobalMaxPool", lower_reduction},
+    {"Greater", compare<Comparison::kLess, 1>, floats_or_int32_to_bool},
+    {"GreaterOrEqual", compare<Comparison::kLessOrEqual, 1>, floats_or_int32_to_bool},
     {"GroupNormalization", lower_channel_norm},
     {"InstanceNormalization", lower_channel_norm},
-    {fused::kLayerNorm, lower_layer_norm},
+    {"LSTM", lower_recurrent, any_types},
     {"LayerNormalization", lower_layer_norm},
+    {"Less", compare<Comparison::kLess>, floats_or_int32_to_bool},
+    {"LessOrEqual", compare<Comparison::kLessOrEqual>, floats_or_int32_to_bool},
     {"LogSoftmax", lower_softmax},
     {"LpNormalization", lower_lp_normalization},
     {"MatMul", lower_matmul},
-    {"MaxPool", lower_pool},
+    {"MatMulInteger", lower_quantized_gemm, any_types},
+    {"MaxPool", lower_pool, floats_or_int8},
     {"Pad", lower_pad},
+    {"QLinearConv", lower_quantized_gemm, any_types},
+    {"QLinearMatMul", lower_quantized_gemm, any_types},
+    {"QuantizeLinear", lower_quantize, any_types},
     {"RMSNormalization", lower_layer_norm},
+    {"RNN", lower_recurrent, any_types},
     {"ReduceL1", lower_reduction},
     {"ReduceL2", lower_reduction},
     {"ReduceMax", lower_reduction},
@@ -60,12 +96,24 @@ constexpr auto kLowerings = std::to_array<Lowering>({
     {"ReduceSum", lower_reduction},
     {"ReduceSumSquare", lower_reduction},
     {"Resize", lower_resize},
-    {fused::kRmsNorm, lower_layer_norm},
     {"RotaryEmbedding", lower_rotary_embedding},
     {"STFT", lower_stft},
     {"Softmax", lower_softmax},
     {"SpaceToDepth", lower_block_moving},
     {"Upsample", lower_resize},
+    {"Where", lower_where, bool_to_floats},
+
+    {fused::id(fused::kAttention), lower_attention},
+    {fused::id(fused::kConv), lower_convolution},
+    {fused::id(fused::kConvChain), lower_conv_chain},
+    {fused::id(fused::kConvTranspose), lower_conv_transpose},
+    {fused::id(fused::kDynamicRounding), lower_dynamic_rounding, any_types},
+    {fused::id(fused::kGatedConv), lower_gated_conv},
+    {fused::id(fused::kLayerNorm), lower_layer_norm},
+    {fused::id(fused::kMatMul), lower_matmul},
+    {fused::id(fused::kQuantizedGemm), lower_quantized_gemm, any_types},
+    {fused::id(fused::kQuantizedWithEpilogue), lower_quantized_gemm, any_types},
+    {fused::id(fused::kRmsNorm), lower_layer_norm},
 });
 
 class CpuBackend final : public Backend {
@@ -76,19 +124,9 @@ class CpuBackend final : public Backend {
 
   bool lower(const Node& node, PlanBuilder& builder) const override {
     const Target target{builder, kernels_, memory_};
-    if (const auto lower = quantized_lowering(node)) return lower(node, target);
-    if (node.is("Concat")) return lower_concat(node, target);
-    if (node.is("MaxPool") && kInt8Types.kSet.contains(builder.fact(node.inputs[0]).type)) {
-      return lower_pool(node, target);
-    }
-    if (is_recurrent(node)) return lower_recurrent(node, target);
-    if (lower_mask(node, target)) return true;
-    if (!node.has_input(0) || !target.holds_floats(node.inputs[0]) || !node.has_output(0) ||
-        !target.holds_floats(node.outputs[0])) {
-      return false;
-    }
-    const auto* found = std::ranges::find(kLowerings, node.op_type, &Lowering::op_type);
-    return (found != kLowerings.end() ? found->lower : lower_elementwise)(node, target);
+    const Lowering* row = find_row(kLowerings, node);
+    if (row == nullptr) return floats(node, target) && lower_elementwise(node, target);
+    return row->takes(node, target) && row->lower(node, target);
   }
 
   Action copy(const Operand& from, const Operand& to) const override {

@@ -43,26 +43,37 @@ inline float* floats_at(const Frame& frame, Address address, int64_t skipped) {
   return data == nullptr ? nullptr : data + skipped;
 }
 
-bool lower_concat(const Node& node, const Target& target);
-/// RNN, GRU and LSTM, whatever their types and whichever outputs they have.
-bool lower_recurrent(const Node& node, const Target& target);
+// The table in cpu_backend.cpp says which operators each lowers, and for which types.
 
-// The first input and the first output hold floats.
 bool lower_attention(const Node& node, const Target& target);
 bool lower_attention_operator(const Node& node, const Target& target);
+bool lower_block_moving(const Node& node, const Target& target);
+bool lower_channel_norm(const Node& node, const Target& target);
+bool lower_comparison(const Node& node, const Target& target, kernels::Comparison comparison,
+                      size_t left_input);
+bool lower_concat(const Node& node, const Target& target);
 bool lower_conv_chain(const Node& node, const Target& target);
 bool lower_conv_transpose(const Node& node, const Target& target);
 bool lower_convolution(const Node& node, const Target& target);
+bool lower_dequantize(const Node& node, const Target& target);
+bool lower_dynamic_quantize(const Node& node, const Target& target);
+bool lower_dynamic_rounding(const Node& node, const Target& target);
+bool lower_einsum(const Node& node, const Target& target);
 bool lower_elementwise(const Node& node, const Target& target);
 bool lower_gated_conv(const Node& node, const Target& target);
 bool lower_layer_norm(const Node& node, const Target& target);
+bool lower_lp_normalization(const Node& node, const Target& target);
 bool lower_matmul(const Node& node, const Target& target);
 bool lower_pad(const Node& node, const Target& target);
 bool lower_pool(const Node& node, const Target& target);
+bool lower_quantize(const Node& node, const Target& target);
+bool lower_quantized_gemm(const Node& node, const Target& target);
+bool lower_recurrent(const Node& node, const Target& target);
 bool lower_reduction(const Node& node, const Target& target);
 bool lower_resize(const Node& node, const Target& target);
 bool lower_rotary_embedding(const Node& node, const Target& target);
 bool lower_softmax(const Node& node, const Target& target);
 bool lower_stft(const Node& node, const Target& target);
+bool lower_where(const Node& node, const Target& target);
 
 }  // namespace pellucid::cpu

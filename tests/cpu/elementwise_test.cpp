@@ -10,6 +10,7 @@
 #include "ops/schema/fused.h"
 #include "ops/schema/reference_evaluator.h"
 #include "ops/schema/registry.h"
+#include "ops/shapes/rules.h"
 
 namespace pellucid::test {
 namespace {
@@ -108,17 +109,45 @@ TEST_P(KernelTest, RoundsToHalvesAsCastsDo) {
   }
 }
 
-TEST_P(KernelTest, EveryOperatorThatJoinsAChainHasAKernel) {
-  for (const std::string_view name : fused::kElementwiseOperators) {
-    SCOPED_TRACE(name);
-    Trial trial(random, 24);
-    std::vector<std::string> inputs{trial.input(random.tensor({5, 7}, 0.5F, 4))};
-    const Operator& op = *std::ranges::find(all_operators(), name, &Operator::name);
-    if (op.inputs.least == 2 || op.inputs.most == Arity::kAny) {
-      inputs.push_back(trial.graph.constant(floats({}, {2})));
-    }
-    check(trial, trial.graph.add(std::string(name), inputs), "elementwise");
+/// Applies an operator to `x`, and to a constant if it takes a second input.
+std::string apply_operator(Trial& trial, const Operator& op, const std::string& x) {
+  std::vector<std::string> inputs{x};
+  if (op.inputs.least == 2 || op.inputs.most == Arity::kAny) {
+    inputs.push_back(trial.graph.constant(floats({7}, {2, 2, 2, 2, 2, 2, 2})));
+    if (op.name == "Pow") inputs.back() = trial.graph.constant(floats({}, {2}));
   }
+  return trial.graph.add(std::string(op.name), inputs);
+}
+
+TEST_P(KernelTest, AnOperatorJoinsChainsIfAndOnlyIfItHasAKernel) {
+  for (const Operator& op : all_operators()) {
+    const bool joins = overlap(op.traits, Trait::kFusibleElementwise);
+    const bool maps_floats =
+        op.domain.empty() && op.infer == same_as_input && op.types.contains(ElementType::kFloat32);
+    if (!joins && !maps_floats) continue;
+    SCOPED_TRACE(op.name);
+    Trial trial(random, kNewestOpset);
+    check(trial, apply_operator(trial, op, trial.input(random.tensor({5, 7}, 0.5F, 1))),
+          joins ? "elementwise" : "reference");
+  }
+}
+
+TEST_P(KernelTest, EveryFusibleActivationRunsInTheGemm) {
+  for (const Operator& op : all_operators()) {
+    if (!overlap(op.traits, Trait::kFusibleActivation)) continue;
+    SCOPED_TRACE(op.name);
+    Trial trial(random);
+    const auto product = trial.graph.add("MatMul", {trial.input({5, 3}), trial.constant({3, 7})});
+    trial.fuse_from(product, fused::kMatMul);
+    check(trial, apply_operator(trial, op, product), "gemm");
+  }
+}
+
+TEST_P(KernelTest, AFusedNodeIsNotTheOperatorOfItsName) {
+  Trial trial(random);
+  const auto negated = trial.graph.add("Neg", {trial.input({5, 7})});
+  trial.fuse_from(negated, "Softmax");
+  check(trial, trial.graph.add("Abs", {negated}), "elementwise");
 }
 
 TEST_P(KernelTest, FunctionsOfEveryLength) {

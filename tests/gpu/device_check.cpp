@@ -60,7 +60,7 @@ Shape DeviceCheck::random_shape(int64_t least_rank, int64_t most_rank, int64_t l
 
 Program DeviceCheck::program_for(const std::vector<std::string>& outputs, bool tune) {
   Graph graph = graph_.build(outputs);
-  if (tune) optimize(graph, OptimizerOptions{OptimizationLevel::kAll});
+  if (tune) optimize(graph, OptimizerOptions{.level = OptimizationLevel::kAll});
   return {std::move(graph),
           make_cpu_backend(),
           {.tune = tune, .accelerator = make_gpu_backend(*device_, options_)}};

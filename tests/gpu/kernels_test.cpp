@@ -7,7 +7,6 @@
 #include "core/numeric/convert.h"
 #include "gpu/device/work.h"
 #include "gpu/device_check.h"
-#include "ops/schema/fused.h"
 #include "ops/schema/registry.h"
 
 namespace pellucid::test {
@@ -95,15 +94,15 @@ TEST_F(GpuKernels, FunctionsAgreeOverTheirRangeAndAtItsEnds) {
 }
 
 TEST_F(GpuKernels, EveryOperatorThatJoinsAChainHasAKernel) {
-  for (const std::string_view name : fused::kElementwiseOperators) {
-    SCOPED_TRACE(name);
+  for (const Operator& op : all_operators()) {
+    if (!overlap(op.traits, Trait::kFusibleElementwise)) continue;
+    SCOPED_TRACE(op.name);
     graph_ = GraphBuilder(24);
-    const Operator& op = *std::ranges::find(all_operators(), name, &Operator::name);
     std::vector<std::string> inputs{fed(random_.tensor({5, 7}, 0.5F, 4))};
     if (op.inputs.least == 2 || op.inputs.most == Arity::kAny) {
       inputs.push_back(graph_.constant(floats({}, {2})));
     }
-    expect_on_device(graph_.add(std::string(name), inputs));
+    expect_on_device(graph_.add(std::string(op.name), inputs));
   }
 }
 

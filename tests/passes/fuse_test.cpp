@@ -91,7 +91,7 @@ TEST(FuseActivations, RejectsNearMisses) {
   const std::string x = b.input("x", {-1, 2});
   const auto expect_kept = [&](const Names& outputs) {
     Graph graph = b.build(outputs);
-    optimize(graph, {OptimizationLevel::kBasic});
+    optimize(graph, {.level = OptimizationLevel::kBasic});
     expect_rewrite(graph, outline(graph));
   };
   expect_kept({gelu(b, x, b.number(1.415F))});
@@ -183,7 +183,7 @@ TEST(FuseEpilogues, RenamesInsideBodies) {
   Builder b;
   const std::string x = b.input("x", {-1, 2, 3, 3});
   Graph graph = b.build({silu(b, b.add("Add", {conv(b, x), b.input("z", {-1, 2, 3, 3})}))});
-  optimize(graph, {OptimizationLevel::kExtended});
+  optimize(graph, {.level = OptimizationLevel::kExtended});
   graph.inputs.pop_back();
   graph.nodes.insert(graph.nodes.begin(), make_node("Identity", {x}, {"z"}));
   graph.nodes.push_back(make_node("Identity", {graph.outputs[0].name}, {"y"}));

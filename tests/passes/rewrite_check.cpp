@@ -95,7 +95,8 @@ Graph optimize_and_compare(const Graph& graph, OptimizationLevel level) {
   }
   Graph optimized = graph;
   // Grouping whatever is left would hide what the other passes made of it.
-  const OptimizerOptions options{level, {"fuse_convolutions", "fuse_elementwise"}};
+  const OptimizerOptions options{.level = level,
+                                 .disabled_passes = {"fuse_convolutions", "fuse_elementwise"}};
   optimize(optimized, options);
   EXPECT_EQ(names_of(optimized.inputs), names_of(graph.inputs));
   EXPECT_EQ(names_of(optimized.outputs), names_of(graph.outputs));

@@ -34,7 +34,7 @@ TEST(Optimizer, LevelsAddPasses) {
 TEST(Optimizer, AnUnknownPassIsAnErrorThatListsTheKnownOnes) {
   Graph graph;
   try {
-    optimize(graph, {OptimizationLevel::kNone, {"fold_all"}});
+    optimize(graph, {.level = OptimizationLevel::kNone, .disabled_passes = {"fold_all"}});
     FAIL();
   } catch (const Error& error) {
     EXPECT_EQ(error.kind(), ErrorKind::kInvalidArgument);
@@ -120,7 +120,7 @@ TEST(FoldConstants, BoundsGrowth) {
                  "");
   Graph huge = b.build({b.add("ConstantOfShape", {b.ints({1 << 20, 1 << 20})}),
                         b.add("Expand", {b.number(1), b.ints({1 << 10, 1 << 10})})});
-  optimize(huge, {OptimizationLevel::kBasic});
+  optimize(huge, {.level = OptimizationLevel::kBasic});
   EXPECT_EQ(outline(huge), "ConstantOfShape Expand");
 
   // No one of these nodes writes more than it reads, but together they would fill any memory.
@@ -129,7 +129,7 @@ TEST(FoldConstants, BoundsGrowth) {
     doubled = b.add("Concat", {doubled, b.add("Not", {doubled})}, {{"axis", int64_t{0}}});
   }
   Graph growing = b.build({doubled});
-  optimize(growing, {OptimizationLevel::kBasic});
+  optimize(growing, {.level = OptimizationLevel::kBasic});
   for (const Initializer& constant : growing.initializers) {
     EXPECT_LE(constant.value.size(), 1 << 25);
   }
@@ -139,7 +139,7 @@ TEST(FoldConstants, LeavesAFailingNodeToTheRun) {
   Builder b;
   const std::string data = b.weights({2, 50'000});
   Graph graph = b.build({b.add("Gather", {data, b.add("Neg", {b.ints({-5})})})});
-  optimize(graph, {OptimizationLevel::kBasic});
+  optimize(graph, {.level = OptimizationLevel::kBasic});
   EXPECT_EQ(outline(graph), "Gather");
   EXPECT_THROW(evaluate_graph(graph, {}), Error);
 }

@@ -99,7 +99,6 @@ Operand grouped(const Operand& operand, int64_t groups) {
 }  // namespace
 
 bool lower_attention(const Node& node, const Target& target) {
-  if (!node.is_fused()) return lower_attention_operator(node, target);
   PlanBuilder& builder = target.builder;
   const std::array names{input_in_role(node, "query"), input_in_role(node, "key"),
                          input_in_role(node, "value")};

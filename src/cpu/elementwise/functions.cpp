@@ -1,6 +1,5 @@
 #include "cpu/elementwise/functions.h"
 
-#include <algorithm>
 #include <array>
 #include <limits>
 
@@ -8,6 +7,7 @@
 #include "cpu/quantized/quantization.h"
 #include "ops/schema/arguments.h"
 #include "ops/schema/fused.h"
+#include "ops/schema/operator_id.h"
 
 namespace pellucid::cpu {
 namespace {
@@ -16,45 +16,101 @@ using kernels::Binary;
 using kernels::Function;
 using kernels::Unary;
 
-template <typename Value>
-using Named = std::pair<std::string_view, Value>;
-
-template <typename Value, size_t kSize>
-std::optional<Value> look_up(const std::array<Named<Value>, kSize>& table, std::string_view name) {
-  const auto* found = std::ranges::find(table, name, &Named<Value>::first);
-  return found == table.end() ? std::nullopt : std::optional(found->second);
+template <Unary kKind>
+std::optional<Function> plain(const Node& /*node*/, PlanBuilder& /*builder*/) {
+  return Function{kKind};
 }
 
-constexpr auto kFunctions = std::to_array<Named<Function>>({
-    {"Abs", {Unary::kAbs}},
-    {"Ceil", {Unary::kCeil}},
-    {"Cos", {Unary::kCos}},
-    {"Erf", {Unary::kErf}},
-    {"Exp", {Unary::kExp}},
-    {"Floor", {Unary::kFloor}},
-    {"HardSwish", {Unary::kHardSwish}},
-    {"Log", {Unary::kLog}},
-    {"Mish", {Unary::kMish}},
-    {"Neg", {Unary::kNeg}},
-    {"Reciprocal", {Unary::kReciprocal}},
-    {"Relu", {Unary::kClamp, 0, std::numeric_limits<float>::infinity()}},
-    {"Sigmoid", {Unary::kSigmoid}},
-    {"Sin", {Unary::kSin}},
-    {"Softplus", {Unary::kSoftplus}},
-    {"Sqrt", {Unary::kSqrt}},
-    {"Tanh", {Unary::kTanh}},
+template <Unary kKind>
+std::optional<Function> with_alpha(const Node& node, PlanBuilder& /*builder*/) {
+  return Function{kKind, attribute<float>(node, "alpha")};
+}
+
+std::optional<Function> clip(const Node& node, PlanBuilder& builder) {
+  const auto bounds = clip_bounds(node, builder.input_facts(node));
+  // Vector instructions disagree on a bound that is NaN.
+  if (!bounds || !(bounds->least <= bounds->most)) return std::nullopt;
+  return Function{Unary::kClamp, static_cast<float>(bounds->least),
+                  static_cast<float>(bounds->most)};
+}
+
+std::optional<Function> gelu(const Node& node, PlanBuilder& /*builder*/) {
+  const bool by_tanh = attribute<std::string>(node, "approximate") == "tanh";
+  return Function{by_tanh ? Unary::kGeluTanh : Unary::kGelu};
+}
+
+std::optional<Function> hard_sigmoid(const Node& node, PlanBuilder& /*builder*/) {
+  return Function{Unary::kHardSigmoid, attribute<float>(node, "alpha"),
+                  attribute<float>(node, "beta")};
+}
+
+std::optional<Function> power(const Node& node, PlanBuilder& builder) {
+  const Tensor* exponent = builder.constant(node.inputs[1]);
+  if (exponent == nullptr || exponent->size() != 1) return std::nullopt;
+  const double value = to_doubles(*exponent).front();
+  if (value != 2 && value != 3) return std::nullopt;
+  return Function{value == 2 ? Unary::kSquare : Unary::kCube};
+}
+
+std::optional<Function> relu(const Node& /*node*/, PlanBuilder& /*builder*/) {
+  return Function{Unary::kClamp, 0, std::numeric_limits<float>::infinity()};
+}
+
+std::optional<Function> round_to_grid(const Node& node, PlanBuilder& /*builder*/) {
+  return rounding_to(grid_in(node.attributes));
+}
+
+std::optional<Function> swish(const Node& node, PlanBuilder& /*builder*/) {
+  if (attribute<float>(node, "alpha") != 1) return std::nullopt;
+  return Function{Unary::kSilu};
+}
+
+struct FunctionRow {
+  OperatorId op;
+  std::optional<Function> (*function)(const Node&, PlanBuilder&);
+};
+
+constexpr auto kFunctions = std::to_array<FunctionRow>({
+    {"Abs", plain<Unary::kAbs>},
+    {"Ceil", plain<Unary::kCeil>},
+    {"Clip", clip},
+    {"Cos", plain<Unary::kCos>},
+    {"Elu", with_alpha<Unary::kElu>},
+    {"Erf", plain<Unary::kErf>},
+    {"Exp", plain<Unary::kExp>},
+    {"Floor", plain<Unary::kFloor>},
+    {"Gelu", gelu},
+    {"HardSigmoid", hard_sigmoid},
+    {"HardSwish", plain<Unary::kHardSwish>},
+    {"LeakyRelu", with_alpha<Unary::kLeakyRelu>},
+    {"Log", plain<Unary::kLog>},
+    {"Mish", plain<Unary::kMish>},
+    {"Neg", plain<Unary::kNeg>},
+    {"Pow", power},
+    {"Reciprocal", plain<Unary::kReciprocal>},
+    {"Relu", relu},
+    {"Sigmoid", plain<Unary::kSigmoid>},
+    {"Sin", plain<Unary::kSin>},
+    {"Softplus", plain<Unary::kSoftplus>},
+    {"Sqrt", plain<Unary::kSqrt>},
+    {"Swish", swish},
+    {"Tanh", plain<Unary::kTanh>},
+
+    {fused::id(fused::kBfloat16Rounding), plain<Unary::kRoundToBfloat16>},
+    {fused::id(fused::kFloat16Rounding), plain<Unary::kRoundToFloat16>},
+    {fused::id(fused::kGelu), plain<Unary::kGelu>},
+    {fused::id(fused::kGeluTanh), plain<Unary::kGeluTanh>},
+    {fused::id(fused::kHardSwish), plain<Unary::kHardSwish>},
+    {fused::id(fused::kRounding), round_to_grid},
+    {fused::id(fused::kSilu), plain<Unary::kSilu>},
 });
 
-constexpr auto kFusedFunctions = std::to_array<Named<Function>>({
-    {fused::kBfloat16Rounding, {Unary::kRoundToBfloat16}},
-    {fused::kFloat16Rounding, {Unary::kRoundToFloat16}},
-    {fused::kGelu, {Unary::kGelu}},
-    {fused::kGeluTanh, {Unary::kGeluTanh}},
-    {fused::kHardSwish, {Unary::kHardSwish}},
-    {fused::kSilu, {Unary::kSilu}},
-});
+struct OperationRow {
+  OperatorId op;
+  Binary operation;
+};
 
-constexpr auto kOperations = std::to_array<Named<Binary>>({
+constexpr auto kOperations = std::to_array<OperationRow>({
     {"Add", Binary::kAdd},
     {"Div", Binary::kDiv},
     {"Max", Binary::kMax},
@@ -65,43 +121,16 @@ constexpr auto kOperations = std::to_array<Named<Binary>>({
     {"Sum", Binary::kAdd},
 });
 
-std::optional<Function> power(const Tensor* exponent) {
-  if (exponent == nullptr || exponent->size() != 1) return std::nullopt;
-  const double value = to_doubles(*exponent).front();
-  if (value != 2 && value != 3) return std::nullopt;
-  return Function{value == 2 ? Unary::kSquare : Unary::kCube};
-}
-
 }  // namespace
 
 std::optional<Function> function_of(const Node& node, PlanBuilder& builder) {
-  if (node.is_fused(fused::kRounding)) return rounding_to(grid_in(node.attributes));
-  if (node.is_fused()) return look_up(kFusedFunctions, node.op_type);
-  if (node.is("Clip")) {
-    const auto bounds = clip_bounds(node, builder.input_facts(node));
-    // Vector instructions disagree on a bound that is NaN.
-    if (!bounds || !(bounds->least <= bounds->most)) return std::nullopt;
-    return Function{Unary::kClamp, static_cast<float>(bounds->least),
-                    static_cast<float>(bounds->most)};
-  }
-  if (node.is("Gelu")) {
-    return Function{attribute<std::string>(node, "approximate") == "tanh" ? Unary::kGeluTanh
-                                                                          : Unary::kGelu};
-  }
-  if (node.is("HardSigmoid")) {
-    return Function{Unary::kHardSigmoid, attribute<float>(node, "alpha"),
-                    attribute<float>(node, "beta")};
-  }
-  if (node.is("LeakyRelu")) return Function{Unary::kLeakyRelu, attribute<float>(node, "alpha")};
-  if (node.is("Pow")) return power(builder.constant(node.inputs[1]));
-  if (node.is("Swish") && attribute<float>(node, "alpha") == 1) return Function{Unary::kSilu};
-  if (node.is("Elu")) return Function{Unary::kElu, attribute<float>(node, "alpha")};
-  return look_up(kFunctions, node.op_type);
+  const FunctionRow* row = find_row(kFunctions, node);
+  return row != nullptr ? row->function(node, builder) : std::nullopt;
 }
 
 std::optional<Binary> operation_of(const Node& node) {
-  if (node.is_fused()) return std::nullopt;
-  return look_up(kOperations, node.op_type);
+  const OperationRow* row = find_row(kOperations, node);
+  return row != nullptr ? std::optional(row->operation) : std::nullopt;
 }
 
 }  // namespace pellucid::cpu

@@ -1,9 +1,10 @@
-#include "cpu/elementwise/masks.h"
+// The operators between booleans and floats: comparisons, Where, and Cast.
 
 #include <array>
 
 #include "cpu/elementwise/formula.h"
 #include "cpu/elementwise/loop_nest.h"
+#include "cpu/lowering.h"
 #include "ops/schema/arguments.h"
 
 namespace pellucid::cpu {
@@ -79,45 +80,27 @@ void emit_selection(Operands operands, const Target& target) {
       });
 }
 
-struct NamedComparison {
-  std::string_view op_type;
-  kernels::Comparison comparison;
-  /// Which input goes on the left.
-  size_t left;
-};
+}  // namespace
 
-constexpr auto kComparisons = std::to_array<NamedComparison>({
-    {"Equal", kernels::Comparison::kEqual, 0},
-    {"Greater", kernels::Comparison::kLess, 1},
-    {"GreaterOrEqual", kernels::Comparison::kLessOrEqual, 1},
-    {"Less", kernels::Comparison::kLess, 0},
-    {"LessOrEqual", kernels::Comparison::kLessOrEqual, 0},
-});
-
-bool lower_comparison(const Node& node, const Target& target) {
-  const auto* found = std::ranges::find(kComparisons, node.op_type, &NamedComparison::op_type);
-  if (found == kComparisons.end() || node.opset < kNumpyBroadcastingSince) return false;
+bool lower_comparison(const Node& node, const Target& target, kernels::Comparison comparison,
+                      size_t left_input) {
+  if (node.opset < kNumpyBroadcastingSince) return false;
   const bool integers = target.builder.fact(node.inputs[0]).type == ElementType::kInt32;
-  if (!integers && !target.holds_floats(node.inputs[0])) return false;
   target.builder.emit([=, compare = target.kernels.compare,
                        operands = plan_operands(node, target.builder)](const Frame& frame) {
     operands.nest().for_each_piece(frame.threads, [&](const LoopNest::Piece& piece, int) {
-      compare(found->comparison, integers,
-              operands.input<kernels::Source, float>(found->left, frame, piece),
-              operands.input<kernels::Source, float>(1 - found->left, frame, piece),
+      compare(comparison, integers,
+              operands.input<kernels::Source, float>(left_input, frame, piece),
+              operands.input<kernels::Source, float>(1 - left_input, frame, piece),
               operands.output<kernels::Flags, uint8_t>(frame, piece));
     });
   });
   return true;
 }
 
-}  // namespace
-
-bool lower_mask(const Node& node, const Target& target) {
-  const bool is_cast =
-      node.is("Cast") && target.builder.fact(node.inputs[0]).type == ElementType::kBool;
-  if (!is_cast && !node.is("Where")) return lower_comparison(node, target);
-  if (!target.holds_floats(node.outputs[0])) return false;
+/// Also a Cast of booleans, which chooses between 1 and 0.
+bool lower_where(const Node& node, const Target& target) {
+  const bool is_cast = node.is("Cast");
   static constexpr std::array kTruthValues{1.0F, 0.0F};
   emit_selection(
       plan_operands(node, target.builder, std::span(kTruthValues).first(is_cast ? 2 : 0)), target);

@@ -1,8 +1,9 @@
-#include "cpu/matmul/einsum.h"
+// An Einsum that is a batch of matrix products of its two inputs, as they lie.
 
 #include <algorithm>
 #include <array>
 
+#include "cpu/lowering.h"
 #include "cpu/matmul/gemm.h"
 #include "cpu/matmul/packing.h"
 #include "ops/math/einsum_equation.h"

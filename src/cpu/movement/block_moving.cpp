@@ -1,6 +1,8 @@
-#include "cpu/movement/block_moving.h"
+// DepthToSpace and SpaceToDepth, as one strided copy.
 
 #include "ops/tensor/block_moving.h"
+
+#include "cpu/lowering.h"
 
 namespace pellucid::cpu {
 

@@ -6,12 +6,12 @@
 namespace pellucid::cpu {
 namespace {
 
-/// A multiple of the rows of every tile.
-constexpr int64_t kRowUnit = 12;
-/// Fewer multiply-adds than this are not worth a task of their own.
-constexpr int64_t kTaskWork = 400'000;
-/// With several tasks each, threads that are delayed can be relieved by the others.
-constexpr int64_t kTasksPerThread = 4;
+/// A multiple of the rows of every int8 tile.
+constexpr int64_t kInt8RowUnit = 12;
+/// The multiply-adds that are worth a task: twice those of float32, as they take half the time.
+constexpr int64_t kInt8TaskWork = 400'000;
+/// Fewer than for float32, as tasks side by side each sum, and may copy, the same rows of A.
+constexpr int64_t kInt8TasksPerThread = 4;
 
 /// Copies rows of A, as the kernel wants them.
 struct Gatherer {
@@ -129,15 +129,15 @@ struct IntegerAction {
     // Every panel passes over a block's rows, and every block reads all the weights.
     const auto cache = static_cast<int64_t>(system::l2_cache_bytes());
     const bool weights_stay = padded_depth * gemms.columns <= cache / 16;
-    int64_t most_rows = std::clamp(weights_stay ? 0 : cache / 2 / padded_depth, 6 * kRowUnit,
-                                   kernels::kMostIntegerRows - kRowUnit);
+    int64_t most_rows = std::clamp(weights_stay ? 0 : cache / 2 / padded_depth, 6 * kInt8RowUnit,
+                                   kernels::kMostIntegerRows - kInt8RowUnit);
     // A GEMM with few rows waits for its weights, which takes as long as 4 more would.
     const int64_t effort = (rows + 4) * gemms.columns * padded_depth;
-    const int64_t most_tasks = threads == 1 ? 1 : kTasksPerThread * threads;
-    const int64_t wanted =
-        std::clamp<int64_t>(effort / kTaskWork, 1, ceil_div(most_tasks, std::ssize(gemms.members)));
+    const int64_t most_tasks = threads == 1 ? 1 : kInt8TasksPerThread * threads;
+    const int64_t wanted = std::clamp<int64_t>(effort / kInt8TaskWork, 1,
+                                               ceil_div(most_tasks, std::ssize(gemms.members)));
     if (rows > gemms.columns) most_rows = std::min(most_rows, ceil_div(rows, wanted));
-    block_rows = round_up(ceil_div(rows, ceil_div(rows, most_rows)), kRowUnit);
+    block_rows = round_up(ceil_div(rows, ceil_div(rows, most_rows)), kInt8RowUnit);
     blocks_across = std::min(ceil_div(wanted, blocks_down()), panels());
   }
 };

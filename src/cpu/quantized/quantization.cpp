@@ -6,8 +6,6 @@
 #include <array>
 
 #include "cpu/packed/formats.h"
-#include "ops/quantized/quantized_gemm.h"
-#include "ops/schema/fused.h"
 
 namespace pellucid::cpu {
 namespace {
@@ -25,10 +23,10 @@ Operand dense_input(std::string_view name, PlanBuilder& builder) {
 /// Whether the node converts between float32 and int8, without blocks.
 bool suits_kernels(const Node& node, std::string_view floats, std::string_view bytes,
                    const Target& target) {
-  const int64_t precision = node.attributes.integer("precision", 0);
+  const int64_t precision = node.is("QuantizeLinear") ? attribute<int64_t>(node, "precision") : 0;
   return target.holds_floats(floats) && target.holds_floats(node.inputs[1]) &&
          kInt8Types.kSet.contains(target.builder.fact(bytes).type) &&
-         node.attributes.integer("block_size", 0) == 0 &&
+         attribute<int64_t>(node, "block_size") == 0 &&
          (precision == 0 || precision == static_cast<int64_t>(ElementType::kFloat32));
 }
 
@@ -47,16 +45,6 @@ PlannedScaling plan_scaling(const Node& node, const Operand& input, ElementType 
                                           : embed_int8(target.builder, 0, scaling.spread.count);
   scaling.is_signed = bytes == ElementType::kInt8;
   return scaling;
-}
-
-bool lower_quantize(const Node& node, const Target& target) {
-  if (!suits_kernels(node, node.inputs[0], node.outputs[0], target)) return false;
-  PlanBuilder& builder = target.builder;
-  const Operand x = dense_input(node.inputs[0], builder);
-  const PlannedScaling scaling = plan_scaling(node, x, builder.fact(node.outputs[0]).type, target);
-  emit_quantize(x, scaling, builder.output(node.outputs[0], x.order()).address, target);
-  builder.name_kernel("quantize");
-  return true;
 }
 
 /// Weights are dequantized once for all plans, and are constants from then on.
@@ -81,17 +69,6 @@ bool dequantize_now(const Node& node, const Target& target) {
   return true;
 }
 
-bool lower_dequantize(const Node& node, const Target& target) {
-  if (dequantize_now(node, target)) return true;
-  if (!suits_kernels(node, node.outputs[0], node.inputs[0], target)) return false;
-  PlanBuilder& builder = target.builder;
-  const Operand x = dense_input(node.inputs[0], builder);
-  const PlannedScaling scaling = plan_scaling(node, x, x.type, target);
-  emit_dequantize(x, scaling, builder.output(node.outputs[0], x.order()).address, target);
-  builder.name_kernel("dequantize");
-  return true;
-}
-
 /// Writes the scale and the zero point that DynamicQuantizeLinear chooses for `x`.
 void emit_measuring(const Operand& x, Address scale, Address zero_point, const Target& target) {
   target.builder.emit([extremes = target.kernels.quantized->extremes, from = x.address,
@@ -108,6 +85,29 @@ void emit_measuring(const Operand& x, Address scale, Address zero_point, const T
     *frame.at(scale) = chosen.scale;
     *frame.at<uint8_t>(zero_point) = chosen.zero_point;
   });
+}
+
+}  // namespace
+
+bool lower_quantize(const Node& node, const Target& target) {
+  if (!suits_kernels(node, node.inputs[0], node.outputs[0], target)) return false;
+  PlanBuilder& builder = target.builder;
+  const Operand x = dense_input(node.inputs[0], builder);
+  const PlannedScaling scaling = plan_scaling(node, x, builder.fact(node.outputs[0]).type, target);
+  emit_quantize(x, scaling, builder.output(node.outputs[0], x.order()).address, target);
+  builder.name_kernel("quantize");
+  return true;
+}
+
+bool lower_dequantize(const Node& node, const Target& target) {
+  if (dequantize_now(node, target)) return true;
+  if (!suits_kernels(node, node.outputs[0], node.inputs[0], target)) return false;
+  PlanBuilder& builder = target.builder;
+  const Operand x = dense_input(node.inputs[0], builder);
+  const PlannedScaling scaling = plan_scaling(node, x, x.type, target);
+  emit_dequantize(x, scaling, builder.output(node.outputs[0], x.order()).address, target);
+  builder.name_kernel("dequantize");
+  return true;
 }
 
 bool lower_dynamic_quantize(const Node& node, const Target& target) {
@@ -144,19 +144,6 @@ bool lower_dynamic_rounding(const Node& node, const Target& target) {
   });
   builder.name_kernel("quantize_dynamic");
   return true;
-}
-
-}  // namespace
-
-Lower quantized_lowering(const Node& node) {
-  if (node.is("QuantizeLinear")) return lower_quantize;
-  if (node.is("DequantizeLinear")) return lower_dequantize;
-  if (node.is("DynamicQuantizeLinear")) return lower_dynamic_quantize;
-  if (node.is_fused(fused::kDynamicRounding)) return lower_dynamic_rounding;
-  const bool is_product = quantized_gemm_form(node) != nullptr ||
-                          node.is_fused(fused::kQuantizedGemm) ||
-                          node.is_fused(fused::kQuantizedWithEpilogue);
-  return is_product ? lower_quantized_gemm : nullptr;
 }
 
 kernels::Function rounding_to(const Grid& grid) {

@@ -1,6 +1,6 @@
 #pragma once
 
-// The lowerings of quantized operators. They follow lowering.h, but take values of any type.
+// What the lowerings of quantized operators share.
 
 #include "cpu/lowering.h"
 #include "cpu/scaled_conversion.h"
@@ -8,13 +8,6 @@
 #include "ops/quantized/quantization.h"
 
 namespace pellucid::cpu {
-
-using Lower = bool (*)(const Node& node, const Target& target);
-
-/// Null for a node that is none of them.
-Lower quantized_lowering(const Node& node);
-
-bool lower_quantized_gemm(const Node& node, const Target& target);
 
 kernels::Function rounding_to(const Grid& grid);
 

@@ -128,6 +128,7 @@ bool lower_reduction(const Node& node, const Target& target) {
   return true;
 }
 
+/// A reduction to the norms, and a division by them.
 bool lower_lp_normalization(const Node& node, const Target& target) {
   PlanBuilder& builder = target.builder;
   Shape shape = target.shape(node.inputs[0]);

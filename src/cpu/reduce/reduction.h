@@ -60,7 +60,4 @@ void for_each_strip(const Extents& extents, const Threads& threads, const Body& 
   });
 }
 
-/// A reduction to the norms, and a division by them.
-bool lower_lp_normalization(const Node& node, const Target& target);
-
 }  // namespace pellucid::cpu

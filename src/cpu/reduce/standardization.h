@@ -7,9 +7,6 @@
 
 namespace pellucid::cpu {
 
-/// InstanceNormalization and GroupNormalization.
-bool lower_channel_norm(const Node& node, const Target& target);
-
 /// A layer normalisation of the first input from `axis` on. `scale` and `bias` may be "", and
 /// otherwise broadcast to the input.
 void plan_strided_layer_norm(const Node& node, int axis, std::string_view scale,

@@ -11,7 +11,8 @@
 namespace pellucid::dialects {
 namespace {
 
-bool is_elementwise(const Node& node) {
+/// Whether onnxruntime runs the operator on blocks as they are: its choice, and so no trait.
+bool passes_blocks_on(const Node& node) {
   static constexpr std::array<std::string_view, 18> kNames = {
       "Add",         "Clip",      "Div",      "Elu",       "FastGelu", "Gelu",
       "HardSigmoid", "HardSwish", "Identity", "LeakyRelu", "Mul",      "QuickGelu",
@@ -142,7 +143,7 @@ void BlockedValues::visit_reader(Node& node) {
     node.attributes = {};
   }
   const bool joins_channels = node.is("Concat") && node.attributes.integer("axis", 0) == 1;
-  if ((!joins_channels && !is_elementwise(node)) || !node.has_output(0)) {
+  if ((!joins_channels && !passes_blocks_on(node)) || !node.has_output(0)) {
     Builder::refuse("this operator on a value in NCHWc blocks");
   }
   add(node.outputs[0], {.needed = joins_channels ? kAll : 0});

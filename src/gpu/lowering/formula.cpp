@@ -5,6 +5,7 @@
 
 #include "ops/schema/arguments.h"
 #include "ops/schema/fused.h"
+#include "ops/schema/operator_id.h"
 
 namespace pellucid::gpu {
 namespace {
@@ -17,7 +18,7 @@ constexpr TypeSet kCastable =
     kFloatOrBool | kSetOf<ElementType::kUint8, ElementType::kInt32, ElementType::kInt64>;
 
 struct Spelling {
-  std::string_view op_type;
+  OperatorId op;
   Operation operation;
 };
 
@@ -29,10 +30,9 @@ constexpr auto kFunctions = std::to_array<Spelling>({
     {"Erf", kErf},
     {"Exp", kExp},
     {"Floor", kFloor},
-    {fused::kGelu, kGelu},
-    {fused::kGeluTanh, kGeluTanh},
+    {"Gelu", kGelu},
     {"HardSigmoid", kHardSigmoid},
-    {fused::kHardSwish, kHardSwish},
+    {"HardSwish", kHardSwish},
     {"IsNaN", kIsNan},
     {"LeakyRelu", kLeakyRelu},
     {"Log", kLog},
@@ -47,6 +47,10 @@ constexpr auto kFunctions = std::to_array<Spelling>({
     {"Sqrt", kSqrt},
     {"Swish", kSwish},
     {"Tanh", kTanh},
+
+    {fused::id(fused::kGelu), kGelu},
+    {fused::id(fused::kGeluTanh), kGeluTanh},
+    {fused::id(fused::kHardSwish), kHardSwish},
 });
 
 constexpr auto kCombinations = std::to_array<Spelling>({
@@ -69,11 +73,6 @@ constexpr auto kCombinations = std::to_array<Spelling>({
     {"Xor", kNotEqual},
 });
 
-const Spelling* spelling_of(const Node& node, std::span<const Spelling> spellings) {
-  const auto found = std::ranges::find(spellings, node.op_type, &Spelling::op_type);
-  return found == spellings.end() ? nullptr : &*found;
-}
-
 /// For a node that maps its first input.
 std::optional<Instruction> function_of(const Node& node, PlanBuilder& builder) {
   if (node.is("Cast")) {
@@ -89,7 +88,7 @@ std::optional<Instruction> function_of(const Node& node, PlanBuilder& builder) {
   if (node.is("Gelu") && attribute<std::string>(node, "approximate") == "tanh")
     return Instruction{kGeluTanh};
   if (node.is_fused(fused::kSilu)) return Instruction{kSwish, {}, 1};
-  const Spelling* spelling = spelling_of(node, kFunctions);
+  const Spelling* spelling = find_row(kFunctions, node);
   if (spelling == nullptr) return std::nullopt;
   const auto coefficient = [&](std::string_view name) {
     return default_attribute(node, name) != nullptr ? attribute<float>(node, name) : 0;
@@ -151,7 +150,7 @@ std::optional<Formula::Term> Formula::translate(const Node& node) {
     const Term centered = apply({kSub, {argument(0), input(mean)}});
     return apply({kMultiplyAdd, {centered, input(scale), input(shift)}});
   }
-  const Spelling* combination = spelling_of(node, kCombinations);
+  const Spelling* combination = find_row(kCombinations, node);
   if (combination == nullptr || !broadcasts_as_numpy(node, builder)) return std::nullopt;
   Term result = argument(0);
   if (node.inputs.size() == 1) return apply({kIdentity, {result}});

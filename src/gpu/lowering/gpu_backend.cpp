@@ -1,10 +1,10 @@
 #include "gpu/lowering/gpu_backend.h"
 
-#include <algorithm>
 #include <array>
 
 #include "gpu/lowering/lowering.h"
 #include "ops/schema/fused.h"
+#include "ops/schema/operator_id.h"
 #include "profile/step_kinds.h"
 
 namespace pellucid {
@@ -12,40 +12,46 @@ namespace {
 
 using namespace gpu;
 
+template <Reduction::Kind kKind>
+bool reduce(const Node& node, const Target& target) {
+  return lower_reduction(node, target, kKind);
+}
+
 struct Lowering {
-  std::string_view op_type;
+  OperatorId op;
   bool (*lower)(const Node&, const Target&);
   /// Whether the first input and the output must be float32.
   bool needs_floats = true;
 };
 
-/// Any other operator is tried as an elementwise one.
+/// The elementwise operators have their rows in formula.cpp.
 constexpr auto kLowerings = std::to_array<Lowering>({
     {"AveragePool", lower_pool},
     {"Concat", lower_concat, false},
     {"Conv", lower_convolution},
-    {fused::kConv, lower_convolution},
-    {fused::kMatMul, lower_matmul},
     {"Gather", lower_gather, false},
     {"Gemm", lower_matmul},
-    {"GlobalAveragePool", lower_reduction},
-    {"GlobalMaxPool", lower_reduction},
+    {"GlobalAveragePool", reduce<Reduction::Kind::kMean>},
+    {"GlobalMaxPool", reduce<Reduction::Kind::kMax>},
     {"InstanceNormalization", lower_instance_norm},
-    {fused::kLayerNorm, lower_layer_norm},
     {"LayerNormalization", lower_layer_norm},
     {"LogSoftmax", lower_softmax},
     {"MatMul", lower_matmul},
     {"MaxPool", lower_pool},
     {"RMSNormalization", lower_layer_norm},
-    {"ReduceL1", lower_reduction},
-    {"ReduceL2", lower_reduction},
-    {"ReduceMax", lower_reduction},
-    {"ReduceMean", lower_reduction},
-    {"ReduceMin", lower_reduction},
-    {"ReduceSum", lower_reduction},
-    {"ReduceSumSquare", lower_reduction},
-    {fused::kRmsNorm, lower_layer_norm},
+    {"ReduceL1", reduce<Reduction::Kind::kL1>},
+    {"ReduceL2", reduce<Reduction::Kind::kL2>},
+    {"ReduceMax", reduce<Reduction::Kind::kMax>},
+    {"ReduceMean", reduce<Reduction::Kind::kMean>},
+    {"ReduceMin", reduce<Reduction::Kind::kMin>},
+    {"ReduceSum", reduce<Reduction::Kind::kSum>},
+    {"ReduceSumSquare", reduce<Reduction::Kind::kSumOfSquares>},
     {"Softmax", lower_softmax},
+
+    {fused::id(fused::kConv), lower_convolution},
+    {fused::id(fused::kLayerNorm), lower_layer_norm},
+    {fused::id(fused::kMatMul), lower_matmul},
+    {fused::id(fused::kRmsNorm), lower_layer_norm},
 });
 
 class GpuBackend final : public Accelerator {
@@ -59,14 +65,14 @@ class GpuBackend final : public Accelerator {
   bool lower(const Node& node, PlanBuilder& builder) const override {
     const Target target{builder, device_, options_};
     if (!node.has_input(0) || !node.has_output(0) || !has_only_first_output(node) ||
-        !target.holds(node.outputs[0]) || (!node.domain.empty() && !node.is_fused())) {
+        !target.holds(node.outputs[0])) {
       return false;
     }
-    const auto* found = std::ranges::find(kLowerings, node.op_type, &Lowering::op_type);
-    if (found == kLowerings.end()) return lower_elementwise(node, target);
+    const Lowering* row = find_row(kLowerings, node);
+    if (row == nullptr) return lower_elementwise(node, target);
     const bool has_floats =
         target.holds_floats(node.inputs[0]) && target.holds_floats(node.outputs[0]);
-    return (has_floats || !found->needs_floats) && found->lower(node, target);
+    return (has_floats || !row->needs_floats) && row->lower(node, target);
   }
 
   Action copy(const Operand& from, const Operand& to) const override {

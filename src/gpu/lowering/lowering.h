@@ -71,7 +71,7 @@ bool lower_instance_norm(const Node& node, const Target& target);
 bool lower_layer_norm(const Node& node, const Target& target);
 bool lower_matmul(const Node& node, const Target& target);
 bool lower_pool(const Node& node, const Target& target);
-bool lower_reduction(const Node& node, const Target& target);
+bool lower_reduction(const Node& node, const Target& target, Reduction::Kind kind);
 bool lower_softmax(const Node& node, const Target& target);
 
 }  // namespace pellucid::gpu

@@ -1,27 +1,12 @@
 // Reductions, softmax and normalisation: the operators that work along some axes.
 
 #include <algorithm>
-#include <array>
 
 #include "gpu/lowering/formula.h"
 #include "ops/schema/arguments.h"
 
 namespace pellucid::gpu {
 namespace {
-
-using Kind = Reduction::Kind;
-
-constexpr auto kReductions = std::to_array<std::pair<std::string_view, Kind>>({
-    {"GlobalAveragePool", Kind::kMean},
-    {"GlobalMaxPool", Kind::kMax},
-    {"ReduceL1", Kind::kL1},
-    {"ReduceL2", Kind::kL2},
-    {"ReduceMax", Kind::kMax},
-    {"ReduceMean", Kind::kMean},
-    {"ReduceMin", Kind::kMin},
-    {"ReduceSum", Kind::kSum},
-    {"ReduceSumSquare", Kind::kSumOfSquares},
-});
 
 /// Of a row-major value.
 Rows rows_of(std::span<const int64_t> shape, AxisRange axes) {
@@ -32,7 +17,7 @@ Rows rows_of(std::span<const int64_t> shape, AxisRange axes) {
 
 }  // namespace
 
-bool lower_reduction(const Node& node, const Target& target) {
+bool lower_reduction(const Node& node, const Target& target, Reduction::Kind kind) {
   PlanBuilder& builder = target.builder;
   const int rank = builder.fact(node.inputs[0]).rank();
   AxisOrder order = row_major(rank);
@@ -51,9 +36,7 @@ bool lower_reduction(const Node& node, const Target& target) {
     order.insert(order.end(), axes->begin(), axes->end());
   }
   const Operand input = builder.input(node.inputs[0], order);
-  const auto* entry =
-      std::ranges::find(kReductions, node.op_type, [](const auto& each) { return each.first; });
-  target.emit({Reduction{rows_of(input.permuted(order).shape, range), entry->second}},
+  target.emit({Reduction{rows_of(input.permuted(order).shape, range), kind}},
               target.output_of(node).address, {input.address});
   builder.name_kernel("reduce");
   return true;

@@ -67,6 +67,11 @@ std::vector<Tensor> run_if(const Node& node, Inputs<Tensor> inputs, SubgraphRunn
 
 }  // namespace
 
+bool runs_subgraphs(const Node& node) {
+  const Operator* op = find_definition(OperatorId(node));
+  return op != nullptr && !op->has_kernel();
+}
+
 std::vector<Tensor> run_control(const Node& node, Inputs<Tensor> inputs, SubgraphRunner& runner) {
   try {
     if (node.is("If")) return run_if(node, inputs, runner);

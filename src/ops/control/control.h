@@ -11,9 +11,7 @@
 
 namespace pellucid {
 
-inline bool runs_subgraphs(const Node& node) {
-  return node.is("If") || node.is("Loop") || node.is("Scan") || node.is("SequenceMap");
-}
+bool runs_subgraphs(const Node& node);
 
 /// Runs the subgraphs of one node.
 class SubgraphRunner {

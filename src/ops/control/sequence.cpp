@@ -215,7 +215,7 @@ std::span<const Operator> sequence_operators() {
       {.name = "SequenceEmpty",
        .since = 11,
        .inputs = {0, 0},
-       .attributes = {{"dtype", AttributeType::kInt}},
+       .attributes = {type_attribute("dtype")},
        .infer = infer_empty,
        .reference = run_construct,
        .makes_outputs = true},

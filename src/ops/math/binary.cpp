@@ -165,24 +165,41 @@ Operator variadic(std::string_view name, TypeSet types, ReferenceKernel referenc
 }  // namespace
 
 std::span<const Operator> binary_operators() {
+  using enum Trait;
   static const std::vector<Operator> kOperators = {
-      arithmetic<kAdd, std::plus<>>("Add").revised_in({6, 7, 13, 14}),
-      arithmetic<kSubtract, std::minus<>>("Sub").revised_in({6, 7, 13, 14}),
-      arithmetic<kMultiply, std::multiplies<>>("Mul").revised_in({6, 7, 13, 14}),
-      arithmetic<kDivide, std::divides<>>("Div").revised_in({6, 7, 13, 14}),
+      arithmetic<kAdd, std::plus<>>("Add")
+          .revised_in({6, 7, 13, 14})
+          .with(kFusibleElementwise | kKeepsExact | kSumsInputs),
+      arithmetic<kSubtract, std::minus<>>("Sub")
+          .revised_in({6, 7, 13, 14})
+          .with(kFusibleElementwise | kKeepsExact | kSumsInputs),
+      arithmetic<kMultiply, std::multiplies<>>("Mul")
+          .revised_in({6, 7, 13, 14})
+          .with(kFusibleElementwise | kKeepsExact),
+      arithmetic<kDivide, std::divides<>>("Div")
+          .revised_in({6, 7, 13, 14})
+          .with(kFusibleElementwise | kKeepsExact),
       elementwise("Pow", 1, {2, 2}, kReals | Types<int32_t, int64_t>(), infer_pow, run_pow)
           .revised_in({7, 12, 13, 15})
           .with({AttributeSchema("axis", AttributeType::kInt).before(7),
-                 AttributeSchema("broadcast", 0).before(7)}),
+                 AttributeSchema("broadcast", 0).before(7)})
+          .with(kFusibleElementwise | kKeepsExact),
       elementwise("Mod", 10, {2, 2}, kNumbers + kHalfTypes, infer_mod, run_mod)
           .revised_in({13, 28})
-          .with({{"fmod", 0}}),
+          .with({{"fmod", 0}})
+          .with(kDiscontinuous),
       variadic("Min", kNumbers + kHalfTypes, fold_inputs<kNumbers, kMinimum>)
-          .revised_in({6, 8, 12, 13}),
+          .revised_in({6, 8, 12, 13})
+          .with(kFusibleElementwise | kExact),
       variadic("Max", kNumbers + kHalfTypes, fold_inputs<kNumbers, kMaximum>)
-          .revised_in({6, 8, 12, 13}),
-      variadic("Sum", kReals, fold_inputs<kFloats, kAdd>).revised_in({6, 8, 13}),
-      variadic("Mean", kReals, run_mean, fold_flops<1>).revised_in({6, 8, 13}),
+          .revised_in({6, 8, 12, 13})
+          .with(kFusibleElementwise | kExact),
+      variadic("Sum", kReals, fold_inputs<kFloats, kAdd>)
+          .revised_in({6, 8, 13})
+          .with(kFusibleElementwise | kKeepsExact | kSumsInputs),
+      variadic("Mean", kReals, run_mean, fold_flops<1>)
+          .revised_in({6, 8, 13})
+          .with(kKeepsExact | kSumsInputs),
   };
   return kOperators;
 }

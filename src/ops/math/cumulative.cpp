@@ -98,7 +98,7 @@ Operator cumulative(std::string_view name, int since, ReferenceKernel reference)
 
 std::span<const Operator> cumulative_operators() {
   static const std::vector<Operator> kOperators = {
-      cumulative("CumSum", 11, run_cumulative<kAdd, 0>).revised_in({14}),
+      cumulative("CumSum", 11, run_cumulative<kAdd, 0>).revised_in({14}).with(Trait::kSumsElements),
       cumulative("CumProd", 26, run_cumulative<kMultiply, 1>),
       {.name = "LogCumSumExp",
        .since = 29,

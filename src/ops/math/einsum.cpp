@@ -234,6 +234,7 @@ std::span<const Operator> einsum_operators() {
        .revisions = {28},
        .inputs = {1, Arity::kAny},
        .attributes = {{"equation", AttributeType::kString}},
+       .traits = Trait::kGemm,
        .types = kNumbers + kHalfTypes,
        .infer = infer_einsum,
        .reference = run_einsum,

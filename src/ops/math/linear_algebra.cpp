@@ -102,7 +102,7 @@ std::span<const Operator> linear_algebra_operators() {
       {.name = "EyeLike",
        .since = 9,
        .revisions = {22},
-       .attributes = {{"dtype", AttributeType::kInt}, {"k", 0}},
+       .attributes = {type_attribute("dtype"), {"k", 0}},
        .infer = infer_eye_like,
        .reference = run_eye_like},
   };

@@ -80,7 +80,8 @@ void run_where(const Node& /*node*/, Inputs<Tensor> inputs, std::span<Tensor> ou
 template <typename Function>
 Operator ordering(std::string_view name, int since) {
   return elementwise(name, since, {2, 2}, kNumbers + kHalfTypes, infer_comparison,
-                     compare<kNumbers, Function>);
+                     compare<kNumbers, Function>)
+      .with(Trait::kDiscontinuous | Trait::kPiecewiseConstant);
 }
 
 template <typename Function>
@@ -93,12 +94,14 @@ Operator connective(std::string_view name) {
 }  // namespace
 
 std::span<const Operator> logic_operators() {
+  using enum Trait;
   static const std::vector<Operator> kOperators = {
       elementwise("Equal", 1, {2, 2}, kEquatable + kHalfTypes, infer_equal,
                   compare<kEquatable, std::equal_to<>>)
           .revised_in({7, 11, 13, 19})
           .with({AttributeSchema("axis", AttributeType::kInt).before(7),
-                 AttributeSchema("broadcast", 0).before(7)}),
+                 AttributeSchema("broadcast", 0).before(7)})
+          .with(kDiscontinuous | kPiecewiseConstant),
       ordering<std::greater<>>("Greater", 1)
           .revised_in({7, 9, 13})
           .with({AttributeSchema("axis", AttributeType::kInt).before(7),
@@ -109,13 +112,14 @@ std::span<const Operator> logic_operators() {
           .with({AttributeSchema("axis", AttributeType::kInt).before(7),
                  AttributeSchema("broadcast", 0).before(7)}),
       ordering<std::less_equal<>>("LessOrEqual", 12).revised_in({16}),
-      connective<std::logical_and<>>("And").revised_in({7}),
-      connective<std::logical_or<>>("Or").revised_in({7}),
+      connective<std::logical_and<>>("And").revised_in({7}).with(kExact),
+      connective<std::logical_or<>>("Or").revised_in({7}).with(kExact),
       connective<std::not_equal_to<>>("Xor").revised_in({7}),
       {.name = "Where",
        .since = 9,
        .revisions = {16},
        .inputs = {3, 3},
+       .traits = kExact,
        .types = kBools,
        .infer = infer_where,
        .reference = run_where,

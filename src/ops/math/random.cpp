@@ -33,8 +33,11 @@ Kernel prepare(const Node& node) {
 
 bool always(const Node& /*node*/) { return true; }
 
-ElementType drawn_type(const Node& node, ElementType fallback, TypeSet allowed) {
-  const int64_t number = node.attributes.integer("dtype", static_cast<int>(fallback));
+/// `like` is the input whose type an operator without a default for `dtype` follows.
+ElementType drawn_type(const Node& node, TypeSet allowed, const Fact* like = nullptr) {
+  const int64_t number = like != nullptr && !node.attributes.has("dtype")
+                             ? static_cast<int64_t>(like->type)
+                             : attribute<int64_t>(node, "dtype");
   if (!is_element_type(number)) {
     fail(ErrorKind::kInvalidGraph, "attribute 'dtype' is {}, which is no element type", number);
   }
@@ -44,12 +47,12 @@ ElementType drawn_type(const Node& node, ElementType fallback, TypeSet allowed) 
 }
 
 void infer_from_shape(const Node& node, Inputs<Fact> /*inputs*/, std::span<Fact> outputs) {
-  outputs[0] = Fact::of(drawn_type(node, ElementType::kFloat32, kDrawnTypes),
+  outputs[0] = Fact::of(drawn_type(node, kDrawnTypes),
                         node.attributes.required<std::vector<int64_t>>("shape"));
 }
 
 void infer_like(const Node& node, Inputs<Fact> inputs, std::span<Fact> outputs) {
-  outputs[0] = {.type = drawn_type(node, inputs[0].type, kDrawnTypes), .dims = inputs[0].dims};
+  outputs[0] = {.type = drawn_type(node, kDrawnTypes, &inputs[0]), .dims = inputs[0].dims};
 }
 
 void draw_normal(const Node& node, RandomStream& stream, Inputs<Tensor> /*inputs*/,
@@ -74,7 +77,7 @@ void draw_uniform(const Node& node, RandomStream& stream, Inputs<Tensor> /*input
 }
 
 void infer_bernoulli(const Node& node, Inputs<Fact> inputs, std::span<Fact> outputs) {
-  outputs[0] = {.type = drawn_type(node, inputs[0].type, kRunnableTypes), .dims = inputs[0].dims};
+  outputs[0] = {.type = drawn_type(node, kRunnableTypes, &inputs[0]), .dims = inputs[0].dims};
 }
 
 void draw_bernoulli(const Node& /*node*/, RandomStream& stream, Inputs<Tensor> inputs,
@@ -91,7 +94,7 @@ void infer_multinomial(const Node& node, Inputs<Fact> inputs, std::span<Fact> ou
   if (samples < 0) {
     fail(ErrorKind::kInvalidGraph, "attribute 'sample_size' is {}, which is negative", samples);
   }
-  outputs[0] = {.type = drawn_type(node, ElementType::kInt32, kIndexTypes),
+  outputs[0] = {.type = drawn_type(node, kIndexTypes),
                 .dims = Dims{inputs[0].dims ? inputs[0].dims->front() : Dim(), samples}};
 }
 
@@ -207,21 +210,26 @@ std::span<const Operator> random_operators() {
   static const std::vector<Operator> kOperators = {
       generator("RandomNormal", 0, prepare<draw_normal>)
           .revised_in({22})
-          .with(
-              {{"dtype", 1}, {"mean", 0.0F}, {"scale", 1.0F}, {"shape", AttributeType::kIntList}}),
+          .with({type_attribute("dtype", 1),
+                 {"mean", 0.0F},
+                 {"scale", 1.0F},
+                 {"shape", AttributeType::kIntList}}),
       generator("RandomNormalLike", 1, prepare<draw_normal>)
           .revised_in({22})
-          .with({{"dtype", AttributeType::kInt}, {"mean", 0.0F}, {"scale", 1.0F}}),
+          .with({type_attribute("dtype"), {"mean", 0.0F}, {"scale", 1.0F}}),
       generator("RandomUniform", 0, prepare<draw_uniform>)
           .revised_in({22})
-          .with({{"dtype", 1}, {"high", 1.0F}, {"low", 0.0F}, {"shape", AttributeType::kIntList}}),
+          .with({type_attribute("dtype", 1),
+                 {"high", 1.0F},
+                 {"low", 0.0F},
+                 {"shape", AttributeType::kIntList}}),
       generator("RandomUniformLike", 1, prepare<draw_uniform>)
           .revised_in({22})
-          .with({{"dtype", AttributeType::kInt}, {"high", 1.0F}, {"low", 0.0F}}),
+          .with({type_attribute("dtype"), {"high", 1.0F}, {"low", 0.0F}}),
       {.name = "Bernoulli",
        .since = 15,
        .revisions = {22},
-       .attributes = {{"dtype", AttributeType::kInt}, {"seed", AttributeType::kFloat}},
+       .attributes = {type_attribute("dtype"), {"seed", AttributeType::kFloat}},
        .types = kDrawnTypes,
        .infer = infer_bernoulli,
        .prepare = prepare<draw_bernoulli>,
@@ -230,7 +238,9 @@ std::span<const Operator> random_operators() {
       {.name = "Multinomial",
        .since = 7,
        .revisions = {22},
-       .attributes = {{"dtype", 6}, {"sample_size", 1}, {"seed", AttributeType::kFloat}},
+       .attributes = {type_attribute("dtype", 6),
+                      {"sample_size", 1},
+                      {"seed", AttributeType::kFloat}},
        .types = kDrawnTypes,
        .infer = infer_multinomial,
        .prepare = prepare<draw_multinomial>,

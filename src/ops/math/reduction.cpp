@@ -220,17 +220,25 @@ std::optional<std::vector<int>> reduced_axes(const Node& node, Inputs<Fact> inpu
 }
 
 std::span<const Operator> reduction_operators() {
+  using enum Trait;
   static const std::vector<Operator> kOperators = {
-      reduction("ReduceMean", kSummable, reduce_mean).revised_in({11, 13, 18}),
-      reduction("ReduceSum", kSummable, reduce<kSummable, kZero, kAdd>, 13).revised_in({11, 13}),
+      reduction("ReduceMean", kSummable, reduce_mean)
+          .revised_in({11, 13, 18})
+          .with(kKeepsExact | kSumsElements),
+      reduction("ReduceSum", kSummable, reduce<kSummable, kZero, kAdd>, 13)
+          .revised_in({11, 13})
+          .with(kKeepsExact | kSumsElements),
       reduction("ReduceProd", kSummable, reduce<kSummable, kOne, kMultiply>)
           .revised_in({11, 13, 18}),
       reduction("ReduceMax", kOrdered, reduce<kOrdered, kLeast, kMaximum>)
-          .revised_in({11, 12, 13, 18, 20}),
+          .revised_in({11, 12, 13, 18, 20})
+          .with(kExact),
       reduction("ReduceMin", kOrdered, reduce<kOrdered, kGreatest, kMinimum>)
-          .revised_in({11, 12, 13, 18, 20}),
+          .revised_in({11, 12, 13, 18, 20})
+          .with(kExact),
       reduction("ReduceL1", kSummable, reduce<kSummable, kZero, kAddMagnitude>)
-          .revised_in({11, 13, 18}),
+          .revised_in({11, 13, 18})
+          .with(kSumsElements),
       reduction("ReduceSumSquare", kSummable, reduce<kSummable, kZero, kAddSquare>)
           .revised_in({11, 13, 18}),
       reduction("ReduceL2", kSummable, reduce_reals<kAddSquare, kSquareRoot>)

@@ -83,23 +83,47 @@ Operator unary(std::string_view name, int since, TypeSet types, ReferenceKernel 
 }  // namespace
 
 std::span<const Operator> unary_operators() {
+  using enum Trait;
   static const std::vector<Operator> kOperators = {
-      unary("Abs", 1, kNumbers + kHalfTypes, map_kernel<kNumbers, kAbs>).revised_in({6, 13}),
+      unary("Abs", 1, kNumbers + kHalfTypes, map_kernel<kNumbers, kAbs>)
+          .revised_in({6, 13})
+          .with(kFusibleElementwise | kExact),
       unary("Neg", 1, kSignedNumbers + kHalfTypes, map_kernel<kSignedNumbers, kNegate>)
-          .revised_in({6, 13}),
-      unary("Sign", 9, kNumbers + kHalfTypes, map_kernel<kNumbers, kSign>).revised_in({13}),
-      unary("Sqrt", 1, kReals, real_kernel<square_root>).revised_in({6, 13}),
-      unary("Exp", 1, kReals, real_kernel<exponential>).revised_in({6, 13}),
-      unary("Log", 1, kReals, real_kernel<logarithm>).revised_in({6, 13}),
+          .revised_in({6, 13})
+          .with(kFusibleElementwise | kExact),
+      unary("Sign", 9, kNumbers + kHalfTypes, map_kernel<kNumbers, kSign>)
+          .revised_in({13})
+          .with(kDiscontinuous | kPiecewiseConstant),
+      unary("Sqrt", 1, kReals, real_kernel<square_root>)
+          .revised_in({6, 13})
+          .with(kFusibleElementwise | kKeepsExact),
+      unary("Exp", 1, kReals, real_kernel<exponential>)
+          .revised_in({6, 13})
+          .with(kFusibleElementwise | kKeepsExact),
+      unary("Log", 1, kReals, real_kernel<logarithm>)
+          .revised_in({6, 13})
+          .with(kFusibleElementwise | kKeepsExact),
       unary("Expm1", 29, kReals, real_kernel<exponential_less_one>),
       unary("Log1p", 29, kReals, real_kernel<logarithm_of_one_plus>),
-      unary("Erf", 9, kNumbers + kHalfTypes, run_erf).revised_in({13}),
-      unary("Reciprocal", 1, kReals, real_kernel<reciprocal>).revised_in({6, 13}),
-      unary("Floor", 1, kReals, real_kernel<round_down>).revised_in({6, 13}),
-      unary("Ceil", 1, kReals, real_kernel<round_upward>).revised_in({6, 13}),
-      unary("Round", 11, kReals, real_kernel<round_half_to_even>).revised_in({22}),
-      unary("Sin", 7, kReals, real_kernel<sine>).revised_in({22}),
-      unary("Cos", 7, kReals, real_kernel<cosine>).revised_in({22}),
+      unary("Erf", 9, kNumbers + kHalfTypes, run_erf).revised_in({13}).with(kFusibleElementwise),
+      unary("Reciprocal", 1, kReals, real_kernel<reciprocal>)
+          .revised_in({6, 13})
+          .with(kFusibleElementwise | kKeepsExact),
+      unary("Floor", 1, kReals, real_kernel<round_down>)
+          .revised_in({6, 13})
+          .with(kFusibleElementwise | kDiscontinuous | kPiecewiseConstant),
+      unary("Ceil", 1, kReals, real_kernel<round_upward>)
+          .revised_in({6, 13})
+          .with(kFusibleElementwise | kDiscontinuous | kPiecewiseConstant),
+      unary("Round", 11, kReals, real_kernel<round_half_to_even>)
+          .revised_in({22})
+          .with(kDiscontinuous | kPiecewiseConstant),
+      unary("Sin", 7, kReals, real_kernel<sine>)
+          .revised_in({22})
+          .with(kFusibleElementwise | kCancels),
+      unary("Cos", 7, kReals, real_kernel<cosine>)
+          .revised_in({22})
+          .with(kFusibleElementwise | kCancels),
       unary("Tan", 7, kReals, real_kernel<tangent>).revised_in({22}),
       unary("Asin", 7, kReals, real_kernel<arc_sine>).revised_in({22}),
       unary("Acos", 7, kReals, real_kernel<arc_cosine>).revised_in({22}),
@@ -109,12 +133,14 @@ std::span<const Operator> unary_operators() {
       unary("Asinh", 9, kReals, real_kernel<area_sine>).revised_in({22}),
       unary("Acosh", 9, kReals, real_kernel<area_cosine>).revised_in({22}),
       unary("Atanh", 9, kReals, real_kernel<area_tangent>).revised_in({22}),
-      unary("Not", 1, kBools, map_kernel<kBools, kNot>),
+      unary("Not", 1, kBools, map_kernel<kBools, kNot>).with(kExact),
       elementwise("IsNaN", 9, {}, kReals | kSmallFloats, infer_predicate, run_is_nan)
-          .revised_in({13, 20}),
+          .revised_in({13, 20})
+          .with(kPiecewiseConstant),
       elementwise("IsInf", 10, {}, kReals | kSmallFloats, infer_predicate, run_is_inf)
           .revised_in({20})
-          .with({{"detect_negative", 1}, {"detect_positive", 1}}),
+          .with({{"detect_negative", 1}, {"detect_positive", 1}})
+          .with(kDiscontinuous | kPiecewiseConstant),
   };
   return kOperators;
 }

@@ -152,7 +152,7 @@ void require_floats(const Node& node, std::string_view name, int64_t length) {
 void infer_svm_regressor(const Node& node, Inputs<Fact> inputs, std::span<Fact> outputs) {
   const Samples samples = samples_of(inputs[0]);
   const SupportVectors checked(node);
-  if (const int64_t vectors = node.attributes.integer("n_supports", 0); vectors != 0) {
+  if (const int64_t vectors = attribute<int64_t>(node, "n_supports"); vectors != 0) {
     require_rows(node, "support_vectors", vectors, samples);
     require_floats(node, "coefficients", vectors);
   } else {
@@ -165,7 +165,7 @@ void infer_svm_regressor(const Node& node, Inputs<Fact> inputs, std::span<Fact> 
 void run_svm_regressor(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
   const SampleRows samples(inputs[0]);
   const SupportVectors vectors(node);
-  const bool is_linear = node.attributes.integer("n_supports", 0) == 0;
+  const bool is_linear = attribute<int64_t>(node, "n_supports") == 0;
   const bool is_one_class = attribute<bool>(node, "one_class");
   const float* weights = list_of<float>(node, "coefficients").data();
   const double rho = list_of<float>(node, "rho")[0];

@@ -1,4 +1,4 @@
-#include "ops/ml/maps.h"
+// The operators of ai.onnx.ml between maps and tensors.
 
 #include <algorithm>
 #include <array>
@@ -10,6 +10,7 @@
 #include "core/numeric/convert.h"
 #include "ops/ml/scores.h"
 #include "ops/ml/tables.h"
+#include "ops/schema/families.h"
 #include "ops/shapes/rules.h"
 #include "ops/text/number_text.h"
 

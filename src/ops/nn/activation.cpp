@@ -176,54 +176,74 @@ std::optional<ClipBounds> clip_bounds(const Node& node, Inputs<Fact> inputs) {
 }
 
 std::span<const Operator> activation_operators() {
+  using enum Trait;
   static const std::vector<Operator> kOperators = {
       elementwise("Relu", 1, {}, kReluTypes + kHalfTypes, same_as_input,
                   map_kernel<kReluTypes, kRelu>)
-          .revised_in({6, 13, 14}),
+          .revised_in({6, 13, 14})
+          .with(kFusibleElementwise | kFusibleActivation | kExact),
       elementwise("LeakyRelu", 1, {}, kReals, same_as_input, run_leaky_relu)
           .revised_in({6, 16})
-          .with({{"alpha", 0.01F}}),
+          .with({{"alpha", 0.01F}})
+          .with(kFusibleElementwise | kFusibleActivation | kKeepsExact),
       elementwise("PRelu", 1, {2, 2}, kPreluTypes + kHalfTypes, infer_prelu,
                   zip_kernel<kPreluTypes, kPrelu>)
-          .revised_in({6, 7, 9, 16}),
+          .revised_in({6, 7, 9, 16})
+          .with(kFusibleElementwise | kFusibleActivation | kKeepsExact),
       elementwise("Clip", 1, {1, 3}, kNumbers + kHalfTypes, infer_clip, run_clip)
           .revised_in({6, 11, 12, 13})
           .with({AttributeSchema("max", AttributeType::kFloat).before(6),
                  AttributeSchema("min", AttributeType::kFloat).before(6),
                  AttributeSchema("max", std::numeric_limits<float>::max()).since(6).before(11),
-                 AttributeSchema("min", std::numeric_limits<float>::lowest()).since(6).before(11)}),
+                 AttributeSchema("min", std::numeric_limits<float>::lowest()).since(6).before(11)})
+          .with(kFusibleElementwise | kFusibleActivation | kExact),
       elementwise("Sigmoid", 1, {}, kReals, same_as_input, real_kernel<sigmoid>)
-          .revised_in({6, 13}),
+          .revised_in({6, 13})
+          .with(kFusibleElementwise | kFusibleActivation | kCancels),
       elementwise("Tanh", 1, {}, kReals, same_as_input, real_kernel<hyperbolic_tangent>)
-          .revised_in({6, 13}),
+          .revised_in({6, 13})
+          .with(kFusibleElementwise | kFusibleActivation),
       elementwise("HardSigmoid", 1, {}, kReals, same_as_input, run_hard_sigmoid)
           .revised_in({6, 22})
-          .with({{"alpha", 0.2F}, {"beta", 0.5F}}),
+          .with({{"alpha", 0.2F}, {"beta", 0.5F}})
+          .with(kFusibleElementwise | kFusibleActivation | kCancels),
       elementwise("HardSwish", 14, {}, kReals, same_as_input, real_kernel<hard_swish>)
-          .revised_in({22}),
-      elementwise("Softplus", 1, {}, kReals, same_as_input, real_kernel<softplus>).revised_in({22}),
-      elementwise("Gelu", 20, {}, kReals, infer_gelu, run_gelu).with({{"approximate", "none"}}),
+          .revised_in({22})
+          .with(kFusibleElementwise | kFusibleActivation | kCancels),
+      elementwise("Softplus", 1, {}, kReals, same_as_input, real_kernel<softplus>)
+          .revised_in({22})
+          .with(kFusibleElementwise | kCancels),
+      elementwise("Gelu", 20, {}, kReals, infer_gelu, run_gelu)
+          .with({{"approximate", "none"}})
+          .with(kFusibleElementwise | kFusibleActivation | kCancels),
       elementwise("Elu", 1, {}, kReals, same_as_input, run_elu)
           .revised_in({6, 22})
-          .with({{"alpha", 1.0F}}),
+          .with({{"alpha", 1.0F}})
+          .with(kFusibleElementwise | kCancels),
       elementwise("Celu", 12, {}, kReals, same_as_input, run_celu)
           .revised_in({28})
           .with({{"alpha", 1.0F}}),
       elementwise("Selu", 6, {}, kReals, same_as_input, run_selu)
           .revised_in({22})
           .with({{"alpha", 1.6732632F}, {"gamma", 1.050701F}}),
-      elementwise("Swish", 24, {}, kReals, same_as_input, run_swish).with({{"alpha", 1.0F}}),
+      elementwise("Swish", 24, {}, kReals, same_as_input, run_swish)
+          .with({{"alpha", 1.0F}})
+          .with(kFusibleElementwise | kCancels),
       elementwise("SwiGLU", 28, {2, 2}, kReals, infer_gated, run_gated<run_swish>)
           .with({{"alpha", 1.0F}}),
       elementwise("GeGLU", 29, {2, 2}, kReals, infer_gated, run_gated<run_gelu>)
           .with({{"approximate", "none"}}),
-      elementwise("Mish", 18, {}, kReals, same_as_input, real_kernel<mish>).revised_in({22}),
+      elementwise("Mish", 18, {}, kReals, same_as_input, real_kernel<mish>)
+          .revised_in({22})
+          .with(kFusibleElementwise | kCancels),
       elementwise("Softsign", 1, {}, kReals, same_as_input, real_kernel<softsign>).revised_in({22}),
       elementwise("ThresholdedRelu", 10, {}, kReals, same_as_input, run_thresholded_relu)
           .revised_in({22})
-          .with({{"alpha", 1.0F}}),
+          .with({{"alpha", 1.0F}})
+          .with(kDiscontinuous),
       elementwise("Shrink", 9, {}, kNumbers + kHalfTypes, same_as_input, run_shrink)
-          .with({{"bias", 0.0F}, {"lambd", 0.5F}}),
+          .with({{"bias", 0.0F}, {"lambd", 0.5F}})
+          .with(kDiscontinuous),
   };
   return kOperators;
 }

@@ -390,7 +390,7 @@ std::span<const Operator> attention_operators() {
                       {"qk_matmul_output_mode", 0},
                       {"scale", AttributeType::kFloat},
                       {"softcap", 0.0F},
-                      {"softmax_precision", AttributeType::kInt},
+                      type_attribute("softmax_precision"),
                       AttributeSchema("left_window_size", -1).since(25),
                       AttributeSchema("right_window_size", -1).since(25)},
        .types = kReals,

@@ -216,7 +216,7 @@ std::span<const Operator> channel_normalization_operators() {
           .revised_in({21})
           .with({{"epsilon", 1e-5F},
                  {"num_groups", AttributeType::kInt},
-                 AttributeSchema("stash_type", 1).since(21)}),
+                 type_attribute("stash_type", 1).since(21)}),
       normalization("LRN", 1, 1, infer_lrn, run_lrn, lrn_flops)
           .revised_in({13})
           .with({{"alpha", 1e-4F}, {"beta", 0.75F}, {"bias", 1.0F}, {"size", AttributeType::kInt}}),

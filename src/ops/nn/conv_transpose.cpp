@@ -9,6 +9,7 @@
 #include "core/tensor/shape.h"
 #include "ops/math/arithmetic.h"
 #include "ops/math/reference_gemm.h"
+#include "ops/nn/convolution.h"
 #include "ops/schema/families.h"
 #include "ops/shapes/rules.h"
 #include "ops/shapes/window.h"
@@ -17,31 +18,21 @@ namespace pellucid {
 namespace {
 
 void infer_conv_transpose(const Node& node, Inputs<Fact> inputs, std::span<Fact> outputs) {
-  require_same_type(inputs);
-  require_least_rank(inputs[0], 3, "the input");
-  require_least_rank(inputs[1], 3, "the weights");
-  const int64_t groups = group_count(node);
   outputs[0] = {.type = inputs[0].type};
-  if (!inputs[0].dims && !inputs[1].dims) return;
+  const std::optional<ConvOperands> operands = check_conv_operands(node, inputs);
+  if (!operands) return;
 
-  const int rank = inputs[inputs[0].dims ? 0 : 1].rank();
-  require_rank(inputs[1], rank, "the weights");
-  const Dims x = inputs[0].dims.value_or(Dims(rank));
-  const Dims w = inputs[1].dims.value_or(Dims(rank));
+  const auto& [x, w, groups] = *operands;
   const Dim channels = merge_dims(x[1], w[0], "the channels of the input and of the weights");
   if (channels.is_number() && channels.number() % groups != 0) {
     fail(ErrorKind::kRuntime, "{} channels do not divide into {} groups", channels.number(),
          groups);
   }
-  Dim filters = w[1] * groups;
-  if (const Fact* bias = inputs.find(2); bias != nullptr && bias->dims) {
-    require_rank(*bias, 1, "the bias");
-    filters = merge_dims(filters, bias->dims->front(), "the numbers of filters and of biases");
-  }
+  const Dim filters = merge_with_bias(w[1] * groups, inputs);
 
   const std::optional<Shape> kernel = to_numbers(kernel_dims(node, w));
   Dims dims =
-      kernel ? transposed_output_dims(node, std::span(x).subspan(2), *kernel) : Dims(rank - 2);
+      kernel ? transposed_output_dims(node, std::span(x).subspan(2), *kernel) : Dims(x.size() - 2);
   dims.insert(dims.begin(), {x[0], filters});
   outputs[0].dims = std::move(dims);
 }
@@ -123,6 +114,7 @@ std::span<const Operator> conv_transpose_operators() {
                       {"output_shape", AttributeType::kIntList},
                       {"pads", AttributeType::kIntList},
                       {"strides", AttributeType::kIntList}},
+       .traits = Trait::kGemm,
        .types = kReals,
        .infer = infer_conv_transpose,
        .reference = run_conv_transpose,

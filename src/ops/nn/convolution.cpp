@@ -1,5 +1,7 @@
 // Convolution of any spatial rank, as a product of the weights with gathered windows, in double.
 
+#include "ops/nn/convolution.h"
+
 #include <algorithm>
 #include <utility>
 #include <vector>
@@ -16,29 +18,20 @@ namespace pellucid {
 namespace {
 
 void infer_conv(const Node& node, Inputs<Fact> inputs, std::span<Fact> outputs) {
-  require_same_type(inputs);
-  require_least_rank(inputs[0], 3, "the input");
-  require_least_rank(inputs[1], 3, "the weights");
-  const int64_t groups = group_count(node);
   outputs[0] = {.type = inputs[0].type};
-  if (!inputs[0].dims && !inputs[1].dims) return;
+  const std::optional<ConvOperands> operands = check_conv_operands(node, inputs);
+  if (!operands) return;
 
-  const int rank = inputs[inputs[0].dims ? 0 : 1].rank();
-  require_rank(inputs[1], rank, "the weights");
-  const Dims x = inputs[0].dims.value_or(Dims(rank));
-  const Dims w = inputs[1].dims.value_or(Dims(rank));
+  const auto& [x, w, groups] = *operands;
   merge_dims(x[1], w[1] * groups, "the channels of the input and of the weights");
-  Dim filters = w[0];
-  if (const Fact* bias = inputs.find(2); bias != nullptr && bias->dims) {
-    require_rank(*bias, 1, "the bias");
-    filters = merge_dims(filters, bias->dims->front(), "the numbers of filters and of biases");
-  }
+  const Dim filters = merge_with_bias(w[0], inputs);
   if (filters.is_number() && filters.number() % groups != 0) {
     fail(ErrorKind::kRuntime, "{} filters do not divide into {} groups", filters.number(), groups);
   }
 
   const std::optional<Shape> kernel = to_numbers(kernel_dims(node, w));
-  Dims dims = kernel ? window_output_dims(node, std::span(x).subspan(2), *kernel) : Dims(rank - 2);
+  Dims dims =
+      kernel ? window_output_dims(node, std::span(x).subspan(2), *kernel) : Dims(x.size() - 2);
   dims.insert(dims.begin(), {x[0], filters});
   outputs[0].dims = std::move(dims);
 }
@@ -125,6 +118,27 @@ int64_t conv_flops(const Node& /*node*/, Inputs<Fact> inputs, std::span<const Fa
 
 }  // namespace
 
+std::optional<ConvOperands> check_conv_operands(const Node& node, Inputs<Fact> inputs) {
+  require_same_type(inputs);
+  require_least_rank(inputs[0], 3, "the input");
+  require_least_rank(inputs[1], 3, "the weights");
+  const int64_t groups = group_count(node);
+  if (!inputs[0].dims && !inputs[1].dims) return std::nullopt;
+
+  const int rank = inputs[inputs[0].dims ? 0 : 1].rank();
+  require_rank(inputs[1], rank, "the weights");
+  return ConvOperands{.input = inputs[0].dims.value_or(Dims(rank)),
+                      .weights = inputs[1].dims.value_or(Dims(rank)),
+                      .groups = groups};
+}
+
+Dim merge_with_bias(Dim filters, Inputs<Fact> inputs) {
+  const Fact* bias = inputs.find(2);
+  if (bias == nullptr || !bias->dims) return filters;
+  require_rank(*bias, 1, "the bias");
+  return merge_dims(filters, bias->dims->front(), "the numbers of filters and of biases");
+}
+
 std::span<const Operator> convolution_operators() {
   static const std::vector<Operator> kOperators = {
       {.name = "Conv",
@@ -136,6 +150,7 @@ std::span<const Operator> convolution_operators() {
                       {"kernel_shape", AttributeType::kIntList},
                       {"pads", AttributeType::kIntList},
                       {"strides", AttributeType::kIntList}},
+       .traits = Trait::kGemm,
        .types = kReals,
        .infer = infer_conv,
        .reference = run_conv,

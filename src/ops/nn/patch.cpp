@@ -11,6 +11,7 @@
 #include "ops/math/reference_gemm.h"
 #include "ops/nn/stencil.h"
 #include "ops/schema/families.h"
+#include "ops/schema/registry.h"
 #include "ops/shapes/rules.h"
 #include "ops/shapes/window.h"
 #include "ops/tensor/movement.h"
@@ -140,9 +141,7 @@ void run_max_unpool(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> o
   store_doubles(std::move(y), outputs[0]);
 }
 
-const Operator& plain_convolution() {
-  return *std::ranges::find(convolution_operators(), "Conv", &Operator::name);
-}
+const Operator& plain_convolution() { return *find_definition("Conv"); }
 
 void infer_deform_conv(const Node& node, Inputs<Fact> inputs, std::span<Fact> outputs) {
   require_same_type(inputs);

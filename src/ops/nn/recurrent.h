@@ -58,10 +58,6 @@ struct Recurrence {
   }
 };
 
-inline bool is_recurrent(const Node& node) {
-  return node.is("LSTM") || node.is("GRU") || node.is("RNN");
-}
-
 /// Throws unless each of the sequence_lens is in [0, steps].
 void require_lengths_within(std::span<const int32_t> lengths, int64_t steps);
 

@@ -230,6 +230,7 @@ std::span<const Operator> resize_operators() {
                       AttributeSchema("antialias", 0).since(18),
                       AttributeSchema("axes", AttributeType::kIntList).since(18),
                       AttributeSchema("keep_aspect_ratio_policy", "stretch").since(18)},
+       .traits = Trait::kKeepsExact,
        .types = kStrings | kRunnableTypes,
        .infer = infer_resize,
        .reference = run_resize,

@@ -242,12 +242,13 @@ Operator coding_operator(std::string_view name, int inputs, TypeSet types, Shape
 
 std::span<const Operator> packing_operators() {
   static const std::vector<Operator> kOperators = {
-      coding_operator("Pack", 1, kSetOf<kUint8>, infer_pack, run_pack).with({{"output_type", 2}}),
+      coding_operator("Pack", 1, kSetOf<kUint8>, infer_pack, run_pack)
+          .with({type_attribute("output_type", 2)}),
       coding_operator("Unpack", 2, kWords, infer_unpack, run_unpack),
       {.name = "DequantizePacked",
        .since = 29,
        .attributes = {{"format", AttributeType::kString},
-                      {"output_dtype", 1},
+                      type_attribute("output_dtype", 1),
                       {"shape", AttributeType::kIntList}},
        .types = kSetOf<kUint8>,
        .infer = infer_dequantize_packed,

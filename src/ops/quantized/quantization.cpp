@@ -30,7 +30,7 @@ int64_t block_size_of(const Node& node) { return attribute<int64_t>(node, "block
 /// The type that an attribute names, or `fallback` when it is absent or 0.
 ElementType type_in(const Node& node, std::string_view name, TypeSet allowed,
                     ElementType fallback) {
-  const int64_t number = node.attributes.integer(name, 0);
+  const int64_t number = attribute<int64_t>(node, name);
   if (number == 0) return fallback;
   if (!is_element_type(number)) {
     fail(ErrorKind::kInvalidGraph, "'{}' is {}, which is no element type", name, number);
@@ -206,8 +206,8 @@ std::span<const Operator> quantization_operators() {
        .attributes = {AttributeSchema("axis", 1).since(13),
                       AttributeSchema("saturate", 1).since(19),
                       AttributeSchema("block_size", 0).since(21),
-                      AttributeSchema("output_dtype", 0).since(21),
-                      AttributeSchema("precision", 0).since(23)},
+                      type_attribute("output_dtype", 0).since(21),
+                      type_attribute("precision", 0).since(23)},
        .types = kRealTypes | kSetOf<kInt32>,
        .infer = infer_quantize,
        .reference = run_quantize,
@@ -218,7 +218,7 @@ std::span<const Operator> quantization_operators() {
        .inputs = {2, 3},
        .attributes = {AttributeSchema("axis", 1).since(13),
                       AttributeSchema("block_size", 0).since(21),
-                      AttributeSchema("output_dtype", 0).since(23)},
+                      type_attribute("output_dtype", 0).since(23)},
        .types = kQuantizedTypes | kSetOf<kInt32>,
        .infer = infer_dequantize,
        .reference = run_dequantize,
@@ -252,7 +252,8 @@ bool is_per_tensor(const Node& node, const Fact& scale) {
 
 int quantized_axis(const Node& node, int rank) {
   // A vector has only one axis to mean, whatever the default says.
-  return normalize_axis(node.attributes.integer("axis", rank == 1 ? 0 : 1), rank);
+  if (rank == 1 && !node.attributes.has("axis")) return 0;
+  return normalize_axis(attribute<int64_t>(node, "axis"), rank);
 }
 
 std::optional<Grid> grid_of(const Node& node, Inputs<Fact> inputs, ElementType type) {
@@ -260,7 +261,8 @@ std::optional<Grid> grid_of(const Node& node, Inputs<Fact> inputs, ElementType t
   const Fact& scale = inputs[1];
   const Fact* zero_point = inputs.find(2);
   if (!range || !is_per_tensor(node, scale) || scale.type != kFloat32 || !scale.value ||
-      (zero_point != nullptr && !zero_point->value) || precision_of(node, kFloat32) != kFloat32) {
+      (zero_point != nullptr && !zero_point->value) ||
+      (node.is("QuantizeLinear") && precision_of(node, kFloat32) != kFloat32)) {
     return std::nullopt;
   }
   // Neither its reciprocal nor any of its multiples may leave the normal floats.

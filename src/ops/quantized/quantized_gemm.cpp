@@ -25,7 +25,7 @@ constexpr TypeSet kInt8AndFloat8Types =
     kInt8Types.kSet | kSetOf<kFloat8E4M3Fn, kFloat8E4M3Fnuz, kFloat8E5M2, kFloat8E5M2Fnuz>;
 
 const Operator& plain_operator(const QuantizedGemmForm& form) {
-  return *find_operator({.op_type = form.is_convolution ? "Conv" : "MatMul", .opset = 13});
+  return *find_definition({"", form.is_convolution ? "Conv" : "MatMul"});
 }
 
 /// The dims under which a scale or zero point of the factor `side` broadcasts to that factor.

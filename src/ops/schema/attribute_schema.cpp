@@ -42,12 +42,28 @@ AttributeSchema AttributeSchema::before(int opset) const {
   return result;
 }
 
+AttributeSchema type_attribute(std::string_view name) {
+  AttributeSchema result(name, AttributeType::kInt);
+  result.names_type = true;
+  return result;
+}
+
+AttributeSchema type_attribute(std::string_view name, int fallback) {
+  AttributeSchema result = type_attribute(name);
+  result.fallback = int64_t{fallback};
+  return result;
+}
+
+bool names_element_type(const Node& node, std::string_view name) {
+  const Operator* op = find_definition(OperatorId(node));
+  return op != nullptr && std::ranges::any_of(op->attributes, [&](const AttributeSchema& schema) {
+           return schema.name == name && schema.names_type;
+         });
+}
+
 const AttributeValue* default_attribute(const Node& node, std::string_view name) {
-  const std::span<const Operator> operators = all_operators();
-  const auto op =
-      std::ranges::lower_bound(operators, std::string_view(node.op_type), {}, &Operator::name);
-  if (op == operators.end() || op->name != node.op_type || op->domain != node.domain)
-    return nullptr;
+  const Operator* op = find_definition(OperatorId(node));
+  if (op == nullptr) return nullptr;
   const AttributeValue* found = nullptr;
   for (const AttributeSchema& schema : op->attributes) {
     if (schema.name != name || !schema.fallback) continue;

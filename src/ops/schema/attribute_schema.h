@@ -52,7 +52,16 @@ struct AttributeSchema {
   std::optional<AttributeValue> fallback;
   int first_opset = 1;
   int end_opset = std::numeric_limits<int>::max();
+  /// Its value is the number of an element type.
+  bool names_type = false;
 };
+
+/// An attribute that names an element type, without a default or with one.
+AttributeSchema type_attribute(std::string_view name);
+AttributeSchema type_attribute(std::string_view name, int fallback);
+
+/// Whether the node's operator declares `name` as such an attribute.
+bool names_element_type(const Node& node, std::string_view name);
 
 /// The default that the node's operator declares; null without one. In an opset that lacks the
 /// attribute it is that of the others, as the standard adds attributes without changing behaviour.

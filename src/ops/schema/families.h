@@ -73,5 +73,6 @@ std::span<const Operator> text_operators();
 std::span<const Operator> ml_linear_operators();
 std::span<const Operator> ml_tree_operators();
 std::span<const Operator> ml_feature_operators();
+std::span<const Operator> ml_map_operators();
 
 }  // namespace pellucid

@@ -3,8 +3,10 @@
 // The kinds of fused node: passes make them, back ends recognise them. A back end that has no
 // kernel for one runs its body.
 
-#include <array>
 #include <string_view>
+
+#include "ops/schema/operator_id.h"
+#include "ops/schema/traits.h"
 
 namespace pellucid::fused {
 
@@ -21,8 +23,8 @@ inline constexpr std::string_view kHardSwish = "HardSwish";
 
 // A GEMM and its epilogue. body[0] is the Conv, ConvTranspose, MatMul or Gemm. Each later node
 // is the only reader of the one before: up to two Adds (a bias, a residual), then up to one
-// activation, which is Relu, Clip, LeakyRelu, PRelu, Sigmoid, Tanh, HardSigmoid, HardSwish, Gelu or
-// one of the above. Whether the shapes suit a kernel is for the back end to see when it plans.
+// activation, which has Trait::kFusibleActivation. Whether the shapes suit a kernel is for the back
+// end to see when it plans.
 
 inline constexpr std::string_view kConv = "FusedConv";
 inline constexpr std::string_view kConvTranspose = "FusedConvTranspose";
@@ -32,15 +34,9 @@ inline constexpr std::string_view kMatMul = "FusedMatMul";
 /// or a kConv, and the only reader of the one before.
 inline constexpr std::string_view kConvChain = "ConvChain";
 
-/// Operators that each compute an element from those at the same place in their inputs.
+/// Nodes that each compute an element from those at the same place in their inputs: those with
+/// Trait::kFusibleElementwise, and BatchNormalization.
 inline constexpr std::string_view kElementwise = "Elementwise";
-/// Beside BatchNormalization and the activations above, its body holds these.
-inline constexpr auto kElementwiseOperators = std::to_array<std::string_view>(
-    {"Abs",   "Add",        "Ceil",  "Clip",    "Cos",         "Div",       "Elu",
-     "Erf",   "Exp",        "Floor", "Gelu",    "HardSigmoid", "HardSwish", "LeakyRelu",
-     "Log",   "Max",        "Min",   "Mish",    "Mul",         "Neg",       "Pow",
-     "PRelu", "Reciprocal", "Relu",  "Sigmoid", "Sin",         "Softplus",  "Sqrt",
-     "Sub",   "Sum",        "Swish", "Tanh"});
 
 // Quantization.
 
@@ -82,5 +78,16 @@ inline constexpr std::string_view kAttention = "Attention";
 
 /// A Mul of inputs[0] by the input `gate`, which has one pixel, then a 1 x 1 Conv or kConv of that.
 inline constexpr std::string_view kGatedConv = "GatedConv";
+
+constexpr Trait traits_of(std::string_view kind) {
+  if (kind == kGelu || kind == kGeluTanh || kind == kSilu || kind == kHardSwish) {
+    return Trait::kFusibleElementwise | Trait::kFusibleActivation;
+  }
+  const bool rounds = kind == kRounding || kind == kFloat16Rounding || kind == kBfloat16Rounding;
+  return rounds ? Trait::kFusibleElementwise : Trait::kNone;
+}
+
+/// A kind's key in a back end's table, which tells it from a standard operator of the same name.
+constexpr OperatorId id(std::string_view kind) { return {kFusedDomain, kind}; }
 
 }  // namespace pellucid::fused

@@ -14,4 +14,10 @@ Operator Operator::with(std::initializer_list<AttributeSchema> more) const {
   return result;
 }
 
+Operator Operator::with(Trait more) const {
+  Operator result = *this;
+  result.traits = traits | more;
+  return result;
+}
+
 }  // namespace pellucid

@@ -10,6 +10,7 @@
 #include "core/tensor/element_types.h"
 #include "graph/node.h"
 #include "ops/schema/attribute_schema.h"
+#include "ops/schema/traits.h"
 #include "ops/shapes/fact.h"
 
 namespace pellucid {
@@ -69,6 +70,7 @@ struct Operator {
   Arity outputs;
   /// A model that gives it any other is refused.
   std::vector<AttributeSchema> attributes;
+  Trait traits = Trait::kNone;
   /// Allowed for the first input.
   TypeSet types = kRunnableTypes;
   ShapeRule infer = nullptr;
@@ -90,6 +92,7 @@ struct Operator {
   // For a definition that a family's shared function begins.
   Operator revised_in(std::initializer_list<int> opsets) const;
   Operator with(std::initializer_list<AttributeSchema> more) const;
+  Operator with(Trait more) const;
 
   bool has_kernel() const { return reference != nullptr || prepare != nullptr; }
   /// Whether the node may be computed before the run, or once for several that are alike.

@@ -10,9 +10,7 @@
 #include <vector>
 
 #include "core/fail.h"
-#include "ops/ml/maps.h"
 #include "ops/schema/families.h"
-#include "ops/schema/operator_list.h"
 
 namespace pellucid {
 namespace {
@@ -80,15 +78,10 @@ int newest_opset(std::string_view domain) {
   return domain == kMlDomain ? kNewestMlOpset : kNewestOpset;
 }
 
-const Operator* find_by_name(const Node& node) {
-  static const auto kByName = [] {
-    std::unordered_map<std::string_view, const Operator*> by_name;
-    for (const Operator& op : all_operators()) by_name.emplace(op.name, &op);
-    return by_name;
-  }();
-  const auto found = kByName.find(node.op_type);
-  return found == kByName.end() || found->second->domain != node.domain ? nullptr : found->second;
-}
+/// Domains are few, and seldom share a name.
+struct HashOfName {
+  size_t operator()(OperatorId id) const { return std::hash<std::string_view>()(id.name); }
+};
 
 /// What a value of this type is, if the engine cannot hold one: "a sparse tensor".
 std::string describe_unsupported(const ValueType& type) {
@@ -172,7 +165,7 @@ class Obstacles {
     if (node.domain.empty() || node.domain == kMlDomain) {
       opsets_[node.domain] = std::max(opsets_[node.domain], node.opset);
     }
-    if (const Operator* op = find_by_name(node); op == nullptr) {
+    if (const Operator* op = find_definition(OperatorId(node)); op == nullptr) {
       ++operators_[node.domain.empty() ? node.op_type : node.domain + "." + node.op_type];
       if (const std::string_view reason = reason_to_refuse(node); !reason.empty()) {
         reasons_.insert(reason);
@@ -221,8 +214,18 @@ std::span<const Operator> all_operators() {
   return kOperators;
 }
 
+const Operator* find_definition(OperatorId id) {
+  static const auto kById = [] {
+    std::unordered_map<OperatorId, const Operator*, HashOfName> by_id;
+    for (const Operator& op : all_operators()) by_id.emplace(OperatorId(op.domain, op.name), &op);
+    return by_id;
+  }();
+  const auto found = kById.find(id);
+  return found == kById.end() ? nullptr : found->second;
+}
+
 const Operator* find_operator(const Node& node) {
-  const Operator* op = find_by_name(node);
+  const Operator* op = find_definition(OperatorId(node));
   return op != nullptr && node.opset >= op->since && node.opset <= newest_opset(op->domain)
              ? op
              : nullptr;

@@ -326,7 +326,7 @@ void run_mel_matrix(const Node& /*node*/, Inputs<Tensor> inputs, std::span<Tenso
 Operator window_operator(std::string_view name, ReferenceKernel kernel) {
   return {.name = name,
           .since = 17,
-          .attributes = {{"output_datatype", 1}, {"periodic", 1}},
+          .attributes = {type_attribute("output_datatype", 1), {"periodic", 1}},
           .types = kIndexTypes,
           .infer = infer_window,
           .reference = kernel,
@@ -363,7 +363,7 @@ std::span<const Operator> signal_operators() {
       {.name = "MelWeightMatrix",
        .since = 17,
        .inputs = {5, 5},
-       .attributes = {{"output_datatype", 1}},
+       .attributes = {type_attribute("output_datatype", 1)},
        .types = kIndexTypes,
        .infer = infer_mel_matrix,
        .reference = run_mel_matrix,

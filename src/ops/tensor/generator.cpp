@@ -200,7 +200,7 @@ std::span<const Operator> generator_operators() {
        .since = 11,
        .revisions = {27},
        .inputs = {3, 3},
-       .attributes = {AttributeSchema("stash_type", 1).since(27)},
+       .attributes = {type_attribute("stash_type", 1).since(27)},
        .types = kFloats + kHalfTypes + Types<int16_t>() + kIndexTypes,
        .infer = infer_range,
        .reference = run_range},

@@ -57,7 +57,10 @@ bool fuse_activation(GraphEditor& graph, const Node& root, const Activation& act
   if (main.is("HardSigmoid") && !is_gate_of_hard_swish(main)) return false;
   if (!gives_float32(graph, root)) return graph.decline(main, "its type is not float32");
   if (!may_change_rounding(graph, main, root.outputs[0])) return false;
-  fuse(graph, {activation.kind, found->nodes, &main, found->variables[0]});
+  fuse(graph, {.kind = activation.kind,
+               .nodes = found->nodes,
+               .main = &main,
+               .first_input = found->variables[0]});
   return true;
 }
 

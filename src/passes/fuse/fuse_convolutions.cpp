@@ -62,7 +62,10 @@ bool fuse_chain(GraphEditor& graph, const Node& depthwise) {
   nodes.push_back(&depthwise);
   if (const Node* after = pointwise_after(graph, depthwise)) nodes.push_back(after);
   if (nodes.size() == 1) return false;
-  fuse(graph, {fused::kConvChain, nodes, &depthwise, nodes.front()->inputs[0]});
+  fuse(graph, {.kind = fused::kConvChain,
+               .nodes = nodes,
+               .main = &depthwise,
+               .first_input = nodes.front()->inputs[0]});
   return true;
 }
 

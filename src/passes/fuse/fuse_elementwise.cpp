@@ -1,8 +1,8 @@
 #include <algorithm>
-#include <array>
 
 #include "ops/schema/arguments.h"
 #include "ops/schema/fused.h"
+#include "ops/schema/traits.h"
 #include "passes/passes.h"
 #include "passes/rewrite/fusion.h"
 
@@ -13,14 +13,9 @@ namespace {
 constexpr size_t kMostNodes = 16;
 
 bool is_elementwise(const GraphEditor& graph, const Node& node) {
-  static constexpr std::array kFused{
-      fused::kBfloat16Rounding, fused::kFloat16Rounding, fused::kGelu, fused::kGeluTanh,
-      fused::kHardSwish,        fused::kRounding,        fused::kSilu};
   if (!graph.is_checked(node) || node.outputs.empty() || !gives_float32(graph, node)) return false;
   if (node.is("BatchNormalization")) return is_plain_batch_norm(node);
-  return std::ranges::any_of(fused::kElementwiseOperators,
-                             [&](std::string_view type) { return node.is(type); }) ||
-         std::ranges::any_of(kFused, [&](std::string_view kind) { return node.is_fused(kind); });
+  return has_trait(node, Trait::kFusibleElementwise);
 }
 
 /// Whether `part` is known to repeat in `whole`, so that fusing would compute it many times over.
@@ -46,7 +41,10 @@ bool fuse_elementwise_chain(GraphEditor& graph, const Node& root) {
   }
   if (nodes.size() == 1) return false;
   std::ranges::sort(nodes);  // They lie in one vector, in the graph's order.
-  fuse(graph, {fused::kElementwise, nodes, nodes.front(), nodes.front()->inputs[0]});
+  fuse(graph, {.kind = fused::kElementwise,
+               .nodes = nodes,
+               .main = nodes.front(),
+               .first_input = nodes.front()->inputs[0]});
   return true;
 }
 

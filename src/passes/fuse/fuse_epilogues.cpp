@@ -1,7 +1,6 @@
-#include <algorithm>
-#include <array>
 
 #include "ops/schema/fused.h"
+#include "ops/schema/traits.h"
 #include "passes/passes.h"
 #include "passes/rewrite/discontinuity.h"
 #include "passes/rewrite/fusion.h"
@@ -12,13 +11,7 @@ namespace {
 /// A bias and a residual.
 constexpr int kMostAdds = 2;
 
-bool is_activation(const Node& node) {
-  static constexpr std::array<std::string_view, 9> kStandard = {
-      "Clip", "Gelu", "HardSigmoid", "HardSwish", "LeakyRelu", "PRelu", "Relu", "Sigmoid", "Tanh"};
-  return node.is_fused(fused::kGelu) || node.is_fused(fused::kGeluTanh) ||
-         node.is_fused(fused::kSilu) || node.is_fused(fused::kHardSwish) ||
-         std::ranges::any_of(kStandard, [&](std::string_view type) { return node.is(type); });
-}
+bool is_activation(const Node& node) { return has_trait(node, Trait::kFusibleActivation); }
 
 void explain_shared_result(GraphEditor& graph, const Node& node) {
   const std::string& result = node.outputs[0];
@@ -60,7 +53,8 @@ bool fuse_epilogue(GraphEditor& graph, const Node& gemm) {
     nodes.push_back(next);
   }
   if (nodes.size() == 1) return false;
-  fuse(graph, {kind, std::move(nodes), &gemm, gemm.inputs[0]});
+  fuse(graph,
+       {.kind = kind, .nodes = std::move(nodes), .main = &gemm, .first_input = gemm.inputs[0]});
   return true;
 }
 

@@ -79,7 +79,8 @@ bool fuse_norm(GraphEditor& graph, const Node& root, const Norm& norm) {
   if (!may_change_rounding(graph, main, root.outputs[0])) return false;
 
   const double epsilon = to_doubles(*graph.constant(found->variables[kEpsilon]))[0];
-  Fusion fusion{norm.kind, found->nodes, &main, found->variables[kX]};
+  Fusion fusion{
+      .kind = norm.kind, .nodes = found->nodes, .main = &main, .first_input = found->variables[kX]};
   fusion.attributes = {{"axis", int64_t{-axes}}, {"epsilon", static_cast<float>(epsilon)}};
   fusion.roles.emplace_back("scale", take_parameter(graph, fusion.nodes, "Mul", axes));
   fusion.roles.emplace_back("bias", take_parameter(graph, fusion.nodes, "Add", axes));

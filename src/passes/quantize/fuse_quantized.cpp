@@ -14,11 +14,11 @@ bool fuse_rounding(GraphEditor& graph, const Node& quantize) {
   if (grid_of(graph, dequantize) != grid || dequantize->inputs[0] != quantize.outputs[0]) {
     return false;
   }
-  fuse(graph, {fused::kRounding,
-               {&quantize, dequantize},
-               &quantize,
-               quantize.inputs[0],
-               to_attributes(*grid)});
+  fuse(graph, {.kind = fused::kRounding,
+               .nodes = {&quantize, dequantize},
+               .main = &quantize,
+               .first_input = quantize.inputs[0],
+               .attributes = to_attributes(*grid)});
   return true;
 }
 
@@ -32,7 +32,10 @@ bool fuse_dynamic_rounding(GraphEditor& graph, const Node& dequantize) {
   for (const std::string& name : quantize->outputs) {
     if (graph.sole_reader(name) == nullptr) return false;
   }
-  fuse(graph, {fused::kDynamicRounding, {quantize, &dequantize}, quantize, quantize->inputs[0]});
+  fuse(graph, {.kind = fused::kDynamicRounding,
+               .nodes = {quantize, &dequantize},
+               .main = quantize,
+               .first_input = quantize->inputs[0]});
   return true;
 }
 
@@ -46,7 +49,10 @@ bool fuse_scaled_gemm(GraphEditor& graph, const Node& product) {
   }
   const Node* scaling = graph.sole_reader(cast->outputs[0]);
   if (scaling == nullptr || !scaling->is("Mul") || !graph.is_checked(*scaling)) return false;
-  fuse(graph, {fused::kQuantizedGemm, {&product, cast, scaling}, &product, product.inputs[0]});
+  fuse(graph, {.kind = fused::kQuantizedGemm,
+               .nodes = {&product, cast, scaling},
+               .main = &product,
+               .first_input = product.inputs[0]});
   return true;
 }
 
@@ -59,10 +65,11 @@ bool fuse_half_rounding(GraphEditor& graph, const Node& narrow) {
       !graph.is_checked(*widen) || !gives_float32(graph, *widen)) {
     return false;
   }
-  fuse(graph, {half == ElementType::kFloat16 ? fused::kFloat16Rounding : fused::kBfloat16Rounding,
-               {&narrow, widen},
-               &narrow,
-               narrow.inputs[0]});
+  fuse(graph,
+       {.kind = half == ElementType::kFloat16 ? fused::kFloat16Rounding : fused::kBfloat16Rounding,
+        .nodes = {&narrow, widen},
+        .main = &narrow,
+        .first_input = narrow.inputs[0]});
   return true;
 }
 
@@ -97,11 +104,11 @@ bool fuse_dequantized_gemm(GraphEditor& graph, const Node& product) {
   if (!grid || grid->multiples.most - grid->multiples.least > UINT8_MAX) {
     return graph.decline(product, "its first input is not quantized to bytes with one fixed scale");
   }
-  fuse(graph, {fused::kQuantizedGemm,
-               {weights, &product},
-               &product,
-               product.inputs[0],
-               to_attributes(*grid)});
+  fuse(graph, {.kind = fused::kQuantizedGemm,
+               .nodes = {weights, &product},
+               .main = &product,
+               .first_input = product.inputs[0],
+               .attributes = to_attributes(*grid)});
   return true;
 }
 

@@ -1,9 +1,7 @@
 #include "passes/quantize/quantized.h"
 
-#include <algorithm>
-#include <array>
-
 #include "ops/schema/fused.h"
+#include "ops/schema/traits.h"
 
 namespace pellucid {
 namespace {
@@ -14,11 +12,7 @@ constexpr int kMostSelections = 8;
 }  // namespace
 
 bool only_selects(const GraphEditor& graph, const Node& node) {
-  static constexpr auto kSelections = std::to_array<std::string_view>(
-      {"DepthToSpace", "Flatten", "Gather", "MaxPool", "Reshape", "Slice", "SpaceToDepth",
-       "Squeeze", "Transpose", "Unsqueeze"});
-  return graph.is_checked(node) && node.outputs.size() == 1 &&
-         std::ranges::any_of(kSelections, [&](std::string_view type) { return node.is(type); });
+  return graph.is_checked(node) && node.outputs.size() == 1 && has_trait(node, Trait::kSelects);
 }
 
 std::optional<Grid> grid_of(const GraphEditor& graph, const Node* node) {

@@ -14,8 +14,7 @@ namespace pellucid {
 /// of a table that are read.
 int simplify_quantized(GraphEditor& graph);
 
-/// Whether the node's only output holds nothing but elements of its first input, chosen by their
-/// places or their order. Such a node commutes with rounding and with a positive scale.
+/// Whether the node has Trait::kSelects and one output.
 bool only_selects(const GraphEditor& graph, const Node& node);
 
 /// The grid of a QuantizeLinear or DequantizeLinear from or to float32; nothing for other nodes.

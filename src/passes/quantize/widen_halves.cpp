@@ -26,9 +26,6 @@ using NameSet = std::unordered_set<std::string>;
 constexpr ElementType kWide = ElementType::kFloat32;
 constexpr int kCastSince = 6;
 
-constexpr auto kTypeAttributes = std::to_array<std::string_view>(
-    {"dtype", "output_datatype", "output_dtype", "precision", "softmax_precision", "stash_type"});
-
 /// The factors of GELU and hard-swish, which fusion would not recognise once rounded to a half.
 constexpr std::array kKnownFactors = {std::numbers::sqrt2, 1 / std::numbers::sqrt2,
                                       std::numbers::sqrt2* std::numbers::inv_sqrtpi, 0.044715,
@@ -63,8 +60,8 @@ void widen_attributes(Node& node) {
       *tensor = convert(*tensor, kWide);
     }
     auto* number = std::get_if<int64_t>(&value);
-    if (number != nullptr && std::ranges::count(kTypeAttributes, name) != 0 &&
-        is_element_type(*number) && is_half(static_cast<ElementType>(*number))) {
+    if (number != nullptr && names_element_type(node, name) && is_element_type(*number) &&
+        is_half(static_cast<ElementType>(*number))) {
       *number = static_cast<int64_t>(kWide);
     }
   }
@@ -168,7 +165,7 @@ class Widener {
       return Role::kNeedsHalves;
     }
     if (has_subgraphs(node)) return Role::kControls;
-    if (node.is("Cast") || node.is("CastLike")) return Role::kCasts;
+    if (has_trait(node, Trait::kCasts)) return Role::kCasts;
     const auto is_real = [&](const std::string& name) {
       return name.empty() || (kFloats + kHalfTypes).kSet.contains(graph_.fact(name).type);
     };
@@ -259,8 +256,8 @@ class Widener {
     if (node.is("Where")) return !masks_softmax(graph_, node);
     if (node.is("IsNaN")) return is_discontinuous(graph_, node);
     return !has_subgraphs(node) &&
-           (is_discontinuous(graph_, node) || role_of(node) == Role::kInspects || node.is("TopK") ||
-            node.is("Hardmax") || node.is("Unique"));
+           (is_discontinuous(graph_, node) || role_of(node) == Role::kInspects ||
+            has_trait(node, Trait::kSeesTies));
   }
 
   void widen(Node& node, const Node& original) {

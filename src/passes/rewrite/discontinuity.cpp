@@ -1,10 +1,9 @@
 #include "passes/rewrite/discontinuity.h"
 
 #include <algorithm>
-#include <array>
 
 #include "graph/subgraphs.h"
-#include "ops/schema/registry.h"
+#include "ops/schema/traits.h"
 
 namespace pellucid {
 namespace {
@@ -13,31 +12,9 @@ namespace {
 /// residual sums before it.
 constexpr size_t kMostValues = 12;
 
-constexpr auto kJumps = std::to_array<std::string_view>(
-    {"Ceil", "Equal", "Floor", "Greater", "GreaterOrEqual", "IsInf", "Less", "LessOrEqual", "Mod",
-     "NonZero", "Round", "Shrink", "Sign", "ThresholdedRelu"});
-
-/// Beside the operators that only move data.
-constexpr auto kKeepExact =
-    std::to_array<std::string_view>({"Abs",           "Add",        "AveragePool",
-                                     "Cast",          "CastLike",   "Clip",
-                                     "Div",           "Exp",        "GlobalAveragePool",
-                                     "GlobalMaxPool", "LeakyRelu",  "Log",
-                                     "Max",           "MaxPool",    "Mean",
-                                     "Min",           "Mul",        "Neg",
-                                     "Pow",           "PRelu",      "Reciprocal",
-                                     "ReduceMax",     "ReduceMean", "ReduceMin",
-                                     "ReduceSum",     "Relu",       "Resize",
-                                     "Sqrt",          "Sub",        "Sum",
-                                     "Where"});
-
-bool is_among(const Node& node, std::span<const std::string_view> op_types) {
-  return node.domain.empty() && std::ranges::count(op_types, node.op_type) != 0;
-}
-
 /// A subgraph's own values are not followed: any jump in it counts.
 bool holds_jump(const Node& node) {
-  bool found = is_among(node, kJumps);
+  bool found = has_trait(node, Trait::kDiscontinuous);
   for_each_subgraph(node, [&](const Graph& subgraph) {
     found = found || std::ranges::any_of(subgraph.nodes, holds_jump);
   });
@@ -45,8 +22,7 @@ bool holds_jump(const Node& node) {
 }
 
 bool keeps_exact(const Node& node) {
-  const Operator* op = find_operator(node);
-  return op != nullptr && (op->flops == nullptr || is_among(node, kKeepExact));
+  return never_rounds(node) || has_trait(node, Trait::kKeepsExact);
 }
 
 bool holds_integers(const GraphEditor& graph, const std::string& name) {
@@ -61,7 +37,7 @@ bool is_discontinuous(const GraphEditor& graph, const Node& node) {
     const Node* source = node.has_input(0) ? graph.producer(node.inputs[0]) : nullptr;
     return source == nullptr || !source->is("Softmax");
   }
-  if (!node.is("Cast") && !node.is("CastLike")) return holds_jump(node);
+  if (!has_trait(node, Trait::kCasts)) return holds_jump(node);
   return node.has_output(0) && holds_integers(graph, node.outputs[0]);
 }
 

@@ -2,15 +2,14 @@
 #include <numeric>
 
 #include "ops/schema/arguments.h"
+#include "ops/schema/traits.h"
 #include "passes/passes.h"
 #include "passes/rewrite/reshape_target.h"
 
 namespace pellucid {
 namespace {
 
-bool only_reshapes(const Node& node) {
-  return node.is("Reshape") || node.is("Flatten") || node.is("Squeeze") || node.is("Unsqueeze");
-}
+bool only_reshapes(const Node& node) { return has_trait(node, Trait::kReshapes); }
 
 bool same_sizes(std::span<const Dim> a, std::span<const Dim> b) {
   return std::ranges::equal(a, b, &Dim::same_as);

@@ -3,6 +3,7 @@
 
 #include "core/numeric/convert.h"
 #include "ops/schema/arguments.h"
+#include "ops/schema/attribute_schema.h"
 #include "passes/passes.h"
 #include "passes/rewrite/fusion.h"
 
@@ -35,8 +36,8 @@ std::optional<Shape> spatial_amounts(const Shape& amounts) {
 }
 
 Shape own_pads(const Node& window) {
-  return window.attributes.text("auto_pad", "") == "VALID" ? Shape()
-                                                           : window.attributes.integers("pads");
+  return attribute<std::string>(window, "auto_pad") == "VALID" ? Shape()
+                                                               : window.attributes.integers("pads");
 }
 
 /// Why a pooling cannot have `pads` in the place of `pad` and its own; empty when it can.
@@ -83,7 +84,7 @@ bool fold_pad(GraphEditor& graph, const Node& window) {
     return graph.decline(*pad, "its amounts are not known");
   std::optional<Shape> pads = spatial_amounts(*amounts);
   if (!pads) return graph.decline(*pad, "it crops, or pads the batch or the channels");
-  if (window.attributes.text("auto_pad", "").starts_with("SAME")) {
+  if (attribute<std::string>(window, "auto_pad").starts_with("SAME")) {
     return graph.decline(*pad, "the next node's padding depends on the padded size");
   }
   const Shape own = own_pads(window);

@@ -9,6 +9,7 @@
 
 #include "graph/graph.h"
 #include "ops/schema/attribute_schema.h"
+#include "ops/schema/traits.h"
 
 namespace pellucid {
 namespace {
@@ -19,8 +20,7 @@ bool is_any(const Node& node, std::initializer_list<std::string_view> types) {
 
 /// Whether the outputs consist of elements of the first input.
 bool rearranges(const Node& node) {
-  return is_any(node, {"Cast", "Expand", "Flatten", "Gather", "Identity", "Reshape", "Slice",
-                       "Split", "Squeeze", "Tile", "Transpose", "Unsqueeze"});
+  return has_trait(node, Trait::kSelects | Trait::kCopies | Trait::kCasts);
 }
 
 class TableSearch {

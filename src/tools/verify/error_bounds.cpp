@@ -11,8 +11,7 @@
 #include "ops/control/control.h"
 #include "ops/quantized/quantization.h"
 #include "ops/quantized/quantized_gemm.h"
-#include "ops/schema/fused.h"
-#include "ops/schema/registry.h"
+#include "ops/schema/traits.h"
 #include "ops/shapes/broadcast.h"
 #include "tools/verify/graph_values.h"
 #include "tools/verify/precision.h"
@@ -24,19 +23,8 @@ namespace {
 
 using enum ElementType;
 
-constexpr auto kJumps = std::to_array<std::string_view>(
-    {"BitCast", "Cast", "CastLike", "Ceil", "Equal", "Floor", "Greater", "GreaterOrEqual", "IsInf",
-     "IsNaN", "Less", "LessOrEqual", "Round", "Sign"});
-/// Like those that only move data, they give elements of their inputs.
-constexpr auto kSelections = std::to_array<std::string_view>(
-    {"Abs", "And", "Clip", "GlobalMaxPool", "Max", "MaxPool", "Min", "Neg", "Not", "Or",
-     "ReduceMax", "ReduceMin", "Relu", "Where"});
-constexpr auto kAdditions = std::to_array<std::string_view>({"Add", "Mean", "Sub", "Sum"});
-/// Their formulas have terms near 1 that cancel, so their errors do not shrink with their results.
-constexpr auto kCancelling =
-    std::to_array<std::string_view>({"Cos", "Elu", "Gelu", "HardSigmoid", "HardSwish", "Mish",
-                                     "Sigmoid", "Sin", "Softplus", "Swish"});
-/// The size of their terms is this times the argument's magnitude, taken between 1 and 32.
+/// For Trait::kCancels, the size of the terms is this times the argument's magnitude, taken between
+/// 1 and 32.
 constexpr double kCancelledTerms = 1.0 / 64;
 /// The share of the tolerance for a result that is rounded once.
 constexpr double kOneRounding = 1.0 / 16;
@@ -46,6 +34,11 @@ constexpr double kUnknownTerms = kDefaultTolerance / kStepTolerance;
 bool is_real(const Tensor& tensor) { return kFloats.kSet.contains(tensor.type()); }
 bool is_half(const Tensor& tensor) { return kHalfTypes.kSet.contains(tensor.type()); }
 bool is_container(const Tensor& tensor) { return kContainers.contains(tensor.type()); }
+
+/// Whether bound_jump() is the node's rule.
+bool moves_by_jumps(const Node& node) {
+  return has_trait(node, Trait::kPiecewiseConstant | Trait::kCasts) || node.is("BitCast");
+}
 
 template <typename Test>
 bool any_input(Estimates inputs, Test test) {
@@ -88,7 +81,7 @@ void mark_exact_results(const Node& node, Estimates inputs, Estimate& y) {
 
 void bound_function(const Node& node, Estimates inputs, double tolerance, Estimate& y) {
   y.widen(corner_distances(node, inputs, y.value));
-  if (is_among(node, kAdditions)) {
+  if (has_trait(node, Trait::kSumsInputs)) {
     for (const Estimate* x : inputs) {
       std::vector<double> terms = finite_magnitudes(broadcast_to(x->value, y.value.shape()));
       for (double& term : terms) term *= tolerance;
@@ -97,7 +90,7 @@ void bound_function(const Node& node, Estimates inputs, double tolerance, Estima
   } else {
     y.widen_by(tolerance, precision_of(y.value.type())->least_normal);
   }
-  if (is_among(node, kCancelling)) {
+  if (has_trait(node, Trait::kCancels)) {
     std::vector<double> terms = finite_magnitudes(inputs[0]->value);
     for (double& term : terms) term = std::clamp(term, 1.0, 32.0) * kCancelledTerms * tolerance;
     y.widen(terms);
@@ -252,7 +245,7 @@ bool bound_by_rule(const Node& node, Estimates inputs, double tolerance,
   if (node.is("DynamicQuantizeLinear")) {
     if (outputs[1].held.size() * outputs[2].held.size() == 0) return false;
     bound_dynamic_quantize(*inputs[0], tolerance, outputs);
-  } else if (is_among(node, kSelections) || find_operator(node)->flops == nullptr) {
+  } else if (never_rounds(node)) {
     if (!any_input(inputs, [](const Estimate& x) { return !x.is_certain(); })) return true;
     const bool is_exact = !any_input(inputs, [](const Estimate& x) { return !x.is_all_exact(); });
     for (size_t i = 0; i < outputs.size(); ++i) {
@@ -270,7 +263,7 @@ bool bound_by_rule(const Node& node, Estimates inputs, double tolerance,
     return false;
   } else if (node.is("Softmax")) {
     bound_softmax(node, *inputs[0], tolerance, y);
-  } else if (is_among(node, fused::kElementwiseOperators) || is_among(node, kAdditions)) {
+  } else if (has_trait(node, Trait::kFusibleElementwise | Trait::kSumsInputs)) {
     bound_function(node, inputs, tolerance, y);
   } else {
     return bound_sum(node, inputs, tolerance, y);
@@ -299,8 +292,7 @@ bool handles_containers(const Node& node, Estimates inputs, std::span<const Esti
 }  // namespace
 
 bool reads_halves_rounded(const Node& node, std::span<const Tensor> results) {
-  return is_among(node, kJumps) || runs_subgraphs(node) ||
-         std::ranges::any_of(results, is_container);
+  return moves_by_jumps(node) || runs_subgraphs(node) || std::ranges::any_of(results, is_container);
 }
 
 std::vector<Estimate> central_values(const Node& node, Estimates inputs,
@@ -326,7 +318,7 @@ std::vector<Estimate> central_values(const Node& node, Estimates inputs,
 void bound_errors(const Node& node, Estimates inputs, double tolerance,
                   std::span<Estimate> outputs) {
   const bool is_plain = !handles_containers(node, inputs, outputs) && find_random(node) == nullptr;
-  const bool is_jump = is_plain && is_among(node, kJumps);
+  const bool is_jump = is_plain && moves_by_jumps(node);
   bool is_bounded = false;
   if (is_plain && is_numeric(outputs[0].value.type())) {
     unless_refused([&] {
@@ -336,8 +328,7 @@ void bound_errors(const Node& node, Estimates inputs, double tolerance,
   }
   if (!is_bounded) bound_by_magnitude(node, inputs, tolerance, is_plain, outputs);
 
-  const bool rounds =
-      is_plain && !is_jump && !is_among(node, kSelections) && find_operator(node)->flops != nullptr;
+  const bool rounds = is_plain && !is_jump && !never_rounds(node);
   for (Estimate& y : outputs) {
     if (rounds && is_half(y.held)) {
       const Precision precision = precision_of(y.held.type()).value();

@@ -68,10 +68,6 @@ void unless_refused(const std::function<void()>& action) {
   }
 }
 
-bool is_among(const Node& node, std::span<const std::string_view> op_types) {
-  return node.domain.empty() && std::ranges::count(op_types, node.op_type) > 0;
-}
-
 std::optional<Fault> first_difference(const Graph& graph, const Values& actual,
                                       const Values& expected, Tolerance tolerance) {
   std::unordered_set<std::string> outputs;

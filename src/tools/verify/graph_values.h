@@ -30,8 +30,6 @@ std::vector<Tensor> evaluate_with(const Node& node, const std::vector<Tensor>& i
 /// Runs `action`, and ends it quietly if an operator refuses the values that it is given.
 void unless_refused(const std::function<void()>& action);
 
-bool is_among(const Node& node, std::span<const std::string_view> op_types);
-
 /// The earliest value of `graph` from which differences between `actual` and `expected` lead all
 /// the way to an output. Others do not count: a rewrite may keep a name for something else, and
 /// make up for that further on. The fault's cause is left at rounding.

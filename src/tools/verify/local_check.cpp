@@ -7,6 +7,7 @@
 #include "core/numeric/convert.h"
 #include "ops/control/control.h"
 #include "ops/schema/reference_evaluator.h"
+#include "ops/schema/traits.h"
 #include "tools/verify/error_bounds.h"
 #include "tools/verify/precision.h"
 #include "tools/verify/sensitivity.h"
@@ -29,7 +30,7 @@ bool are_identical(const Tensor& a, const Tensor* b) {
 
 bool casts_to_same_type(const Node& node, std::span<const Tensor* const> inputs,
                         std::span<const Tensor> results) {
-  return (node.is("Cast") || node.is("CastLike")) && inputs[0]->type() == results[0].type();
+  return has_trait(node, Trait::kCasts) && inputs[0]->type() == results[0].type();
 }
 
 }  // namespace

@@ -25,7 +25,7 @@ std::vector<Pass> enabled_passes(const Recipe& recipe) {
 
 Graph after_first(size_t count, const Recipe& recipe, std::span<const Pass> passes) {
   Graph graph = recipe.source;
-  optimize(graph, {recipe.options.level}, passes.first(count));
+  optimize(graph, {.level = recipe.options.level}, passes.first(count));
   return graph;
 }
 

@@ -1,13 +1,13 @@
 #include "tools/verify/sum_bounds.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <limits>
 
 #include "core/numeric/convert.h"
 #include "core/tensor/shape.h"
 #include "ops/schema/arguments.h"
+#include "ops/schema/traits.h"
 #include "tools/verify/graph_values.h"
 
 namespace pellucid {
@@ -15,11 +15,6 @@ namespace {
 
 /// Float32 holds every multiple of a granule up to this many.
 constexpr double kExactCount = 0x1p24;
-
-constexpr auto kProducts =
-    std::to_array<std::string_view>({"Conv", "ConvTranspose", "Einsum", "Gemm", "MatMul"});
-constexpr auto kSums = std::to_array<std::string_view>(
-    {"AveragePool", "CumSum", "GlobalAveragePool", "ReduceL1", "ReduceMean", "ReduceSum"});
 
 bool interpolates_linearly(const Node& node) {
   return (node.is("Resize") || node.is("Upsample")) &&
@@ -121,14 +116,14 @@ void bound_batch_norm(const Node& node, Estimates inputs, double tolerance, Esti
 }  // namespace
 
 bool is_product(const Node& node) {
-  return is_among(node, kProducts) && (!node.is("Einsum") || node.inputs.size() == 2);
+  return has_trait(node, Trait::kGemm) && (!node.is("Einsum") || node.inputs.size() == 2);
 }
 
 bool bound_sum(const Node& node, Estimates inputs, double tolerance, Estimate& result) {
   const auto is_certain = [](const Estimate* each) { return !each || each->is_certain(); };
   if (is_product(node)) {
     bound_gemm(node, inputs, tolerance, result);
-  } else if ((is_among(node, kSums) || interpolates_linearly(node)) &&
+  } else if ((has_trait(node, Trait::kSumsElements) || interpolates_linearly(node)) &&
              std::ranges::all_of(inputs.subspan(1), is_certain)) {
     bound_reduction(node, inputs, tolerance, result);
   } else if (node.is("BatchNormalization") && is_plain_batch_norm(node) && is_certain(inputs[1]) &&
