@@ -39,7 +39,7 @@ TEST_P(KernelTest, ReductionsOverAnyAxesAndLayout) {
     check(trial,
           trial.graph.add(kReductions[i % 4], {x, trial.graph.constant(integers(axes))},
                           {{"keepdims", random.integer(0, 1)}}),
-          "reduce_");
+          "reduce_rows|reduce_columns");
   }
 }
 
@@ -49,7 +49,7 @@ TEST_P(KernelTest, GlobalPooling) {
     check(trial,
           trial.graph.add(i % 2 == 0 ? "GlobalAveragePool" : "GlobalMaxPool",
                           {trial.shuffled_input({2, 70, 23, 19})}),
-          "reduce_");
+          "reduce_rows|reduce_columns");
   }
 }
 
@@ -57,8 +57,8 @@ TEST_P(KernelTest, LongSumsStayAccurate) {
   for (const Shape& shape : {Shape{1'000'000, 1}, Shape{500'000, 2}}) {
     Trial trial(random);
     const auto x = trial.input(floats(shape, std::vector<float>(1'000'000, 0.1F)));
-    check(trial, trial.graph.add("ReduceMean", {x, trial.graph.constant(integers({0}))}), "reduce_",
-          3e-5);
+    check(trial, trial.graph.add("ReduceMean", {x, trial.graph.constant(integers({0}))}),
+          "reduce_rows|reduce_columns", 3e-5);
   }
 }
 

@@ -93,7 +93,8 @@ TEST_P(KernelTest, ConvOfAnyRankWindowAndGrouping) {
     Trial trial(random);
     const Channels channels{random.integer(1, 7), random.integer(1, 2 * lanes() + 1),
                             random.integer(1, 3)};
-    check(trial, add_convolution(trial, random, window, channels, i % 4 != 0), "conv_");
+    check(trial, add_convolution(trial, random, window, channels, i % 4 != 0),
+          "conv_direct|conv_grouped|conv_planar|conv_pointwise");
   }
 }
 
