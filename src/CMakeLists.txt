@@ -51,6 +51,12 @@ add_library(pellucid_tools INTERFACE)
 target_link_libraries(pellucid_tools INTERFACE pellucid_tools_optimize pellucid_tools_diff
                                                pellucid_tools_doctor)
 
+# These spend their time in the layers below, and -O1 compiles a third faster.
+foreach(layer formats_onnxruntime tools_render tools_run tools_optimize tools_show tools_diff
+        tools_bench tools_profile tools_doctor)
+  target_compile_options(pellucid_${layer} PRIVATE $<$<CONFIG:Release>:-O1>)
+endforeach()
+
 add_subdirectory(kernels)
 if(PELLUCID_HAS_CUDA)
   add_subdirectory(gpu/cuda)

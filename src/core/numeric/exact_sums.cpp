@@ -19,8 +19,9 @@ bool has_exact_sums(std::span<const T> weights) {
     const T units = std::ldexp(weight, kDigits - exponent);
     return units != 0 && units == std::trunc(units);
   };
-  // The second pass judges the first weights by the largest of all.
-  return std::ranges::all_of(weights, is_multiple) && std::ranges::all_of(weights, is_multiple);
+  if (!std::ranges::all_of(weights, is_multiple)) return false;
+  // Again, to judge the first weights by the largest of all.
+  return std::ranges::all_of(weights, is_multiple);
 }
 
 template bool has_exact_sums(std::span<const float>);

@@ -76,7 +76,7 @@ Value future_keys(Builder& b, const Operands& in) {
   const Value first = in.past_key.empty() ? b.number(0, count) : size_of_axis(b, in.past_key, 2);
   const Value end = add(b, first, count);
   const Value queries = unsqueeze(b, positions(b, first, end), {1});
-  const Value is_later = b.op("Less", {queries, key_positions(b, in.key)});
+  Value is_later = b.op("Less", {queries, key_positions(b, in.key)});
   if (!in.may_have_more_keys) return is_later;
   // The last query sees every key. So does a decoder's only one, whose cache comes as the keys.
   return b.op("And", {is_later, b.op("Less", {add(b, queries, b.number(1, end)), end})});
