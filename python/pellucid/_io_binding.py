@@ -27,7 +27,8 @@ class IOBinding:
         self._binding = _native.IoBinding(session._engine)
         # Arrays of strings cannot be shared, so they are converted around each run.
         self._string_inputs: dict[str, OrtValue] = {}
-        self._string_targets: dict[str, OrtValue] = {}
+        # In the order of binding. None for an output that each run allocates.
+        self._targets: dict[str, OrtValue | None] = {}
 
     def bind_cpu_input(self, name: str, arr_on_cpu: NDArray[Any]) -> None:
         """Later runs see changes to a contiguous array; any other is copied now."""
@@ -55,9 +56,7 @@ class IOBinding:
     def bind_ortvalue_output(self, name: str, ortvalue: OrtValue) -> None:
         """Has each run write the output into `ortvalue`, whose type and shape it must have."""
         self._binding.bind_target(name, ortvalue._value)
-        self._string_targets.pop(name, None)
-        if ortvalue._strings is not None:
-            self._string_targets[name] = ortvalue
+        self._targets[name] = ortvalue
 
     def bind_output(
         self,
@@ -72,7 +71,7 @@ class IOBinding:
         location = _native.find_location(device_type, device_id)
         if buffer_ptr is None:
             self._binding.bind_output(name, location)
-            self._string_targets.pop(name, None)
+            self._targets[name] = None
         elif element_type is None or shape is None:
             raise ValueError("buffer_ptr needs element_type and shape")
         else:
@@ -80,7 +79,8 @@ class IOBinding:
 
     def get_outputs(self) -> list[OrtValue]:
         """The last run's outputs, in the order in which they were bound."""
-        return [OrtValue._of(value) for value in self._binding.outputs()]
+        pairs = zip(self._targets.values(), self._binding.outputs(), strict=True)
+        return [OrtValue._of(value) if target is None else target for target, value in pairs]
 
     def copy_outputs_to_cpu(self) -> list[Any]:
         return [value.copy_to_python() for value in self._binding.outputs()]
@@ -91,7 +91,7 @@ class IOBinding:
 
     def clear_binding_outputs(self) -> None:
         self._binding.clear_outputs()
-        self._string_targets.clear()
+        self._targets.clear()
 
     def synchronize_inputs(self) -> None:
         """Waits for all work on the bound values' GPUs, such as another library's on them."""
@@ -107,5 +107,6 @@ class IOBinding:
             self._binding.run(engine, stop)
         except _RUN_ERRORS as error:
             raise RuntimeError(str(error)) from error
-        for target in self._string_targets.values():
-            target._store_strings()
+        for target in self._targets.values():
+            if target is not None and target._strings is not None:
+                target._store_strings()

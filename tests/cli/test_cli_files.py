@@ -159,6 +159,7 @@ def write_wrong_inputs():
     Path("lfs.npy").write_text("version https://git-lfs.github.com/spec/v1\nsize 12\n")
     Path("page.npz").write_text("<!DOCTYPE html>")
     Path("empty.pb").touch()
+    np.savez("none.npz")
 
 
 @pytest.mark.parametrize(
@@ -173,6 +174,7 @@ def write_wrong_inputs():
         ("cut.npz", 4, "cut.npz: the zip archive is damaged or cut short"),
         ("flipped.npz", 4, "input 'a': flipped.npz: array 'a': it is damaged (its checksum"),
         ("weights.pt", 4, "weights.pt: this is a zip archive without arrays"),
+        ("none.npz", 4, "none.npz: this is a zip archive without arrays"),
         ("a=cut.pb", 4, "cut.pb: read as an ONNX tensor: the file is damaged"),
         ("a=lfs.npy", 4, "lfs.npy: this is a Git LFS pointer"),
         ("page.npz", 4, "page.npz: this is an HTML or XML page"),

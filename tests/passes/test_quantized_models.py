@@ -83,7 +83,7 @@ def test_what_onnxruntime_quantizes_runs_on_tuned_kernels(tmp_path, network, var
         assert slow <= {"Gather"} | as_written
     kernels = [kernel for _, kernel in steps]
     if network is transformer:
-        # Attention's two products are of bytes only where the file says so.
+        # Attention's two products are int8 only where the file says so.
         assert kernels.count("gemm_integer") == (7 if variant.startswith("qoperator") else 5)
     else:
         assert kernels.count("gemm_integer") == 1

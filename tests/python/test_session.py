@@ -191,6 +191,20 @@ def test_a_later_run_leaves_the_outputs_of_a_binding_alone(session):
     assert [each.numpy().tolist() for each in outputs] == [EXPECTED[0].tolist(), [[10, 20]]]
 
 
+def test_a_binding_gives_back_its_own_targets():
+    words = np.array(["a", "b"], object)
+    model = make_model("y = Identity(x)  z = Identity(x)", {"x": words}, outputs="yz")
+    session = ort.InferenceSession(model)
+    binding, target = session.io_binding(), ort.OrtValue(np.array(["q", "r"], object))
+    binding.bind_cpu_input("x", words)
+    binding.bind_ortvalue_output("z", target)
+    assert binding.get_outputs()[0].numpy().tolist() == ["q", "r"]
+    binding.bind_output("y")
+    session.run_with_iobinding(binding)
+    assert binding.get_outputs()[0] is target
+    assert [each.numpy().tolist() for each in binding.get_outputs()] == [["a", "b"]] * 2
+
+
 def test_an_output_may_be_bound_to_the_memory_of_an_input(session):
     value = ort.OrtValue.ortvalue_from_numpy(X.copy())
     binding = session.io_binding()

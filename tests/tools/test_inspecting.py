@@ -160,7 +160,7 @@ def test_plan_shows_kernels_layouts_and_sources(call):
     assert re.search(r"arena +[1-9]", text)
     assert "Neg" not in text
     assert "Neg" in call("show --plan --level none", IMAGE)
-    assert re.search(r"paused +at node 'If_1'", call("show --plan", NESTED))
+    assert re.search(r"graph break +at node 'If_1'", call("show --plan", NESTED))
 
 
 def test_dot_has_an_edge_for_each_use(call):

@@ -5,7 +5,7 @@
 
 namespace pellucid::cpu {
 
-/// Whether so many products of bytes, less their zero points, add up exactly in float32.
+/// Whether so many int8 products, less their zero points, add up exactly in float32.
 inline bool sums_fit_floats(int64_t taps) { return taps * UINT8_MAX * UINT8_MAX <= 1 << 24; }
 
 /// A convolution of int8 with one constant filter for each channel, on the float32 depthwise

@@ -74,6 +74,8 @@ class ZipReader {
 }  // namespace
 
 std::vector<ZipEntry> list_zip(std::string_view archive) {
+  // minizip cannot open an archive that starts with its end record, and so has no files.
+  if (archive.starts_with("PK\x05\x06")) return {};
   const ZipReader zip(archive);
   unz_global_info64 directory{};
   require_intact(unzGetGlobalInfo64(zip.get(), &directory) == UNZ_OK);

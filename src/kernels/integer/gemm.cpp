@@ -1,4 +1,4 @@
-// The product of bytes. x86 multiplies twice as many of them as floats, but adds each pair of
+// Int8 GEMM. x86 multiplies twice as many int8 values as floats, but adds each pair of
 // products in 16 bits, with saturation. IntegerWeights are packed so that this never happens.
 
 #include "kernels/float/epilogue.h"

@@ -1,5 +1,5 @@
-// Products of quantized tensors. Each is the plain MatMul or Conv, in double, of what its factors
-// stand for; sums of products of bytes are exact there.
+// Quantized GEMM and convolution. Each is the plain MatMul or Conv, in double, of the integers less
+// their zero points, whose sums are exact there. Those are then scaled once.
 
 #include "ops/quantized/quantized_gemm.h"
 

@@ -6,6 +6,8 @@
 #include <unordered_map>
 #include <utility>
 
+#include "ops/quantized/quantized_gemm.h"
+#include "ops/schema/traits.h"
 #include "tools/doctor/subnormal_finding.h"
 #include "tools/profile/finding_text.h"
 
@@ -129,9 +131,9 @@ class MissedFusions {
     if (found == step_of_.end()) return {};
     const ExaminedStep& step = *found->second;
     std::vector<std::string_view> names;
-    const bool is_product =
-        step.op_type.starts_with("Conv") || step.op_type == "MatMul" || step.op_type == "Gemm";
-    if (!is_product) names.emplace_back(step.name);
+    const Node kind{.op_type = step.op_type};
+    const bool is_gemm = has_trait(kind, Trait::kGemm) || quantized_gemm_form(kind) != nullptr;
+    if (!is_gemm) names.emplace_back(step.name);
     for (const size_t reader : step.readers) {
       if (steps_[reader].kind == StepKind::kElementwise) names.emplace_back(steps_[reader].name);
     }

@@ -98,8 +98,8 @@ std::string plan_text(const PlanResult& result, Palette palette) {
     totals.add_row({"left to the CPU", counted(left_to_cpu, "step")});
   }
   if (plan.breaks_at != nullptr) {
-    totals.add_row({"paused", "at " + plan.breaks_at->label() +
-                                  ": what follows is planned once its results are known"});
+    totals.add_row({"graph break", "at " + plan.breaks_at->label() +
+                                       ": what follows is planned once its results are known"});
   }
   return setup_table(result.model.setup).render(palette) + '\n' + steps.render(palette) + '\n' +
          totals.render(palette);
