@@ -24,16 +24,19 @@ foreach(layer core graph formats ops passes profile runtime cpu gpu session tool
 endforeach()
 
 # The kernels' tests take longest, so they run in parts side by side.
-foreach(shard RANGE 3)
-  add_test(NAME cpu_${shard} COMMAND cpu_tests)
-  set_tests_properties(cpu_${shard} PROPERTIES
-                       ENVIRONMENT "GTEST_TOTAL_SHARDS=4;GTEST_SHARD_INDEX=${shard}")
-endforeach()
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  foreach(layer core cpu)
-    add_test(NAME ${layer}_without_avx CONFIGURATIONS emulated
-             COMMAND qemu-x86_64 -cpu Nehalem -L /usr/x86_64-linux-gnu $<TARGET_FILE:${layer}_tests>)
+function(pellucid_sharded_test name)
+  foreach(shard RANGE 7)
+    add_test(NAME ${name}_${shard} ${ARGN})
+    set_tests_properties(${name}_${shard} PROPERTIES
+                         ENVIRONMENT "GTEST_TOTAL_SHARDS=8;GTEST_SHARD_INDEX=${shard}")
   endforeach()
+endfunction()
+
+pellucid_sharded_test(cpu COMMAND cpu_tests)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set(without_avx CONFIGURATIONS emulated COMMAND qemu-x86_64 -cpu Nehalem -L /usr/x86_64-linux-gnu)
+  add_test(NAME core_without_avx ${without_avx} $<TARGET_FILE:core_tests>)
+  pellucid_sharded_test(cpu_without_avx ${without_avx} $<TARGET_FILE:cpu_tests>)
 endif()
 target_link_libraries(gpu_tests PRIVATE pellucid_simulator pellucid_cpu pellucid_passes)
 
