@@ -12,6 +12,7 @@ include(cmake/compiler.cmake)
 include(cmake/dependencies.cmake)
 include(cmake/cuda.cmake)
 include(cmake/unity.cmake)
+include(cmake/precompiled.cmake)
 
 enable_testing()
 add_subdirectory(src)

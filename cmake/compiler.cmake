@@ -17,7 +17,9 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 find_program(PELLUCID_CCACHE ccache)
 if(PELLUCID_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   # With a base folder ccache hashes relative paths, so that all checkouts share their results.
-  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${PELLUCID_CCACHE})
+  # The second setting lets it keep what is compiled with a precompiled header.
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}
+      CCACHE_SLOPPINESS=pch_defines,time_macros ${PELLUCID_CCACHE})
 endif()
 
 # Unity files name their sources by absolute paths, which must not reach the objects.
@@ -27,6 +29,8 @@ add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wno-missing-field-initial
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # g++ 12 reports these falsely inside std::string, std::vector and std::optional.
   add_compile_options(-Wno-restrict -Wno-maybe-uninitialized -Wno-psabi)
+  # It takes every source of a unity file for a header.
+  add_compile_options(-Wno-subobject-linkage)
 endif()
 if(PELLUCID_WERROR)
   add_compile_options(-Werror)

@@ -9,6 +9,7 @@ function(pellucid_layer folder)
   endif()
   add_library(${name} STATIC ${sources})
   pellucid_unity(${name})
+  pellucid_use_precompiled(${name} pellucid_headers)
   set_target_properties(${name} PROPERTIES OPTIMIZE_DEPENDENCIES ON)
   list(TRANSFORM layer_USES REPLACE / _)
   list(TRANSFORM layer_USES PREPEND pellucid_)
@@ -21,6 +22,8 @@ function(pellucid_layer folder)
 endfunction()
 
 include(${PROJECT_SOURCE_DIR}/cmake/embed.cmake)
+
+pellucid_precompiled_headers(pellucid_headers)
 
 pellucid_layer(core PRIVATE dep::rapidjson dep::utf8proc Threads::Threads ${CMAKE_DL_LIBS})
 target_include_directories(pellucid_core PUBLIC ${PROJECT_SOURCE_DIR}/include .)
@@ -52,7 +55,7 @@ target_link_libraries(pellucid_tools INTERFACE pellucid_tools_optimize pellucid_
                                                pellucid_tools_doctor)
 
 # These spend their time in the layers below, and -O1 compiles a third faster.
-foreach(layer formats_onnxruntime tools_render tools_run tools_optimize tools_show tools_diff
+foreach(layer formats_onnxruntime gpu_lowering tools_render tools_run tools_optimize tools_show tools_diff
         tools_bench tools_profile tools_doctor)
   target_compile_options(pellucid_${layer} PRIVATE $<$<CONFIG:Release>:-O1>)
 endforeach()

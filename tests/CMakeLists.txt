@@ -2,9 +2,13 @@ include(${PROJECT_SOURCE_DIR}/cmake/googletest.cmake)
 
 add_subdirectory(gpu/simulator)
 
+pellucid_precompiled_headers(test_headers gtest/gtest.h)
+target_link_libraries(test_headers PRIVATE GTest::gtest)
+
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(pellucid_test_support STATIC ${support_sources})
 pellucid_unity(pellucid_test_support)
+pellucid_use_precompiled(pellucid_test_support test_headers)
 target_include_directories(pellucid_test_support PUBLIC .)
 target_link_libraries(pellucid_test_support PUBLIC pellucid_graph GTest::gtest)
 
@@ -15,6 +19,7 @@ foreach(layer core graph formats ops passes profile runtime cpu gpu session tool
     string(REPLACE gpu gpu_lowering library pellucid_${layer})
     add_executable(${layer}_tests ${sources})
     pellucid_unity(${layer}_tests)
+    pellucid_use_precompiled(${layer}_tests test_headers)
     target_link_libraries(${layer}_tests PRIVATE ${library} pellucid_test_support
                                                  dep::protozero GTest::gtest_main)
     if(NOT layer STREQUAL cpu)
@@ -64,5 +69,7 @@ endif()
 # Optimizing the tests' own code would cost more time than it saves.
 get_directory_property(test_targets BUILDSYSTEM_TARGETS)
 foreach(target IN LISTS test_targets)
-  target_compile_options(${target} PRIVATE -O0)
+  # A precompiled header serves a library and a program only if both have the same kind of code.
+  target_compile_options(${target} PRIVATE -O0 -fPIC)
+  set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE OFF)
 endforeach()

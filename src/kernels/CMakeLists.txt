@@ -4,6 +4,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 
 function(pellucid_kernels name highway_target)
   add_library(pellucid_kernels_${name} OBJECT ${sources})
+  pellucid_unity(pellucid_kernels_${name})
   target_include_directories(pellucid_kernels_${name} PRIVATE ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(pellucid_kernels_${name} PRIVATE dep::highway)
   # Without the last, Highway takes a processor that lacks AES for one that has only SSSE3.

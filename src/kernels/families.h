@@ -11,6 +11,7 @@ namespace pellucid::kernels::PELLUCID_ISA {
 inline constexpr int kPanelVectors = kRegisters / 8;
 /// With 16 registers a vector left over joins the last panel, since alone it would wait on loads.
 inline constexpr int kLastPanelVectors = kRegisters == 16 ? 3 : 4;
+static_assert(kLastPanelVectors * kLanes <= kMostPanelColumns);
 
 void multiply(const Gemm& gemm);
 void pack_panel(const float* from, int64_t depth_stride, int64_t column_stride, int64_t depth,

@@ -234,6 +234,9 @@ struct Weighting {
   bool zeroes_hidden = false;
 };
 
+/// The widest panel of any instruction set.
+inline constexpr int64_t kMostPanelColumns = 64;
+
 struct QuantizedKernels;
 
 /// The kernels of one instruction set. Those that map a Source to a Block may work in place.

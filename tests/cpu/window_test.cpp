@@ -212,13 +212,26 @@ TEST_P(KernelTest, WinogradConvOfEveryBorderAndChannelTail) {
   }
 }
 
-TEST_P(KernelTest, StridedWinogradConvOfEveryBorderAndChannelTail) {
-  for (int64_t i = 0; i < 16; ++i) {
-    Window window = Window::square(44 + i % 8, 45 + i / 2, 3, 2, 1);
-    if (i % 3 == 0) window.pads = {0, 2, 3, 1};
-    SCOPED_TRACE(window.describe());
+/// Sixteen of these have every border and channel tail. They are slow, so two tests share them.
+std::string add_strided_convolution(Trial& trial, Random& random, int64_t i) {
+  Window window = Window::square(44 + i % 8, 45 + i / 2, 3, 2, 1);
+  if (i % 3 == 0) window.pads = {0, 2, 3, 1};
+  return add_convolution(trial, random, window, {128 + i, 128 - i});
+}
+
+TEST_P(KernelTest, StridedWinogradConvOfEvenHeights) {
+  for (int64_t i = 0; i < 16; i += 2) {
+    SCOPED_TRACE(i);
     Trial trial(random);
-    check(trial, add_convolution(trial, random, window, {128 + i, 128 - i}), kStridedWinograd);
+    check(trial, add_strided_convolution(trial, random, i), kStridedWinograd);
+  }
+}
+
+TEST_P(KernelTest, StridedWinogradConvOfOddHeights) {
+  for (int64_t i = 1; i < 16; i += 2) {
+    SCOPED_TRACE(i);
+    Trial trial(random);
+    check(trial, add_strided_convolution(trial, random, i), kStridedWinograd);
   }
 }
 

@@ -7,7 +7,7 @@
 #include <fmt/core.h>
 
 #include "cpu/conv/convolution.h"
-#include "cpu/conv/winograd_guard.h"
+#include "cpu/conv/direct_tiles.h"
 #include "cpu/matmul/gemm.h"
 #include "cpu/packed/formats.h"
 

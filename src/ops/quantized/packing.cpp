@@ -8,6 +8,7 @@
 #include "core/fail.h"
 #include "ops/math/arithmetic.h"
 #include "ops/quantized/block_formats.h"
+#include "ops/quantized/quantization.h"
 #include "ops/schema/families.h"
 #include "ops/shapes/optional_inputs.h"
 #include "ops/shapes/rules.h"
@@ -19,14 +20,6 @@ namespace {
 using enum ElementType;
 
 constexpr Types<uint8_t, uint32_t> kWords;
-
-ElementType required_type_in(const Node& node, std::string_view name, TypeSet allowed) {
-  const int64_t number = attribute<int64_t>(node, name);
-  if (!is_element_type(number) || !allowed.contains(static_cast<ElementType>(number))) {
-    fail(ErrorKind::kInvalidGraph, "attribute '{}' cannot be {}", name, number);
-  }
-  return static_cast<ElementType>(number);
-}
 
 int64_t attribute_within(const Node& node, std::string_view name, int64_t least, int64_t most) {
   const int64_t value = attribute<int64_t>(node, name);
@@ -133,7 +126,7 @@ void for_each_group(const Node& node, const Shape& codes, std::span<Word> words,
 void infer_pack(const Node& node, Inputs<Fact> inputs, std::span<Fact> outputs) {
   const Coding coding(node);
   require_least_rank(inputs[0], 1, "the input");
-  outputs[0] = {.type = required_type_in(node, "output_type", kWords), .dims = inputs[0].dims};
+  outputs[0] = {.type = type_in(node, "output_type", kWords), .dims = inputs[0].dims};
   if (!inputs[0].dims) return;
   Dim& size = (*outputs[0].dims)[packed_axis(node, inputs[0].rank())];
   size = coding.words_for(size, outputs[0].type);
@@ -210,7 +203,7 @@ void infer_dequantize_packed(const Node& node, Inputs<Fact> inputs, std::span<Fa
   }
   require_dims(&inputs[0], {Dim(element_count(shape) / format.elements) * format.bytes},
                "the packed input");
-  outputs[0] = Fact::of(required_type_in(node, "output_dtype", kReals), shape);
+  outputs[0] = Fact::of(type_in(node, "output_dtype", kReals), shape);
 }
 
 void run_dequantize_packed(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs) {

@@ -27,20 +27,6 @@ constexpr TypeSet kQuantizedTypes =
 
 int64_t block_size_of(const Node& node) { return attribute<int64_t>(node, "block_size"); }
 
-/// The type that an attribute names, or `fallback` when it is absent or 0.
-ElementType type_in(const Node& node, std::string_view name, TypeSet allowed,
-                    ElementType fallback) {
-  const int64_t number = attribute<int64_t>(node, name);
-  if (number == 0) return fallback;
-  if (!is_element_type(number)) {
-    fail(ErrorKind::kInvalidGraph, "'{}' is {}, which is no element type", name, number);
-  }
-  const auto type = static_cast<ElementType>(number);
-  if (!kTensorTypes.contains(type)) fail_unsupported_type(type);
-  require_type({.type = type}, allowed, fmt::format("'{}'", name));
-  return type;
-}
-
 bool may_be_one_element(const Fact& fact) {
   return !fact.dims || !product(*fact.dims).differs_from(1);
 }
@@ -196,6 +182,19 @@ void run_dynamic(const Node& /*node*/, Inputs<Tensor> inputs, std::span<Tensor> 
 }
 
 }  // namespace
+
+ElementType type_in(const Node& node, std::string_view name, TypeSet allowed,
+                    std::optional<ElementType> fallback) {
+  const int64_t number = attribute<int64_t>(node, name);
+  if (number == 0 && fallback) return *fallback;
+  if (!is_element_type(number)) {
+    fail(ErrorKind::kInvalidGraph, "'{}' is {}, which is no element type", name, number);
+  }
+  const auto type = static_cast<ElementType>(number);
+  if (!kTensorTypes.contains(type)) fail_unsupported_type(type);
+  require_type({.type = type}, allowed, fmt::format("'{}'", name));
+  return type;
+}
 
 std::span<const Operator> quantization_operators() {
   static const std::vector<Operator> kOperators = {

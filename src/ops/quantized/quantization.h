@@ -14,6 +14,10 @@ inline constexpr Types<int8_t, uint8_t> kInt8Types;
 /// From this opset on, QuantizeLinear and DequantizeLinear take a scale for each index of an axis.
 inline constexpr int kPerAxisQuantizationSince = 13;
 
+/// The type that an attribute names, or the fallback, if there is one, when it is absent or 0.
+ElementType type_in(const Node& node, std::string_view name, TypeSet allowed,
+                    std::optional<ElementType> fallback = std::nullopt);
+
 struct IntegerRange {
   int least = 0;
   int most = 0;

@@ -4,12 +4,6 @@
 #include "ops/schema/traits.h"
 
 namespace pellucid {
-namespace {
-
-/// Keeps the search for a grid short.
-constexpr int kMostSelections = 8;
-
-}  // namespace
 
 bool only_selects(const GraphEditor& graph, const Node& node) {
   return graph.is_checked(node) && node.outputs.size() == 1 && has_trait(node, Trait::kSelects);
@@ -27,7 +21,7 @@ std::optional<Grid> grid_of(const GraphEditor& graph, const Node* node) {
 
 std::optional<Grid> grid_under(const GraphEditor& graph, const std::string& name) {
   const Node* node = graph.producer(name);
-  for (int i = 0; i < kMostSelections && node != nullptr && only_selects(graph, *node); ++i) {
+  for (size_t i = 0; i < kMostSelections && node != nullptr && only_selects(graph, *node); ++i) {
     node = graph.producer(node->inputs[0]);
   }
   if (node == nullptr) return std::nullopt;

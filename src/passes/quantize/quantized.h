@@ -14,6 +14,9 @@ namespace pellucid {
 /// of a table that are read.
 int simplify_quantized(GraphEditor& graph);
 
+/// Keeps a search through nodes that only select short.
+inline constexpr size_t kMostSelections = 8;
+
 /// Whether the node has Trait::kSelects and one output.
 bool only_selects(const GraphEditor& graph, const Node& node);
 

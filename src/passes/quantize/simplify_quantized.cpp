@@ -34,10 +34,9 @@ bool select_before_dequantizing(GraphEditor& graph, const Node& node) {
 
 /// Moves a DequantizeLinear up to its QuantizeLinear, past nodes that only select.
 bool dequantize_before_selecting(GraphEditor& graph, const Node& dequantize) {
-  constexpr size_t kMostMovedPast = 8;
   std::vector<const Node*> selections;
   const Node* node = graph.producer(dequantize.inputs[0]);
-  while (node != nullptr && selections.size() < kMostMovedPast && only_selects(graph, *node) &&
+  while (node != nullptr && selections.size() < kMostSelections && only_selects(graph, *node) &&
          graph.sole_reader(node->outputs[0]) != nullptr) {
     selections.insert(selections.begin(), node);
     node = graph.producer(node->inputs[0]);

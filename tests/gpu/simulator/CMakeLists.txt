@@ -1,4 +1,5 @@
 add_library(pellucid_simulator OBJECT device_memory.cpp host_work.cpp simulated_device.cpp)
+pellucid_unity(pellucid_simulator)
 target_include_directories(pellucid_simulator PUBLIC ../.. ${PROJECT_SOURCE_DIR}/include
                                                      ${PROJECT_SOURCE_DIR}/src)
 

@@ -67,7 +67,7 @@ Q8 = {"format": "gguf:q8_0", "shape": [32]}
         ("group_size", "Pack", [BYTES], {"radix": 3}),
         ("'bits' must lie between 1 and 8", "Pack", [BYTES], {"bits": 9}),
         ("do not fit in an int64", "Pack", [BYTES], {"radix": 3, "group_size": 40}),
-        ("'output_type' cannot be 1", "Pack", [BYTES], {"bits": 8, "output_type": 1}),
+        ("'output_type' cannot be of type float32", "Pack", [BYTES], {"bits": 8, "output_type": 1}),
         ("below 8, but one is 250", "Pack", [BYTES], {"bits": 3}),
         ("count needs differ: 3 and 4", "Unpack", [BYTES, 9], {"bits": 3}),
         ("negative size", "Unpack", [BYTES[:0], -1], {"bits": 3}),

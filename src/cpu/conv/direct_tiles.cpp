@@ -1,4 +1,4 @@
-#include "cpu/conv/winograd_guard.h"
+#include "cpu/conv/direct_tiles.h"
 
 #include <algorithm>
 #include <array>
@@ -8,8 +8,6 @@ namespace pellucid::cpu {
 namespace {
 
 constexpr int64_t kTaps = 9;
-/// The widest panel of any instruction set.
-constexpr int64_t kMostPanelColumns = 64;
 
 }  // namespace
 
@@ -29,7 +27,7 @@ void DirectTiles::run(const Frame& frame, const kernels::WinogradInput& input,
                       const kernels::WinogradTiles& tiles, int thread_id) const {
   const int64_t side = winograd_.tile;
   if (std::none_of(tiles.is_direct, tiles.is_direct + tiles.count, std::identity())) return;
-  std::array<Pixel, kMostPanelColumns> pixels;
+  std::array<Pixel, kernels::kMostPanelColumns> pixels;
   int64_t count = 0;
   const auto flush = [&] {
     convolve(frame, input, std::span(pixels).first(std::exchange(count, 0)),
