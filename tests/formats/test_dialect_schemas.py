@@ -6,7 +6,7 @@ from onnxruntime.capi._pybind_state import get_all_operator_schema
 
 from dialect_checks import MICROSOFT, NCHWC, foreign_model, load
 from model_checks import normal
-from pellucid import errors
+from pellucid import _native, errors
 
 
 def fault_of(schema, inputs=None, outputs=None, **attributes):
@@ -41,8 +41,10 @@ def translated():
         if schema.domain in (MICROSOFT, NCHWC) or schema.name == "SimplifiedLayerNormalization"
     ]
     unknown = ("unsupported operators", "this NCHWc operator")
+    defined = _native.operator_schemas()
+    schemas = [each for each in schemas if f"{each.domain}.{each.name}" not in defined]
     found = [each for each in schemas if not any(text in fault_of(each) for text in unknown)]
-    assert len(found) >= 42
+    assert len(found) >= 41
     return found
 
 

@@ -1,13 +1,15 @@
-"""Holds each operator's definition against the onnx package's, to show what a release changes."""
+"""Holds each operator's definition against onnx's or onnxruntime's, to show a release's changes."""
 
 import numpy as np
 import pytest
-from onnx import defs, helper
+from onnx import AttributeProto, defs, helper
+from onnxruntime.capi._pybind_state import get_all_operator_schema
 
 from model_checks import LEVELS, check, floats, load, make_model, normal
 from pellucid import _native, errors
 
 OURS = _native.operator_schemas()
+FOREIGN = {name: OURS.pop(name) for name in list(OURS) if name.startswith("com.microsoft.")}
 STANDARD = {}
 for each in sorted(defs.get_all_schemas_with_history(), key=lambda schema: schema.since_version):
     if each.domain in ("", "ai.onnx.ml"):
@@ -58,6 +60,27 @@ def test_inputs_and_outputs(name):
     least, most = min(s.min_input for s in versions), max(s.max_input for s in versions)
     assert inputs == ((0, most - 1) if name in WITH_GAPS else (least, most))
     assert outputs == (min(s.min_output for s in versions), max(s.max_output for s in versions))
+
+
+@pytest.mark.parametrize("name", FOREIGN)
+def test_an_operator_of_onnxruntime_has_its_schema(name):
+    (schema,) = (s for s in get_all_operator_schema() if f"{s.domain}.{s.name}" == name)
+    inputs, outputs, versions = FOREIGN[name]
+    is_required = [each.option.name == "Single" for each in schema.inputs]
+    assert inputs == ([*is_required, False].index(False), schema.max_input)
+    assert outputs == (schema.min_output, schema.max_output)
+    assert list(versions) == [schema.since_version]
+    attributes = versions[schema.since_version]
+    assert set(attributes) == set(schema.attributes)
+    for key, theirs in schema.attributes.items():
+        kind, default = attributes[key]
+        assert kind == int(theirs.type), key
+        # onnxruntime leaves the defaults of the other optional attributes to its kernels.
+        if theirs.required:
+            assert default is None, key
+        elif theirs._default_value:
+            value = helper.get_attribute_value(AttributeProto.FromString(theirs._default_value))
+            assert default == (value.decode() if isinstance(value, bytes) else value), key
 
 
 def test_the_newest_opset_is_the_onnx_packages():

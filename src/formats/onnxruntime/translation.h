@@ -8,7 +8,6 @@
 
 namespace pellucid::dialects {
 
-inline constexpr std::string_view kMicrosoftDomain = "com.microsoft";
 inline constexpr std::string_view kNchwcDomain = "com.microsoft.nchwc";
 
 /// How one foreign operator is written in standard ones.

@@ -49,6 +49,8 @@ using Kernel = std::function<void(Inputs<Tensor> inputs, std::span<Tensor> outpu
 using CostRule = int64_t (*)(const Node& node, Inputs<Fact> inputs, std::span<const Fact> outputs);
 
 inline constexpr std::string_view kMlDomain = "ai.onnx.ml";
+/// onnxruntime's own operators. Those that the registry lacks are translated on loading.
+inline constexpr std::string_view kMicrosoftDomain = "com.microsoft";
 
 struct Arity {
   static constexpr int kAny = std::numeric_limits<int>::max();
@@ -66,6 +68,7 @@ struct Operator {
   /// The later opsets that revised it. A test holds these, and the next three, against the
   /// standard.
   std::vector<int> revisions;
+  /// The first `least` are present. The shape rule asks for those that follow an optional one.
   Arity inputs;
   Arity outputs;
   /// A model that gives it any other is refused.

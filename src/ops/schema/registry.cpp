@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <iterator>
+#include <limits>
 #include <map>
 #include <set>
 #include <string>
@@ -75,6 +76,8 @@ std::vector<Operator> gather_families() {
 }
 
 int newest_opset(std::string_view domain) {
+  // It has had one version, and onnxruntime takes an import of any.
+  if (domain == kMicrosoftDomain) return std::numeric_limits<int>::max();
   return domain == kMlDomain ? kNewestMlOpset : kNewestOpset;
 }
 

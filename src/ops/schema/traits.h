@@ -56,6 +56,12 @@ enum class Trait : uint32_t {
   kSumsInputs = 1 << 13,
   /// A formula with terms near 1 that cancel, so its error does not shrink with its result.
   kCancels = 1 << 14,
+
+  // Half types.
+
+  /// Its weights, its cache or its bits must stay in their half type, so widen_halves leaves the
+  /// whole node as it is, with casts around it.
+  kKeepsHalves = 1 << 15,
 };
 
 constexpr Trait operator|(Trait a, Trait b) {

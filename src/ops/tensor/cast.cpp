@@ -137,6 +137,7 @@ std::span<const Operator> cast_operators() {
       {.name = "BitCast",
        .since = 26,
        .attributes = {type_attribute("to")},
+       .traits = Trait::kKeepsHalves,
        .types = kNarrowTypes | kRunnableTypes,
        .infer = infer_bit_cast,
        .reference = run_bit_cast},

@@ -103,8 +103,10 @@ class Widener {
       : graph_(graph), outer_(outer), own_(std::move(own)) {
     graph.rewrite_each([&](const Node& node) {
       nodes_.push_back(&node);
+      if (node.domain.empty() && opset_ < kCastSince) opset_ = node.opset;
       return false;
     });
+    if (outer != nullptr) opset_ = outer->opset_;
     find_movers_near_arithmetic();
   }
 
@@ -118,7 +120,7 @@ class Widener {
     const int before = root().rewrites_;
     Node result = node;
     const Role role = role_of(node);
-    if (role != Role::kNeedsHalves) root().opset_ = node.opset;
+    if (role != Role::kNeedsHalves) root().opset_ = cast_opset(node);
     if (role == Role::kCasts) {
       rewrite_cast(result);
     } else if (should_widen(node, role)) {
@@ -156,10 +158,13 @@ class Widener {
     return names;
   }
 
+  /// For the casts around a node. One of another domain goes by the standard nodes near it.
+  int cast_opset(const Node& node) const { return node.domain.empty() ? node.opset : opset_; }
+
   Role role_of(const Node& node) const {
-    const Operator* op = node.domain.empty() ? find_operator(node) : nullptr;
+    const Operator* op = node.domain == kMlDomain ? nullptr : find_operator(node);
     const auto is_known = [&](const std::string& name) { return is_plain(graph_.fact(name)); };
-    if (op == nullptr || node.opset < kCastSince || node.is("BitCast") ||
+    if (op == nullptr || cast_opset(node) < kCastSince || has_trait(node, Trait::kKeepsHalves) ||
         !std::ranges::all_of(values_of(node), is_known) ||
         std::ranges::all_of(node.outputs, &std::string::empty)) {
       return Role::kNeedsHalves;
@@ -381,8 +386,9 @@ class Widener {
   /// What will stand in the place of the node at hand, and that node's index in the user's graph.
   std::vector<Node> made_;
   int place_ = 0;
-  // These count only in the root.
+  /// Of the default domain. The root's is that of the casts.
   int opset_ = 0;
+  /// Counts only in the root.
   int rewrites_ = 0;
 };
 
