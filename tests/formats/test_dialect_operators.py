@@ -214,21 +214,6 @@ def conversions(dtype):
     ]
 
 
-def n_bits(bits, *more, **options):
-    weights = whole(U8, 5, 3, 2 * bits, high=256), np.abs(normal(15)) / 2**bits
-    return Case(
-        "MatMulNBits",
-        normal(2, 40),
-        *weights,
-        *more,
-        K=40,
-        N=5,
-        bits=bits,
-        block_size=16,
-        **options,
-    )
-
-
 LEVELS_8, COLUMN_SCALES = whole(I8, 8, 24), np.abs(normal(24)) / 300
 TABLES_8 = [whole(U8, rows, 8) for rows in (7, 5, 2)]
 QUANTIZED_CASES = [
@@ -297,17 +282,6 @@ QUANTIZED_CASES = [
         atol=0.01,
         hidden_size=6,
     ),
-    n_bits(4),
-    n_bits(4, whole(U8, 10, high=256), None, normal(5)),
-    n_bits(4, normal(15)),
-    n_bits(8, whole(U8, 15)),
-    n_bits(2),
-    n_bits(4, weight_prepacked=0),
-    n_bits(4, fed=2),
-    n_bits(4, normal(15), fed=4),
-    n_bits(4, whole(U8, 10, high=256), None, normal(5), fed=5),
-    n_bits(8, whole(U8, 15), fed=3),
-    n_bits(2, whole(U8, 5, high=256), fed=4),
 ]
 # Around each change to an operator that the translations use.
 OPSETS = [7, 9, 10, 11, 13, 17, 18, 20, 23]
@@ -417,9 +391,6 @@ def test_subgraphs_and_functions_are_translated(tmp_path):
             13,
             "'opset'",
         ),
-        (n_bits(4, None, np.zeros(40, I32)), 17, "'g_idx'"),
-        (n_bits(4, weight_prepacked=1), 17, "'weight_prepacked'"),
-        (n_bits(3), 17, "'bits' 3"),
     ],
 )
 def test_a_form_without_a_translation_is_refused_by_name(case, opset, cause):
@@ -436,7 +407,6 @@ def test_a_form_without_a_translation_is_refused_by_name(case, opset, cause):
         (Case("Attention", X, QKV, num_heads=0), "'num_heads' must be positive"),
         (attention(qkv_hidden_sizes=[8, 8, 9]), "24 columns do not split"),
         (Case("FusedConv", IMAGE, FILTER, activation="Clip"), "the required attribute 'min'"),
-        (n_bits(4, whole(U8, 9)), "the zero points must have shape [5, 2]"),
     ],
 )
 def test_an_invalid_node_is_named(case, cause):

@@ -21,9 +21,9 @@ constexpr int kOpsetOfChoice = 21;
 
 const Translation* find_translation(const Node& node) {
   if (node.is("LayerNormalization") && node.opset >= 17) return nullptr;
-  for (const auto family : {fusion_translations, normalization_translations, attention_translations,
-                            quantization_translations, quantized_gemm_translations,
-                            matmul_nbits_translations, nchwc_translations}) {
+  for (const auto family :
+       {fusion_translations, normalization_translations, attention_translations,
+        quantization_translations, quantized_gemm_translations, nchwc_translations}) {
     for (const Translation& translation : family()) {
       if (translation.domain == node.domain && translation.name == node.op_type) {
         return &translation;

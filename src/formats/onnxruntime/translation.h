@@ -28,7 +28,6 @@ std::span<const Translation> normalization_translations();
 std::span<const Translation> attention_translations();
 std::span<const Translation> quantization_translations();
 std::span<const Translation> quantized_gemm_translations();
-std::span<const Translation> matmul_nbits_translations();
 std::span<const Translation> nchwc_translations();
 
 }  // namespace pellucid::dialects

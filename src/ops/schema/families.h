@@ -56,6 +56,7 @@ std::span<const Operator> linear_attention_operators();
 // Quantization.
 std::span<const Operator> quantization_operators();
 std::span<const Operator> quantized_gemm_operators();
+std::span<const Operator> block_quantized_operators();
 std::span<const Operator> packing_operators();
 
 // Random numbers.

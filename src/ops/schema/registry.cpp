@@ -37,6 +37,7 @@ constexpr std::array kFamilies{
     Family{"Attention", linear_attention_operators},
     Family{"Quantization", quantization_operators},
     Family{"Quantization", quantized_gemm_operators},
+    Family{"Quantization", block_quantized_operators},
     Family{"Quantization", packing_operators},
     Family{"Losses", loss_operators},
     Family{"Generators", generator_operators},
