@@ -6,6 +6,8 @@ WERROR ?= $$(test "$$($(CXX) -dumpversion)" = 12 && echo ON || echo OFF)
 # An interpreter with scripts/requirements/export.txt installed. By default one is made.
 EXPORT_PYTHON ?= $(if $(OFFLINE),$(PYTHON))
 BENCH_ARGS ?=
+# Of SmolLM2, for the language models.
+SIZE ?= 135M
 DEVICE ?= cpu
 FUZZ_TARGETS ?= npy trace model
 FUZZ_SECONDS ?= 1200
@@ -87,7 +89,7 @@ exporter = $(if $(EXPORT_PYTHON),,VENV=.venv-export scripts/setup.sh export &&) 
 
 .PHONY: bench-cpu bench-cuda test-gpu
 
-bench: bench-$(DEVICE) ## Benchmark Pellucid and its peers (BENCH_ARGS=--help, DEVICE=cuda)
+bench: bench-$(if $(findstring suite language,$(subst =, ,$(BENCH_ARGS))),language,$(DEVICE)) ## Benchmark Pellucid and its peers (BENCH_ARGS=--help, DEVICE=cuda)
 
 bench-cuda: benchmark-models
 	cmake --build $(BUILD) -j $(JOBS)
@@ -108,6 +110,19 @@ bench-quantized: benchmark-models ## Quantize three models in several ways, and 
 	$(SETUP) test browser
 	$(PYTHON) -m bench.quantized models/quantized
 	$(WITH_PELLUCID) $(PYTHON) -m bench.quantized_speed models/quantized $(BENCH_ARGS)
+
+.PHONY: bench-language language-models
+bench-language: extension language-models ## Benchmark generation beside onnxruntime and llama.cpp
+	$(SETUP) bench language llama
+	$(WITH_PELLUCID) $(PYTHON) -m bench --suite language --size $(SIZE) $(BENCH_ARGS)
+
+# The two exporters need different versions of transformers, and share the rest with .venv-export.
+language-models: ## Download and export language models to models/language/ (SIZE=360M)
+	@python3 -m bench.language.files --size $(SIZE) || { \
+	  VENV=.venv-export scripts/setup.sh export && for tool in genai optimum; do \
+	    BASE_VENV=.venv-export VENV=.venv-$$tool scripts/setup.sh $$tool && \
+	    .venv-$$tool/bin/python -m bench.language.export_$$tool --size $(SIZE) || exit; \
+	  done; }
 
 other-models: ## Write further architectures to models/others/, for BENCH_ARGS=--files
 	@$(exporter) -m bench.export_others

@@ -8,6 +8,9 @@ from pathlib import Path
 
 from bench import cases, catalog, machine, speed, startup, trained
 from bench.engines import ENGINES, BenchmarkError
+from bench.language import suite as language
+
+_ROUNDS = 9
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -15,10 +18,10 @@ def make_parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add(
         "--suite",
-        choices=["speed", "shapes", "startup", "trained"],
+        choices=["speed", "shapes", "startup", "trained", "language"],
         default="speed",
-        help="a run; a run at other shapes; loading, memory and idling; or a run of each "
-        "trained model (default: %(default)s)",
+        help="a run; a run at other shapes; loading, memory and idling; a run of each "
+        "trained model; or generating text (default: %(default)s)",
     )
     subjects = parser.add_mutually_exclusive_group()
     subjects.add_argument(
@@ -44,9 +47,14 @@ def make_parser() -> argparse.ArgumentParser:
         help="any of %(choices)s; the first is compared with the others (default: by suite)",
     )
     add("--threads", nargs="+", type=int, default=[1, 2], help="a table for each (default: 1 2)")
-    add("--rounds", type=int, default=9, help="turns for each engine (default: %(default)s)")
+    add(
+        "--rounds",
+        type=int,
+        help=f"turns for each engine (default: {_ROUNDS}, or {language.ROUNDS} in `language`)",
+    )
     add("--seconds", type=float, default=0.3, help="the length of a turn (default: %(default)s)")
     add("--folder", type=Path, default=catalog.FOLDER, help="the models' folder (default: models)")
+    language.add_arguments(parser)
     return parser
 
 
@@ -73,9 +81,9 @@ def read_case(path: Path) -> cases.Case:
 
 def choose_cases(arguments: argparse.Namespace) -> list[cases.Case]:
     if arguments.suite == "trained":
-        if missing := ", ".join(n for n in trained.NAMES if not trained.path_of(n).is_file()):
+        if missing := ", ".join(n for n in trained.TIMED if not trained.path_of(n).is_file()):
             raise ValueError(f"{missing}: not downloaded; `make test-models` does that")
-        return list(map(trained.case_of, trained.NAMES))
+        return list(map(trained.case_of, trained.TIMED))
     if arguments.files:
         if arguments.suite == "shapes":
             raise ValueError("the suite `shapes` takes --models, not --files")
@@ -92,11 +100,26 @@ def choose_cases(arguments: argparse.Namespace) -> list[cases.Case]:
     return chosen
 
 
+def run_language_suite(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> None:
+    if arguments.files or arguments.engines:
+        parser.error("the suite `language` takes --rows and --peers, not --files and --engines")
+    try:
+        rows = language.choose_rows(arguments)
+    except ValueError as error:
+        parser.error(str(error))
+    language.print_benchmarks(rows, arguments)
+
+
 def main() -> None:
     parser = make_parser()
     arguments = parser.parse_args()
+    if arguments.rounds is None:
+        arguments.rounds = language.ROUNDS if arguments.suite == "language" else _ROUNDS
     if min(*arguments.threads, arguments.rounds) < 1 or not 0 < arguments.seconds < math.inf:
         parser.error("--threads, --rounds and --seconds take positive numbers")
+    if arguments.suite == "language":
+        run_language_suite(parser, arguments)
+        return
     try:
         names, chosen = choose_engines(arguments), choose_cases(arguments)
     except ValueError as error:

@@ -9,7 +9,7 @@ from bench.cases import read_feeds
 from bench.engines import ENGINES
 
 
-def _megabytes(field: str) -> float:
+def megabytes(field: str) -> float:
     # Unlike getrusage's peak, this one does not begin at the parent's.
     lines = Path("/proc/self/status").read_text(encoding="utf-8").splitlines()
     return next(int(line.split()[1]) for line in lines if line.startswith(field)) * 1024 / 1e6
@@ -31,7 +31,7 @@ def main() -> None:
     arguments = parser.parse_args()
     engine, feeds = ENGINES[arguments.engine], read_feeds(arguments.inputs)
     engine.package()
-    before = _megabytes("VmRSS:")
+    before = megabytes("VmRSS:")
 
     start = time.perf_counter()
     run = engine.load(arguments.model, feeds, arguments.threads)
@@ -39,7 +39,7 @@ def main() -> None:
     seconds = time.perf_counter() - start
 
     settling, idle = (processor_seconds_asleep(arguments.idle_seconds) for _ in range(2))
-    peak = _megabytes("VmHWM:")
+    peak = megabytes("VmHWM:")
     costs = {"seconds": seconds, "peak": peak, "added": peak - before}
     print(json.dumps(costs | {"settling": settling, "idle": idle}))
 

@@ -105,3 +105,9 @@ def markdown(rows: Sequence[Sequence[str]]) -> str:
     padded = [[row[0].ljust(first), *map(str.rjust, row[1:], widths)] for row in rows]
     padded.insert(1, ["-" * first, *(":".rjust(width, "-") for width in widths)])
     return "\n".join(f"| {' | '.join(row)} |" for row in padded)
+
+
+def markdown_of(titles: Sequence[str], rows: Sequence[Mapping[str, str]]) -> str:
+    """From rows that have their cells by title. A column that no row has is left out."""
+    titles = [title for title in titles if any(title in row for row in rows)]
+    return markdown([titles, *([row.get(title, "") for title in titles] for row in rows)])

@@ -25,6 +25,9 @@ NAMES = (
     "magika",
     "silero_vad",
 )
+# Timing the steps of one generation again and again would replay their plans, which no real
+# generation does. The suite `language` times generations.
+TIMED = tuple(name for name in NAMES if name != "distilgpt2")
 DECODED_TOKENS = 50
 
 _TOLERANCES = {
@@ -61,4 +64,4 @@ def case_of(name: str) -> Case:
         return dataclasses.replace(case, tolerance=_TOLERANCES.get(name, case.tolerance))
     infer = ENGINES["onnxruntime"].open(case.path, case.calls, 1)
     steps = decode(infer, case.calls[0], DECODED_TOKENS)
-    return Case("distilgpt2, a token", case.path, steps, calls_a_run=len(steps))
+    return Case(name, case.path, steps)

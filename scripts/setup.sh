@@ -2,6 +2,7 @@
 # Installs what the named groups need and the machine lacks: Debian packages, the sources of the
 # libraries that the engine compiles, and the pinned Python packages of
 # scripts/requirements/GROUP.txt into the virtual environment $VENV (default .venv).
+# A new one also sees the packages of the environment $BASE_VENV, if that is set, behind its own.
 #
 #     scripts/setup.sh GROUP...
 set -euo pipefail
@@ -62,8 +63,12 @@ find_missing() {
       ;;
     browser) need chromium has_program chromium ;;
     lint) need clang-format-19 has_program clang-format-19 ;;
+    llama)
+      need g++ has_program g++
+      need cmake has_program cmake
+      ;;
     tidy) need clang-tidy-19 has_program clang-tidy-19 ;;
-    models | tools | test | packaging | bench | export | applications) ;;
+    models | tools | test | packaging | bench | export | applications | genai | optimum | language) ;;
     *)
       echo "$0: there is no group '$1'" >&2
       exit 2
@@ -88,17 +93,26 @@ install_debian_packages() {
     apt-get install -qq -y --no-install-recommends "$@"
 }
 
+packages_of() { "$1/bin/python" -c 'import sysconfig; print(sysconfig.get_path("purelib"))'; }
+
 install_python_packages() {
   local list=scripts/requirements/$1.txt installed=$venv/installed-$1.txt
   if [[ ! -e $list ]] || cmp -s "$list" "$installed"; then return; fi
   if [[ ! -x $venv/bin/pip ]]; then
     echo "Making the virtual environment $venv"
     python3 -m venv "$venv"
+    if [[ -n ${BASE_VENV:-} ]]; then packages_of "$BASE_VENV" >"$(packages_of "$venv")/base.pth"; fi
   fi
   echo "Installing into $venv: $(paste -s -d ' ' "$list")"
   # The applications would bring onnxruntime, which their test must do without.
   local options=(--quiet --disable-pip-version-check)
   if [[ $1 == applications ]]; then options+=(--no-deps); fi
+  if [[ $1 == llama ]]; then
+    options+=(--no-binary llama-cpp-python --no-cache-dir)
+    local -x CMAKE_ARGS="-DLLAVA_BUILD=OFF -DCMAKE_PROJECT_llama.cpp_INCLUDE=$PWD/scripts/llama_options.cmake"
+  fi
+  # What is hidden in the base environment is not used, so its requirements do not matter.
+  if [[ -n ${BASE_VENV:-} ]]; then options+=(--no-warn-conflicts); fi
   "$venv/bin/python" -m pip install "${options[@]}" --requirement "$list"
   cp "$list" "$installed"
 }

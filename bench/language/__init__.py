@@ -1,0 +1,1 @@
+"""The suite `language`: generating text, beside onnxruntime and llama.cpp."""
