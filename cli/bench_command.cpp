@@ -1,12 +1,15 @@
 #include <algorithm>
 #include <cstdio>
 #include <memory>
+#include <optional>
 
 #include <fmt/core.h>
 
 #include "command.h"
+#include "core/fail.h"
 #include "core/system/system.h"
 #include "options.h"
+#include "tools/bench/bench_generation.h"
 #include "tools/bench/bench_models.h"
 #include "tools/bench/bench_report.h"
 
@@ -39,31 +42,47 @@ class ProgressBar {
 
 struct BenchArguments : ModelArguments {
   std::vector<std::string> paths;
-  BenchOptions bench;
+  std::optional<int> rounds;
+  std::optional<int> runs;
+  GenerationArguments generation;
 };
 
-BenchResult bench(const BenchArguments& arguments) {
+std::string bench(const BenchArguments& arguments, Palette palette) {
   std::vector<ModelRequest> requests;
   for (const std::string& path : arguments.paths) {
     requests.emplace_back(arguments.request).path = path;
   }
   ProgressBar progress;
-  BenchOptions options = arguments.bench;
-  options.progress = [&](double share) { progress.show(share); };
-  return bench_models(requests, options);
+  const auto show = [&](double share) { progress.show(share); };
+  const auto report = [&](const auto& result) {
+    return arguments.json ? bench_json(result) : bench_text(result, palette);
+  };
+  if (const auto length = arguments.generation.length()) {
+    if (arguments.runs) {
+      fail(ErrorKind::kInvalidArgument,
+           "--runs does not go with --generate: a turn generates once");
+    }
+    GenerationBenchOptions options{.length = *length, .progress = show};
+    options.rounds = arguments.rounds.value_or(options.rounds);
+    return report(bench_generation(requests, options));
+  }
+  BenchOptions options{.runs = arguments.runs.value_or(0), .progress = show};
+  options.rounds = arguments.rounds.value_or(options.rounds);
+  return report(bench_models(requests, options));
 }
 
 }  // namespace
 
 Command bench_command() {
   const auto arguments = std::make_shared<BenchArguments>();
-  std::vector<Option> options = arguments->options({
+  std::vector<Option> options = arguments->options(arguments->generation.options({
       count_option("--rounds",
-                   fmt::format("Turns that each model gets (default: {})", arguments->bench.rounds),
-                   kMostRounds, arguments->bench.rounds),
+                   fmt::format("Turns that each model gets (default: {}, or {} with --generate)",
+                               BenchOptions().rounds, GenerationBenchOptions().rounds),
+                   kMostRounds, arguments->rounds),
       count_option("--runs", "Timed runs in each turn (default: as many as fill 50 ms)", kMostRuns,
-                   arguments->bench.runs),
-  });
+                   arguments->runs),
+  }));
   *std::ranges::find(options, "MODEL", &Option::name) = {
       "MODEL", "", "The ONNX files; each is compared with the first",
       [arguments](const std::string& path) { arguments->paths.push_back(path); }, true};
@@ -71,11 +90,7 @@ Command bench_command() {
       .name = "bench",
       .help = "Time one model or several, and compare them",
       .options = std::move(options),
-      .execute =
-          [arguments](Palette palette) {
-            const BenchResult result = bench(*arguments);
-            return arguments->json ? bench_json(result) : bench_text(result, palette);
-          },
+      .execute = [arguments](Palette palette) { return bench(*arguments, palette); },
   };
 }
 

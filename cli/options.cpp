@@ -10,17 +10,33 @@
 #include "gpu/device/devices.h"
 
 namespace pellucid::cli {
+namespace {
 
-Option count_option(std::string name, std::string help, int most, int& target) {
+constexpr int kMostTokens = 1'000'000;
+
+template <typename Target>
+Option count_option_for(std::string name, std::string help, int most, Target& target) {
   const auto set = [name, most, &target](const std::string& text) {
     const char* last = text.data() + text.size();
-    const auto [end, error] = std::from_chars(text.data(), last, target);
-    if (error != std::errc() || end != last || target < 1 || target > most) {
+    int count = 0;
+    const auto [end, error] = std::from_chars(text.data(), last, count);
+    if (error != std::errc() || end != last || count < 1 || count > most) {
       fail(ErrorKind::kInvalidArgument, "{} takes a whole number from 1 to {}, not '{}'", name,
            most, text);
     }
+    target = count;
   };
   return {std::move(name), "N", std::move(help), set};
+}
+
+}  // namespace
+
+Option count_option(std::string name, std::string help, int most, int& target) {
+  return count_option_for(std::move(name), std::move(help), most, target);
+}
+
+Option count_option(std::string name, std::string help, int most, std::optional<int>& target) {
+  return count_option_for(std::move(name), std::move(help), most, target);
 }
 
 Option choice_option(std::string name, std::span<const std::string_view> choices, std::string help,
@@ -88,6 +104,13 @@ std::vector<Option> ModelArguments::options(std::vector<Option> own) {
            [this](const std::string&) { request.options.flush_subnormals = true; }},
           json_option(),
       });
+  return own;
+}
+
+std::vector<Option> GenerationArguments::options(std::vector<Option> own) {
+  own.push_back(count_option("--prompt", "Generate with a language model, from so many tokens",
+                             kMostTokens, prompt));
+  own.push_back(count_option("--generate", "The steps after that prompt", kMostTokens, steps));
   return own;
 }
 

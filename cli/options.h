@@ -2,18 +2,21 @@
 
 #include <cstddef>
 #include <functional>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "command.h"
+#include "tools/generate/generation.h"
 #include "tools/run/setup.h"
 
 namespace pellucid::cli {
 
 /// An option that takes a whole number in [1, most].
 Option count_option(std::string name, std::string help, int most, int& target);
+Option count_option(std::string name, std::string help, int most, std::optional<int>& target);
 
 /// An option that takes one of `choices`, and hands `set` its position.
 Option choice_option(std::string name, std::span<const std::string_view> choices, std::string help,
@@ -34,6 +37,17 @@ struct ModelArguments {
   /// Two of those, for a command that takes fewer.
   Option model_option();
   Option json_option();
+};
+
+/// `--prompt` and `--generate`.
+struct GenerationArguments {
+  std::optional<int> prompt;
+  std::optional<int> steps;
+
+  /// The two options, after the command's `own`.
+  std::vector<Option> options(std::vector<Option> own);
+  /// None unless they are given.
+  std::optional<GenerationLength> length() const { return generation_length(prompt, steps); }
 };
 
 }  // namespace pellucid::cli

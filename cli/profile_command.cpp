@@ -15,6 +15,7 @@
 #include "tools/profile/findings.h"
 #include "tools/profile/html_profile.h"
 #include "tools/profile/profile_comparison.h"
+#include "tools/profile/profile_generation.h"
 #include "tools/profile/profile_model.h"
 #include "tools/profile/profile_report.h"
 #include "tools/profile/saved_profile.h"
@@ -33,6 +34,7 @@ struct ProfileArguments : ModelArguments {
   std::optional<std::string> html;
   bool csv = false;
   ProfileOptions profile;
+  GenerationArguments generation;
   ProfileView view;
   /// One of the options given that only mean something when a model runs.
   std::string run_option;
@@ -42,6 +44,10 @@ void check(const ProfileArguments& arguments) {
   const auto refuse = [](std::string_view why) { fail(ErrorKind::kInvalidArgument, "{}", why); };
   if (arguments.csv && arguments.json) refuse("give either --csv or --json");
   if (arguments.csv && arguments.against) refuse("--against prints text or --json, not --csv");
+  if (arguments.against && arguments.generation.length()) {
+    refuse(
+        "--against does not go with --generate; `pellucid bench` compares two models' generation");
+  }
 
   const auto model = std::ranges::find_if_not(arguments.files, looks_like_trace);
   if (model != arguments.files.end()) {
@@ -64,8 +70,36 @@ Profile profile_of(const std::vector<std::string>& files, ModelRequest request,
   return profile_model(request, options);
 }
 
+void print_warnings(const Profile& profile) {
+  for (const std::string& warning : profile.warnings) {
+    std::fprintf(stderr, "pellucid: warning: %s\n", printable(warning).c_str());
+  }
+}
+
+std::string with_page_named(const std::string& text, const ProfileArguments& arguments) {
+  return arguments.html ? text + "\nwrote " + printable(*arguments.html) + '\n' : text;
+}
+
+std::string execute_generation(const ProfileArguments& arguments, GenerationLength length,
+                               Palette palette) {
+  ModelRequest request = arguments.request;
+  request.path = arguments.files.front();
+  const GenerationProfile profile =
+      profile_generation(load_decoder(request, length), arguments.profile);
+  if (arguments.html) write_html_file(*arguments.html, html_profile(profile));
+  if (arguments.json) return profile_json(profile, arguments.view.module_depth);
+  if (!arguments.csv) {
+    return with_page_named(profile_text(profile, arguments.view, palette), arguments);
+  }
+  print_warnings(profile.prompt);
+  return profile_csv(profile, arguments.view);
+}
+
 std::string execute(const ProfileArguments& arguments, Palette palette) {
   check(arguments);
+  if (const auto length = arguments.generation.length()) {
+    return execute_generation(arguments, *length, palette);
+  }
   const ProfileView& view = arguments.view;
   const Profile profile = profile_of(arguments.files, arguments.request, arguments.profile);
   std::optional<ProfileComparison> comparison;
@@ -82,27 +116,26 @@ std::string execute(const ProfileArguments& arguments, Palette palette) {
     return comparison ? comparison_json(*comparison) : profile_json(profile, view.module_depth);
   }
   if (arguments.csv) {
-    for (const std::string& warning : profile.warnings) {
-      std::fprintf(stderr, "pellucid: warning: %s\n", printable(warning).c_str());
-    }
+    print_warnings(profile);
     return profile_csv(profile, view);
   }
   const std::string text =
       comparison ? comparison_text(*comparison, view.grouping.value_or(Grouping::kOperator),
                                    palette, view.most_rows)
                  : profile_text(profile, view, palette);
-  return arguments.html ? text + "\nwrote " + printable(*arguments.html) + '\n' : text;
+  return with_page_named(text, arguments);
 }
 
 /// Those of a command that runs a model, but for its file.
 std::vector<Option> run_options(ProfileArguments& arguments) {
-  std::vector<Option> options = arguments.options({
+  std::vector<Option> options = arguments.options(arguments.generation.options({
       count_option("--runs",
-                   fmt::format("Runs, the first included (default: {})", ProfileOptions().runs),
+                   fmt::format("Runs, the first included (default: {}, or {} of a prompt)",
+                               kUsualProfileRuns, kUsualPromptRuns),
                    kMostCount, arguments.profile.runs),
       {"--trace", "FILE", "Also write a Chrome trace to this new file",
        [&arguments](const std::string& path) { arguments.profile.trace = path; }},
-  });
+  }));
   std::erase_if(options, [&](const Option& option) {
     return option.name == arguments.model_option().name ||
            option.name == arguments.json_option().name;

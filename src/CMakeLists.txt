@@ -46,7 +46,8 @@ pellucid_layer(tools/run USES tools/render)
 pellucid_layer(tools/optimize USES tools/run)
 pellucid_layer(tools/show USES tools/run)
 pellucid_layer(tools/diff USES tools/show)
-pellucid_layer(tools/bench USES tools/run)
+pellucid_layer(tools/generate USES tools/run)
+pellucid_layer(tools/bench USES tools/generate)
 pellucid_layer(tools/profile USES tools/bench)
 pellucid_layer(tools/verify USES tools/run)
 pellucid_layer(tools/doctor USES tools/profile tools/verify)
@@ -56,7 +57,7 @@ target_link_libraries(pellucid_tools INTERFACE pellucid_tools_optimize pellucid_
 
 # These spend their time in the layers below, and -O1 compiles a third faster.
 foreach(layer formats_onnxruntime gpu_lowering tools_render tools_run tools_optimize tools_show tools_diff
-        tools_bench tools_profile tools_doctor)
+        tools_generate tools_bench tools_profile tools_doctor)
   target_compile_options(pellucid_${layer} PRIVATE $<$<CONFIG:Release>:-O1>)
 endforeach()
 

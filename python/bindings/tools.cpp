@@ -20,6 +20,7 @@
 #include "tools/doctor/diagnosis.h"
 #include "tools/doctor/doctor_report.h"
 #include "tools/profile/html_profile.h"
+#include "tools/profile/profile_generation.h"
 #include "tools/profile/profile_model.h"
 #include "tools/profile/profile_report.h"
 #include "tools/profile/saved_profile.h"
@@ -83,7 +84,20 @@ nb::tuple reports_of(const Profile& profile) {
                         to_text(html_profile(profile, profile_findings(profile))));
 }
 
-nb::tuple profile_subject(const Subject& subject, int runs) {
+nb::tuple reports_of(const GenerationProfile& profile) {
+  const ProfileView view;
+  return nb::make_tuple(to_text(profile_text(profile, view, {})),
+                        to_text(profile_json(profile, view.module_depth)),
+                        to_text(html_profile(profile)));
+}
+
+nb::tuple profile_subject(const Subject& subject, std::optional<int> runs,
+                          std::optional<int> prompt, std::optional<int> steps) {
+  if (const auto length = generation_length(prompt, steps)) {
+    return reports_of(without_gil([&] {
+      return profile_generation(load_decoder(subject.request, *length), {.runs = runs});
+    }));
+  }
   return reports_of(without_gil([&] { return profile_model(subject.request, {.runs = runs}); }));
 }
 
@@ -92,7 +106,12 @@ nb::tuple profile_trace(const nb::bytes& path) {
   return reports_of(without_gil([&] { return read_traces({name}); }));
 }
 
-nb::tuple examine(const Subject& subject) {
+nb::tuple examine(const Subject& subject, std::optional<int> prompt, std::optional<int> steps) {
+  if (const auto length = generation_length(prompt, steps)) {
+    const GenerationExamination examination =
+        without_gil([&] { return examine_generation(subject.request, *length); });
+    return nb::make_tuple(to_text(doctor_text(examination, {})), to_text(doctor_json(examination)));
+  }
   const Examination examination = without_gil([&] { return examine_model(subject.request); });
   const std::vector<Finding> findings = diagnose(examination);
   return nb::make_tuple(to_text(doctor_text(examination, findings, {})),
@@ -143,11 +162,13 @@ void bind_tools(nb::module_& module) {
       .def(nb::init<const nb::bytes&, const std::optional<nb::bytes>&, const SessionOptions&,
                     const nb::dict&>(),
            nb::arg("path"), nb::arg("content").none(), nb::arg("options"), nb::arg("feeds"));
-  tools.def("profile_model", &profile_subject);
+  tools.def("profile_model", &profile_subject, nb::arg("subject"), nb::arg("runs").none(),
+            nb::arg("prompt").none(), nb::arg("generate").none());
   tools.def("profile_trace", &profile_trace);
   tools.def("looks_like_trace",
             [](const nb::bytes& path) { return looks_like_trace(path_of(path)); });
-  tools.def("examine", &examine);
+  tools.def("examine", &examine, nb::arg("subject"), nb::arg("prompt").none(),
+            nb::arg("generate").none());
   tools.def("trace_events", &trace_events);
   tools.def("text_plot", &plot, nb::arg("path"), nb::arg("content").none(), nb::arg("indent"),
             nb::arg("subgraphs"), nb::arg("functions"), nb::arg("links"), nb::arg("level"),

@@ -26,6 +26,7 @@ else:
 __all__ = ["Diagnosis", "Profile", "doctor", "native_tools", "path_and_content", "profile"]
 
 _PROFILE_TABLES = {"node": "nodes", "op": "ops", "module": "modules"}
+_PHASES = ("prompt", "steps")
 _FINDING_COLUMNS = ["kind", "title", "at_stake_us", "evidence", "remedy", "nodes"]
 
 
@@ -42,6 +43,13 @@ class _Report:
         data: dict[str, Any] = json.loads(self._data)
         return data
 
+    def _rows(self, table: str) -> list[dict[str, Any]]:
+        """Those of a generation say which phase they belong to."""
+        data = self.to_dict()
+        if "generation" not in data:
+            return list(data[table])
+        return [{"phase": phase} | row for phase in _PHASES for row in data[phase][table]]
+
 
 class Profile(_Report):
     """Prints as `pellucid profile` does, and shows as its HTML page in a notebook."""
@@ -56,7 +64,7 @@ class Profile(_Report):
             raise ValueError(f"by is one of {', '.join(_PROFILE_TABLES)}, not {by!r}")
         with from_extra("tools"):
             from pandas import DataFrame
-        return DataFrame(self.to_dict()[_PROFILE_TABLES[by]])
+        return DataFrame(self._rows(_PROFILE_TABLES[by]))
 
     def to_html(self) -> str:
         """A whole page that loads nothing."""
@@ -77,16 +85,17 @@ class Diagnosis(_Report):
     @property
     def findings(self) -> list[dict[str, Any]]:
         """Wrong results first, then by the time at stake. Empty for a healthy model."""
-        return list(self.to_dict()["findings"])
+        return self._rows("findings")
 
     def to_dataframe(self) -> DataFrame:
         """A row for each finding."""
         with from_extra("tools"):
             from pandas import DataFrame
-        return DataFrame(self.findings, columns=_FINDING_COLUMNS)
+        phase = ["phase"] if "generation" in self.to_dict() else []
+        return DataFrame(self.findings, columns=phase + _FINDING_COLUMNS)
 
     def _repr_html_(self) -> str:
-        if not self.findings:
+        if not self.findings or "generation" in self.to_dict():
             return f"<pre>{html.escape(self._text)}</pre>"
         rows = [_html_row("th", ["Finding"], ["At stake"], ["Evidence"], ["Remedy"])]
         for finding in self.findings:
@@ -126,26 +135,37 @@ def profile(
     model: Model,
     feeds: Mapping[str, ArrayLike] | None = None,
     *,
-    runs: int = 20,
+    runs: int | None = None,
+    prompt: int | None = None,
+    generate: int | None = None,
     sess_options: SessionOptions | None = None,
     providers: Sequence[Provider] | None = None,
 ) -> Profile:
-    """Times each node of a model, or reads a saved trace. Inputs not in `feeds` are generated."""
+    """Times each node of a model, or reads a saved trace. Inputs not in `feeds` are generated.
+
+    With `prompt` and `generate`, a language model takes that many tokens and then that many steps.
+    `runs` is by default 20, or 3 of such a prompt.
+    """
     if isinstance(model, str | os.PathLike) and native_tools.looks_like_trace(os.fsencode(model)):
-        if feeds or sess_options or providers:
+        if feeds or sess_options or providers or prompt or generate:
             raise ValueError(f"feeds and options need a model to run, and {model} is a trace")
         return Profile(*native_tools.profile_trace(os.fsencode(model)))
-    return Profile(
-        *native_tools.profile_model(_subject(model, feeds, sess_options, choose(providers)), runs)
-    )
+    subject = _subject(model, feeds, sess_options, choose(providers))
+    return Profile(*native_tools.profile_model(subject, runs, prompt, generate))
 
 
 def doctor(
     model: Model,
     feeds: Mapping[str, ArrayLike] | None = None,
     *,
+    prompt: int | None = None,
+    generate: int | None = None,
     sess_options: SessionOptions | None = None,
     providers: Sequence[Provider] | None = None,
 ) -> Diagnosis:
-    """Finds what makes a model slow or wrong. Inputs not in `feeds` are generated."""
-    return Diagnosis(*native_tools.examine(_subject(model, feeds, sess_options, choose(providers))))
+    """Finds what makes a model slow or wrong. Inputs not in `feeds` are generated.
+
+    `prompt` and `generate` are as for `profile`.
+    """
+    subject = _subject(model, feeds, sess_options, choose(providers))
+    return Diagnosis(*native_tools.examine(subject, prompt, generate))

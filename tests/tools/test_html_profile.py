@@ -8,6 +8,8 @@ import onnx
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+import decoder_models
+
 HOSTILE = [
     "</script><script>window.injected = 1</script>",
     "<!--<script>",
@@ -58,8 +60,8 @@ def show(browser, pellucid_program, tmp_path):
     page.on("console", lambda message: faults.append(message.text))
     page.on("request", lambda request: request.url == report.as_uri() or faults.append(request.url))
 
-    def open_page(source):
-        command = [pellucid_program, "profile", source, "--html", report]
+    def open_page(source, *options):
+        command = [pellucid_program, "profile", source, "--html", report, *options]
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
         page.goto(report.as_uri())
         painted(page)
@@ -278,3 +280,16 @@ def test_ten_thousand_nodes_make_a_small_document(show_trace):
     expect(page.get_by_role("cell", name="node0", exact=True)).to_be_in_viewport()
     page.get_by_label("Search nodes").fill("node4321")
     assert column(page, "Node") == ["node4321"]
+
+
+def test_a_generation_shows_one_phase_at_a_time(show, tmp_path):
+    onnx.save(decoder_models.growing(), tmp_path / "decoder.onnx")
+    page = show(tmp_path / "decoder.onnx", "--prompt", "7", "--generate", "12")
+    expect(page.locator("#generation")).to_contain_text("A prompt of 7 tokens, then 12 steps")
+    expect(page.get_by_text("tokens/s")).to_have_count(2)
+    expect(page.get_by_text("11 later runs")).to_be_visible()
+    assert "load" not in sections(page)
+    page.get_by_role("button", name="the prompt").click()
+    expect(page.get_by_text("2 later runs")).to_be_visible()
+    assert {"generation", "timeline", "nodes", "load"} <= sections(page)
+    expect(page.locator("h1")).to_have_count(1)

@@ -76,8 +76,7 @@ std::vector<BenchTiming> time_in_rounds(std::span<const TimedRun> contenders,
   std::vector<std::vector<double>> round_medians(count);
   const size_t turns = count * options.rounds;
   for (size_t turn = 0; turn < turns; ++turn) {
-    // Each round starts one further on, so that none is always first.
-    const size_t i = (turn + turn / count) % count;
+    const size_t i = whose_turn(turn, count);
     if (count > 1) contenders[i]();  // The others have emptied the caches of its weights.
     std::vector<double> in_turn(timings[i].runs_per_round);
     for (double& time : in_turn) time = time_of(contenders[i]);

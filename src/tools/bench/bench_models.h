@@ -6,8 +6,8 @@
 #include <span>
 #include <vector>
 
-#include "tools/bench/statistics.h"
 #include "tools/run/setup.h"
+#include "tools/run/statistics.h"
 
 namespace pellucid {
 
@@ -34,6 +34,9 @@ struct BenchTiming {
   /// To the first, round by round. None for the first itself.
   std::optional<Ratio> ratio;
 };
+
+/// Which of `count` takes a turn. Each round starts one further on, so that none is always first.
+inline size_t whose_turn(size_t turn, size_t count) { return (turn + turn / count) % count; }
 
 /// Warms each one up, and then gives each a turn in every round.
 std::vector<BenchTiming> time_in_rounds(std::span<const TimedRun> contenders,

@@ -4,6 +4,7 @@
 
 #include <fmt/core.h>
 
+#include "tools/generate/generation_report.h"
 #include "tools/run/setup_report.h"
 
 namespace pellucid {
@@ -39,24 +40,48 @@ std::string times_text(const BenchResult& result, Palette palette) {
   return table.render(palette);
 }
 
+Table ratio_table(std::vector<Column> columns) {
+  columns.insert(columns.end(), {{"time / first", Align::kRight}, {"95% interval"}, {""}});
+  return Table(std::move(columns));
+}
+
+void add_ratio_row(Table& table, std::vector<std::string> cells, const Ratio& ratio) {
+  cells.push_back(fmt::format("{:#.4g}", ratio.value));
+  if (ratio.interval) {
+    const char* verdict = ratio.value < 1 ? "faster" : "slower";
+    cells.push_back(fmt::format("{:#.4g} to {:#.4g}", ratio.interval->low, ratio.interval->high));
+    cells.emplace_back(ratio.is_within_noise() ? "within the noise" : verdict);
+  } else {
+    cells.insert(cells.end(), {"none", "too few rounds to tell"});
+  }
+  table.add_row(std::move(cells));
+}
+
 std::string ratios_text(const BenchResult& result, Palette palette) {
-  Table table({{.title = "model", .most_width = kMostNameWidth},
-               {"time / first", Align::kRight},
-               {"95% interval"},
-               {""}});
+  Table table = ratio_table({{.title = "model", .most_width = kMostNameWidth}});
   for (const ModelBench& model : result.models) {
-    if (!model.timing.ratio) continue;
-    const Ratio& ratio = *model.timing.ratio;
-    std::vector<std::string> cells = {model.setup.model, fmt::format("{:#.4g}", ratio.value),
-                                      "none", "too few rounds to tell"};
-    if (ratio.interval) {
-      cells[2] = fmt::format("{:#.4g} to {:#.4g}", ratio.interval->low, ratio.interval->high);
-      cells[3] = ratio.value < 1 ? "faster" : "slower";
-      if (ratio.is_within_noise()) cells[3] = "within the noise";
-    }
-    table.add_row(std::move(cells));
+    if (model.timing.ratio) add_ratio_row(table, {model.setup.model}, *model.timing.ratio);
   }
   return table.render(palette);
+}
+
+std::string ratios_text(const GenerationBenchResult& result, Palette palette) {
+  Table table = ratio_table({{.title = "model", .most_width = kMostNameWidth}, {"phase"}});
+  for (const GenerationBench& model : result.models) {
+    if (!model.ratios) continue;
+    add_ratio_row(table, {model.setup.model, "first token"}, model.ratios->first_token);
+    add_ratio_row(table, {"", "prompt"}, model.ratios->prompt);
+    add_ratio_row(table, {"", "steps"}, model.ratios->step);
+  }
+  return table.render(palette);
+}
+
+void write_peak_memory(JsonWriter& json, std::optional<size_t> bytes) {
+  if (bytes) {
+    json.key("peak_memory_bytes").value(*bytes);
+  } else {
+    json.key("peak_memory_bytes").null();
+  }
 }
 
 void write_ratio(JsonWriter& json, const Ratio& ratio) {
@@ -78,12 +103,32 @@ void write_model(JsonWriter& json, const ModelBench& model) {
   json.key("deviation_us").thousandths(ticks(times.deviation));
   json.key("minimum_us").thousandths(ticks(times.minimum));
   json.key("p90_us").thousandths(ticks(times.p90));
-  if (model.peak_memory) {
-    json.key("peak_memory_bytes").value(*model.peak_memory);
-  } else {
-    json.key("peak_memory_bytes").null();
-  }
+  write_peak_memory(json, model.peak_memory);
   if (ratio) json.key("ratio").object([&] { write_ratio(json, *model.timing.ratio); });
+}
+
+void write_model(JsonWriter& json, const GenerationBench& model) {
+  write_setup(json, model.setup);
+  write_generation(json, model.speed);
+  write_peak_memory(json, model.peak_memory);
+  if (!model.ratios) return;
+  json.key("ratios").object([&] {
+    json.key("first_token").object([&] { write_ratio(json, model.ratios->first_token); });
+    json.key("prompt").object([&] { write_ratio(json, model.ratios->prompt); });
+    json.key("steps").object([&] { write_ratio(json, model.ratios->step); });
+  });
+}
+
+template <typename Result>
+std::string result_json(const Result& result) {
+  std::string text;
+  JsonWriter json(text, 3);
+  json.object([&] {
+    json.key("rounds").value(result.rounds);
+    json.key("models").array(
+        result.models, [&](const auto& model) { json.object([&] { write_model(json, model); }); });
+  });
+  return text + '\n';
 }
 
 }  // namespace
@@ -98,17 +143,22 @@ std::string bench_text(const BenchResult& result, Palette palette) {
   return text;
 }
 
-std::string bench_json(const BenchResult& result) {
+std::string bench_json(const BenchResult& result) { return result_json(result); }
+
+std::string bench_text(const GenerationBenchResult& result, Palette palette) {
   std::string text;
-  JsonWriter json(text, 3);
-  json.object([&] {
-    json.key("rounds").value(result.rounds);
-    json.key("models").array(result.models, [&](const ModelBench& model) {
-      json.object([&] { write_model(json, model); });
-    });
-  });
-  return text + '\n';
+  for (const GenerationBench& model : result.models) {
+    Table heading = setup_table(model.setup);
+    add_generation_rows(heading, model.speed, model.setup);
+    heading.add_row({"peak memory", memory_text(model.peak_memory)});
+    text += heading.render(palette) + '\n' + speed_table(model.speed).render(palette) + '\n';
+  }
+  text += fmt::format("medians of {}, each in a new session\n", counted(result.rounds, "round"));
+  if (result.models.size() > 1) text += '\n' + ratios_text(result, palette);
+  return text;
 }
+
+std::string bench_json(const GenerationBenchResult& result) { return result_json(result); }
 
 std::string progress_text(double share) {
   std::string filled = bar(share, kProgressWidth);

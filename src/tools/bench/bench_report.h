@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "tools/bench/bench_generation.h"
 #include "tools/bench/bench_models.h"
 #include "tools/render/terminal.h"
 
@@ -9,6 +10,9 @@ namespace pellucid {
 
 std::string bench_text(const BenchResult& result, Palette palette);
 std::string bench_json(const BenchResult& result);
+
+std::string bench_text(const GenerationBenchResult& result, Palette palette);
+std::string bench_json(const GenerationBenchResult& result);
 
 /// One line of a progress bar, without a line end.
 std::string progress_text(double share);

@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "core/json_writer.h"
+#include "tools/doctor/diagnosis.h"
 #include "tools/doctor/subnormal_finding.h"
+#include "tools/generate/generation_report.h"
 #include "tools/profile/finding_text.h"
 #include "tools/run/setup_report.h"
 
@@ -89,14 +91,10 @@ void write_subnormals(JsonWriter& json, const Examination& examination) {
   });
 }
 
-}  // namespace
-
-std::string doctor_text(const Examination& examination, std::span<const Finding> findings,
-                        Palette palette) {
+std::string findings_text(const Examination& examination, std::span<const Finding> findings,
+                          Palette palette) {
   const double run = examination.profile.runs.median;
-  Table heading = setup_table(examination.profile.setup.value());
-  heading.add_row({"run", duration_text(static_cast<Tick>(run)) + " (median)"});
-  std::string text = heading.render(palette);
+  std::string text;
   if (examination.unfused_error) {
     text += '\n' + paragraph("Note: ",
                              "Values inside fused steps were not examined, since the model fails "
@@ -110,15 +108,58 @@ std::string doctor_text(const Examination& examination, std::span<const Finding>
   return text;
 }
 
+void write_findings(JsonWriter& json, const Examination& examination,
+                    std::span<const Finding> findings) {
+  json.key("run_us").thousandths(static_cast<Tick>(examination.profile.runs.median));
+  json.key("findings").array(findings, [&](const Finding& each) { write_finding(json, each); });
+  if (examination.unfused_error) json.key("unfused_error").value(*examination.unfused_error);
+  if (examination.flush_trial) write_subnormals(json.key("subnormals"), examination);
+}
+
+}  // namespace
+
+std::string doctor_text(const Examination& examination, std::span<const Finding> findings,
+                        Palette palette) {
+  const auto run = static_cast<Tick>(examination.profile.runs.median);
+  Table heading = setup_table(examination.profile.setup.value());
+  heading.add_row({"run", duration_text(run) + " (median)"});
+  return heading.render(palette) + findings_text(examination, findings, palette);
+}
+
 std::string doctor_json(const Examination& examination, std::span<const Finding> findings) {
   std::string text;
   JsonWriter json(text, 3);
   json.object([&] {
     write_setup(json, examination.profile.setup.value());
-    json.key("run_us").thousandths(static_cast<Tick>(examination.profile.runs.median));
-    json.key("findings").array(findings, [&](const Finding& each) { write_finding(json, each); });
-    if (examination.unfused_error) json.key("unfused_error").value(*examination.unfused_error);
-    if (examination.flush_trial) write_subnormals(json.key("subnormals"), examination);
+    write_findings(json, examination, findings);
+  });
+  return text + '\n';
+}
+
+std::string doctor_text(const GenerationExamination& examination, Palette palette) {
+  const GenerationSpeed& speed = examination.speed;
+  const Setup& setup = examination.prompt.profile.setup.value();
+  Table heading = setup_table(setup);
+  add_generation_rows(heading, speed, setup);
+  std::string text = heading.render(palette) + '\n' + speed_table(speed).render(palette);
+  for (const GenerationPhase phase : kGenerationPhases) {
+    const Examination& part = examination.of(phase);
+    text +=
+        phase_title(phase, speed.length, palette) + findings_text(part, diagnose(part), palette);
+  }
+  return text;
+}
+
+std::string doctor_json(const GenerationExamination& examination) {
+  std::string text;
+  JsonWriter json(text, 4);
+  json.object([&] {
+    write_setup(json, examination.prompt.profile.setup.value());
+    write_generation(json, examination.speed);
+    for (const GenerationPhase phase : kGenerationPhases) {
+      const Examination& part = examination.of(phase);
+      json.key(name_of(phase)).object([&] { write_findings(json, part, diagnose(part)); });
+    }
   });
   return text + '\n';
 }

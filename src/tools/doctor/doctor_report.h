@@ -13,4 +13,8 @@ std::string doctor_text(const Examination& examination, std::span<const Finding>
                         Palette palette);
 std::string doctor_json(const Examination& examination, std::span<const Finding> findings);
 
+// These diagnose each phase, and report its findings after the speed of both.
+std::string doctor_text(const GenerationExamination& examination, Palette palette);
+std::string doctor_json(const GenerationExamination& examination);
+
 }  // namespace pellucid

@@ -17,6 +17,7 @@
 #include "session/signature.h"
 #include "tools/bench/bench_models.h"
 #include "tools/profile/profile_collector.h"
+#include "tools/profile/profile_generation.h"
 #include "tools/profile/profile_model.h"
 #include "tools/verify/comparison.h"
 
@@ -26,7 +27,7 @@ namespace {
 /// Each timing takes about this long, within the bounds on its number of runs.
 constexpr Tick kTimingBudget = 500'000'000;
 /// Enough for median_interval().
-constexpr Tick kFewestRuns = 8;
+constexpr int kFewestRuns = 8;
 constexpr Tick kMostRuns = 200;
 
 using Work = std::function<void()>;
@@ -38,7 +39,7 @@ Tick time_of(const Work& work) {
 }
 
 int runs_in_budget(Tick each) {
-  return static_cast<int>(std::clamp(kTimingBudget / each, kFewestRuns, kMostRuns));
+  return static_cast<int>(std::clamp<Tick>(kTimingBudget / each, kFewestRuns, kMostRuns));
 }
 
 /// Both go first equally often, so that neither gains from the caches that the other leaves.
@@ -190,14 +191,10 @@ ThreadTrial try_one_thread(ModelRequest request, const Engine& engine, const Fee
   return {engine.threads(), time_in_turns([&] { engine.run(feeds); }, [&] { alone->run(feeds); })};
 }
 
-}  // namespace
-
-Examination examine_model(const ModelRequest& request) {
-  const LoadedModel model = load_model(request);
-  Engine& engine = *model.engine;
-  const Feeds feeds = feeds_of(model.setup.inputs);
-
-  Examination examination{.flushes_subnormals = request.options.flush_subnormals,
+Examination examine(const ModelRequest& request, const Engine& engine, const Feeds& feeds,
+                    Profile profile) {
+  Examination examination{.profile = std::move(profile),
+                          .flushes_subnormals = request.options.flush_subnormals,
                           .file_weights = count_weights(engine.source_graph()),
                           .passes = engine.pass_reports()};
   for (const Tensor& output : engine.run(feeds)) examination.outputs += count_floats_within(output);
@@ -211,14 +208,36 @@ Examination examine_model(const ModelRequest& request) {
     examination.unfused_error = error.what();
   }
 
-  const int runs = runs_in_budget(time_of([&] { engine.run(feeds); }));
-  examination.profile = profile_model(engine, model.setup, {.runs = runs});
   // A GPU computes with subnormals at full speed, and has no use for the CPU's threads.
   if (examination.profile.uses_device()) return examination;
   if (!examination.flushes_subnormals && has_subnormals(examination)) {
     examination.flush_trial = try_flushing(request, engine, feeds);
   }
   if (engine.threads() > 1) examination.thread_trial = try_one_thread(request, engine, feeds);
+  return examination;
+}
+
+}  // namespace
+
+Examination examine_model(const ModelRequest& request) {
+  const LoadedModel model = load_model(request);
+  Engine& engine = *model.engine;
+  const Feeds feeds = feeds_of(model.setup.inputs);
+  engine.run(feeds);
+  const int runs = runs_in_budget(time_of([&] { engine.run(feeds); }));
+  return examine(request, engine, feeds, profile_model(engine, model.setup, {.runs = runs}));
+}
+
+GenerationExamination examine_generation(const ModelRequest& request, GenerationLength length) {
+  const LoadedDecoder model = load_decoder(request, length);
+  auto [speed, prompt, steps] = profile_generation(model, {.runs = kFewestRuns});
+  GenerationExamination examination{.speed = std::move(speed)};
+
+  Generation generation(model);
+  generation.run_prompt();
+  examination.prompt = examine(request, *model.engine, generation.feeds(), std::move(prompt));
+  for (int step = 0; step < length.steps; ++step) generation.run_step();
+  examination.steps = examine(request, *model.engine, generation.feeds(), std::move(steps));
   return examination;
 }
 

@@ -6,8 +6,9 @@
 
 #include "core/numeric/float_classes.h"
 #include "passes/optimizer.h"
-#include "tools/bench/statistics.h"
+#include "tools/generate/generation_speed.h"
 #include "tools/profile/profile.h"
+#include "tools/run/statistics.h"
 
 namespace pellucid {
 
@@ -74,5 +75,18 @@ struct Examination {
 };
 
 Examination examine_model(const ModelRequest& request);
+
+struct GenerationExamination {
+  GenerationSpeed speed;
+  Examination prompt;
+  /// Its profile is of all steps, and the rest of the last one.
+  Examination steps;
+
+  const Examination& of(GenerationPhase phase) const {
+    return phase == GenerationPhase::kPrompt ? prompt : steps;
+  }
+};
+
+GenerationExamination examine_generation(const ModelRequest& request, GenerationLength length);
 
 }  // namespace pellucid

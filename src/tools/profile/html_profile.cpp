@@ -10,6 +10,7 @@
 #include "assets/profile.css.h"
 #include "assets/profile_charts.css.h"
 #include "assets/profile_format.js.h"
+#include "assets/profile_generation.js.h"
 #include "assets/profile_main.js.h"
 #include "assets/profile_memory.js.h"
 #include "assets/profile_plot.js.h"
@@ -19,6 +20,7 @@
 #include "assets/profile_timeline.js.h"
 #include "assets/profile_widgets.js.h"
 #include "core/json_writer.h"
+#include "tools/generate/generation_report.h"
 #include "tools/render/html.h"
 #include "tools/render/terminal.h"
 #include "tools/run/setup_report.h"
@@ -56,7 +58,7 @@ std::string all_shapes_text(const std::vector<TensorInfo>& tensors) {
 /// Writes the JSON that the page's scripts read. What a profile lacks has no key.
 class PageData {
  public:
-  PageData(const Profile& profile, std::string& out) : profile_(profile), json_(out) {}
+  PageData(const Profile& profile, JsonWriter& json) : profile_(profile), json_(json) {}
 
   void write(std::span<const Finding> findings) {
     const std::vector<GroupProfile> operators = profile_.operators();
@@ -185,8 +187,19 @@ class PageData {
   }
 
   const Profile& profile_;
-  JsonWriter json_;
+  JsonWriter& json_;
 };
+
+void write_generation_page(JsonWriter& json, const GenerationProfile& profile) {
+  json.key("loop").value(generation_text(profile.speed));
+  write_generation(json, profile.speed);
+  json.key("phases").object([&] {
+    for (const GenerationPhase phase : kGenerationPhases) {
+      const Profile& part = profile.of(phase);
+      PageData(part, json.key(name_of(phase))).write(profile_findings(part));
+    }
+  });
+}
 
 /// Inside a script element only "<" means anything to HTML, and in JSON only a string can hold one.
 std::string script_safe(std::string_view json) {
@@ -202,18 +215,14 @@ std::string script_safe(std::string_view json) {
   return safe;
 }
 
-}  // namespace
-
-std::string html_profile(const Profile& profile, std::span<const Finding> findings) {
-  std::string data;
-  PageData(profile, data).write(findings);
-
+std::string page_around(std::string_view data, const std::string& title) {
   // They make one module, so each may use what those before it define.
   std::string script;
   for (const std::string_view part :
        {assets::kProfileFormatJs, assets::kProfileWidgetsJs, assets::kProfilePlotJs,
-        assets::kProfileSummaryJs, assets::kProfileTimelineJs, assets::kProfileRooflineJs,
-        assets::kProfileMemoryJs, assets::kProfileTableJs, assets::kProfileMainJs}) {
+        assets::kProfileSummaryJs, assets::kProfileGenerationJs, assets::kProfileTimelineJs,
+        assets::kProfileRooflineJs, assets::kProfileMemoryJs, assets::kProfileTableJs,
+        assets::kProfileMainJs}) {
     script += part;
   }
   const std::string body = fmt::format(R"(<noscript>This profile needs JavaScript.</noscript>
@@ -223,8 +232,24 @@ std::string html_profile(const Profile& profile, std::span<const Finding> findin
 )",
                                        script_safe(data), script);
   return html_page(
-      title_of(profile) + " · Pellucid profile",
+      title + " · Pellucid profile",
       html_fragment("profile", {assets::kProfileCss, assets::kProfileChartsCss}, body));
+}
+
+}  // namespace
+
+std::string html_profile(const Profile& profile, std::span<const Finding> findings) {
+  std::string data;
+  JsonWriter json(data);
+  PageData(profile, json).write(findings);
+  return page_around(data, title_of(profile));
+}
+
+std::string html_profile(const GenerationProfile& profile) {
+  std::string data;
+  JsonWriter json(data);
+  json.object([&] { write_generation_page(json, profile); });
+  return page_around(data, title_of(profile.prompt));
 }
 
 }  // namespace pellucid

@@ -32,7 +32,7 @@ struct Times {
 };
 
 struct NodeProfile {
-  /// As it was when first run: names, kernel, shapes, and the FLOPs and bytes of one call.
+  /// Its names, kernel and shapes when first run, and the FLOPs and bytes of its mean call.
   StepInfo step;
   /// Self time: that of the steps in its subgraphs is left out.
   Times times;

@@ -6,7 +6,7 @@
 #include <numeric>
 #include <utility>
 
-#include "tools/bench/statistics.h"
+#include "tools/run/statistics.h"
 
 namespace pellucid {
 namespace {
@@ -77,6 +77,7 @@ void ProfileCollector::add_run(const RunRecord& record) {
   const bool is_first = totals_.expects_first_run();
   totals_.add(record, &rows_);
   nodes_.resize(totals_.unsorted().nodes.size());
+  add_work(record);
   // First runs stand in for the later ones only until there is one.
   if (is_first && has_later_runs_) return;
   if (!is_first && !std::exchange(has_later_runs_, true)) {
@@ -89,6 +90,32 @@ void ProfileCollector::add_run(const RunRecord& record) {
   const size_t place = place_in_sample(runs_.seen, kCandidates);
   if (place == candidates_.size() && place < kCandidates) candidates_.emplace_back();
   if (place < kCandidates) candidates_[place] = {record, rows_};
+}
+
+void ProfileCollector::add_work(const RunRecord& record) {
+  work_.resize(nodes_.size());
+  for (size_t i = 0; i < record.spans.size(); ++i) {
+    const StepInfo* step = record.spans[i].step;
+    if (step == nullptr) continue;
+    Work& work = work_[rows_[i]];
+    work.flops += static_cast<double>(step->flops);
+    work.executed_flops += static_cast<double>(step->executed_flops);
+    work.bytes += static_cast<double>(step->bytes);
+    work.weight_bytes += static_cast<double>(step->weight_bytes);
+  }
+}
+
+StepInfo ProfileCollector::mean_step(size_t row) const {
+  const NodeTotal& node = totals_.unsorted().nodes[row];
+  const auto mean = [&](double sum) {
+    return std::llround(sum / static_cast<double>(node.timing.calls));
+  };
+  StepInfo step = node.step;
+  step.flops = mean(work_[row].flops);
+  step.executed_flops = mean(work_[row].executed_flops);
+  step.bytes = mean(work_[row].bytes);
+  step.weight_bytes = mean(work_[row].weight_bytes);
+  return step;
 }
 
 void ProfileCollector::add_to_samples(const RunRecord& record) {
@@ -150,7 +177,7 @@ Profile ProfileCollector::profile() const {
     const Sample& sample = nodes_[row];
     node_of[row] = profile.nodes.size();
     profile.nodes.push_back(
-        {totals.nodes[row].step, times_of(totals.nodes[row].timing, totals, sample.times)});
+        {mean_step(row), times_of(totals.nodes[row].timing, totals, sample.times)});
   }
 
   const Candidate& typical = *std::ranges::min_element(candidates_, {}, [&](const Candidate& run) {

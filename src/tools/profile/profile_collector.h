@@ -22,6 +22,10 @@ class ProfileCollector {
   /// left out.
   void add_run(const RunRecord& record);
 
+  /// What the runs so far spent on making plans, and on packing weights.
+  Tick planning() const { return totals_.unsorted().planning; }
+  Tick packing() const { return totals_.unsorted().packing; }
+
   /// Fills `runs`, `first_runs`, `outside_steps`, `nodes` and `typical_run`, and `memory` if the
   /// steps tell of it. The rest is for the caller.
   Profile profile() const;
@@ -34,6 +38,13 @@ class ProfileCollector {
     /// The sum of a node's calls in the run that is being added.
     std::optional<Tick> pending;
   };
+  /// Summed over a node's calls, whose shapes may differ.
+  struct Work {
+    double flops = 0;
+    double executed_flops = 0;
+    double bytes = 0;
+    double weight_bytes = 0;
+  };
   /// A run that may turn out to be the typical one.
   struct Candidate {
     RunRecord record;
@@ -41,6 +52,9 @@ class ProfileCollector {
     std::vector<size_t> rows;
   };
 
+  void add_work(const RunRecord& record);
+  /// With the FLOPs and bytes of its mean call.
+  StepInfo mean_step(size_t row) const;
   void add_to_samples(const RunRecord& record);
   /// Where the `seen`th item of a stream goes in a sample of `size`. Past its end: nowhere.
   size_t place_in_sample(int64_t seen, size_t size);
@@ -51,6 +65,7 @@ class ProfileCollector {
   Sample outside_steps_;
   /// By row of the totals.
   std::vector<Sample> nodes_;
+  std::vector<Work> work_;
   std::vector<Candidate> candidates_;
   /// By span of the run that is being added.
   std::vector<size_t> rows_;

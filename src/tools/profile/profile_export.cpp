@@ -7,6 +7,7 @@
 
 #include "core/tensor/element_types.h"
 #include "core/tensor/shape.h"
+#include "tools/generate/generation_report.h"
 #include "tools/profile/profile_report.h"
 #include "tools/render/csv.h"
 #include "tools/run/setup_report.h"
@@ -125,15 +126,17 @@ std::string tensors_text(const std::vector<TensorInfo>& tensors) {
   return text;
 }
 
-std::string nodes_csv(const Profile& profile) {
-  CsvWriter csv;
+void add_node_titles(CsvWriter& csv) {
   add_titles(csv, {"node", "op", "domain", "kernel", "inputs", "outputs"});
   add_titles(csv, {"calls", "total_us", "first_us", "mean_us"});
   add_titles(csv, {"median_us", "lower_quartile_us", "upper_quartile_us"});
   add_titles(csv, {"flops", "executed_flops", "bytes", "gflops", "executed_gflops", "gbps"});
   add_titles(csv, {"bound", "level", "efficiency"});
-  csv.end_row();
+}
+
+void add_node_rows(CsvWriter& csv, const Profile& profile, std::string_view phase) {
   for (const auto& [step, times, roofline] : profile.nodes) {
+    if (!phase.empty()) csv.text(phase);
     csv.text(step.name).text(step.op_type).text(step.domain).text(step.kernel);
     csv.text(tensors_text(step.inputs)).text(tensors_text(step.outputs));
     add_times(csv, times);
@@ -149,20 +152,30 @@ std::string nodes_csv(const Profile& profile) {
     }
     csv.end_row();
   }
-  return csv.result();
 }
 
-}  // namespace
-
-std::string profile_csv(const Profile& profile, const ProfileView& view) {
-  if (view.grouping.value_or(Grouping::kNode) == Grouping::kNode) return nodes_csv(profile);
-  const bool by_operator = view.grouping == Grouping::kOperator;
-  CsvWriter csv;
-  csv.text(by_operator ? "op" : "module");
-  if (by_operator) csv.text("domain");
-  add_titles(csv, {"calls", "total_us", "first_us", "mean_us", "flops", "executed_flops", "bytes"});
+void add_title_row(CsvWriter& csv, Grouping grouping) {
+  if (grouping == Grouping::kNode) {
+    add_node_titles(csv);
+  } else {
+    csv.text(grouping == Grouping::kOperator ? "op" : "module");
+    if (grouping == Grouping::kOperator) csv.text("domain");
+    add_titles(csv, {"calls", "total_us", "first_us", "mean_us"});
+    add_titles(csv, {"flops", "executed_flops", "bytes"});
+  }
   csv.end_row();
+}
+
+/// Each starts with `phase`, unless that is empty.
+void add_rows(CsvWriter& csv, const Profile& profile, const ProfileView& view,
+              std::string_view phase) {
+  if (view.grouping.value_or(Grouping::kNode) == Grouping::kNode) {
+    add_node_rows(csv, profile, phase);
+    return;
+  }
+  const bool by_operator = view.grouping == Grouping::kOperator;
   for (const auto& group : by_operator ? profile.operators() : profile.modules(view.module_depth)) {
+    if (!phase.empty()) csv.text(phase);
     csv.text(group.name);
     if (by_operator) csv.text(group.domain);
     add_times(csv, group.times);
@@ -173,6 +186,66 @@ std::string profile_csv(const Profile& profile, const ProfileView& view) {
     }
     csv.end_row();
   }
+}
+
+void write_sources(JsonWriter& json, const Profile& profile) {
+  if (profile.setup) {
+    write_setup(json, *profile.setup);
+  } else {
+    json.key("traces").array(profile.sources);
+  }
+  if (profile.trace) json.key("trace").value(*profile.trace);
+  json.key("warnings").array(profile.warnings);
+}
+
+void write_figures(JsonWriter& json, const Profile& profile, int module_depth) {
+  json.key("runs").value(profile.runs.calls);
+  write_times(json, profile.runs, profile);
+  write_quartiles(json, profile.runs);
+  json.key("outside_steps").object([&] { write_times(json, profile.outside_steps, profile); });
+  if (profile.limits) json.key("limits").object([&] { write_limits(json, *profile.limits); });
+  if (profile.memory) {
+    json.key("memory").object([&] { write_memory(json, *profile.memory, profile); });
+  }
+  json.key("load").array(profile.load, [&](const LoadTime& phase) {
+    json.object([&] {
+      json.key("phase").value(phase.name);
+      json.key("us").thousandths(phase.duration);
+    });
+  });
+  json.key("ops").array(profile.operators(), [&](const GroupProfile& group) {
+    json.object([&] {
+      json.key("op").value(group.name);
+      json.key("domain").value(group.domain);
+      write_group(json, group, profile);
+    });
+  });
+  json.key("modules").array(profile.modules(module_depth), [&](const GroupProfile& group) {
+    json.object([&] {
+      json.key("module").value(group.name);
+      write_group(json, group, profile);
+    });
+  });
+  json.key("nodes").array(profile.nodes, [&](const NodeProfile& node) {
+    json.object([&] { write_node(json, node, profile); });
+  });
+}
+
+}  // namespace
+
+std::string profile_csv(const Profile& profile, const ProfileView& view) {
+  CsvWriter csv;
+  add_title_row(csv, view.grouping.value_or(Grouping::kNode));
+  add_rows(csv, profile, view, "");
+  return csv.result();
+}
+
+std::string profile_csv(const GenerationProfile& profile, const ProfileView& view) {
+  CsvWriter csv;
+  add_title_row(csv.text("phase"), view.grouping.value_or(Grouping::kNode));
+  for (const GenerationPhase phase : kGenerationPhases) {
+    add_rows(csv, profile.of(phase), view, name_of(phase));
+  }
   return csv.result();
 }
 
@@ -180,43 +253,23 @@ std::string profile_json(const Profile& profile, int module_depth) {
   std::string text;
   JsonWriter json(text, 2);
   json.object([&] {
-    if (profile.setup) {
-      write_setup(json, *profile.setup);
-    } else {
-      json.key("traces").array(profile.sources);
+    write_sources(json, profile);
+    write_figures(json, profile, module_depth);
+  });
+  return text + '\n';
+}
+
+std::string profile_json(const GenerationProfile& profile, int module_depth) {
+  std::string text;
+  JsonWriter json(text, 3);
+  json.object([&] {
+    write_sources(json, profile.prompt);
+    write_generation(json, profile.speed);
+    for (const GenerationPhase phase : kGenerationPhases) {
+      json.key(name_of(phase)).object([&] {
+        write_figures(json, profile.of(phase), module_depth);
+      });
     }
-    if (profile.trace) json.key("trace").value(*profile.trace);
-    json.key("warnings").array(profile.warnings);
-    json.key("runs").value(profile.runs.calls);
-    write_times(json, profile.runs, profile);
-    write_quartiles(json, profile.runs);
-    json.key("outside_steps").object([&] { write_times(json, profile.outside_steps, profile); });
-    if (profile.limits) json.key("limits").object([&] { write_limits(json, *profile.limits); });
-    if (profile.memory) {
-      json.key("memory").object([&] { write_memory(json, *profile.memory, profile); });
-    }
-    json.key("load").array(profile.load, [&](const LoadTime& phase) {
-      json.object([&] {
-        json.key("phase").value(phase.name);
-        json.key("us").thousandths(phase.duration);
-      });
-    });
-    json.key("ops").array(profile.operators(), [&](const GroupProfile& group) {
-      json.object([&] {
-        json.key("op").value(group.name);
-        json.key("domain").value(group.domain);
-        write_group(json, group, profile);
-      });
-    });
-    json.key("modules").array(profile.modules(module_depth), [&](const GroupProfile& group) {
-      json.object([&] {
-        json.key("module").value(group.name);
-        write_group(json, group, profile);
-      });
-    });
-    json.key("nodes").array(profile.nodes, [&](const NodeProfile& node) {
-      json.object([&] { write_node(json, node, profile); });
-    });
   });
   return text + '\n';
 }

@@ -7,8 +7,8 @@
 #include "core/fail.h"
 #include "profile/profiler.h"
 #include "profile/trace_file.h"
-#include "tools/profile/machine_limits.h"
 #include "tools/profile/profile_collector.h"
+#include "tools/run/machine_limits.h"
 
 namespace pellucid {
 
@@ -18,37 +18,46 @@ Profile profile_model(const ModelRequest& request, const ProfileOptions& options
 }
 
 Profile profile_model(Engine& engine, const Setup& setup, const ProfileOptions& options) {
-  if (options.runs < 1) {
-    fail(ErrorKind::kInvalidArgument, "a profile needs at least 1 run, not {}", options.runs);
-  }
-  if (options.trace) check_new_trace_path(*options.trace);
-
+  check_profile_options(options);
   const Feeds feeds = feeds_of(setup.inputs);
   const auto collector = std::make_shared<ProfileCollector>();
   const std::shared_ptr<Profiler> profiler = engine.start_profiling();
   profiler->listen([collector](const RunRecord& record) { collector->add_run(record); });
-  for (int run = 0; run < options.runs; ++run) engine.run(feeds);
+  for (int run = 0; run < options.runs.value_or(kUsualProfileRuns); ++run) engine.run(feeds);
   engine.end_profiling();
-  if (options.trace) write_new_trace(*profiler, *options.trace);
 
   Profile profile = collector->profile();
   profile.sources = {setup.model};
   profile.setup = setup;
+  finish_profile(engine, *profiler, *collector, options, profile);
+  return profile;
+}
+
+void check_profile_options(const ProfileOptions& options) {
+  if (options.runs && *options.runs < 1) {
+    fail(ErrorKind::kInvalidArgument, "a profile needs at least 1 run, not {}", *options.runs);
+  }
+  if (options.trace) check_new_trace_path(*options.trace);
+}
+
+void finish_profile(const Engine& engine, const Profiler& profiler,
+                    const ProfileCollector& collector, const ProfileOptions& options,
+                    Profile& profile) {
+  if (options.trace) write_new_trace(profiler, *options.trace);
   profile.trace = options.trace;
   for (const auto& [name, nanoseconds] : engine.load_stages()) {
     profile.load.push_back({name, nanoseconds});
   }
-  const Totals totals = profiler->totals();
-  profile.load.push_back({"plan", totals.planning});
-  profile.load.push_back({"pack weights", totals.packing});
-  if (const int64_t dropped = profiler->dropped_events(); dropped > 0 && options.trace) {
+  profile.load.push_back({"plan", collector.planning()});
+  profile.load.push_back({"pack weights", collector.packing()});
+  if (const int64_t dropped = profiler.dropped_events(); dropped > 0 && options.trace) {
     profile.warnings.push_back(fmt::format(
         "the trace was full and lacks the last {} events; the figures here count them", dropped));
   }
   // The limits that can be measured are the CPU's.
-  if (profile.uses_device()) return profile;
-  judge_against(options.limits ? *options.limits : measure_machine_limits(setup.threads), profile);
-  return profile;
+  if (profile.uses_device()) return;
+  judge_against(options.limits ? *options.limits : measure_machine_limits(profile.setup->threads),
+                profile);
 }
 
 void judge_against(MachineLimits limits, Profile& profile) {

@@ -7,6 +7,7 @@
 #include <fmt/core.h>
 
 #include "core/tensor/element_types.h"
+#include "tools/generate/generation_report.h"
 #include "tools/profile/profile_tables.h"
 #include "tools/render/quantities.h"
 #include "tools/run/setup_report.h"
@@ -30,6 +31,11 @@ std::string limits_text(const MachineLimits& limits) {
   return text;
 }
 
+void add_limits_and_trace(Table& table, const Profile& profile) {
+  if (profile.limits) table.add_row({"limits", limits_text(*profile.limits)});
+  if (profile.trace) table.add_row({"trace", *profile.trace});
+}
+
 Table heading_table(const Profile& profile) {
   Table table =
       profile.setup ? setup_table(*profile.setup) : Table({{.emphasis = Emphasis::kFaint}, {}});
@@ -42,8 +48,7 @@ Table heading_table(const Profile& profile) {
            "{}{}{}", profile.runs.calls,
            profile.has_later_runs() ? "; means, medians and shares leave out the first" : "",
            profile.has_later_runs() && profile.first_runs > 1 ? " of each trace" : "")});
-  if (profile.limits) table.add_row({"limits", limits_text(*profile.limits)});
-  if (profile.trace) table.add_row({"trace", *profile.trace});
+  add_limits_and_trace(table, profile);
   return table;
 }
 
@@ -115,10 +120,8 @@ Table memory_table(const Profile& profile, const MemoryUse& memory) {
   return table;
 }
 
-}  // namespace
-
-std::string profile_text(const Profile& profile, const ProfileView& view, Palette palette) {
-  std::string text = heading_table(profile).render(palette);
+std::string tables_text(const Profile& profile, const ProfileView& view, Palette palette) {
+  std::string text;
   const auto add = [&](const Table& table) { text += '\n' + table.render(palette); };
   const auto rows = static_cast<size_t>(view.most_rows);
   if (view.grouping == Grouping::kModule) {
@@ -130,11 +133,37 @@ std::string profile_text(const Profile& profile, const ProfileView& view, Palett
   if (!view.grouping || view.grouping == Grouping::kNode) add(node_table(profile, rows));
   if (!view.grouping && !profile.load.empty()) add(load_table(profile.load));
   if (!view.grouping && profile.memory) add(memory_table(profile, *profile.memory));
+  return text;
+}
 
-  if (!profile.warnings.empty()) text += '\n';
+std::string warnings_text(const Profile& profile) {
+  std::string text = profile.warnings.empty() ? "" : "\n";
   for (const std::string& warning : profile.warnings)
     text += "warning: " + printable(warning) + '\n';
   return text;
+}
+
+}  // namespace
+
+std::string profile_text(const Profile& profile, const ProfileView& view, Palette palette) {
+  return heading_table(profile).render(palette) + tables_text(profile, view, palette) +
+         warnings_text(profile);
+}
+
+std::string profile_text(const GenerationProfile& profile, const ProfileView& view,
+                         Palette palette) {
+  const Profile& prompt = profile.prompt;
+  Table heading = setup_table(*prompt.setup);
+  add_generation_rows(heading, profile.speed, *prompt.setup);
+  heading.add_row({"runs", fmt::format("{} of the prompt; the tables keep each phase's first apart",
+                                       prompt.runs.calls)});
+  add_limits_and_trace(heading, prompt);
+  std::string text = heading.render(palette) + '\n' + speed_table(profile.speed).render(palette);
+  for (const GenerationPhase phase : kGenerationPhases) {
+    text += phase_title(phase, profile.speed.length, palette) +
+            tables_text(profile.of(phase), view, palette);
+  }
+  return text + warnings_text(prompt);
 }
 
 }  // namespace pellucid

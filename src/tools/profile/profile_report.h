@@ -4,6 +4,7 @@
 #include <string>
 
 #include "tools/profile/profile.h"
+#include "tools/profile/profile_generation.h"
 #include "tools/render/terminal.h"
 
 namespace pellucid {
@@ -28,5 +29,11 @@ std::string profile_csv(const Profile& profile, const ProfileView& view);
 
 /// Has every row of every grouping.
 std::string profile_json(const Profile& profile, int module_depth);
+
+// The same for each phase, after the speed of both. In CSV the phase is a further, first column.
+std::string profile_text(const GenerationProfile& profile, const ProfileView& view,
+                         Palette palette);
+std::string profile_csv(const GenerationProfile& profile, const ProfileView& view);
+std::string profile_json(const GenerationProfile& profile, int module_depth);
 
 }  // namespace pellucid

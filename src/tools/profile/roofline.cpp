@@ -4,12 +4,6 @@
 
 namespace pellucid {
 
-const MemoryLevel& MachineLimits::level_for(size_t bytes) const {
-  const auto found = std::ranges::find_if(
-      levels, [bytes](const MemoryLevel& level) { return bytes <= level.capacity; });
-  return found != levels.end() ? *found : levels.back();
-}
-
 std::optional<Roofline> roofline_of(const StepInfo& step, double nanoseconds,
                                     const MachineLimits& limits, size_t run_weight_bytes) {
   if (nanoseconds <= 0 || (step.bytes == 0 && step.executed_flops == 0)) return std::nullopt;

@@ -236,7 +236,8 @@ Given given_for(const ValueInfo& input, const Sources& sources,
 
 }  // namespace
 
-std::vector<PreparedInput> prepare_inputs(const Engine& engine, const InputRequest& request) {
+std::vector<PreparedInput> prepare_inputs(const Engine& engine, const InputRequest& request,
+                                          const InputRules& rules) {
   std::vector<ValueInfo> inputs = engine.inputs();
   inputs.insert(inputs.end(), engine.optional_inputs().begin(), engine.optional_inputs().end());
   const Sources sources = find_sources(request.files, inputs);
@@ -254,6 +255,13 @@ std::vector<PreparedInput> prepare_inputs(const Engine& engine, const InputReque
   for (const ValueInfo& input : inputs) {
     Given given =
         for_input(input, [&] { return given_for(input, sources, shapes, request.tensors); });
+    if (given.shape && rules.fed_by_loop.contains(input.name)) {
+      fail(ErrorKind::kInvalidArgument, "input '{}' cannot be given: the decoding loop feeds it",
+           input.name);
+    }
+    if (!given.shape && rules.shapes.contains(input.name) && sources.stray.empty()) {
+      given.shape = rules.shapes.at(input.name);
+    }
     if (given.shape) free_dimensions.learn(innermost(input), *given.shape);
     all_given.push_back(std::move(given));
   }
@@ -262,6 +270,7 @@ std::vector<PreparedInput> prepare_inputs(const Engine& engine, const InputReque
   for (size_t index = 0; index < inputs.size(); ++index) {
     const ValueInfo& input = inputs[index];
     Given& given = all_given[index];
+    if (rules.fed_by_loop.contains(input.name)) continue;
     if (given.read) {
       prepared.push_back(std::move(*given.read));
     } else if (given.shape || index < engine.inputs().size()) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -21,6 +22,14 @@ struct InputRequest {
   Feeds tensors;
 };
 
+/// What a command knows of a model's inputs.
+struct InputRules {
+  /// Those that the decoding loop makes for each run. Giving one is a mistake.
+  std::set<std::string> fed_by_loop;
+  /// For inputs that are not given.
+  std::map<std::string, Shape> shapes;
+};
+
 /// An input's values, and where they came from.
 struct PreparedInput {
   std::string name;
@@ -35,7 +44,8 @@ struct PreparedInput {
 };
 
 /// Reads the inputs given, and generates the others that `engine` needs. In the model's order.
-std::vector<PreparedInput> prepare_inputs(const Engine& engine, const InputRequest& request);
+std::vector<PreparedInput> prepare_inputs(const Engine& engine, const InputRequest& request,
+                                          const InputRules& rules = {});
 
 Feeds feeds_of(const std::vector<PreparedInput>& inputs);
 

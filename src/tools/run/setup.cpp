@@ -15,7 +15,8 @@ std::unique_ptr<Engine> load_engine(const ModelRequest& request) {
   return std::make_unique<Engine>(request.path, request.options);
 }
 
-LoadedModel load_model(const ModelRequest& request) {
+LoadedModel load_model(const ModelRequest& request,
+                       const std::function<InputRules(const Engine&)>& rules_for) {
   const Tick start = now();
   auto engine = load_engine(request);
   const Tick load_time = now() - start;
@@ -26,8 +27,9 @@ LoadedModel load_model(const ModelRequest& request) {
       .level = std::string(kLevelNames.at(static_cast<size_t>(request.options.optimization))),
       .load_time = load_time,
   };
+  const InputRules rules = rules_for ? rules_for(*engine) : InputRules();
   try {
-    setup.inputs = prepare_inputs(*engine, request.inputs);
+    setup.inputs = prepare_inputs(*engine, request.inputs, rules);
   } catch (const Error& error) {
     // The others are faults of the command line or of an input's own file.
     if (error.kind() != ErrorKind::kRuntime) throw;

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -49,8 +50,9 @@ struct LoadedModel {
 
 std::unique_ptr<Engine> load_engine(const ModelRequest& request);
 
-/// Loads the model and prepares its inputs.
-LoadedModel load_model(const ModelRequest& request);
+/// Loads the model and prepares its inputs, by the rules that `rules_for` finds for it.
+LoadedModel load_model(const ModelRequest& request,
+                       const std::function<InputRules(const Engine&)>& rules_for = {});
 
 /// What this program would run a model with.
 struct Installation {

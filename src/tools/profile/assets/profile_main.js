@@ -16,8 +16,10 @@ function linked(profile) {
   return { ...profile, groups: [...operators.slice(0, COLOURED_OPERATORS), { name: "Other", series: "other" }] };
 }
 
-function layOut(profile) {
+function layOut(profile, firstCard) {
+  Object.assign(selection, { node: undefined, listeners: [] });
   const rows = [
+    [firstCard],
     headlineTiles(profile),
     [findingsCard(profile)],
     [operatorsCard(profile), slowestNodesCard(profile)],
@@ -26,11 +28,20 @@ function layOut(profile) {
     [nodesCard(profile)],
     [loadCard(profile)],
   ];
-  page.append(
+  page.replaceChildren(
     heading(profile),
     ...rows.filter((cards) => cards.some(Boolean)).map((cards) => element("div", { class: "row" }, cards)),
     tooltip.box);
-  addEventListener("scroll", () => tooltip.hide(), true);
 }
 
-layOut(linked(JSON.parse(document.getElementById("profile-data").textContent)));
+function layOutGeneration(data) {
+  const { prompt, steps } = data.phases;
+  const profiles = { prompt: linked(prompt), steps: linked({ ...steps, warnings: prompt.warnings }) };
+  const show = (phase) => layOut(profiles[phase], generationCard(data, phase, show));
+  show("steps");
+}
+
+const pageData = JSON.parse(document.getElementById("profile-data").textContent);
+if (pageData.phases) layOutGeneration(pageData);
+else layOut(linked(pageData));
+addEventListener("scroll", () => tooltip.hide(), true);

@@ -14,10 +14,11 @@ function heading({ title, setup, warnings }) {
     warnings.map((warning) => element("p", { class: "warning" }, warning)));
 }
 
+const tile = (label, figure, ...notes) =>
+  element("div", { class: "card tile" }, faint(label), element("strong", {}, figure),
+    notes.map((note) => element("div", { class: "faint clipped", title: note }, note)));
+
 function headlineTiles({ runs, load, memory, operators, limits }) {
-  const tile = (label, figure, note) =>
-    element("div", { class: "card tile" }, faint(label), element("strong", {}, figure),
-      element("div", { class: "faint clipped", title: note }, note));
   const { first, median } = runs;
   const typical = median ?? first;
   const flops = sum(operators, (operator) => operator.flops);

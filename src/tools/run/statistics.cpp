@@ -1,4 +1,4 @@
-#include "tools/bench/statistics.h"
+#include "tools/run/statistics.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,4 +1,4 @@
-#include "tools/profile/machine_limits.h"
+#include "tools/run/machine_limits.h"
 
 #include <algorithm>
 #include <cstdint>
@@ -14,6 +14,12 @@ constexpr size_t kKibibyte = 1024;
 constexpr size_t kMebibyte = 1024 * kKibibyte;
 
 }  // namespace
+
+const MemoryLevel& MachineLimits::level_for(size_t bytes) const {
+  const auto found = std::ranges::find_if(
+      levels, [bytes](const MemoryLevel& level) { return bytes <= level.capacity; });
+  return found != levels.end() ? *found : levels.back();
+}
 
 MachineLimits measure_machine_limits(int threads) {
   const auto cores = static_cast<size_t>(std::min(threads, system::usable_cores()));

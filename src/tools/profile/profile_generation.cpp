@@ -1,0 +1,53 @@
+#include "tools/profile/profile_generation.h"
+
+#include <memory>
+
+#include "profile/profiler.h"
+#include "tools/profile/profile_collector.h"
+
+namespace pellucid {
+namespace {
+
+struct PhaseCollectors {
+  ProfileCollector prompt;
+  ProfileCollector steps;
+};
+
+Profile phase_profile(const ProfileCollector& collector, const LoadedDecoder& model,
+                      int64_t mean_length) {
+  Profile profile = collector.profile();
+  profile.sources = {model.setup.model};
+  profile.setup = model.setup;
+  for (NodeProfile& node : profile.nodes) {
+    count_filled_part_only(node.step, model.decoder, mean_length);
+  }
+  return profile;
+}
+
+}  // namespace
+
+GenerationProfile profile_generation(const LoadedDecoder& model, const ProfileOptions& options) {
+  check_profile_options(options);
+  const auto collectors = std::make_shared<PhaseCollectors>();
+  const std::shared_ptr<Profiler> profiler = model.engine->start_profiling();
+  GenerationProfile result;
+  result.speed = record_generation(
+      model, options.runs.value_or(kUsualPromptRuns), *profiler,
+      [collectors](GenerationPhase phase, const RunRecord& record) {
+        (phase == GenerationPhase::kPrompt ? collectors->prompt : collectors->steps)
+            .add_run(record);
+      });
+  model.engine->end_profiling();
+
+  const auto [prompt, steps] = model.length;
+  result.prompt = phase_profile(collectors->prompt, model, prompt);
+  result.steps = phase_profile(collectors->steps, model, prompt + (steps + 1) / 2);
+  finish_profile(*model.engine, *profiler, collectors->prompt, options, result.prompt);
+  if (const auto& limits = result.prompt.limits) {
+    judge_against(*limits, result.steps);
+    result.speed.memory_gbps = limits->levels.back().gbps;
+  }
+  return result;
+}
+
+}  // namespace pellucid
