@@ -60,8 +60,8 @@ TEST(Registry, MarksEveryAttributeThatNamesAnElementType) {
   for (const Operator& op : all_operators()) {
     for (const AttributeSchema& schema : op.attributes) {
       const std::string_view name = schema.name;
-      const bool is_so_named =
-          name == "to" || name.ends_with("type") || name.ends_with("precision");
+      const bool is_so_named = name == "to" || name.ends_with("precision") ||
+                               (name.ends_with("type") && name != "quant_type");
       EXPECT_EQ(names_element_type(node_of(op.domain, op.name), name),
                 is_so_named && schema.type == AttributeType::kInt)
           << op.name << " " << name;

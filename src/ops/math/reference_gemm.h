@@ -3,6 +3,8 @@
 // The one loop in which the reference MatMul, Gemm and Conv spend their time.
 
 #include <cstdint>
+#include <functional>
+#include <vector>
 
 #include "core/tensor/element_types.h"
 #include "pellucid/tensor.h"
@@ -25,5 +27,11 @@ struct GemmSize {
 void add_gemm(const double* a, const double* b, double* y, GemmSize size);
 /// Wraps around on overflow.
 void add_gemm(const int64_t* a, const int64_t* b, int64_t* y, GemmSize size);
+
+/// Decodes the weights of one column of a product.
+using ColumnReader = std::function<std::vector<double>(int64_t column)>;
+
+/// The same for a packed b. Each column is read once, and only a few are held at a time.
+void add_gemm(const double* a, const ColumnReader& b, double* y, GemmSize size);
 
 }  // namespace pellucid

@@ -52,9 +52,11 @@ std::span<const Operator> signal_operators();
 std::span<const Operator> recurrent_operators();
 std::span<const Operator> attention_operators();
 std::span<const Operator> linear_attention_operators();
+std::span<const Operator> mixture_of_experts_operators();
 
 // Quantization.
 std::span<const Operator> quantization_operators();
+std::span<const Operator> matmul_bnb4_operators();
 std::span<const Operator> quantized_gemm_operators();
 std::span<const Operator> block_quantized_operators();
 std::span<const Operator> packing_operators();
