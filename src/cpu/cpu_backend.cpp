@@ -100,8 +100,12 @@ constexpr auto kLowerings = std::to_array<Lowering>({
     {"STFT", lower_stft},
     {"Softmax", lower_softmax},
     {"SpaceToDepth", lower_block_moving},
+    {"TensorScatter", lower_tensor_scatter, any_types},
     {"Upsample", lower_resize},
     {"Where", lower_where, bool_to_floats},
+
+    {{kMicrosoftDomain, "GroupQueryAttention"}, lower_group_query_attention, any_types},
+    {{kMicrosoftDomain, "RotaryEmbedding"}, lower_rotary_embedding},
 
     {fused::id(fused::kAttention), lower_attention},
     {fused::id(fused::kConv), lower_convolution},

@@ -61,6 +61,7 @@ bool lower_dynamic_rounding(const Node& node, const Target& target);
 bool lower_einsum(const Node& node, const Target& target);
 bool lower_elementwise(const Node& node, const Target& target);
 bool lower_gated_conv(const Node& node, const Target& target);
+bool lower_group_query_attention(const Node& node, const Target& target);
 bool lower_layer_norm(const Node& node, const Target& target);
 bool lower_lp_normalization(const Node& node, const Target& target);
 bool lower_matmul(const Node& node, const Target& target);
@@ -74,6 +75,7 @@ bool lower_resize(const Node& node, const Target& target);
 bool lower_rotary_embedding(const Node& node, const Target& target);
 bool lower_softmax(const Node& node, const Target& target);
 bool lower_stft(const Node& node, const Target& target);
+bool lower_tensor_scatter(const Node& node, const Target& target);
 bool lower_where(const Node& node, const Target& target);
 
 }  // namespace pellucid::cpu

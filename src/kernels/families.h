@@ -53,9 +53,10 @@ void reduce_columns(Reduction kind, Source x, int64_t rows, int64_t length, floa
 void deviate_rows(Source x, int64_t rows, int64_t length, Deviations y);
 void deviate_columns(Source x, int64_t rows, int64_t length, Deviations y);
 void softmax(bool logarithm, Source x, Block y);
-void weigh(const Weighting& how, Block scores, float* factors);
+void weigh(const Weighting& how, Block scores, RowWeights* rows);
 void normalize(const Normalization& how, Source x, Block y);
 
+extern const AttentionKernels kAttentionKernels;
 extern const QuantizedKernels kQuantizedKernels;
 
 }  // namespace pellucid::kernels::PELLUCID_ISA

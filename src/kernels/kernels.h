@@ -229,14 +229,22 @@ struct Weighting {
   Source mask;
   /// Row r has only its first `first_sees + r` scores, at least one. The others weigh nothing.
   int64_t first_sees = 0;
-  /// A row weighs nothing if its softmax is NaN, or with the second, if all its scores are -inf.
+  /// Whether a row weighs nothing if its softmax is NaN.
   bool zeroes_nan = false;
-  bool zeroes_hidden = false;
+};
+
+/// A row's weights are e^(x - peak), where x is what the softmax takes.
+struct RowWeights {
+  /// The largest x, but without a mask not yet scaled.
+  float peak;
+  /// Their sum: 0 if every x is -inf, and NaN if the softmax is NaN for another reason.
+  float total;
 };
 
 /// The widest panel of any instruction set.
 inline constexpr int64_t kMostPanelColumns = 64;
 
+struct AttentionKernels;
 struct QuantizedKernels;
 
 /// The kernels of one instruction set. Those that map a Source to a Block may work in place.
@@ -281,11 +289,11 @@ struct Kernels {
   void (*deviate_rows)(Source x, int64_t rows, int64_t length, Deviations y);
   void (*deviate_columns)(Source x, int64_t rows, int64_t length, Deviations y);
   void (*softmax)(bool logarithm, Source x, Block y);
-  /// Leaves out the softmax's division: each row is still to be multiplied by its `factors` entry.
-  /// Rows must have room for whole vectors.
-  void (*weigh)(const Weighting& how, Block scores, float* factors);
+  /// Leaves out the softmax's division. Rows must have room for whole vectors.
+  void (*weigh)(const Weighting& how, Block scores, RowWeights* rows);
   void (*normalize)(const Normalization& how, Source x, Block y);
 
+  const AttentionKernels* attention;
   const QuantizedKernels* quantized;
 
   /// Does multiply-adds on registers for a time in proportion to `rounds`; returns the flops done.

@@ -40,6 +40,7 @@ constinit const Kernels kKernels{
     .softmax = softmax,
     .weigh = weigh,
     .normalize = normalize,
+    .attention = &kAttentionKernels,
     .quantized = &kQuantizedKernels,
     .saturate = saturate,
 };

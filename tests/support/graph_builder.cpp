@@ -13,13 +13,17 @@ std::string fresh_name(const std::string& stem) {
 
 Node make_node(std::string op_type, std::vector<std::string> inputs,
                std::vector<std::string> outputs, Attributes attributes, int opset, int index) {
+  const size_t dot = op_type.rfind('.');
+  const std::string domain = dot == std::string::npos ? "" : op_type.substr(0, dot);
+  op_type.erase(0, dot + 1);
   const std::string name = op_type + "_" + std::to_string(index);
   Origin origin{.name = name, .op_type = op_type, .index = index, .source_nodes = {name}};
   return {.op_type = std::move(op_type),
           .inputs = std::move(inputs),
           .outputs = std::move(outputs),
           .attributes = std::move(attributes),
-          .opset = opset,
+          .opset = domain.empty() ? opset : 1,
+          .domain = domain,
           .origin = std::move(origin)};
 }
 

@@ -7,7 +7,7 @@
 
 namespace pellucid::test {
 
-/// A node of the default domain, with the origin that reading a file would give it.
+/// A node with the origin that reading a file would give it. `op_type` may start with a domain.
 Node make_node(std::string op_type, std::vector<std::string> inputs,
                std::vector<std::string> outputs, Attributes attributes = {}, int opset = 21,
                int index = 0);

@@ -1,7 +1,8 @@
 #pragma once
 
-// The attention kernel, which serves the Attention operator and the fused formula alike.
+// The attention kernel, which serves the operators and the fused formula alike.
 
+#include <string_view>
 #include <vector>
 
 #include "cpu/lowering.h"
@@ -25,6 +26,7 @@ struct Stack {
   Address address;
   std::vector<int64_t> offsets;
   int64_t row_stride = 0;
+  int64_t column_stride = 0;
 };
 
 /// What becomes of the products of queries and keys, in this order. The rows of the masks are
@@ -42,16 +44,31 @@ struct Scoring {
   Stack mask;
   /// For each head, an int64: the keys from there on are hidden.
   Stack lengths;
-  /// Where it has one query, all rows have that position: they are the heads of a group.
   attention::Band band;
-  // As in kernels::Weighting.
+  /// For each head, one more term of the softmax, which has no value.
+  Stack sinks;
+  /// A row weighs nothing if its softmax is NaN, or with the second, if all its scores are -inf.
   bool zeroes_nan = false;
   bool zeroes_hidden = false;
 };
 
+/// [batch, heads, tokens, size]
+Operand by_heads(const Operand& operand, int64_t heads);
+/// Splits the heads of [batch, heads, rows, columns] into `groups`, which makes five axes.
+Operand grouped(const Operand& operand, int64_t groups);
+/// The tokens in [first, first + count) of an operand by_heads().
+Operand tokens_of(const Operand& operand, int64_t first, int64_t count);
+/// A value whose last axis is dense.
+Operand input_with_dense_rows(std::string_view name, const Target& target);
+
 /// output = softmax(scoring(query key)) value, for each of the heads in the output's leading axes.
-/// The rows of the output are dense.
+/// The rows of the output are dense. Keys and values may be float16, if each token's are dense.
+/// Where they do not change along the last of those axes, they are fetched once for all of it.
 void emit_attention(const Operand& query, const Operand& key, const Operand& value,
                     const Operand& output, Scoring scoring, const Target& target);
+
+/// The same for operands by_heads(), where each head of the keys serves a group of the queries'.
+void emit_grouped_attention(const Operand& query, const Operand& key, const Operand& value,
+                            const Operand& output, Scoring scoring, const Target& target);
 
 }  // namespace pellucid::cpu

@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "cpu/attention/attention.h"
+#include "cpu/attention/cache_move.h"
 #include "cpu/lowering.h"
 #include "cpu/matmul/gemm.h"
 #include "ops/nn/attention.h"
@@ -30,8 +31,7 @@ int64_t last_size(std::string_view name, const Target& target) {
 
 /// A mask with dense rows, broadcast to the shape of the scores.
 Operand mask_input(std::string_view name, const Shape& scores, const Target& target) {
-  Operand mask = target.builder.input(name);
-  if (scores.back() > 1 && mask.strides.back() != 1) mask = target.row_major_input(name);
+  const Operand mask = input_with_dense_rows(name, target);
   return mask.viewed(mask.broadcast(scores));
 }
 
@@ -53,19 +53,6 @@ std::optional<Shape> shape_when_masked(const Node& node, const Shape& scores,
   return scores;
 }
 
-/// [batch, heads, tokens, size]
-Operand by_heads(const Operand& operand, int64_t heads) {
-  const HeadLayout layout(operand.shape, operand.strides, heads);
-  return operand.viewed({layout.shape, layout.strides});
-}
-
-/// The tokens in [first, first + count) of an operand by_heads().
-Operand tokens_of(const Operand& operand, int64_t first, int64_t count) {
-  Layout part = operand;
-  part.shape[2] = count;
-  return operand.viewed(std::move(part), first * operand.strides[2]);
-}
-
 /// The keys or the values by_heads(), after their past, and written to their present if wanted.
 Operand plan_cache(const Node& node, size_t input, size_t past_input, size_t output,
                    const Target& target) {
@@ -79,21 +66,12 @@ Operand plan_cache(const Node& node, size_t input, size_t past_input, size_t out
   shape[2] += past;
   Operand present = node.has_output(output) ? builder.output(node.outputs[output], row_major(4))
                                             : builder.scratch(shape);
-  if (past > 0)
-    builder.emit_copy(builder.input(node.inputs[past_input]), tokens_of(present, 0, past));
+  if (past > 0) {
+    const CacheMove move = plan_cache_move(node, past_input, present, 2, target);
+    builder.emit([move](const Frame& frame) { move.keep_all(frame); });
+  }
   builder.emit_copy(recent, tokens_of(present, past, recent.shape[2]));
   return present;
-}
-
-/// Splits the heads of [batch, heads, rows, columns] into `groups`. Where each head has one row, a
-/// group becomes one matrix, so that its keys and values are fetched once.
-Operand grouped(const Operand& operand, int64_t groups) {
-  const Shape& shape = operand.shape;
-  const Strides& strides = operand.strides;
-  const int64_t members = shape[1] / groups;
-  const Layout split{{shape[0], groups, members, shape[2], shape[3]},
-                     {strides[0], members * strides[1], strides[1], strides[2], strides[3]}};
-  return operand.viewed(shape[2] == 1 ? split.permuted({0, 1, 3, 2, 4}) : split);
 }
 
 }  // namespace
@@ -188,15 +166,11 @@ bool lower_attention_operator(const Node& node, const Target& target) {
   if (!scoring.band.ends_at_length)
     tokens = scoring.band.around(past + query.shape[2] - 1, tokens).end;
 
-  const auto shared = [&](const Operand& cache, const std::vector<int>& axes) {
-    const Layout part = tokens_of(cache, 0, tokens).permuted(axes);
-    return cache.viewed(part.reshaped({batch, groups, 1, part.shape[2], part.shape[3]}).value());
-  };
   const Shape shape = target.shape(node.outputs[kResult]);
   const Operand output = builder.output(
       node.outputs[kResult], shape.size() == 3 ? row_major(3) : output_order(given_query, shape));
-  emit_attention(grouped(query, groups), shared(key, {0, 1, 3, 2}), shared(value, row_major(4)),
-                 grouped(by_heads(output, query_heads), groups), std::move(scoring), target);
+  emit_grouped_attention(query, tokens_of(key, 0, tokens), tokens_of(value, 0, tokens),
+                         by_heads(output, query_heads), std::move(scoring), target);
   return true;
 }
 

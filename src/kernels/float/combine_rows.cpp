@@ -1,30 +1,9 @@
 // Products of a vector and a matrix that is read in place, with nothing packed.
 
 #include "kernels/families.h"
+#include "kernels/simd/fold.h"
 
 namespace pellucid::kernels::PELLUCID_ISA {
-namespace {
-
-/// Adds the halves of `x` until four lanes remain.
-template <typename D>
-HWY_INLINE auto fold_to_four(D /*whole*/, hn::Vec<D> x) {
-  if constexpr (hn::MaxLanes(D()) == 4) {
-    return x;
-  } else {
-    constexpr hn::Half<D> kHalf;
-    return fold_to_four(kHalf, hn::LowerHalf(kHalf, x) + hn::UpperHalf(kHalf, x));
-  }
-}
-
-/// The sums of the lanes of four vectors.
-HWY_INLINE auto sums_of(const Vector (&x)[4]) {
-  const auto merge = [](Vector a, Vector b) {
-    return hn::InterleaveLower(kTag, a, b) + hn::InterleaveUpper(kTag, a, b);
-  };
-  return fold_to_four(kTag, merge(merge(x[0], x[2]), merge(x[1], x[3])));
-}
-
-}  // namespace
 
 HWY_FLATTEN void combine_rows(WindowRows rows, const float* weights, float bias,
                               const float* residual, float* y, int64_t length) {

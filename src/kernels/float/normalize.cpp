@@ -71,7 +71,7 @@ HWY_FLATTEN void softmax(bool logarithm, Source x, Block y) {
   }
 }
 
-HWY_FLATTEN void weigh(const Weighting& how, Block scores, float* factors) {
+HWY_FLATTEN void weigh(const Weighting& how, Block scores, RowWeights* rows) {
   // Without a mask the scale can wait for the exponent, and the first pass has nothing to write.
   const bool is_masked = how.mask.data != nullptr;
   const auto length_of = [&](int64_t r) { return lesser(scores.columns, how.first_sees + r); };
@@ -85,11 +85,11 @@ HWY_FLATTEN void weigh(const Weighting& how, Block scores, float* factors) {
     if (is_masked) {
       const float* mask = how.mask.data + r * how.mask.stride;
       const Vector scale = splat(how.scale);
-      factors[r] = fold<QuickMaximum>(length_of(r), [&](auto lanes, int64_t i) {
+      rows[r].peak = fold<QuickMaximum>(length_of(r), [&](auto lanes, int64_t i) {
         return padded(lanes, i, hn::MulAdd(lanes.load(row + i), scale, lanes.load(mask + i)));
       });
     } else {
-      factors[r] = fold<QuickMaximum>(length_of(r), [&]<typename Lanes>(Lanes lanes, int64_t i) {
+      rows[r].peak = fold<QuickMaximum>(length_of(r), [&]<typename Lanes>(Lanes lanes, int64_t i) {
         const Vector score = kWhole.load(row + i);
         return hwy::IsSame<Lanes, Whole>() ? score : padded(lanes, i, score);
       });
@@ -97,14 +97,10 @@ HWY_FLATTEN void weigh(const Weighting& how, Block scores, float* factors) {
   }
   for (int64_t r = 0; r < scores.rows; ++r) {
     float* row = scores.data + r * scores.stride;
-    const bool is_hidden = how.zeroes_hidden && factors[r] == -kInfinity;
+    const float largest = rows[r].peak == -kInfinity ? 0 : rows[r].peak;
     int64_t weighed = vectors_for(length_of(r)) * kLanes;
-    factors[r] =
-        1 / exponentiate(row, weighed, is_hidden ? 0 : factors[r], is_masked ? 1 : how.scale, row);
-    if (__builtin_isnan(factors[r]) != 0 ? how.zeroes_nan : is_hidden) {
-      weighed = 0;
-      factors[r] = 1;
-    }
+    rows[r].total = exponentiate(row, weighed, largest, is_masked ? 1 : how.scale, row);
+    if (how.zeroes_nan && __builtin_isnan(rows[r].total) != 0) weighed = 0;
     for (int64_t i = weighed; i < scores.columns; i += kLanes) kWhole.store(zeros(), row + i);
   }
 }

@@ -1,4 +1,4 @@
-// Attention and RotaryEmbedding, computed in double.
+// Attention, computed in double.
 
 #include "ops/nn/attention.h"
 
@@ -19,18 +19,6 @@ namespace pellucid {
 namespace {
 
 constexpr double kHidden = kBottom<double>;
-
-/// [batch, heads, tokens, size], from rank 4, or from rank 3 and the attribute `heads`.
-Dims head_dims(const Node& node, const Fact& fact, std::string_view heads, std::string_view what) {
-  if (!fact.dims) return Dims(4);
-  const Dims& dims = *fact.dims;
-  if (dims.size() == 4) return dims;
-  if (dims.size() != 3) {
-    fail(ErrorKind::kRuntime, "{} must have rank 3 or 4, but has shape {}", what, to_string(dims));
-  }
-  const int64_t count = head_count(node, heads);
-  return {dims[0], count, dims[1], head_size(dims[2], count, what)};
-}
 
 HeadLayout layout_of(const Node& node, const Tensor& tensor, std::string_view heads) {
   return {tensor.shape(), row_major_strides(tensor.shape()), node.attributes.integer(heads, 0)};
@@ -179,18 +167,6 @@ class Masks {
   bool is_boolean_ = false;
 };
 
-/// The softmax, or zeros when every score is hidden.
-void weigh(std::span<double> scores) {
-  const double largest = std::accumulate(scores.begin(), scores.end(), kHidden, kMaximum);
-  if (largest == kHidden) {
-    std::ranges::fill(scores, 0);
-    return;
-  }
-  for (double& score : scores) score = std::exp(score - largest);
-  const double total = std::accumulate(scores.begin(), scores.end(), 0.0);
-  for (double& score : scores) score /= total;
-}
-
 void run(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
   const Cache keys(node, inputs[kKey], inputs.find(kPastKey));
   const Cache values(node, inputs[kValue], inputs.find(kPastValue));
@@ -269,80 +245,18 @@ double scale(const Node& node, int64_t size) {
   return given != nullptr ? *given : 1 / std::sqrt(std::max<int64_t>(size, 1));
 }
 
+void weigh(std::span<double> scores) {
+  const double largest = std::accumulate(scores.begin(), scores.end(), kHidden, kMaximum);
+  if (largest == kHidden) {
+    std::ranges::fill(scores, 0);
+    return;
+  }
+  for (double& score : scores) score = std::exp(score - largest);
+  const double total = std::accumulate(scores.begin(), scores.end(), 0.0);
+  for (double& score : scores) score /= total;
+}
+
 }  // namespace attention
-
-namespace rotary {
-namespace {
-
-void infer(const Node& node, Inputs<Fact> inputs, std::span<Fact> outputs) {
-  require_same_type(inputs, 0, 3);
-  const Dims x = head_dims(node, inputs[kX], "num_heads", "X");
-  const int64_t given = attribute<int64_t>(node, "rotary_embedding_dim");
-  const Dim turned = given != 0 ? Dim(given) : x[3];
-  if (turned.is_number() && (turned.number() < 0 || turned.number() % 2 != 0)) {
-    fail(ErrorKind::kRuntime, "{} elements of a head cannot be rotated in pairs", turned.number());
-  }
-  if (x[3].is_number() && turned.number() > x[3].number()) {
-    fail(ErrorKind::kRuntime, "rotary_embedding_dim is {}, but a head has {} elements", given,
-         x[3].number());
-  }
-
-  const Fact* positions = inputs.find(kPositions);
-  const int rank = positions != nullptr ? 2 : 3;
-  const Dims cache = dims_of_rank(&inputs[kCosines], rank, "cos_cache");
-  require_dims(&inputs[kSines], cache, "sin_cache");
-  merge_dims(cache.back(), turned / 2, "the last size of the caches and the number of pairs");
-  const Dims tokens{x[0], x[2]};
-  if (positions == nullptr) {
-    require_broadcasts_to(std::span(cache).first(2), tokens, "the first axes of the caches");
-  } else {
-    require_type(*positions, Types<int64_t>(), "position_ids");
-    require_broadcasts_to(dims_of_rank(positions, 2, "position_ids"), tokens, "position_ids");
-  }
-  same_as_input(node, inputs, outputs);
-}
-
-void run(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
-  const HeadLayout layout = layout_of(node, inputs[kX], "num_heads");
-  const Shape& cache = inputs[kCosines].shape();
-  const int64_t pairs = cache.back();
-  const bool interleaved = attribute<bool>(node, "interleaved");
-  const std::vector<double> cosines = to_doubles(inputs[kCosines]);
-  const std::vector<double> sines = to_doubles(inputs[kSines]);
-  const Tensor* positions = inputs.find(kPositions);
-  const Strides token_strides =
-      broadcast_strides(std::span(positions != nullptr ? positions->shape() : cache).first(2),
-                        Shape{layout.shape[0], layout.shape[2]});
-
-  std::vector<double> values = to_doubles(inputs[kX]);
-  Shape at(3);
-  do {
-    int64_t row = at[0] * token_strides[0] + at[2] * token_strides[1];
-    if (positions != nullptr) row = cache_row(positions->values<int64_t>()[row], cache[0]);
-    double* head = &values[layout.offset(at[0], at[1], at[2])];
-    for (int64_t i = 0; i < pairs; ++i) {
-      double& first = head[interleaved ? 2 * i : i];
-      double& second = head[interleaved ? 2 * i + 1 : pairs + i];
-      const double cosine = cosines[row * pairs + i];
-      const double sine = sines[row * pairs + i];
-      const double turned_first = cosine * first - sine * second;
-      second = sine * first + cosine * second;
-      first = turned_first;
-    }
-  } while (next_index(at, std::span(layout.shape).first(3)));
-  store_doubles(std::move(values), outputs[0]);
-}
-
-}  // namespace
-
-int64_t cache_row(int64_t position, int64_t rows) {
-  if (position < -rows || position >= rows) {
-    fail(ErrorKind::kRuntime, "position {} is outside the caches, which have {}", position, rows);
-  }
-  return position < 0 ? position + rows : position;
-}
-
-}  // namespace rotary
 
 int64_t head_count(const Node& node, std::string_view name) {
   const int64_t count = node.attributes.required<int64_t>(name);
@@ -358,6 +272,17 @@ Dim head_size(Dim width, int64_t heads, std::string_view what) {
          width.number(), heads);
   }
   return width / heads;
+}
+
+Dims head_dims(const Node& node, const Fact& fact, std::string_view heads, std::string_view what) {
+  if (!fact.dims) return Dims(4);
+  const Dims& dims = *fact.dims;
+  if (dims.size() == 4) return dims;
+  if (dims.size() != 3) {
+    fail(ErrorKind::kRuntime, "{} must have rank 3 or 4, but has shape {}", what, to_string(dims));
+  }
+  const int64_t count = head_count(node, heads);
+  return {dims[0], count, dims[1], head_size(dims[2], count, what)};
 }
 
 void require_head_groups(Dim query_heads, Dim key_heads) {
@@ -397,16 +322,6 @@ std::span<const Operator> attention_operators() {
        .infer = attention::infer,
        .reference = attention::run,
        .flops = attention::flops},
-      {.name = "RotaryEmbedding",
-       .since = 23,
-       .inputs = {3, 4},
-       .attributes = {{"interleaved", 0},
-                      {"num_heads", AttributeType::kInt},
-                      {"rotary_embedding_dim", 0}},
-       .types = kReals,
-       .infer = rotary::infer,
-       .reference = rotary::run,
-       .flops = per_output_element<3>},
   };
   return kOperators;
 }

@@ -1,7 +1,7 @@
 #pragma once
 
-// What the Attention and RotaryEmbedding operators ask for. Their reference kernels and the back
-// ends read it here.
+// What the Attention operator asks for, and what its relatives share with it. Reference kernels and
+// back ends read it here.
 
 #include <algorithm>
 #include <cstddef>
@@ -17,6 +17,8 @@ namespace pellucid {
 int64_t head_count(const Node& node, std::string_view name);
 /// The size of each of `heads` that share an axis. Throws unless they divide it.
 Dim head_size(Dim width, int64_t heads, std::string_view what);
+/// [batch, heads, tokens, size], from rank 4, or from rank 3 and the attribute `heads`.
+Dims head_dims(const Node& node, const Fact& fact, std::string_view heads, std::string_view what);
 /// Throws unless each key head serves the same number of query heads.
 void require_head_groups(Dim query_heads, Dim key_heads);
 
@@ -74,16 +76,9 @@ Band band_of(const Node& node, int64_t past, int64_t queries);
 /// The factor on the scores of heads of `size`.
 double scale(const Node& node, int64_t size);
 
+/// The softmax, or zeros when every score is -inf.
+void weigh(std::span<double> scores);
+
 }  // namespace attention
-
-namespace rotary {
-
-enum Input : size_t { kX, kCosines, kSines, kPositions };
-
-/// The row of the caches for a position, which counts from the end if negative. Throws when it is
-/// not one of their `rows`.
-int64_t cache_row(int64_t position, int64_t rows);
-
-}  // namespace rotary
 
 }  // namespace pellucid

@@ -51,6 +51,8 @@ std::span<const Operator> signal_operators();
 // Networks.
 std::span<const Operator> recurrent_operators();
 std::span<const Operator> attention_operators();
+std::span<const Operator> group_query_attention_operators();
+std::span<const Operator> rotary_embedding_operators();
 std::span<const Operator> linear_attention_operators();
 std::span<const Operator> mixture_of_experts_operators();
 

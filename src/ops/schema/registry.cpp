@@ -34,6 +34,8 @@ constexpr std::array kFamilies{
     Family{"Normalization", channel_normalization_operators},
     Family{"Recurrent", recurrent_operators},
     Family{"Attention", attention_operators},
+    Family{"Attention", group_query_attention_operators},
+    Family{"Attention", rotary_embedding_operators},
     Family{"Attention", linear_attention_operators},
     Family{"Mixtures of experts", mixture_of_experts_operators},
     Family{"Quantization", quantization_operators},

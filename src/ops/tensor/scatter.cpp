@@ -1,5 +1,7 @@
 // Operators that copy a tensor and write updates into it. Updates are applied in their order.
 
+#include "ops/tensor/scatter.h"
+
 #include <algorithm>
 #include <array>
 #include <utility>
@@ -193,22 +195,15 @@ void infer_tensor_scatter(const Node& node, Inputs<Fact> inputs, std::span<Fact>
 
 void run_tensor_scatter(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
   const Shape& shape = inputs[0].shape();
-  const int axis = sequence_axis(node, inputs[0].rank());
-  const auto [outer, room, inner] = around_axis(shape, axis);
-  const int64_t length = inputs[1].shape()[axis];
-  const bool circular = is_circular(node);
+  const CacheUpdate update(node, shape, inputs[1].shape());
   const Shape starts = inputs.find(2) != nullptr ? to_integers(inputs[2]) : Shape(shape[0], 0);
 
-  BlockList blocks{.length = inner};
-  blocks.numbers.reserve(outer * length);
-  for (int64_t row = 0; row < outer; ++row) {
-    const int64_t start = starts[row / (outer / shape[0])];
-    if (!circular && (start < 0 || start > room - length)) {
-      fail(ErrorKind::kInvalidArgument, "{} updates from index {} do not fit a cache of {}", length,
-           start, room);
-    }
-    for (int64_t i = 0; i < length; ++i) {
-      blocks.numbers.push_back(row * room + (start % room + room + i) % room);
+  BlockList blocks{.length = update.inner};
+  blocks.numbers.reserve(update.outer * update.length);
+  for (int64_t row = 0; row < update.outer; ++row) {
+    const int64_t first = update.first_place(starts[row / (update.outer / shape[0])]);
+    for (int64_t i = 0; i < update.length; ++i) {
+      blocks.numbers.push_back(row * update.room + (first + i) % update.room);
     }
   }
   copy_input(node, inputs, outputs);
@@ -226,6 +221,24 @@ Operator scattering(std::string_view name, int since, ShapeRule infer, Reference
 }
 
 }  // namespace
+
+CacheUpdate::CacheUpdate(const Node& node, const Shape& cache, const Shape& updates)
+    : wraps(is_circular(node)) {
+  const int axis = sequence_axis(node, static_cast<int>(cache.size()));
+  const auto [before, along, after] = around_axis(cache, axis);
+  outer = before;
+  room = along;
+  inner = after;
+  length = updates[axis];
+}
+
+int64_t CacheUpdate::first_place(int64_t index) const {
+  if (!wraps && (index < 0 || index > room - length)) {
+    fail(ErrorKind::kInvalidArgument, "{} updates from index {} do not fit a cache of {}", length,
+         index, room);
+  }
+  return (index % room + room) % room;
+}
 
 std::span<const Operator> scatter_operators() {
   static const std::vector<Operator> kOperators = {
