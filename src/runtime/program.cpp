@@ -41,14 +41,14 @@ const GraphWeights& Program::weights() const { return parts_->weights; }
 
 std::vector<Tensor> Program::run(std::span<const Tensor* const> inputs,
                                  std::span<const int> outputs, RunRecord* record,
-                                 const Placement& placement) const {
-  return parts_->executor.run(inputs, outputs, {.record = record}, placement);
+                                 const Placement& placement, Targets targets) const {
+  return parts_->executor.run(inputs, outputs, {.record = record}, placement, targets);
 }
 
 std::vector<Tensor> Program::run_observed(std::span<const Tensor* const> inputs,
                                           std::span<const int> outputs,
                                           const StepObserver& observer) const {
-  return parts_->executor.run(inputs, outputs, {.observer = &observer}, {});
+  return parts_->executor.run(inputs, outputs, {.observer = &observer}, {}, {});
 }
 
 PlanDescription Program::describe(std::span<const Tensor* const> inputs,

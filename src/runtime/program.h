@@ -8,7 +8,7 @@
 #include "core/threads/thread_pool.h"
 #include "graph/graph.h"
 #include "profile/run_record.h"
-#include "runtime/plan/placement.h"
+#include "runtime/link/placement.h"
 
 namespace pellucid {
 
@@ -17,6 +17,10 @@ class Backend;
 class GraphWeights;
 struct ObservedStep;
 struct PlanDescription;
+
+/// For each result of a run, the caller's memory on the host that it is meant for, or null. Empty
+/// where there is none at all.
+using Targets = std::span<const Tensor* const>;
 
 struct ProgramOptions {
   Threads threads{};
@@ -44,9 +48,11 @@ class Program {
 
   /// `inputs` has an entry for each of the graph's inputs: a tensor of the declared type, or null
   /// to take its initializer. `outputs` are positions among the graph's outputs. The results share
-  /// memory with nothing. `record`, if given, receives the run's spans.
+  /// memory with nothing, but for those written straight into their targets; the caller copies the
+  /// others. `record`, if given, receives the run's spans.
   std::vector<Tensor> run(std::span<const Tensor* const> inputs, std::span<const int> outputs,
-                          RunRecord* record = nullptr, const Placement& placement = {}) const;
+                          RunRecord* record = nullptr, const Placement& placement = {},
+                          Targets targets = {}) const;
 
   /// The same run, on the same plans, which calls `observer` after each step
   /// (runtime/execute/observer.h).

@@ -128,15 +128,15 @@ struct Engine::State {
   }
 
   std::vector<Tensor> run(const Feeds& feeds, const std::vector<std::string>& names,
-                          const OnDevice& on_device, RunRecord* record) const {
+                          const OnDevice& on_device, Targets targets, RunRecord* record) const {
     const FloatModeScope scope(float_mode);
     return in_model([&] {
       const std::vector<const Tensor*> inputs = signature.bind(feeds);
       const Placement placement = placement_of(on_device);
       if (names.empty())
-        return program->run(inputs, signature.all_output_positions(), record, placement);
+        return program->run(inputs, signature.all_output_positions(), record, placement, targets);
       if (const auto positions = signature.output_positions(names)) {
-        return program->run(inputs, *positions, record, placement);
+        return program->run(inputs, *positions, record, placement, targets);
       }
       return probe(inputs, names, record, placement);
     });
@@ -263,13 +263,13 @@ const std::vector<LoadStage>& Engine::load_stages() const { return state_->load_
 const std::vector<PassReport>& Engine::pass_reports() const { return state_->pass_reports; }
 
 std::vector<Tensor> Engine::run(const Feeds& feeds, const std::vector<std::string>& outputs,
-                                const OnDevice& on_device) const {
+                                const OnDevice& on_device, Targets targets) const {
   const std::shared_ptr<Profiler> profiler = state_->recorder.profiler();
-  if (!profiler) return state_->run(feeds, outputs, on_device, nullptr);
+  if (!profiler) return state_->run(feeds, outputs, on_device, targets, nullptr);
 
   RunRecord record;
   const Tick start = now();
-  std::vector<Tensor> results = state_->run(feeds, outputs, on_device, &record);
+  std::vector<Tensor> results = state_->run(feeds, outputs, on_device, targets, &record);
   record.start = start;
   record.end = now();
   profiler->add_run(std::move(record));

@@ -71,9 +71,10 @@ class Engine {
   const std::vector<LoadStage>& load_stages() const;
   const std::vector<PassReport>& pass_reports() const;
 
-  /// See Session::run().
+  /// See Session::run(), and Program::run() for `targets`.
   std::vector<Tensor> run(const Feeds& feeds, const std::vector<std::string>& outputs = {},
-                          const OnDevice& on_device = {}) const;
+                          const OnDevice& on_device = {},
+                          std::span<const Tensor* const> targets = {}) const;
   /// The same from the source graph on the reference kernels.
   std::vector<Tensor> run_reference(const Feeds& feeds,
                                     const std::vector<std::string>& outputs = {}) const;

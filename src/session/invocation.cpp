@@ -53,14 +53,15 @@ std::vector<Tensor> Invocation::run(const std::vector<std::string>& outputs) con
 }
 
 std::vector<Value> Invocation::run(const std::vector<std::string>& outputs,
-                                   std::span<const Location> locations) const {
+                                   std::span<const Location> locations,
+                                   std::span<const Tensor* const> targets) const {
   OnDevice on_device{.inputs = inputs_on_device_};
   if (engine_.device() != nullptr) {
     for (const Location location : locations) {
       on_device.outputs.push_back(is_engines_device(location));
     }
   }
-  std::vector<Tensor> results = engine_.run(feeds_, outputs, on_device);
+  std::vector<Tensor> results = engine_.run(feeds_, outputs, on_device, targets);
   std::vector<Value> values;
   values.reserve(results.size());
   for (size_t i = 0; i < results.size(); ++i) {

@@ -29,9 +29,11 @@ class Invocation {
 
   /// See Session::run(). The results are on the host.
   std::vector<Tensor> run(const std::vector<std::string>& outputs) const;
-  /// The same with a location for each result. Strings and containers stay on the host.
+  /// The same with a location for each result. Strings and containers stay on the host. See
+  /// Program::run() for `targets`.
   std::vector<Value> run(const std::vector<std::string>& outputs,
-                         std::span<const Location> locations) const;
+                         std::span<const Location> locations,
+                         std::span<const Tensor* const> targets = {}) const;
 
  private:
   bool is_engines_device(Location location) const;

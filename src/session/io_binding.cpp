@@ -83,11 +83,13 @@ IoBinding::Values IoBinding::compute(const Engine& engine) const {
   for (const auto& [name, value] : inputs_) call.add_input(name, value);
   std::vector<std::string> names;
   std::vector<Location> locations;
+  std::vector<const Tensor*> targets;
   for (const Output& output : outputs_) {
+    targets.push_back(output.is_target && !output.location ? &output.value->tensor() : nullptr);
     names.push_back(output.name);
     locations.push_back(output.location);
   }
-  std::vector<Value> results = call.run(names, locations);
+  std::vector<Value> results = call.run(names, locations, targets);
 
   for (size_t i = 0; i < outputs_.size(); ++i) {
     if (outputs_[i].is_target) check_target(names[i], results[i], *outputs_[i].value);

@@ -25,7 +25,7 @@ class IoBinding {
   /// Each run gives the output new memory there.
   void bind_output(const std::string& name, Location location);
   /// Each run writes the output into `target`, whose type and shape it must have. That may be the
-  /// memory of an input.
+  /// memory of an input: a cache that is bound as both past and present is appended to in place.
   void bind_output(const std::string& name, Value target);
 
   void clear_inputs() { inputs_.clear(); }
@@ -34,7 +34,7 @@ class IoBinding {
   /// Waits for all work on the devices of the bound values.
   void synchronize_devices() const;
 
-  /// A run that fails writes no target, and leaves outputs() as they were.
+  /// A run that fails leaves the other outputs as they were, but may have written to targets.
   void run(const Engine& engine) { keep(compute(engine)); }
   /// The halves of run(), for a caller that computes with a copy of the binding. The first writes
   /// the targets and returns the other outputs.

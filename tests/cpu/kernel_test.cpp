@@ -115,14 +115,14 @@ Graph Trial::build(const std::string& output) const {
 }
 
 Tensor KernelTest::run(const Trial& trial, const std::string& output, int threads, bool tune,
-                       RunRecord* record) const {
+                       RunRecord* record, const Tensor* target) const {
   const Program program(trial.build(output), make_cpu_backend(*GetParam().kernels),
                         {Threads(threads), tune});
   std::vector<const Tensor*> inputs;
   for (const Declaration& input : program.graph().inputs) {
     inputs.push_back(&trial.feeds.at(input.name));
   }
-  return program.run(inputs, std::vector{0}, record).front();
+  return program.run(inputs, std::vector{0}, record, {}, {&target, 1}).front();
 }
 
 void KernelTest::check(const Trial& trial, const std::string& output, std::string_view kernel,
@@ -137,7 +137,15 @@ void KernelTest::check(const Trial& trial, const std::string& output, std::strin
       << "the kernel is " << last->kernel;
   ASSERT_TRUE(is_close(actual, expected, tolerance));
   ASSERT_TRUE(is_close(run(trial, output, 1, false), expected, tolerance));
-  const Tensor shared = run(trial, output, 3);
+
+  // A caller's buffer has neither the arena's alignment nor any room around it.
+  constexpr size_t kMargin = 72;
+  std::vector<uint8_t> memory(actual.byte_size() + 2 * kMargin, 0xA5);
+  const Tensor target = Tensor::view(actual.type(), actual.shape(), &memory[kMargin]);
+  const Tensor shared = run(trial, output, 3, true, nullptr, &target);
+  for (const auto margin : {std::span(memory).first(kMargin), std::span(memory).last(kMargin)}) {
+    ASSERT_EQ(std::ranges::count(margin, 0xA5), kMargin);
+  }
   ASSERT_EQ(std::memcmp(shared.data(), actual.data(), actual.byte_size()), 0);
 }
 

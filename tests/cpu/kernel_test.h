@@ -58,10 +58,10 @@ class KernelTest : public testing::TestWithParam<cpu::InstructionSet> {
   int64_t lanes() const { return GetParam().kernels->lanes; }
 
   Tensor run(const Trial& trial, const std::string& output, int threads = 1, bool tune = true,
-             RunRecord* record = nullptr) const;
+             RunRecord* record = nullptr, const Tensor* target = nullptr) const;
 
   /// Requires that the kernel of this name, or one of "this|that", computes `output` as the
-  /// reference kernels do, with the same bits on any number of threads.
+  /// reference kernels do, with the same bits on any number of threads and at any address.
   void check(const Trial& trial, const std::string& output, std::string_view kernel,
              double tolerance = 1e-5) const;
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "ops/shapes/broadcast.h"
-#include "runtime/plan/arena.h"
+#include "runtime/link/arena.h"
 #include "support/tensors.h"
 
 namespace pellucid::test {

@@ -7,7 +7,7 @@
 #include "ops/schema/reference_evaluator.h"
 #include "ops/shapes/broadcast.h"
 #include "runtime/backend.h"
-#include "runtime/plan/plan_cache.h"
+#include "runtime/execute/plan_cache.h"
 #include "support/graph_builder.h"
 #include "support/tensors.h"
 
@@ -154,10 +154,11 @@ TEST_F(ProgramTest, WorksAfterAFailedRun) {
 
 TEST(PlanCache, DropsTheLeastRecentlyUsed) {
   PlanCache cache(2);
-  cache.insert({1}, {});
-  cache.insert({2}, {});
+  const auto plan = std::make_shared<const Plan>();
+  cache.insert({1}, plan);
+  cache.insert({2}, plan);
   cache.find({1});
-  cache.insert({3}, {});
+  cache.insert({3}, plan);
   EXPECT_TRUE(cache.find({1}));
   EXPECT_FALSE(cache.find({2}));
 }

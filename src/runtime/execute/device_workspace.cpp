@@ -7,17 +7,17 @@
 #include "gpu/device/device.h"
 #include "ops/tensor/indexed_blocks.h"
 #include "runtime/backend.h"
-#include "runtime/plan/plan_cache.h"
+#include "runtime/execute/plan_cache.h"
 
 namespace pellucid {
 namespace {
 
 /// Records the actions first, if need be. False when they must be launched one by one.
-bool replay(std::unique_ptr<gpu::Recording>& recording, std::span<const Action> actions,
+bool replay(std::unique_ptr<gpu::Recording>& recording, std::span<const PlacedAction> actions,
             const Frame& frame) {
   if (recording == nullptr) {
     recording = frame.stream->record([&] {
-      for (const Action& action : actions) action(frame);
+      for (const PlacedAction& action : actions) action(frame);
     });
   }
   if (recording != nullptr) recording->enqueue(*frame.stream);
@@ -52,8 +52,8 @@ void DeviceWorkspace::run(const std::shared_ptr<const CachedPlan>& cached, Frame
   const bool is_first = recorded == recorded_.end();
   const Checkpoint checkpoint;
   complete([&] {
-    for (size_t i = 0, begin = 0; i < plan.stretches.size(); ++i) {
-      const auto [side, end] = plan.stretches[i];
+    for (size_t i = 0, begin = 0; i < plan.skeleton->stretches.size(); ++i) {
+      const auto [side, end] = plan.skeleton->stretches[i];
       const auto actions = std::span(plan.actions).subspan(begin, end - begin);
       begin = end;
       enter(side);
@@ -61,7 +61,7 @@ void DeviceWorkspace::run(const std::shared_ptr<const CachedPlan>& cached, Frame
         checkpoint.pass();
         if (replay(recorded->second.stretches[i], actions, frame)) continue;
       }
-      for (const Action& action : actions) {
+      for (const PlacedAction& action : actions) {
         checkpoint.pass();
         action(frame);
       }
@@ -71,20 +71,21 @@ void DeviceWorkspace::run(const std::shared_ptr<const CachedPlan>& cached, Frame
   std::erase_if(recorded_, [](const auto& entry) { return entry.second.plan.expired(); });
   Recorded& entry = recorded_[cached->id()];
   entry.plan = cached;
-  entry.stretches.resize(plan.stretches.size());
+  entry.stretches.resize(plan.skeleton->stretches.size());
 }
 
-std::vector<Tick> DeviceWorkspace::run_timed(const Plan& plan, Frame frame) {
+std::vector<Tick> DeviceWorkspace::run_timed(const Plan& plan, std::span<const size_t> step_ends,
+                                             Frame frame) {
   frame.stream = stream_.get();
   const Checkpoint checkpoint;
   const Tick start = now();
   complete([&] {
     stream_->mark();
     size_t action = 0;
-    auto stretch = plan.stretches.begin();
-    for (const Step& step : plan.steps) {
-      if (action == step.actions_end) continue;
-      for (; action < step.actions_end; ++action) {
+    auto stretch = plan.skeleton->stretches.begin();
+    for (const size_t step_end : step_ends) {
+      if (action == step_end) continue;
+      for (; action < step_end; ++action) {
         if (action == stretch->actions_end) ++stretch;
         checkpoint.pass();
         enter(stretch->side);
@@ -99,15 +100,15 @@ std::vector<Tick> DeviceWorkspace::run_timed(const Plan& plan, Frame frame) {
   std::vector<Tick> moments{start};
   size_t mark = 0;
   size_t action = 0;
-  for (const Step& step : plan.steps) {
-    if (std::exchange(action, step.actions_end) != step.actions_end) ++mark;
+  for (const size_t step_end : step_ends) {
+    if (std::exchange(action, step_end) != step_end) ++mark;
     // The two clocks drift apart, and a step must not end after its run.
     moments.push_back(std::clamp(start + marks.at(mark), moments.back(), end));
   }
   return moments;
 }
 
-void DeviceWorkspace::perform(const Action& action, Frame frame) {
+void DeviceWorkspace::perform(const PlacedAction& action, Frame frame) {
   frame.stream = stream_.get();
   complete([&] { action(frame); });
 }

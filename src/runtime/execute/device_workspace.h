@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "profile/run_record.h"
-#include "runtime/plan/plan.h"
+#include "runtime/link/plan.h"
 
 namespace pellucid {
 
@@ -36,9 +36,9 @@ class DeviceWorkspace {
   void run(const std::shared_ptr<const CachedPlan>& cached, Frame frame);
   /// Launches the steps one by one. Returns the moment of the start, and then that at which each
   /// step ended, by the device's clock.
-  std::vector<Tick> run_timed(const Plan& plan, Frame frame);
+  std::vector<Tick> run_timed(const Plan& plan, std::span<const size_t> step_ends, Frame frame);
   /// One action.
-  void perform(const Action& action, Frame frame);
+  void perform(const PlacedAction& action, Frame frame);
 
  private:
   struct Recorded {

@@ -5,15 +5,14 @@
 #include <utility>
 
 #include "core/fail.h"
-#include "core/system/memory_budget.h"
 #include "core/threads/checkpoint.h"
 #include "graph/subgraphs.h"
 #include "ops/control/control.h"
 #include "ops/schema/evaluate.h"
 #include "ops/schema/registry.h"
+#include "runtime/describe/plan_memory.h"
+#include "runtime/describe/step_descriptions.h"
 #include "runtime/execute/observed_run.h"
-#include "runtime/plan/plan_memory.h"
-#include "runtime/plan/step_descriptions.h"
 
 namespace pellucid {
 namespace {
@@ -99,11 +98,8 @@ Executor::Executor(const Graph& graph, const Backend& backend, const ProgramOpti
       options_(options),
       captures_(std::move(captures)),
       all_outputs_(graph.outputs.size()),
-      planner_(graph, {.backend = backend,
-                       .options = options,
-                       .constants = constants_,
-                       .weights = weights,
-                       .kernels = kernels_}),
+      planner_(graph, constants_,
+               {.backend = backend, .options = options, .weights = weights, .kernels = kernels_}),
       plans_(kCachedShapes * (graph.nodes.size() + 1)) {
   std::iota(all_outputs_.begin(), all_outputs_.end(), 0);
   for (const Initializer& initializer : graph.initializers) {
@@ -133,9 +129,9 @@ Executor::Executor(const Graph& graph, const Backend& backend, const ProgramOpti
 
 std::vector<Tensor> Executor::run(std::span<const Tensor* const> arguments,
                                   std::span<const int> outputs, Watch watch,
-                                  const Placement& placement) {
+                                  const Placement& placement, Targets targets) {
   const WorkspacePool::Loan loan(workspaces_);
-  return run_plans(arguments, outputs, {.placement = &placement}, *loan, watch);
+  return run_plans(arguments, outputs, {.placement = &placement, .targets = targets}, *loan, watch);
 }
 
 std::vector<Tensor> Executor::run_plans(std::span<const Tensor* const> arguments,
@@ -148,7 +144,7 @@ std::vector<Tensor> Executor::run_plans(std::span<const Tensor* const> arguments
   for (;;) {
     cached = plan_for(cached.get(), entry, arguments, outputs, workspace.key, watch.record);
     const Plan& plan = cached->plan();
-    run_steps(cached, arguments, workspace, watch);
+    run_steps(cached, arguments, plan.resume ? Targets() : entry.targets, workspace, watch);
     results = workspace.take_results(plan, arguments);
     if (!plan.resume) break;
 
@@ -170,7 +166,7 @@ PlanDescription Executor::describe(std::span<const Tensor* const> arguments,
   const std::shared_ptr<const CachedPlan> cached =
       plan_for(nullptr, {}, arguments, outputs, key, nullptr);
   const Plan& plan = cached->plan();
-  return {describe_placed_steps(plan), plan.arena_bytes, plan.device_arena_bytes,
+  return {describe_placed_steps(outline_of(plan)), plan.arena_bytes, plan.device_arena_bytes,
           plan.resume ? &graph_.nodes[plan.resume->node - 1] : nullptr};
 }
 
@@ -189,25 +185,23 @@ std::shared_ptr<const CachedPlan> Executor::plan_for(const CachedPlan* previous,
   if (entry.placement != nullptr) append_to_key(*entry.placement, key);
   if (auto cached = plans_.find(key)) return cached;
 
-  // Runs whose plans exist go on meanwhile.
-  const std::lock_guard lock(planning_);
-  if (auto cached = plans_.find(key)) return cached;
+  std::unique_lock lock(device_planning_, std::defer_lock);
+  if (options_.accelerator != nullptr) lock.lock();
   const Tick start = now();
-  TableScope scope;
-  Plan plan = previous != nullptr
-                  ? planner_.plan(previous->plan().resume.value(), arguments)
-                  : planner_.plan(first_start(entry, arguments, outputs), arguments);
-  GraphBreak graph_break = plan.resume ? graph_break_of(plan) : GraphBreak();
+  const std::shared_ptr<const Plan> plan =
+      previous != nullptr ? planner_.plan(previous->plan().resume.value(), arguments)
+                          : planner_.plan(first_start(entry, arguments, outputs), arguments);
+  auto cached = plans_.insert(key, plan, plan->resume ? graph_break_of(*plan) : GraphBreak());
   if (record != nullptr) {
-    record->planning += now() - start - plan.packing_time;
-    record->packing += plan.packing_time;
+    record->planning += now() - start - plan->packing_time;
+    record->packing += plan->packing_time;
   }
-  return plans_.insert(key, std::move(plan), std::move(graph_break), std::move(scope.tables));
+  return cached;
 }
 
 PlanStart Executor::first_start(Entry entry, std::span<const Tensor* const> arguments,
                                 std::span<const int> outputs) const {
-  PlanStart start = planner_.start(outputs);
+  PlanStart start{.requested = {outputs.begin(), outputs.end()}};
   if (entry.entrance != nullptr) start.known = entry.entrance->known;
   if (entry.placement != nullptr) start.placement = *entry.placement;
   start.arguments.assign(argument_names_.begin(), argument_names_.end());
@@ -242,8 +236,10 @@ GraphBreak Executor::graph_break_of(const Plan& plan) const {
 }
 
 const Weight& Executor::known_in(const Plan& plan, std::string_view name) const {
-  const auto planned = plan.values.find(name);
-  return planned != plan.values.end() ? planned->second.weight : constants_.at(name);
+  const auto& known = plan.resume.value().known;
+  const auto found =
+      std::ranges::lower_bound(known, name, {}, [](const auto& each) { return each.first; });
+  return found != known.end() && found->first == name ? found->second : constants_.at(name);
 }
 
 GraphBreak::Source Executor::source_of(std::string_view name, const Plan& plan) const {
@@ -254,38 +250,40 @@ GraphBreak::Source Executor::source_of(std::string_view name, const Plan& plan) 
 }
 
 void Executor::run_steps(const std::shared_ptr<const CachedPlan>& cached,
-                         std::span<const Tensor* const> arguments, Workspace& workspace,
-                         Watch watch) const {
+                         std::span<const Tensor* const> arguments, Targets targets,
+                         Workspace& workspace, Watch watch) const {
   const Plan& plan = cached->plan();
-  DeviceWorkspace* device = plan.uses_device ? &workspace.on(*options_.accelerator) : nullptr;
-  const Frame frame{workspace.bind(plan, arguments), options_.threads};
+  DeviceWorkspace* device =
+      plan.skeleton->uses_device ? &workspace.on(*options_.accelerator) : nullptr;
+  const Frame frame{workspace.bind(plan, arguments, targets), options_.threads};
   if (watch.observer != nullptr) return run_observed(plan, frame, device, *watch.observer);
   const Checkpoint checkpoint;
-  const auto perform = [&](const Action& action) {
+  const auto perform = [&](const PlacedAction& action) {
     checkpoint.pass();
     action(frame);
   };
   if (watch.record == nullptr) {
     if (device != nullptr) return device->run(cached, frame);
-    for (const Action& action : plan.actions) perform(action);
+    for (const PlacedAction& action : plan.actions) perform(action);
     return;
   }
   const StepTable& table = *watch.record->tables.emplace_back(cached->step_table(watch.depth > 0));
+  const std::span<const size_t> ends = cached->step_ends();
   if (device != nullptr) {
-    const std::vector<Tick> moments = device->run_timed(plan, frame);
-    for (size_t i = 0; i < plan.steps.size(); ++i) {
+    const std::vector<Tick> moments = device->run_timed(plan, ends, frame);
+    for (size_t i = 0; i < ends.size(); ++i) {
       watch.record->spans.push_back({&table[i], moments[i], moments[i + 1], watch.depth});
     }
     return;
   }
   // One clock reading a step: each starts where the one before ends.
   const size_t first = watch.record->spans.size();
-  watch.record->spans.resize(first + plan.steps.size() + 1);
+  watch.record->spans.resize(first + ends.size() + 1);
   watch.record->spans.pop_back();  // Leaves room for the graph's own span.
   size_t action = 0;
   Tick start = now();
-  for (size_t i = 0; i < plan.steps.size(); ++i) {
-    while (action < plan.steps[i].actions_end) perform(plan.actions[action++]);
+  for (size_t i = 0; i < ends.size(); ++i) {
+    while (action < ends[i]) perform(plan.actions[action++]);
     const Tick end = now();
     watch.record->spans[first + i] = {&table[i], start, end, watch.depth};
     start = end;

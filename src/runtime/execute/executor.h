@@ -8,11 +8,11 @@
 #include <vector>
 
 #include "runtime/execute/observer.h"
+#include "runtime/execute/plan_cache.h"
 #include "runtime/execute/workspace.h"
+#include "runtime/link/planner.h"
 #include "runtime/plan/kernel_cache.h"
-#include "runtime/plan/plan_cache.h"
 #include "runtime/plan/plan_description.h"
-#include "runtime/plan/planner.h"
 
 namespace pellucid {
 
@@ -35,7 +35,7 @@ class Executor {
 
   /// See Program::run().
   std::vector<Tensor> run(std::span<const Tensor* const> arguments, std::span<const int> outputs,
-                          Watch watch, const Placement& placement);
+                          Watch watch, const Placement& placement, Targets targets);
   /// See Program::describe().
   PlanDescription describe(std::span<const Tensor* const> arguments, std::span<const int> outputs);
 
@@ -50,6 +50,7 @@ class Executor {
     int64_t plan_id = 0;
     /// For the main graph.
     const Placement* placement = nullptr;
+    Targets targets;
   };
 
   /// Without an entrance, the results share memory with nothing.
@@ -68,7 +69,8 @@ class Executor {
   const Weight& known_in(const Plan& plan, std::string_view name) const;
   GraphBreak::Source source_of(std::string_view name, const Plan& plan) const;
   void run_steps(const std::shared_ptr<const CachedPlan>& cached,
-                 std::span<const Tensor* const> arguments, Workspace& workspace, Watch watch) const;
+                 std::span<const Tensor* const> arguments, Targets targets, Workspace& workspace,
+                 Watch watch) const;
   /// Runs the node after the plan, and adds its outputs to the plan's `results`.
   void run_awaited(const CachedPlan& cached, std::vector<Tensor>& results, Workspace& workspace,
                    Watch watch);
@@ -85,7 +87,8 @@ class Executor {
   Constants defaults_;
   std::unordered_map<const Graph*, std::unique_ptr<Executor>> subgraphs_;
 
-  std::mutex planning_;
+  /// A device's libraries try their algorithms while planning, one thread at a time.
+  std::mutex device_planning_;
   KernelCache kernels_;
   Planner planner_;
   PlanCache plans_;

@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "gpu/device/device.h"
+#include "runtime/describe/step_descriptions.h"
 #include "runtime/execute/device_workspace.h"
-#include "runtime/plan/step_descriptions.h"
 
 namespace pellucid {
 namespace {
@@ -48,7 +48,8 @@ void run_observed(const Plan& plan, const Frame& frame, DeviceWorkspace* device,
                           buffer.bytes);
     return gather(operand, {&copy});
   };
-  const std::vector<StepValues> values = values_by_step(plan);
+  const Outline outline = outline_of(plan);
+  const std::vector<StepValues> values = values_by_step(outline);
   std::unordered_map<std::string_view, size_t> last_use;
   for (size_t i = 0; i < values.size(); ++i) {
     for (const std::string_view name : values[i].inputs) last_use[name] = i;
@@ -59,19 +60,19 @@ void run_observed(const Plan& plan, const Frame& frame, DeviceWorkspace* device,
   std::unordered_map<std::string_view, Tensor> computed;
   const auto value_of = [&](std::string_view name) {
     if (const auto found = computed.find(name); found != computed.end()) return found->second;
-    const PlannedValue& given = plan.values.at(name);
+    const PlannedValue& given = outline.values.at(name);
     return given.weight ? given.weight.plain() : read(given.forms.front());
   };
 
   std::unordered_map<int, std::vector<Tensor>> weights_by_moment;
   for (const Buffer& buffer : plan.buffers) {
     if (buffer.home != Buffer::Home::kConstant) continue;
-    weights_by_moment[buffer.first].push_back(buffer.constant);
+    weights_by_moment[buffer.first].push_back(buffer.constant->plain);
   }
 
   size_t action = 0;
-  for (size_t i = 0; i < plan.steps.size(); ++i) {
-    const Step& step = plan.steps[i];
+  for (size_t i = 0; i < outline.steps.size(); ++i) {
+    const Step& step = outline.steps[i];
     for (; action < step.actions_end; ++action) {
       if (device != nullptr) {
         device->perform(plan.actions[action], frame);

@@ -3,7 +3,7 @@
 #include <span>
 
 #include "runtime/execute/observer.h"
-#include "runtime/plan/plan.h"
+#include "runtime/link/plan.h"
 
 namespace pellucid {
 

@@ -6,6 +6,8 @@
 #include "core/system/memory.h"
 #include "core/system/memory_budget.h"
 #include "gpu/device/device.h"
+#include "runtime/describe/outline.h"
+#include "runtime/execute/targets.h"
 
 namespace pellucid {
 namespace {
@@ -18,8 +20,9 @@ std::string hungriest_node(const Plan& plan) {
     if (largest == nullptr || buffer.bytes > largest->bytes) largest = &buffer;
   }
   if (largest == nullptr) return "";
-  const auto step = std::ranges::find(plan.steps, largest->first, &Step::moment);
-  return step != plan.steps.end() && step->node != nullptr ? step->node->label() : "";
+  const std::vector<Step> steps = outline_of(plan).steps;
+  const auto step = std::ranges::find(steps, largest->first, &Step::moment);
+  return step != steps.end() && step->node != nullptr ? step->node->label() : "";
 }
 
 std::shared_ptr<std::byte> allocate_for(const Plan& plan, size_t bytes) {
@@ -37,16 +40,25 @@ DeviceWorkspace& Workspace::on(const Accelerator& accelerator) {
   return *device_;
 }
 
-std::byte* const* Workspace::bind(const Plan& plan, std::span<const Tensor* const> arguments) {
+std::byte* const* Workspace::bind(const Plan& plan, std::span<const Tensor* const> arguments,
+                                  Targets targets) {
   if (arena_ == nullptr || plan.arena_bytes > arena_bytes_) {
     arena_.reset();
     arena_ = allocate_for(plan, plan.arena_bytes);
     arena_bytes_ = plan.arena_bytes;
   }
   std::byte* const device_arena =
-      plan.uses_device ? device_->arena(plan.device_arena_bytes) : nullptr;
-  addresses_.resize(plan.buffers.size());
+      plan.skeleton->uses_device ? device_->arena(plan.device_arena_bytes) : nullptr;
+  const std::vector<int>& slots = plan.skeleton->slots;
+  addresses_.resize(plan.buffers.size() + slots.size());
   heap_.resize(plan.buffers.size());
+  // A run that ends in a complaint about one target writes none.
+  if (!targets_fit(plan, targets)) targets = {};
+  for (size_t i = 0; i < targets.size(); ++i) {
+    if (!can_write_directly(plan, i, arguments, targets)) continue;
+    const auto owner = std::make_shared<Tensor>(*targets[i]);
+    heap_[plan.results[i].operand.address.buffer] = {owner, owner->data()};
+  }
   for (size_t i = 0; i < plan.buffers.size(); ++i) {
     const Buffer& buffer = plan.buffers[i];
     // Actions never write to arguments or constants.
@@ -55,19 +67,22 @@ std::byte* const* Workspace::bind(const Plan& plan, std::span<const Tensor* cons
         addresses_[i] = (buffer.on_device ? device_arena : arena_.get()) + buffer.position;
         break;
       case Buffer::Home::kHeap:
-        heap_[i] = buffer.on_device ? device_->device().allocate(buffer.bytes)
-                                    : allocate_for(plan, buffer.bytes);
+        if (heap_[i] == nullptr) {
+          heap_[i] = buffer.on_device ? device_->device().allocate(buffer.bytes)
+                                      : allocate_for(plan, buffer.bytes);
+        }
         addresses_[i] = heap_[i].get();
         break;
       case Buffer::Home::kArgument:
         addresses_[i] = const_cast<std::byte*>(arguments[buffer.position]->data());
         break;
       case Buffer::Home::kConstant:
-        addresses_[i] =
-            const_cast<std::byte*>((buffer.on_device ? buffer.uploaded : buffer.constant).data());
+        addresses_[i] = const_cast<std::byte*>(buffer.data);
         break;
     }
   }
+  for (size_t i = 0; i < slots.size(); ++i)
+    addresses_[plan.buffers.size() + i] = addresses_[slots[i]];
   return addresses_.data();
 }
 
@@ -91,7 +106,7 @@ std::vector<Tensor> Workspace::take_results(const Plan& plan,
       continue;
     }
     const bool is_argument = buffer.home == Buffer::Home::kArgument;
-    const Tensor& source = is_argument ? *arguments[buffer.position] : buffer.constant;
+    const Tensor& source = is_argument ? *arguments[buffer.position] : buffer.constant->plain;
     if (source.type() != operand.type || source.size() != operand.size()) {
       // A view would have to hold on to its source, and a loop could chain such views without end.
       tensors.push_back(view().clone());

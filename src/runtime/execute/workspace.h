@@ -7,7 +7,8 @@
 #include <vector>
 
 #include "runtime/execute/device_workspace.h"
-#include "runtime/plan/plan.h"
+#include "runtime/link/plan.h"
+#include "runtime/program.h"
 
 namespace pellucid {
 
@@ -17,8 +18,9 @@ class Workspace {
   /// To be called before a plan that uses the device is bound.
   DeviceWorkspace& on(const Accelerator& accelerator);
 
-  /// Gives each of the plan's buffers its address.
-  std::byte* const* bind(const Plan& plan, std::span<const Tensor* const> arguments);
+  /// Gives each of the plan's buffers its address, which for a result may be that of its target.
+  std::byte* const* bind(const Plan& plan, std::span<const Tensor* const> arguments,
+                         Targets targets);
 
   /// The plan's results after its actions have run. They may share memory with each other, with
   /// arguments and with constants. Makes `is_original`, which told of the arguments, tell of them.

@@ -1,7 +1,6 @@
 #include "runtime/plan/plan_builder.h"
 
 #include <algorithm>
-#include <numeric>
 #include <utility>
 
 #include "core/fail.h"
@@ -9,7 +8,6 @@
 #include "gpu/device/device.h"
 #include "gpu/device/tensors.h"
 #include "profile/step_kinds.h"
-#include "runtime/plan/arena.h"
 
 namespace pellucid {
 namespace {
@@ -24,13 +22,11 @@ struct Uploaded {
 }  // namespace
 
 PlannedValue& PlanBuilder::value(std::string_view name) {
-  if (const auto found = plan_.values.find(name); found != plan_.values.end()) return found->second;
-  const auto constant = context_.constants.find(name);
-  if (constant == context_.constants.end()) {
+  const auto found = fragment_.values.find(name);
+  if (found == fragment_.values.end()) {
     fail(ErrorKind::kInvalidGraph, "nothing defines the value '{}'", name);
   }
-  define(constant->first, constant->second);
-  return plan_.values.at(name);
+  return found->second;
 }
 
 Inputs<Fact> PlanBuilder::input_facts(const Node& node) {
@@ -42,7 +38,7 @@ Inputs<Fact> PlanBuilder::input_facts(const Node& node) {
   for (const std::string& name : node.inputs) {
     const Fact* known = name.empty() ? nullptr : &fact(name);
     if (known != nullptr && !known->value && weight(name)) {
-      known = &lent_facts_.emplace_back(
+      known = &lent_facts_.emplace_front(
           Fact::of(all_known ? weight(name).plain() : weight(name).peek()));
     }
     input_facts_.push_back(known);
@@ -90,7 +86,7 @@ Operand PlanBuilder::input(std::string_view name, const AxisOrder& order) {
 }
 
 bool PlanBuilder::is_at_hand(const Operand& form) const {
-  const Buffer& buffer = plan_.buffers[form.address.buffer];
+  const Buffer& buffer = fragment_.buffers[form.address.buffer];
   if (!on_device_) return !buffer.on_device;
   return buffer.on_device &&
          (buffer.home == Buffer::Home::kArena || buffer.home == Buffer::Home::kConstant);
@@ -103,9 +99,9 @@ Operand PlanBuilder::fetch(std::string_view name, const AxisOrder& order) {
     return planned.forms.emplace_back(Operand{layout, known.type(), embed(known)});
   }
   Operand source = planned.forms.at(0);
-  if (plan_.buffers[source.address.buffer].home == Buffer::Home::kConstant) {
+  if (fragment_.buffers[source.address.buffer].home == Buffer::Home::kConstant) {
     // A view of a weight, which each side has whole.
-    const Weight whole = plan_.buffers[source.address.buffer].weight;
+    const Weight whole = fragment_.buffers[source.address.buffer].constant->weight;
     source.address.buffer = embed(whole).buffer;
     return planned.forms.emplace_back(std::move(source));
   }
@@ -119,10 +115,10 @@ Operand PlanBuilder::fetch(std::string_view name, const AxisOrder& order) {
 }
 
 Operand PlanBuilder::transfer(std::string_view name, const Operand& source, Buffer::Home home) {
-  const bool from_device = plan_.buffers[source.address.buffer].on_device;
+  const bool from_device = fragment_.buffers[source.address.buffer].on_device;
   const size_t bytes = byte_size_of(source.type, source.size());
   Operand target = source;
-  target.address = add_buffer({.home = home, .bytes = bytes, .on_device = on_device_});
+  target.address = add_buffer({.home = home, .on_device = on_device_, .bytes = bytes});
   emit(
       [from = touched(source).address, to = target.address, bytes](const Frame& frame) {
         frame.stream->copy(frame.at<void>(to), frame.at<void>(from), bytes);
@@ -138,23 +134,23 @@ Operand PlanBuilder::transfer(std::string_view name, const Operand& source, Buff
 }
 
 void PlanBuilder::add_copy_step(std::string_view name, const Operand& copy, Step step) {
-  auto& [lasting_name, planned] = *plan_.values.find(name);
+  auto& [lasting_name, planned] = *fragment_.values.find(name);
   step.node = node_;
   step.kernel = kernel_name_of(step.kind);
-  step.actions_end = plan_.actions.size();
+  step.actions_end = fragment_.actions.size();
   step.copied = lasting_name;
-  step.moment = moment_;
+  step.moment = fragment_.moments;
   step.form = planned.forms.size();
-  plan_.steps.push_back(std::move(step));
+  fragment_.steps.push_back(std::move(step));
   planned.forms.push_back(copy);
 }
 
 void PlanBuilder::emit(Action action, Side side) {
-  plan_.actions.push_back(std::move(action));
-  if (plan_.stretches.empty() || plan_.stretches.back().side != side) {
-    plan_.stretches.push_back({side});
+  fragment_.actions.push_back(std::move(action));
+  if (fragment_.stretches.empty() || fragment_.stretches.back().side != side) {
+    fragment_.stretches.push_back({side});
   }
-  plan_.stretches.back().actions_end = plan_.actions.size();
+  fragment_.stretches.back().actions_end = fragment_.actions.size();
 }
 
 void PlanBuilder::follow(std::string_view name) {
@@ -162,7 +158,7 @@ void PlanBuilder::follow(std::string_view name) {
   const PlannedValue& planned = value(name);
   // A copy that the host made of a weight would have to be uploaded in every run.
   on_device_ = planned.weight ? planned.fact.type == ElementType::kFloat32
-                              : plan_.buffers[planned.forms.at(0).address.buffer].on_device;
+                              : fragment_.buffers[planned.forms.at(0).address.buffer].on_device;
 }
 
 const Backend& PlanBuilder::backend() const {
@@ -188,10 +184,20 @@ void PlanBuilder::alias(std::string_view name, Operand view) {
 void PlanBuilder::allow_in_place(const Operand& output, const Operand& input) {
   const int donor = input.address.buffer;
   if (input.shape == output.shape && input.is_dense(output.order()) &&
-      input.address.byte_offset == 0 && uses_[output.address.buffer].donor == Address::kNowhere &&
-      plan_.buffers[donor].home == Buffer::Home::kArena &&
-      plan_.buffers[donor].bytes == plan_.buffers[output.address.buffer].bytes) {
-    uses_[output.address.buffer].donor = donor;
+      input.address.byte_offset == 0 &&
+      fragment_.buffers[output.address.buffer].donor == Address::kNowhere &&
+      fragment_.buffers[donor].home == Buffer::Home::kArena &&
+      fragment_.buffers[donor].bytes == fragment_.buffers[output.address.buffer].bytes) {
+    fragment_.buffers[output.address.buffer].donor = donor;
+  }
+}
+
+void PlanBuilder::allow_appending(const Operand& present, const Operand& past) {
+  const auto readers = std::ranges::count_if(node_->inputs, [&](const std::string& name) {
+    return !name.empty() && lies_in(name, past.address.buffer);
+  });
+  if (readers == 1 && past.address.byte_offset == 0 && past.is_row_major()) {
+    fragment_.buffers[present.address.buffer].past = past.address.buffer;
   }
 }
 
@@ -201,23 +207,23 @@ Operand PlanBuilder::scratch(Shape shape, ElementType type) {
 }
 
 Address PlanBuilder::embed(const Weight& weight) {
-  Buffer buffer{.home = Buffer::Home::kConstant,
-                .bytes = byte_size_of(weight.type(), weight.size()),
-                .constant = weight.plain(),
-                .weight = weight,
-                .on_device = on_device_};
+  Embedded& constant = fragment_.constants.emplace_front(Embedded{weight, weight.plain()});
   if (on_device_) {
     gpu::Device& device = options().accelerator->device();
     const auto upload = [&](const Tensor& plain) { return gpu::upload(device, plain); };
-    buffer.uploaded = packed(weight, {FormatKey::of(Uploaded{&device}), upload}).plain();
+    constant.uploaded = packed(weight, {FormatKey::of(Uploaded{&device}), upload}).plain();
   }
-  return add_buffer(std::move(buffer));
+  return add_buffer({.home = Buffer::Home::kConstant,
+                     .on_device = on_device_,
+                     .bytes = byte_size_of(weight.type(), weight.size()),
+                     .constant = &constant,
+                     .data = (on_device_ ? constant.uploaded : constant.plain).data()});
 }
 
 Weight PlanBuilder::packed(const Weight& weight, Packing packing) {
   const Tick start = now();
   Weight form = weight.packed(std::move(packing));
-  plan_.packing_time += now() - start;
+  fragment_.packing_time += now() - start;
   return form;
 }
 
@@ -232,27 +238,34 @@ void PlanBuilder::name_kernel(StepKind kind) {
 }
 
 void PlanBuilder::define(std::string_view name, Weight weight) {
-  Fact fact = Fact::of(weight.is_releasable() ? weight.placeholder() : weight.plain());
+  Fact fact = fact_of(weight);
   define(name, std::move(fact), std::move(weight));
 }
 
 void PlanBuilder::define(std::string_view name, Fact fact, Weight weight) {
   if (fact.value && !weight) weight = Weight(*fact.value);
-  plan_.values[name] = {std::move(fact), std::move(weight)};
+  fragment_.values[name] = {std::move(fact), std::move(weight)};
 }
 
-void PlanBuilder::define_argument(std::string_view name, const Tensor& example, size_t position,
-                                  bool on_device) {
-  define(name, Fact::of(example.type(), example.shape()));
-  alias(name, {Layout::dense(example.shape(), row_major(example.rank())), example.type(),
-               add_buffer({.home = Buffer::Home::kArgument,
-                           .bytes = byte_size_of(example.type(), element_count(example.shape())),
-                           .position = position,
-                           .on_device = on_device})});
+void PlanBuilder::import(std::string_view name, const ValueState& state,
+                         std::span<const int> buffers) {
+  PlannedValue& planned = fragment_.values[name] = {state.fact, state.weight};
+  for (size_t i = 0; i < buffers.size(); ++i) {
+    const ValueState::Form& form = state.forms[i];
+    planned.forms.emplace_back(form.operand).address.buffer = buffers[i];
+    if (buffers[i] < fragment_.imports) continue;
+    ++fragment_.imports;
+    add_buffer({.home = form.home,
+                .on_device = form.on_device,
+                .bytes = form.bytes,
+                .constant = form.constant
+                                ? &fragment_.constants.emplace_front(Embedded{form.constant})
+                                : nullptr});
+  }
 }
 
 void PlanBuilder::begin_step(const Node& node) {
-  ++moment_;
+  ++fragment_.moments;
   node_ = &node;
   lent_facts_.clear();
   on_device_ = false;
@@ -265,97 +278,43 @@ void PlanBuilder::end_step() {
       alias(name, input(name, row_major(fact(name).rank())));
     }
   }
-  plan_.steps.push_back({.node = node_,
-                         .kind = std::exchange(kind_, StepKind::kCompute),
-                         .kernel = std::exchange(kernel_, {}),
-                         .actions_end = plan_.actions.size(),
-                         .moment = moment_,
-                         .executed_flops = std::exchange(executed_flops_, 0),
-                         .provider = backend().provider()});
+  fragment_.steps.push_back({.node = node_,
+                             .kind = std::exchange(kind_, StepKind::kCompute),
+                             .kernel = std::exchange(kernel_, {}),
+                             .actions_end = fragment_.actions.size(),
+                             .moment = fragment_.moments,
+                             .executed_flops = std::exchange(executed_flops_, 0),
+                             .provider = backend().provider()});
 }
 
-void PlanBuilder::hand_on(std::string_view name, const Node* node, bool on_device) {
-  ++moment_;
-  node_ = node;
+void PlanBuilder::hand_on(std::string_view name, bool on_device) {
+  ++fragment_.moments;
   const AxisOrder order = row_major(fact(name).rank());
-  if (on_device && !kObjectTypes.contains(fact(name).type)) {
-    follow(name);
-    const Operand source = input(name, order);
-    on_device_ = true;
-    plan_.results.push_back({name, transfer(name, source, Buffer::Home::kHeap), true});
+  if (!on_device || kObjectTypes.contains(fact(name).type)) {
+    fragment_.result = input(name, order);
     return;
   }
-  on_device_ = false;
-  Operand operand = input(name, order);
-  Buffer& buffer = plan_.buffers[operand.address.buffer];
-  const bool in_arena = buffer.home == Buffer::Home::kArena;
-  const bool exclusive = in_arena && buffer.bytes == byte_size_of(operand.type, operand.size());
-  if (in_arena) buffer.home = Buffer::Home::kHeap;
-  plan_.results.push_back({name, std::move(operand), exclusive});
-}
-
-Plan PlanBuilder::finish() && {
-  for (size_t i = 0; i < plan_.buffers.size(); ++i) {
-    plan_.buffers[i].first = uses_[i].first;
-    plan_.buffers[i].last = uses_[i].last;
-  }
-  plan_.uses_device = std::ranges::any_of(plan_.buffers, &Buffer::on_device);
-  plan_.arena_bytes = place_in_arena(false);
-  if (plan_.uses_device) plan_.device_arena_bytes = place_in_arena(true);
-  return std::move(plan_);
-}
-
-size_t PlanBuilder::place_in_arena(bool on_device) {
-  const auto is_in_arena = [&](const Buffer& buffer) {
-    return buffer.home == Buffer::Home::kArena && buffer.on_device == on_device;
-  };
-  // Blocks lie end to end, so their sizes decide their alignment.
-  const int64_t granule = on_device ? gpu::kDeviceAlignment : 1;
-  std::vector<Lifetime> blocks;
-  std::vector<size_t> block_of(plan_.buffers.size());
-  // A donor comes before its heir, also when it is a layout copy that was allocated later.
-  std::vector<size_t> donors_first(plan_.buffers.size());
-  std::iota(donors_first.begin(), donors_first.end(), 0);
-  std::ranges::stable_partition(donors_first,
-                                [this](size_t i) { return uses_[i].donor == Address::kNowhere; });
-  for (const size_t i : donors_first) {
-    const Use& use = uses_[i];
-    if (!is_in_arena(plan_.buffers[i])) continue;
-    if (use.donor != Address::kNowhere && is_in_arena(plan_.buffers[use.donor]) &&
-        uses_[use.donor].last == use.first) {
-      plan_.buffers[i].in_place = true;
-      block_of[i] = block_of[use.donor];
-      blocks[block_of[i]].last = use.last;
-    } else {
-      block_of[i] = blocks.size();
-      const auto bytes = static_cast<size_t>(round_up(plan_.buffers[i].bytes, granule));
-      blocks.push_back({bytes, use.first, use.last});
-    }
-  }
-
-  const ArenaLayout arena = lay_out_arena(blocks);
-  for (size_t i = 0; i < plan_.buffers.size(); ++i) {
-    Buffer& buffer = plan_.buffers[i];
-    if (is_in_arena(buffer)) buffer.position = arena.offsets[block_of[i]];
-  }
-  return arena.bytes;
+  follow(name);
+  const Operand source = input(name, order);
+  on_device_ = true;
+  fragment_.result = transfer(name, source, Buffer::Home::kHeap);
 }
 
 Address PlanBuilder::add_buffer(Buffer buffer) {
-  plan_.buffers.push_back(std::move(buffer));
-  uses_.push_back({moment_, moment_});
-  return {static_cast<int>(plan_.buffers.size()) - 1};
+  buffer.first = buffer.last = fragment_.moments;
+  fragment_.buffers.push_back(buffer);
+  return {static_cast<int>(fragment_.buffers.size()) - 1};
 }
 
 Operand PlanBuilder::allocate(ElementType type, Shape shape, const AxisOrder& order) {
   const size_t bytes = byte_size_of(type, element_count(shape));
   require_within_memory(bytes, "one of its buffers");
-  const Address address = add_buffer({.bytes = bytes, .on_device = on_device_});
+  const Address address = add_buffer({.on_device = on_device_, .bytes = bytes});
   return {Layout::dense(std::move(shape), order), type, address};
 }
 
 Operand PlanBuilder::touched(Operand operand) {
-  uses_[operand.address.buffer].last = moment_;
+  fragment_.buffers[operand.address.buffer].last = fragment_.moments;
   return operand;
 }
 

@@ -1,15 +1,14 @@
 #pragma once
 
-#include <deque>
-#include <functional>
+#include <forward_list>
+#include <span>
 #include <string>
 #include <string_view>
-#include <unordered_map>
 #include <vector>
 
 #include "ops/schema/operator.h"
 #include "runtime/backend.h"
-#include "runtime/plan/plan.h"
+#include "runtime/plan/fragment.h"
 #include "runtime/program.h"
 #include "runtime/weights/graph_weights.h"
 
@@ -17,23 +16,24 @@ namespace pellucid {
 
 class KernelCache;
 
-using Constants = std::unordered_map<std::string_view, Weight>;
-
 /// What all plans of one graph are made with.
 struct PlanContext {
   const Backend& backend;
   const ProgramOptions& options;
-  const Constants& constants;
   const GraphWeights& weights;
   KernelCache& kernels;
 };
 
-/// A plan in the making. Back ends use the first half of this interface, the planner the second.
-/// Memory that is handed out while a node is lowered stays valid through all that node's actions.
-/// It is that of the back end at work: a value that lies in the other's is copied over first.
+/// A fragment in the making. Back ends use the first half of this interface, the planner the
+/// second. Memory that is handed out while a node is lowered stays valid through all that node's
+/// actions. It is that of the back end at work: a value that lies in the other's is copied over
+/// first.
+///
+/// Equal nodes share their fragments, so an action keeps neither its node nor a name.
 class PlanBuilder {
  public:
-  explicit PlanBuilder(const PlanContext& context) : context_(context) {}
+  PlanBuilder(const PlanContext& context, Fragment& fragment)
+      : context_(context), fragment_(fragment) {}
 
   const ProgramOptions& options() const { return context_.options; }
 
@@ -61,6 +61,9 @@ class PlanBuilder {
   /// Lets `output` take over the memory of `input` if nothing reads that later and both lie alike.
   /// The node must read each element of that memory only through `input`, before writing it.
   void allow_in_place(const Operand& output, const Operand& input);
+  /// Says that the node is right also if `present` starts at the address of the row-major `past`,
+  /// as it does when a caller binds one buffer to both.
+  void allow_appending(const Operand& present, const Operand& past);
   /// Row-major memory for the node's own use.
   Operand scratch(Shape shape, ElementType type = ElementType::kFloat32);
 
@@ -87,8 +90,10 @@ class PlanBuilder {
   const PlanContext& context() const { return context_; }
   /// A fact that has a value becomes a new weight, unless `weight` says which one it is.
   void define(std::string_view name, Fact fact, Weight weight = {});
-  void define_argument(std::string_view name, const Tensor& example, size_t position,
-                       bool on_device);
+  /// Before all else, defines an input. Its forms lie in `buffers`, which count up from 0.
+  void import(std::string_view name, const ValueState& state, std::span<const int> buffers);
+  /// For an action that does keep its node.
+  void keep_private() { fragment_.is_private = true; }
   /// Chooses the back end at work: the accelerator or the host's.
   void work_on_device(bool on_device) { on_device_ = on_device; }
   /// Chooses the one in whose memory a value lies.
@@ -97,20 +102,11 @@ class PlanBuilder {
   /// Everything planned between these two calls is one step.
   void begin_step(const Node& node);
   void end_step();
-  /// Makes a value a result of the plan. A copy that this takes is put down to `node`.
-  void hand_on(std::string_view name, const Node* node, bool on_device = false);
-  const std::unordered_map<std::string_view, PlannedValue>& values() const { return plan_.values; }
-  /// Lays out the arenas.
-  Plan finish() &&;
+  /// Makes a value the fragment's result.
+  void hand_on(std::string_view name, bool on_device);
+  const PlannedValues& values() const { return fragment_.values; }
 
  private:
-  struct Use {
-    int first = 0;
-    int last = 0;
-    /// The buffer whose place it may take.
-    int donor = Address::kNowhere;
-  };
-
   PlannedValue& value(std::string_view name);
   Address add_buffer(Buffer buffer);
   Operand allocate(ElementType type, Shape shape, const AxisOrder& order);
@@ -123,14 +119,9 @@ class PlanBuilder {
   /// Copies a dense form of a value between memories, in a step of its own.
   Operand transfer(std::string_view name, const Operand& source, Buffer::Home home);
   void add_copy_step(std::string_view name, const Operand& copy, Step step);
-  /// Returns the arena's size.
-  size_t place_in_arena(bool on_device);
 
-  PlanContext context_;
-  Plan plan_;
-  /// By buffer, in moments: one for each step of a node.
-  std::vector<Use> uses_;
-  int moment_ = 0;
+  const PlanContext& context_;
+  Fragment& fragment_;
   bool on_device_ = false;
   const Node* node_ = nullptr;
   StepKind kind_ = StepKind::kCompute;
@@ -138,7 +129,7 @@ class PlanBuilder {
   int64_t executed_flops_ = 0;
   std::vector<const Fact*> input_facts_;
   /// Those among them of large weights, with elements that the plan must not keep.
-  std::deque<Fact> lent_facts_;
+  std::forward_list<Fact> lent_facts_;
 };
 
 }  // namespace pellucid

@@ -57,6 +57,8 @@ class Weight {
   explicit Weight(Tensor plain);
 
   explicit operator bool() const { return state_ != nullptr; }
+  /// The same for all its copies. Null for no weight.
+  const void* identity() const { return state_.get(); }
   ElementType type() const;
   const Shape& shape() const { return shape_; }
   int64_t size() const;

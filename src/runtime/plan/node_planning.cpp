@@ -1,7 +1,6 @@
-#include "runtime/plan/planner.h"
+#include "runtime/plan/node_planning.h"
 
 #include <algorithm>
-#include <unordered_set>
 
 #include "core/fail.h"
 #include "core/system/memory_budget.h"
@@ -74,8 +73,7 @@ Weight existing_weight(const Node& node, Inputs<Fact> inputs, const Fact& output
   return is_passed_on ? builder.weight(node.inputs[0]).reshaped(value.shape()) : Weight();
 }
 
-/// Records the facts of a node's outputs, and of its body's. False when the node must run
-/// between two plans: those facts depend on data, or an output cannot lie in the arena.
+/// Records the facts of a node's outputs, and of its body's. False as for plan_node().
 bool infer(const Node& node, PlanBuilder& builder) {
   if (node.is_fused()) {
     return std::ranges::all_of(node.body, [&](const Node& inner) { return infer(inner, builder); });
@@ -130,6 +128,7 @@ void lower_to_reference(const Node& node, PlanBuilder& builder) {
   }
 
   builder.name_kernel(StepKind::kReference);
+  builder.keep_private();  // The kernel has the node's state, and its name for errors.
   builder.emit([&node, &kernel = builder.context().kernels.of(node), inputs = std::move(inputs),
                 outputs = std::move(outputs)](const Frame& frame) {
     const std::vector<Tensor> arguments = tensors_at(frame, inputs);
@@ -225,91 +224,10 @@ void lower(const Node& node, PlanBuilder& builder) {
 
 }  // namespace
 
-Planner::Planner(const Graph& graph, const PlanContext& context)
-    : graph_(graph), context_(context) {
-  for (size_t i = 0; i < graph.nodes.size(); ++i) {
-    const Node& node = graph.nodes[i];
-    for (const std::string& name : names_read(node)) spans_[name].readers_end = i + 1;
-    for (const std::string& name : node.outputs) spans_[name].producer = &node;
-  }
-}
-
-PlanStart Planner::start(std::span<const int> outputs) const {
-  PlanStart start;
-  std::vector<bool> needed(graph_.nodes.size());
-  const auto need = [&](std::string_view name) {
-    if (const Node* node = producer(name)) needed[node - graph_.nodes.data()] = true;
-  };
-  for (const int position : outputs) {
-    start.requested.emplace_back(graph_.outputs[position].name);
-    need(start.requested.back());
-  }
-  if (!context_.options.tune && outputs.size() >= graph_.outputs.size()) {
-    needed.assign(needed.size(), true);  // The graph as written, dead nodes too.
-  }
-  for (size_t i = needed.size(); i-- > 0;) {
-    if (needed[i]) std::ranges::for_each(names_read(graph_.nodes[i]), need);
-  }
-  start.needed = std::make_shared<const std::vector<bool>>(std::move(needed));
-  return start;
-}
-
-Plan Planner::plan(const PlanStart& start, std::span<const Tensor* const> arguments) const {
-  PlanBuilder builder(context_);
-  for (const auto& [name, weight] : start.known) builder.define(name, weight);
-  for (size_t i = 0; i < arguments.size(); ++i) {
-    if (arguments[i] != nullptr) {
-      builder.define_argument(start.arguments[i], *arguments[i], i, start.placement.has_input(i));
-    }
-  }
-
-  std::optional<PlanStart> resume;
-  for (size_t i = start.node; i < graph_.nodes.size() && !resume; ++i) {
-    if (!(*start.needed)[i]) continue;
-    if (infer(graph_.nodes[i], builder)) {
-      lower(graph_.nodes[i], builder);
-    } else {
-      resume = break_before(i, start, builder);
-    }
-  }
-  if (!resume) {
-    for (size_t i = 0; i < start.requested.size(); ++i) {
-      const std::string_view name = start.requested[i];
-      builder.hand_on(name, producer(name), start.placement.has_output(i));
-    }
-  }
-  Plan plan = std::move(builder).finish();
-  plan.resume = std::move(resume);
-  return plan;
-}
-
-PlanStart Planner::break_before(size_t node, const PlanStart& start, PlanBuilder& builder) const {
-  PlanStart resume{.node = node + 1,
-                   .requested = start.requested,
-                   .needed = start.needed,
-                   .placement = {.outputs = start.placement.outputs}};
-  const Node& awaited = graph_.nodes[node];
-  const std::unordered_set<std::string_view> requested(start.requested.begin(),
-                                                       start.requested.end());
-  for (const auto& [name, value] : builder.values()) {
-    const auto span = spans_.find(std::string(name));
-    const bool read_later = span != spans_.end() && span->second.readers_end > node;
-    if ((!read_later && !requested.contains(name)) || producer(name) == &awaited) continue;
-    if (value.weight) {
-      resume.known.emplace_back(name, value.weight);
-    } else {
-      resume.arguments.push_back(name);
-    }
-  }
-  std::ranges::sort(resume.arguments);
-  for (const std::string_view name : resume.arguments) builder.hand_on(name, &awaited);
-  resume.arguments.insert(resume.arguments.end(), awaited.outputs.begin(), awaited.outputs.end());
-  return resume;
-}
-
-const Node* Planner::producer(std::string_view name) const {
-  const auto found = spans_.find(std::string(name));
-  return found == spans_.end() ? nullptr : found->second.producer;
+bool plan_node(const Node& node, PlanBuilder& builder) {
+  if (!infer(node, builder)) return false;
+  lower(node, builder);
+  return true;
 }
 
 }  // namespace pellucid

@@ -1,11 +1,11 @@
-#include "runtime/plan/plan_memory.h"
+#include "runtime/describe/plan_memory.h"
 
 #include <algorithm>
 #include <limits>
 #include <unordered_map>
 #include <unordered_set>
 
-#include "runtime/plan/step_descriptions.h"
+#include "runtime/describe/step_descriptions.h"
 
 namespace pellucid {
 namespace {
@@ -27,12 +27,12 @@ size_t distinct_bytes(const PlannedValue& value) {
 }
 
 /// By step, the bytes of the constants that came into the plan for it.
-std::vector<size_t> embedded_bytes(const Plan& plan, bool each_once) {
+std::vector<size_t> embedded_bytes(const Outline& plan, bool each_once) {
   std::unordered_map<int, size_t> by_moment;
   std::unordered_set<const std::byte*> seen;
   for (const Buffer& buffer : plan.buffers) {
     if (buffer.home != Buffer::Home::kConstant) continue;
-    if (each_once && !seen.insert(buffer.constant.data()).second) continue;
+    if (each_once && !seen.insert(buffer.data).second) continue;
     by_moment[buffer.first] += buffer.bytes;
   }
   std::vector<size_t> bytes;
@@ -64,7 +64,7 @@ Lifetime lifetime_of(const Buffer& buffer, bool with_arguments, int moments) {
 }
 
 /// By buffer, the value that is written to it. Scratch has no name.
-std::vector<LiveTensor> contents_of(const Plan& plan, const StepTable& table) {
+std::vector<LiveTensor> contents_of(const Outline& plan, const StepTable& table) {
   std::vector<LiveTensor> contents(plan.buffers.size());
   const auto claim = [&](std::string name, const Operand& form) {
     if (form.address.buffer == Address::kNowhere) return;
@@ -92,7 +92,7 @@ std::vector<LiveTensor> contents_of(const Plan& plan, const StepTable& table) {
 
 }  // namespace
 
-void count_traffic(const Plan& plan, StepTable& table) {
+void count_traffic(const Outline& plan, StepTable& table) {
   const std::vector<StepValues> values = values_by_step(plan);
   const std::vector<size_t> embedded = embedded_bytes(plan, false);
   for (size_t i = 0; i < table.size(); ++i) {
@@ -115,7 +115,7 @@ void count_traffic(const Plan& plan, StepTable& table) {
   }
 }
 
-void count_live_memory(const Plan& plan, bool with_arguments, StepTable& table) {
+void count_live_memory(const Outline& plan, bool with_arguments, StepTable& table) {
   if (table.empty()) return;
   const int moments = plan.steps.back().moment + 1;
   std::vector<size_t> live(moments + 1);  // First the changes, which may wrap, then their sums.

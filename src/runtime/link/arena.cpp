@@ -1,4 +1,4 @@
-#include "runtime/plan/arena.h"
+#include "runtime/link/arena.h"
 
 #include <algorithm>
 #include <limits>

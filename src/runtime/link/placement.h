@@ -12,6 +12,8 @@ struct Placement {
   std::vector<bool> inputs;
   std::vector<bool> outputs;
 
+  bool operator==(const Placement&) const = default;
+
   bool has_input(size_t position) const { return position < inputs.size() && inputs[position]; }
   bool has_output(size_t position) const { return position < outputs.size() && outputs[position]; }
 };

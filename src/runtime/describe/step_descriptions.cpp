@@ -1,8 +1,8 @@
-#include "runtime/plan/step_descriptions.h"
+#include "runtime/describe/step_descriptions.h"
 
 #include "ops/schema/registry.h"
 #include "profile/step_kinds.h"
-#include "runtime/plan/plan_memory.h"
+#include "runtime/describe/plan_memory.h"
 
 namespace pellucid {
 namespace {
@@ -20,12 +20,12 @@ StepInfo describe_origin(const Node& node, StepKind kind, std::string kernel,
           .provider = std::string(provider)};
 }
 
-TensorInfo describe_value(const Plan& plan, std::string_view name) {
+TensorInfo describe_value(const Outline& plan, std::string_view name) {
   const PlannedValue& value = plan.values.at(name);
   return {value.fact.type, value.fact.shape(), static_cast<bool>(value.weight)};
 }
 
-int64_t count_flops(const Plan& plan, const Node& node) {
+int64_t count_flops(const Outline& plan, const Node& node) {
   int64_t flops = 0;
   for (const Node& inner : node.body) flops += count_flops(plan, inner);
   const Operator* definition = find_operator(node);
@@ -44,7 +44,7 @@ int64_t count_flops(const Plan& plan, const Node& node) {
   return definition->flops(node, Inputs<Fact>(inputs), outputs);
 }
 
-StepInfo describe_step(const Plan& plan, const Step& step) {
+StepInfo describe_step(const Outline& plan, const Step& step) {
   if (is_copy(step.kind)) {
     const TensorInfo value = describe_value(plan, step.copied);
     return {.name = std::string(step.copied) + (step.kind == StepKind::kLayoutCopy ? "_layout"
@@ -74,7 +74,7 @@ StepInfo describe_step(const Plan& plan, const Step& step) {
 
 }  // namespace
 
-std::vector<StepValues> values_by_step(const Plan& plan) {
+std::vector<StepValues> values_by_step(const Outline& plan) {
   std::vector<StepValues> steps;
   steps.reserve(plan.steps.size());
   for (const Step& step : plan.steps) {
@@ -95,7 +95,7 @@ std::vector<StepValues> values_by_step(const Plan& plan) {
   return steps;
 }
 
-StepTable describe_steps(const Plan& plan, bool in_subgraph) {
+StepTable describe_steps(const Outline& plan, bool in_subgraph) {
   StepTable table;
   table.reserve(plan.steps.size());
   for (const Step& step : plan.steps) table.push_back(describe_step(plan, step));
@@ -115,7 +115,7 @@ StepInfo describe_awaited(const Node& node, std::span<const Tensor* const> input
   return info;
 }
 
-std::vector<DescribedStep> describe_placed_steps(const Plan& plan) {
+std::vector<DescribedStep> describe_placed_steps(const Outline& plan) {
   const std::vector<StepValues> values = values_by_step(plan);
   std::vector<DescribedStep> steps;
   steps.reserve(plan.steps.size());

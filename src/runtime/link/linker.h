@@ -1,0 +1,68 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "runtime/link/plan.h"
+#include "runtime/plan/fragment_cache.h"
+
+namespace pellucid {
+
+using Constants = std::unordered_map<std::string_view, Weight>;
+
+/// Joins fragments into a plan: follows the state of each value from node to node, and gives the
+/// fragments' buffers their places and lifetimes.
+class Linker {
+ public:
+  /// Only the types and shapes of `arguments` matter.
+  Linker(FragmentCache& cache, const Constants& constants, const PlanStart& start,
+         std::span<const Tensor* const> arguments);
+
+  /// False, having added nothing, for a node that must run between two plans.
+  bool add_node(const Task& task);
+  /// After all nodes. A copy that this takes is put down to `node`.
+  void add_result(std::string_view name, const Node* node, bool on_device = false);
+  /// Instead of results: ends the plan before `awaited`, and fills in the values of `resume`.
+  void add_break(const Task& awaited, PlanStart resume,
+                 const std::function<bool(std::string_view)>& is_read_later);
+  Plan finish() &&;
+
+ private:
+  struct Value {
+    SharedState state;
+    /// For each of its forms.
+    std::vector<int> buffers;
+    /// Whether every plan of the graph can look it up.
+    bool is_constant = false;
+  };
+
+  int define(std::string_view name, Value value);
+  int number_of(std::string_view name);
+  /// Fills the three tables that follow `values_`.
+  void gather_inputs(std::span<const int> values);
+  bool add_part(const Task& task, const Node* node, std::vector<int> values);
+  /// Returns the plan's buffer for each of the fragment's.
+  std::span<const int> add_buffers(const Fragment& fragment);
+  void add_actions(const Fragment& fragment);
+
+  FragmentCache& cache_;
+  const Constants& constants_;
+  Skeleton skeleton_;
+  Plan plan_;
+  std::vector<std::shared_ptr<const Fragment>> fragments_;
+  int moment_ = 0;
+  std::unordered_map<std::string_view, int> numbers_;
+  std::vector<Value> values_;
+
+  // Of the part at hand: its inputs as the cache takes them, and the plan's buffer for each of
+  // their buffers.
+  std::vector<const ValueState*> input_states_;
+  std::vector<int> input_buffers_;
+  std::vector<int> imported_;
+};
+
+}  // namespace pellucid
