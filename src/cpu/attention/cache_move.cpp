@@ -6,7 +6,6 @@ namespace pellucid::cpu {
 
 CacheMove plan_cache_move(const Node& node, size_t past, const Operand& present, int axis,
                           const Target& target) {
-  PlanBuilder& builder = target.builder;
   const auto [slabs, room, row] = around_axis(present.shape, axis);
   CacheMove move{.present = present.address,
                  .slabs = slabs,
@@ -17,6 +16,7 @@ CacheMove plan_cache_move(const Node& node, size_t past, const Operand& present,
   const Operand earlier = target.row_major_input(node.inputs[past]);
   move.past = earlier.address;
   move.past_bytes = earlier.shape[axis] * move.row_bytes;
+  target.builder.allow_appending(present, earlier);
   return move;
 }
 

@@ -60,7 +60,7 @@ struct CacheMove {
 };
 
 /// From the node's input `past`, if it has one, to `present`, which is not empty and has its tokens
-/// along `axis`.
+/// along `axis`. Allows the two to share their memory.
 CacheMove plan_cache_move(const Node& node, size_t past, const Operand& present, int axis,
                           const Target& target);
 
