@@ -118,6 +118,7 @@ constexpr auto kLowerings = std::to_array<Lowering>({
     {fused::id(fused::kQuantizedGemm), lower_quantized_gemm, any_types},
     {fused::id(fused::kQuantizedWithEpilogue), lower_quantized_gemm, any_types},
     {fused::id(fused::kRmsNorm), lower_layer_norm},
+    {fused::id(fused::kRotation), lower_rotation},
 });
 
 class CpuBackend final : public Backend {

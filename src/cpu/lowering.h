@@ -73,6 +73,7 @@ bool lower_recurrent(const Node& node, const Target& target);
 bool lower_reduction(const Node& node, const Target& target);
 bool lower_resize(const Node& node, const Target& target);
 bool lower_rotary_embedding(const Node& node, const Target& target);
+bool lower_rotation(const Node& node, const Target& target);
 bool lower_softmax(const Node& node, const Target& target);
 bool lower_stft(const Node& node, const Target& target);
 bool lower_tensor_scatter(const Node& node, const Target& target);

@@ -24,16 +24,19 @@ constexpr std::array kPasses = {
     Pass{"remove_no_ops", kBasic, remove_no_ops},
     Pass{"remove_duplicates", kBasic, remove_duplicates},
     Pass{"collapse_chains", kBasic, collapse_chains},
+    Pass{"gather_repeats", kBasic, gather_repeats},
     Pass{"fold_pads", kBasic, fold_pads},
     Pass{"fold_batch_norms", kBasic, fold_batch_norms},
     Pass{"fold_arithmetic", kBasic, fold_arithmetic},
-    // Last, since the nodes that it adds take their places only at the end of a round.
+    // Last, since the nodes that they add take their places only at the end of a round.
+    Pass{"expose_lengths", kBasic, expose_lengths},
     Pass{"simplify_quantized", kBasic, simplify_quantized},
     Pass{"widen_halves", kExtended, widen_halves},
     // Each before those that would take a part of its formula: attention a Mul, an epilogue an Add.
     Pass{"fuse_quantized", kExtended, fuse_quantized},
     Pass{"fuse_activations", kExtended, fuse_activations},
     Pass{"fuse_norms", kExtended, fuse_norms},
+    Pass{"fuse_rotations", kExtended, fuse_rotations},
     Pass{"fuse_attention", kExtended, fuse_attention},
     Pass{"fuse_epilogues", kExtended, fuse_epilogues},
     Pass{"fuse_convolutions", kExtended, fuse_convolutions},

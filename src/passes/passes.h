@@ -34,6 +34,8 @@ int remove_no_ops(GraphEditor& graph);
 int remove_duplicates(GraphEditor& graph);
 /// A Transpose of a Transpose, or a Reshape of a Reshape, becomes one node or none.
 int collapse_chains(GraphEditor& graph);
+/// An Unsqueeze, Expand and Reshape that repeat each slice along an axis become a Gather.
+int gather_repeats(GraphEditor& graph);
 /// A Pad goes into the padding of the Conv or pooling after it.
 int fold_pads(GraphEditor& graph);
 /// A BatchNormalization goes into the weights and bias of the node before it.
@@ -42,6 +44,8 @@ int fold_batch_norms(GraphEditor& graph);
 int fold_arithmetic(GraphEditor& graph);
 /// A sequence that is only taken apart again becomes the tensors that it holds.
 int dissolve_sequences(GraphEditor& graph);
+/// A length that GroupQueryAttention gets as data becomes a shape, at the cost of one graph break.
+int expose_lengths(GraphEditor& graph);
 /// Float16 and bfloat16 arithmetic becomes float32, with casts where it begins and ends.
 int widen_halves(GraphEditor& graph);
 /// Quantized products in all their spellings, with the scaling around them.
@@ -50,6 +54,8 @@ int fuse_quantized(GraphEditor& graph);
 int fuse_activations(GraphEditor& graph);
 /// LayerNorm and RMSNorm that are written as several nodes.
 int fuse_norms(GraphEditor& graph);
+/// Rotary position embedding that is written as several nodes.
+int fuse_rotations(GraphEditor& graph);
 /// Two products with a Softmax between them.
 int fuse_attention(GraphEditor& graph);
 /// A Conv, MatMul or Gemm with the bias, residual and activation after it.

@@ -39,6 +39,9 @@ CONSTANTS |= {
     "rows": ints(-1, 4),
     "matrices": ints(-1, 4, 4),
     "whole": ints(-1, 4, 4, 4),
+    "third": ints(2),
+    "pair": ints(2),
+    "four": ints(4),
 }
 
 
@@ -61,6 +64,14 @@ def layer_norm(axes, scale):
     return f"""m = ReduceMean<axes = {axes}>(x)  d = Sub(x, m)  s = Pow(d, two)
         v = ReduceMean<axes = {axes}>(s)  e = Add(v, eps)  r = Sqrt(e)  n = Div(d, r)
         t = Mul(n, {scale})  y = Add(t, {scale})"""
+
+
+def repeated(x, y):
+    """Two heads become four."""
+    return f"""{x}_s = Shape({x})  {x}_b = Gather({x}_s, first)  {x}_t = Gather({x}_s, third)
+        {x}_u = Unsqueeze({x}, third)  {x}_f = Concat<axis = 0>({x}_b, pair, pair, {x}_t, four)
+        {x}_e = Expand({x}_u, {x}_f)  {x}_g = Concat<axis = 0>({x}_b, four, {x}_t, four)
+        {y} = Reshape({x}_e, {x}_g)"""
 
 
 FORMS = {
@@ -191,6 +202,21 @@ FORMS = {
         m = Add(s, b)  w = Softmax<axis = -1>(m)  y = MatMul(w, v)""",
         ATTENTION,
     ),
+    "repeated_heads": Form(
+        "h = Slice(x, first, pair, second)  " + repeated("h", "y"), "Slice Gather"
+    ),
+    "grouped_attention": Form(
+        f"""q = Tanh(x)  k = Slice(x, first, pair, second)  v = Cos(k)  {repeated("k", "kr")}
+        {repeated("v", "vr")}  kt = {SWAP}(kr)  b = Mul(kt, half)  p = MatMul(q, b)
+        s = Shape(kr)  n = Gather(s, third)  c = Slice(causal, first, n, last)  m = Add(p, c)
+        w = Softmax<axis = -1>(m)  y = MatMul(w, vr)""",
+        "Tanh Slice Cos *Attention",
+    ),
+    "rotation": Form(
+        """a = Slice(x, first, pair, last)  b = Slice(x, pair, end, last)  n = Neg(b)
+        r = Concat<axis = -1>(n, a)  c = Mul(x, plane)  s = Mul(r, matrix)  y = Add(c, s)""",
+        "*Rotation",
+    ),
 }
 
 # Edits of a form's text that leave it valid and keep the shape of `y`, but change its meaning.
@@ -225,6 +251,12 @@ TWISTS = [
     ("around, lowest", "around, zero"),
     ("Pad(x,", 'Pad<mode = "edge">(x,'),
     ("Pad(x, around)  y = AveragePool<", "Pad(x, ahead)  y = AveragePool<pads = [0, 1, 1, 0], "),
+    ("Unsqueeze(h, third)", "Unsqueeze(h, second)"),
+    ("Unsqueeze(v, third)", "Unsqueeze(v, second)"),
+    ("Gather(s, third)", "Gather(s, second)"),
+    ("Slice(x, pair, end, last)", "Slice(x, first, pair, last)"),
+    ("(n, a)", "(a, n)"),
+    ("Mul(r, matrix)", "Mul(r, channel)"),
     ("Pool<", "Pool<ceil_mode = 1, "),
     ("perm = [0, 2, 1]", "perm = [1, 0, 2]"),
     ("perm = [0, 1, 3, 2]", "perm = [0, 3, 1, 2]"),

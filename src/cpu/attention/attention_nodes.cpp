@@ -85,7 +85,12 @@ bool lower_attention(const Node& node, const Target& target) {
   };
   if (!std::ranges::all_of(names, is_matrices)) return false;
   const Shape shape = target.shape(node.outputs[0]);
-  const int64_t tokens = target.shape(names[1]).back();
+  const int64_t repeats = node.attributes.integer("repeats", 0);
+  const int64_t tokens = target.shape(names[1]).end()[repeats == 0 ? -1 : -2];
+  const auto has_all_heads = [&](std::string_view name) {
+    return shape.size() == 4 && target.shape(name)[1] * repeats == shape[1];
+  };
+  if (repeats != 0 && !(has_all_heads(names[1]) && has_all_heads(names[2]))) return false;
   Shape scores = shape;
   scores.back() = tokens;
   // A mask could also broadcast the scores to more rows or columns.
@@ -115,8 +120,13 @@ bool lower_attention(const Node& node, const Target& target) {
   const Operand query = builder.input(names[0]);
   const Operand key = builder.input(names[1]);
   const Operand value = builder.input(names[2]);
-  emit_attention(query, key, value, builder.output(node.outputs[0], output_order(query, shape)),
-                 std::move(scoring), target);
+  const Operand output = builder.output(node.outputs[0], output_order(query, shape));
+  if (repeats == 0) {
+    emit_attention(query, key, value, output, std::move(scoring), target);
+  } else {
+    const Layout all = query.broadcast({shape[0], shape[1], shape[2], query.shape.back()});
+    emit_grouped_attention(query.viewed(all), key, value, output, std::move(scoring), target);
+  }
   return true;
 }
 

@@ -1,4 +1,4 @@
-// RotaryEmbedding, in one pass and in the layout of its input.
+// RotaryEmbedding and its formula, in one pass and in the layout of their input.
 
 #include "ops/nn/rotary_embedding.h"
 
@@ -7,6 +7,7 @@
 #include "cpu/attention/attention.h"
 #include "cpu/lowering.h"
 #include "kernels/attention/attention.h"
+#include "ops/shapes/broadcast.h"
 
 namespace pellucid::cpu {
 namespace {
@@ -71,6 +72,34 @@ bool lower_rotary_embedding(const Node& node, const Target& target) {
     action.ids = target.row_major_input(node.inputs[roles.positions]).address;
   }
   target.builder.emit(std::move(action));
+  target.builder.name_kernel("rotary");
+  return true;
+}
+
+bool lower_rotation(const Node& node, const Target& target) {
+  const std::string_view cosines = input_in_role(node, "cosines");
+  const std::string_view sines = input_in_role(node, "sines");
+  const Shape shape = target.shape(node.inputs[0]);
+  const Shape table = target.shape(cosines);
+  if (shape.size() != 4 || target.shape(node.outputs[0]) != shape || target.shape(sines) != table ||
+      table.empty() || table.back() != shape[3]) {
+    return false;
+  }
+  // The heads, which share their angles, come before the tokens or after them.
+  const Strides strides = broadcast_strides(table, shape);
+  if (strides[1] != 0 && strides[2] != 0) return false;
+  const std::vector<int> axes = strides[1] == 0 ? row_major(4) : std::vector{0, 2, 1, 3};
+  const Operand x = input_with_dense_rows(node.inputs[0], target);
+  const Operand y = rotated_output(node, x, target);
+  target.builder.emit(RotaryAction{.kernels = *target.kernels.attention,
+                                   .x = x.viewed(x.permuted(axes)),
+                                   .y = y.viewed(y.permuted(axes)),
+                                   .cosines = target.row_major_input(cosines).address,
+                                   .sines = target.row_major_input(sines).address,
+                                   .row_length = shape[3],
+                                   .rotation = {.pairs = shape[3] / 2, .second = shape[3] / 2},
+                                   .positions = {.batch_stride = strides[0] / shape[3],
+                                                 .token_stride = strides[axes[2]] / shape[3]}});
   target.builder.name_kernel("rotary");
   return true;
 }

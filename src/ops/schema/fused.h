@@ -73,8 +73,14 @@ inline constexpr std::string_view kRmsNorm = "RmsNorm";
 /// puts `filler` where `condition` equals `fills_where`. The scores may be reshaped for adding the
 /// mask, and back. Attributes: the inputs `query`, `key`, `value`, `bias`, `condition` and `mask`;
 /// the numbers `scale`, `filler` and `fills_where`; and `zeroes_nan`, 1 when weights that are NaN,
-/// as those of a wholly masked row are, are replaced by zero.
+/// as those of a wholly masked row are, are replaced by zero. With `repeats`, the body first
+/// repeats each head of `key` and `value` that many times: they are then [batch, heads, keys,
+/// size].
 inline constexpr std::string_view kAttention = "Attention";
+
+/// x cosines + concat(-b, a) sines, where a and b are the halves of the last axis of x, which is
+/// inputs[0]. Attributes: the inputs `cosines` and `sines`.
+inline constexpr std::string_view kRotation = "Rotation";
 
 /// A Mul of inputs[0] by the input `gate`, which has one pixel, then a 1 x 1 Conv or kConv of that.
 inline constexpr std::string_view kGatedConv = "GatedConv";

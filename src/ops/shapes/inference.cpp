@@ -143,7 +143,7 @@ class GraphInference {
   }
 
   void define_subgraph_inputs(const Graph& graph) {
-    if (graph.inputs.empty()) return;
+    if (graph.inputs.empty() && !names_sizes_) return;
     // The symbols that come in from the graphs around this one are taken. To look at all of theirs
     // would take quadratic time in a graph of many loops.
     int64_t taken = 0;
@@ -257,8 +257,8 @@ std::vector<Fact> infer_subgraph(const Graph& graph, std::span<const Fact> input
   return outputs;
 }
 
-GraphFacts infer_graph_naming_sizes(const Graph& graph) {
-  return GraphInference(graph, nullptr, true).take();
+GraphFacts infer_graph_naming_sizes(const Graph& graph, const Facts* outer) {
+  return GraphInference(graph, outer, true).take();
 }
 
 }  // namespace pellucid

@@ -30,8 +30,8 @@ struct GraphFacts {
 /// entered, so there such a node's outputs are just unknown.
 GraphFacts infer_graph(const Graph& graph, const Facts* outer = nullptr);
 
-/// The same for a main graph, but each size that would be unknown gets a symbol of its own, so that
+/// The same, but each size that would be unknown gets a symbol of its own, so that
 /// later values can be seen to share it.
-GraphFacts infer_graph_naming_sizes(const Graph& graph);
+GraphFacts infer_graph_naming_sizes(const Graph& graph, const Facts* outer = nullptr);
 
 }  // namespace pellucid

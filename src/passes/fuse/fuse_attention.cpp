@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "core/numeric/convert.h"
+#include "core/tensor/shape.h"
 #include "ops/schema/arguments.h"
 #include "ops/schema/fused.h"
 #include "passes/passes.h"
@@ -92,11 +93,59 @@ void describe_filling(const GraphEditor& graph, const Match& found, Attributes& 
   attributes.set("fills_where", int64_t{where->inputs[1] == filler});
 }
 
+/// The node of type `op_type` that computes `name`, of rank 4, for nothing but `readers`; or null.
+const Node* private_producer(const GraphEditor& graph, const std::string& name,
+                             std::string_view op_type, const std::vector<const Node*>& readers) {
+  const Node* node = graph.producer(name);
+  const bool fits = node != nullptr && node->is(op_type) && graph.least_rank(name) == 4 &&
+                    graph.is_used_only_by(name, readers);
+  return fits ? node : nullptr;
+}
+
+/// How often a Gather repeats each head, if that is all it does, and otherwise 0.
+int64_t repeats_of(const GraphEditor& graph, const Node* gather) {
+  const Tensor* indices = gather != nullptr ? graph.constant(gather->inputs[1]) : nullptr;
+  if (indices == nullptr || indices->rank() != 1 ||
+      normalize_axis(attribute<int64_t>(*gather, "axis"), 4) != 1) {
+    return 0;
+  }
+  const Dim heads = (*graph.fact(gather->inputs[0]).dims)[1];
+  if (!heads.differs_from(0) || indices->size() % heads.number() != 0) return 0;
+  const int64_t repeats = indices->size() / heads.number();
+  const std::vector<int64_t> picked = to_integers(*indices);
+  for (int64_t i = 0; i < std::ssize(picked); ++i) {
+    if (picked[i] != i / repeats) return 0;
+  }
+  return repeats;
+}
+
+/// Takes in the nodes that repeat the heads of the key and the value, and transpose the former.
+void take_repeated_heads(const GraphEditor& graph, Match& found, Attributes& attributes) {
+  auto& names = found.variables;
+  const Node* transpose = private_producer(graph, names[kKey], "Transpose", found.nodes);
+  if (transpose == nullptr || transpose_permutation(*transpose, 4) != std::vector{0, 1, 3, 2}) {
+    return;
+  }
+  const Node* keys = private_producer(graph, transpose->inputs[0], "Gather", {transpose});
+  const Node* values = private_producer(graph, names[kValue], "Gather", found.nodes);
+  const int64_t repeats = repeats_of(graph, keys);
+  // Neither may have a second role, which would then be no input.
+  if (repeats == 0 || repeats != repeats_of(graph, values) ||
+      std::ranges::count(names, names[kKey]) + std::ranges::count(names, names[kValue]) != 2) {
+    return;
+  }
+  found.nodes.insert(found.nodes.begin(), {keys, transpose, values});
+  std::ranges::sort(found.nodes);  // They lie in one array, in graph order.
+  names[kKey] = keys->inputs[0];
+  names[kValue] = values->inputs[0];
+  attributes.set("repeats", repeats);
+}
+
 bool fuse_at(GraphEditor& graph, const Node& root) {
   static const Pattern kFormula = attention();
   if (!root.is("MatMul") || root.opset < kNumpyBroadcastingSince || !graph.is_checked(root))
     return false;
-  const std::optional<Match> found = match(graph, kFormula, root);
+  std::optional<Match> found = match(graph, kFormula, root);
   if (!found) return false;
   const Node& softmax = found->last("Softmax");
   const float scale = scale_of(graph, *found);
@@ -108,6 +157,7 @@ bool fuse_at(GraphEditor& graph, const Node& root) {
   const bool zeroes_nan = root.inputs[0] != softmax.outputs[0];
   Attributes attributes{{"scale", scale}, {"zeroes_nan", int64_t{zeroes_nan}}};
   describe_filling(graph, *found, attributes);
+  take_repeated_heads(graph, *found, attributes);
   fuse(graph, {.kind = fused::kAttention,
                .nodes = found->nodes,
                .main = &root,  // The products take most of its time.

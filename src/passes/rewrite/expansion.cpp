@@ -4,20 +4,23 @@
 
 namespace pellucid {
 
+std::string Expansion::add(Node node) {
+  node.outputs = {graph_.fresh_name(replaced_.outputs[0] + "_" + node.op_type)};
+  return nodes_.emplace_back(std::move(node)).outputs[0];
+}
+
 std::string Expansion::repeat(const Node& source, const std::string& input) {
-  std::string output = graph_.fresh_name(replaced_.outputs[0] + "_" + source.op_type);
-  nodes_.push_back({.op_type = source.op_type,
-                    .inputs = source.inputs,
-                    .outputs = {output},
-                    .attributes = source.attributes,
-                    .opset = source.opset,
-                    .origin = source.origin});
-  nodes_.back().inputs[0] = input;
-  return output;
+  Node node{.op_type = source.op_type,
+            .inputs = source.inputs,
+            .attributes = source.attributes,
+            .opset = source.opset,
+            .origin = source.origin};
+  node.inputs[0] = input;
+  return add(std::move(node));
 }
 
 bool Expansion::commit() {
-  nodes_.back().outputs = {replaced_.outputs[0]};
+  nodes_.back().outputs = replaced_.outputs;
   Node whole{.op_type = std::string(kKind),
              .outputs = nodes_.back().outputs,
              .opset = 1,

@@ -14,11 +14,12 @@ class Expansion {
  public:
   static constexpr std::string_view kKind = "Expansion";
 
-  /// The nodes will compute the only output of `replaced`.
+  /// The nodes will compute the outputs of `replaced`.
   Expansion(GraphEditor& graph, const Node& replaced) : graph_(graph), replaced_(replaced) {}
 
-  /// Adds a copy of `source` with another first input. Returns the name of its output, which is
-  /// fresh but for the last node's.
+  /// Gives the node an output and returns its name, which is fresh but for the last node's.
+  std::string add(Node node);
+  /// The same for a copy of `source` with another first input.
   std::string repeat(const Node& source, const std::string& input);
 
   /// Makes the edit. Returns true, for a rule to pass on.

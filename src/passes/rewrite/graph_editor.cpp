@@ -40,9 +40,7 @@ void GraphEditor::refresh() {
 }
 
 void GraphEditor::index() {
-  facts_ =
-      (outer_ != nullptr ? infer_graph(graph_, &outer_->facts_) : infer_graph_naming_sizes(graph_))
-          .facts;
+  facts_ = infer_graph_naming_sizes(graph_, outer_ != nullptr ? &outer_->facts_ : nullptr).facts;
   const size_t count = graph_.nodes.size();
   removed_.assign(count, false);
   captures_.assign(count, {});

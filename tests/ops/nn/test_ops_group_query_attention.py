@@ -3,10 +3,12 @@
 import random
 
 import numpy as np
+import onnx
 import pytest
 from onnx import helper
 
-from dialect_checks import MICROSOFT
+import pellucid
+from dialect_checks import MICROSOFT, foreign_model
 from model_checks import LEVELS, assert_same, check, load, normal, run_onnxruntime, run_traced
 from network_checks import REFUSALS, check_layer, layer_model
 from pellucid import errors
@@ -116,6 +118,24 @@ HEADS = {"num_heads": 2, "kv_num_heads": 1, "do_rotary": 1}
 def test_the_presents_may_be_left_out_and_the_lengths_be_a_column():
     expected = run_onnxruntime(*attention(STEP, **HEADS))
     check(*attention(STEP | {"seqlens_k": int32([[4], [2]])}, ["y"], **HEADS), expected[:1])
+
+
+def test_a_total_that_is_an_input_breaks_the_graph_once(tmp_path):
+    layer = "com.microsoft.GroupQueryAttention<num_heads = 2, kv_num_heads = 1>"
+    caches = "past_key, past_value, seqlens_k, total"
+    nodes = f"""x = Neg(query)  a, k, v = {layer}(x, , , {caches})
+        b = Concat<axis = 2>(a, a)  y, k2, v2 = {layer}(b, , , {caches})"""
+    model = foreign_model(nodes, STEP, outputs=["y", "k", "v2"])
+    expected = run_onnxruntime(model, STEP)
+    results, steps = run_traced(model, STEP, LEVELS[-1], tmp_path)
+    assert_same(results, expected)
+    assert [step["kernel"] for step in steps].count("reference") == 1
+    assert [step["kernel"] for step in steps].count("attention") == 2
+
+    path = tmp_path / "saved.onnx"
+    pellucid.optimize_model(model, path)
+    assert_same(run_onnxruntime(onnx.load(path), STEP), expected)
+    assert not any(each.rewrites for each in pellucid.optimize_model(path).passes)
 
 
 def test_an_empty_window_gives_zeros():
