@@ -153,6 +153,7 @@ std::vector<Tensor> Executor::run_plans(std::span<const Tensor* const> arguments
     for (const Tensor& tensor : results) workspace.next_arguments.push_back(&tensor);
     arguments = workspace.next_arguments;
   }
+  workspace.end_run();
   for (size_t i = 0; entry.entrance == nullptr && i < results.size(); ++i) {
     if (!workspace.is_original[i]) results[i] = separate_copy(results[i]);
   }
@@ -264,7 +265,11 @@ void Executor::run_steps(const std::shared_ptr<const CachedPlan>& cached,
   };
   if (watch.record == nullptr) {
     if (device != nullptr) return device->run(cached, frame);
-    for (const PlacedAction& action : plan.actions) perform(action);
+    for (size_t i = 0; i < plan.actions.size(); ++i) {
+      // Streaming the weights has pushed the actions out of the cache.
+      if (i + 2 < plan.actions.size()) __builtin_prefetch(plan.actions[i + 2].action);
+      perform(plan.actions[i]);
+    }
     return;
   }
   const StepTable& table = *watch.record->tables.emplace_back(cached->step_table(watch.depth > 0));

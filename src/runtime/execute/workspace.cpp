@@ -25,9 +25,11 @@ std::string hungriest_node(const Plan& plan) {
   return step != steps.end() && step->node != nullptr ? step->node->label() : "";
 }
 
-std::shared_ptr<std::byte> allocate_for(const Plan& plan, size_t bytes) {
+/// Has a failure name the node that needs most.
+template <typename Allocate>
+std::shared_ptr<std::byte> allocate_for(const Plan& plan, const Allocate& allocate) {
   try {
-    return allocate(bytes);
+    return allocate();
   } catch (const std::exception&) {
     rethrow_caught_in(hungriest_node(plan));
   }
@@ -44,7 +46,8 @@ std::byte* const* Workspace::bind(const Plan& plan, std::span<const Tensor* cons
                                   Targets targets) {
   if (arena_ == nullptr || plan.arena_bytes > arena_bytes_) {
     arena_.reset();
-    arena_ = allocate_for(plan, plan.arena_bytes);
+    outputs_.clear();
+    arena_ = allocate_for(plan, [&] { return allocate(plan.arena_bytes); });
     arena_bytes_ = plan.arena_bytes;
   }
   std::byte* const device_arena =
@@ -68,8 +71,9 @@ std::byte* const* Workspace::bind(const Plan& plan, std::span<const Tensor* cons
         break;
       case Buffer::Home::kHeap:
         if (heap_[i] == nullptr) {
-          heap_[i] = buffer.on_device ? device_->device().allocate(buffer.bytes)
-                                      : allocate_for(plan, buffer.bytes);
+          heap_[i] = buffer.on_device
+                         ? device_->device().allocate(buffer.bytes)
+                         : allocate_for(plan, [&] { return outputs_.take(buffer.bytes); });
         }
         addresses_[i] = heap_[i].get();
         break;

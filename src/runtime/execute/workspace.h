@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "runtime/execute/device_workspace.h"
+#include "runtime/execute/output_pool.h"
 #include "runtime/link/plan.h"
 #include "runtime/program.h"
 
@@ -26,6 +27,9 @@ class Workspace {
   /// arguments and with constants. Makes `is_original`, which told of the arguments, tell of them.
   std::vector<Tensor> take_results(const Plan& plan, std::span<const Tensor* const> arguments);
 
+  /// After the last plan of a run.
+  void end_run() { outputs_.end_run(); }
+
   /// For each value at hand between two plans, whether it fills memory that this run allocated, and
   /// is the only value so marked that does. Such a value can go to the caller without a copy.
   std::vector<bool> is_original;
@@ -41,6 +45,7 @@ class Workspace {
   std::vector<std::byte*> addresses_;
   std::vector<bool> was_original_;
   std::vector<std::shared_ptr<std::byte>> heap_;
+  OutputPool outputs_;
   std::unique_ptr<DeviceWorkspace> device_;
 };
 
