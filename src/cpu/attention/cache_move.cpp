@@ -14,7 +14,6 @@ CacheMove plan_cache_move(const Node& node, size_t past, const Operand& present,
   if (!node.has_input(past)) return move;
 
   const Operand earlier = target.row_major_input(node.inputs[past]);
-  builder.allow_appending(present, earlier);
   move.past = earlier.address;
   move.past_bytes = earlier.shape[axis] * move.row_bytes;
   target.builder.allow_appending(present, earlier);
