@@ -4,6 +4,7 @@
 
 #include "cpu/instruction_sets.h"
 #include "cpu/lowering.h"
+#include "cpu/matmul/packing.h"
 #include "cpu/movement/copy.h"
 #include "ops/quantized/quantization.h"
 #include "ops/schema/fused.h"
@@ -45,6 +46,11 @@ bool compare(const Node& node, const Target& target) {
   return lower_comparison(node, target, kComparison, kLeftInput);
 }
 
+bool cast(const Node& node, const Target& target) {
+  if (bool_to_floats(node, target)) return lower_where(node, target);
+  return target.holds_floats(node.outputs[0]) && widen_now(node, target);
+}
+
 struct Lowering {
   OperatorId op;
   bool (*lower)(const Node&, const Target&);
@@ -55,7 +61,7 @@ struct Lowering {
 constexpr auto kLowerings = std::to_array<Lowering>({
     {"Attention", lower_attention_operator},
     {"AveragePool", lower_pool},
-    {"Cast", lower_where, bool_to_floats},
+    {"Cast", cast, any_types},
     {"Concat", lower_concat, any_types},
     {"Conv", lower_convolution},
     {"ConvInteger", lower_quantized_gemm, any_types},
@@ -104,7 +110,9 @@ constexpr auto kLowerings = std::to_array<Lowering>({
     {"Upsample", lower_resize},
     {"Where", lower_where, bool_to_floats},
 
+    {{kMicrosoftDomain, "GatherBlockQuantized"}, lower_block_gather, any_types},
     {{kMicrosoftDomain, "GroupQueryAttention"}, lower_group_query_attention, any_types},
+    {{kMicrosoftDomain, "MatMulNBits"}, lower_block_matmul},
     {{kMicrosoftDomain, "RotaryEmbedding"}, lower_rotary_embedding},
 
     {fused::id(fused::kAttention), lower_attention},
@@ -115,10 +123,13 @@ constexpr auto kLowerings = std::to_array<Lowering>({
     {fused::id(fused::kGatedConv), lower_gated_conv},
     {fused::id(fused::kLayerNorm), lower_layer_norm},
     {fused::id(fused::kMatMul), lower_matmul},
+    {fused::id(fused::kPackedGemm), lower_block_matmul},
+    {fused::id(fused::kPackedWithEpilogue), lower_block_matmul},
     {fused::id(fused::kQuantizedGemm), lower_quantized_gemm, any_types},
     {fused::id(fused::kQuantizedWithEpilogue), lower_quantized_gemm, any_types},
     {fused::id(fused::kRmsNorm), lower_layer_norm},
     {fused::id(fused::kRotation), lower_rotation},
+    {fused::id(fused::kTiedGather), lower_tied_gather, any_types},
 });
 
 class CpuBackend final : public Backend {

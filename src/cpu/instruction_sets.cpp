@@ -7,19 +7,28 @@
 
 #if defined(__x86_64__)
 #include <cpuid.h>
+#else
+#include <sys/auxv.h>
 #endif
 
 #include "core/fail.h"
+#include "kernels/blocks/blocks.h"
 
 namespace pellucid::cpu {
 namespace {
+
+kernels::Kernels with_blocks(kernels::Kernels table, const kernels::BlockKernels& blocks) {
+  table.blocks = &blocks;
+  return table;
+}
 
 #if defined(__x86_64__)
 using enum ProcessorFeature::Register;
 
 constexpr unsigned kExtendedLeaf = 0x8000'0001;
 
-/// Of x86-64's levels 2, 3 and 4. Not every compiler's __builtin_cpu_supports knows them all.
+/// Of x86-64's levels 2, 3 and 4, and VNNI. Not every compiler's __builtin_cpu_supports knows them
+/// all.
 constexpr auto kFeatures = std::to_array<ProcessorFeature>({
     {"__SSE3__", 1, kEcx, 0},
     {"__SSSE3__", 1, kEcx, 9},
@@ -45,6 +54,8 @@ constexpr auto kFeatures = std::to_array<ProcessorFeature>({
     {"__AVX512CD__", 7, kEbx, 28},
     {"__AVX512BW__", 7, kEbx, 30},
     {"__AVX512VL__", 7, kEbx, 31},
+
+    {"__AVX512VNNI__", 7, kEcx, 11},
 });
 
 std::span<const ProcessorFeature> features_before(std::string_view macro) {
@@ -63,17 +74,40 @@ InstructionSet x86_set(std::string_view name, const kernels::Kernels& kernels,
   return {name, &kernels, has_registers && std::ranges::all_of(features, is_present), features};
 }
 
+InstructionSet unproven_blocks(InstructionSet set) {
+  set.is_proven = false;
+  set.adds_only_blocks = true;
+  return set;
+}
+
 auto detect() {
+  static const auto kAvx512 = with_blocks(kernels::avx512::kKernels, kernels::avx2::kBlockKernels);
+  static const auto kVnni =
+      with_blocks(kernels::avx512::kKernels, kernels::avx512vnni::kBlockKernels);
   // The built-in function also asks whether the system saves the wide registers.
+  const bool has_avx512 = __builtin_cpu_supports("avx512f");
+  const auto level_4 = features_before("__AVX512VNNI__");
   return std::array{
       x86_set("baseline", kernels::baseline::kKernels, features_before("__AVX__"), true),
       x86_set("avx2", kernels::avx2::kKernels, features_before("__AVX512F__"),
               __builtin_cpu_supports("avx")),
-      x86_set("avx512", kernels::avx512::kKernels, kFeatures, __builtin_cpu_supports("avx512f")),
+      x86_set("avx512", kAvx512, level_4, has_avx512),
+      unproven_blocks(x86_set("avx512bw", kernels::avx512::kKernels, level_4, has_avx512)),
+      unproven_blocks(x86_set("avx512vnni", kVnni, kFeatures, has_avx512)),
   };
 }
 #else
-auto detect() { return std::to_array<InstructionSet>({{"neon", &kernels::neon::kKernels, true}}); }
+auto detect() {
+  static const auto kDotprod =
+      with_blocks(kernels::neon::kKernels, kernels::dotprod::kBlockKernels);
+  return std::to_array<InstructionSet>({
+      {.name = "neon", .kernels = &kernels::neon::kKernels, .available = true},
+      {.name = "dotprod",
+       .kernels = &kDotprod,
+       .available = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0,
+       .adds_only_blocks = true},
+  });
+}
 #endif
 
 }  // namespace
@@ -89,7 +123,7 @@ const InstructionSet& choose_instruction_set(std::span<const InstructionSet> set
   std::string available;
   for (const InstructionSet& set : sets) {
     if (!set.available) continue;
-    if (name.empty() || set.name == name) chosen = &set;
+    if (name.empty() ? set.is_proven : set.name == name) chosen = &set;
     available.append(available.empty() ? "" : ", ").append(set.name);
   }
   if (chosen != nullptr) return *chosen;

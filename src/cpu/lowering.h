@@ -43,10 +43,18 @@ inline float* floats_at(const Frame& frame, Address address, int64_t skipped) {
   return data == nullptr ? nullptr : data + skipped;
 }
 
+/// An element of a dense tensor of int32 or int64.
+inline int64_t index_at(const Frame& frame, const Operand& indices, int64_t i) {
+  return indices.type == ElementType::kInt32 ? frame.at<int32_t>(indices.address)[i]
+                                             : frame.at<int64_t>(indices.address)[i];
+}
+
 // The table in cpu_backend.cpp says which operators each lowers, and for which types.
 
 bool lower_attention(const Node& node, const Target& target);
 bool lower_attention_operator(const Node& node, const Target& target);
+bool lower_block_gather(const Node& node, const Target& target);
+bool lower_block_matmul(const Node& node, const Target& target);
 bool lower_block_moving(const Node& node, const Target& target);
 bool lower_channel_norm(const Node& node, const Target& target);
 bool lower_comparison(const Node& node, const Target& target, kernels::Comparison comparison,
@@ -77,6 +85,7 @@ bool lower_rotation(const Node& node, const Target& target);
 bool lower_softmax(const Node& node, const Target& target);
 bool lower_stft(const Node& node, const Target& target);
 bool lower_tensor_scatter(const Node& node, const Target& target);
+bool lower_tied_gather(const Node& node, const Target& target);
 bool lower_where(const Node& node, const Target& target);
 
 }  // namespace pellucid::cpu

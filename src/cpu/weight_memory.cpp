@@ -8,12 +8,12 @@
 
 namespace pellucid::cpu {
 
-Tensor WeightMemory::allocate(Shape shape) {
+Tensor WeightMemory::allocate(Shape shape, ElementType type) {
   // Slabs grow with the model. What is never touched of one takes no memory.
   constexpr size_t kSmallest = size_t{256} << 10;
   constexpr size_t kLargest = size_t{64} << 20;
-  const size_t bytes = byte_size_of(ElementType::kFloat32,
-                                    round_up(element_count(shape), kAlignment / sizeof(float)));
+  const size_t bytes =
+      byte_size_of(type, round_up(element_count(shape), kAlignment / byte_size_of(type, 1)));
 
   const std::lock_guard lock(mutex_);
   std::shared_ptr<std::byte> slab = slab_.lock();
@@ -25,7 +25,7 @@ Tensor WeightMemory::allocate(Shape shape) {
   }
   std::byte* data = slab.get() + used_;
   used_ += bytes;
-  return Tensor::view(ElementType::kFloat32, std::move(shape), data, std::move(slab));
+  return Tensor::view(type, std::move(shape), data, std::move(slab));
 }
 
 }  // namespace pellucid::cpu

@@ -12,8 +12,8 @@ namespace pellucid::cpu {
 /// large slabs, in the order in which a run reads them. A slab is freed with its last tensor.
 class WeightMemory {
  public:
-  /// Uninitialised floats. Thread-safe.
-  Tensor allocate(Shape shape);
+  /// Uninitialised. Thread-safe.
+  Tensor allocate(Shape shape, ElementType type = ElementType::kFloat32);
 
  private:
   std::mutex mutex_;

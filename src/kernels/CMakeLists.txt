@@ -1,8 +1,8 @@
-# The same sources are built once for each instruction set, into a namespace of its name.
+# The same sources are built once for each instruction set, into a namespace of its name. A set
+# that only adds a dot product of bytes builds only the folder that gains by it.
 
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-
-function(pellucid_kernels name highway_target)
+function(pellucid_kernels name folder highway_target)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}*.cpp)
   add_library(pellucid_kernels_${name} OBJECT ${sources})
   pellucid_unity(pellucid_kernels_${name})
   target_include_directories(pellucid_kernels_${name} PRIVATE ${PROJECT_SOURCE_DIR}/src)
@@ -30,13 +30,16 @@ endfunction()
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   # cpu/instruction_sets.cpp checks the processor for every feature that these flags allow.
-  pellucid_kernels(baseline HWY_SSE4 -march=x86-64-v2)
-  pellucid_kernels(avx2 HWY_AVX2 -march=x86-64-v3)
-  pellucid_kernels(avx512 HWY_AVX3 -march=x86-64-v4 -mtune=skylake-avx512)
+  pellucid_kernels(baseline "" HWY_SSE4 -march=x86-64-v2)
+  pellucid_kernels(avx2 "" HWY_AVX2 -march=x86-64-v3)
+  pellucid_kernels(avx512 "" HWY_AVX3 -march=x86-64-v4 -mtune=skylake-avx512)
+  pellucid_kernels(avx512vnni blocks/ HWY_AVX3 -march=x86-64-v4 -mavx512vnni -mtune=icelake-server)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   # Highway 1.0 inlines only into code that may use AES. No kernel does, so a Raspberry Pi 4, which
   # lacks it, runs them. g++'s early scheduling spills the accumulators of a tile.
-  pellucid_kernels(neon HWY_NEON -march=armv8-a+crypto $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
+  set(late_scheduling $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
+  pellucid_kernels(neon "" HWY_NEON -march=armv8-a+crypto ${late_scheduling})
+  pellucid_kernels(dotprod blocks/ HWY_NEON -march=armv8.2-a+crypto+dotprod ${late_scheduling})
 else()
   message(FATAL_ERROR "Pellucid supports x86-64 and AArch64, not ${CMAKE_SYSTEM_PROCESSOR}.")
 endif()

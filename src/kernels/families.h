@@ -16,6 +16,8 @@ static_assert(kLastPanelVectors * kLanes <= kMostPanelColumns);
 void multiply(const Gemm& gemm);
 void pack_panel(const float* from, int64_t depth_stride, int64_t column_stride, int64_t depth,
                 int64_t columns, float* to);
+bool narrow(Storage storage, const float* x, int64_t count, void* y);
+void widen(Storage storage, const void* x, int64_t count, float* y);
 int64_t saturate(int64_t rounds);
 
 void combine_rows(WindowRows rows, const float* weights, float bias, const float* residual,
@@ -58,5 +60,6 @@ void normalize(const Normalization& how, Source x, Block y);
 
 extern const AttentionKernels kAttentionKernels;
 extern const QuantizedKernels kQuantizedKernels;
+extern const BlockKernels kBlockKernels;
 
 }  // namespace pellucid::kernels::PELLUCID_ISA

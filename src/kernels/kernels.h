@@ -83,6 +83,9 @@ enum class Binary { kAdd, kSub, kMul, kDiv, kMin, kMax, kPRelu };
 
 enum class Reduction { kSum, kMax, kMin };
 
+/// How floats lie in memory.
+enum class Storage { kFloat32, kFloat16, kBfloat16 };
+
 /// What follows a GEMM, in this order. Any pointer may be null.
 struct Epilogue {
   /// One for each output column or channel.
@@ -104,7 +107,9 @@ struct Gemm {
   const int64_t* depth_offsets = nullptr;
   int64_t depth = 0;
   /// Panels as pack_panel() writes them, one after the other. See Kernels::panel_columns.
-  const float* b = nullptr;
+  const void* b = nullptr;
+  /// The sums are the same for all, bit for bit.
+  Storage b_storage = Storage::kFloat32;
   Block c;
   Epilogue epilogue;
 };
@@ -245,6 +250,7 @@ struct RowWeights {
 inline constexpr int64_t kMostPanelColumns = 64;
 
 struct AttentionKernels;
+struct BlockKernels;
 struct QuantizedKernels;
 
 /// The kernels of one instruction set. Those that map a Source to a Block may work in place.
@@ -259,6 +265,10 @@ struct Kernels {
   /// Writes `depth` rows of `columns`, each filled up with zeros to whole vectors.
   void (*pack_panel)(const float* from, int64_t depth_stride, int64_t column_stride, int64_t depth,
                      int64_t columns, float* to);
+  /// To and from a type of 16 bits. The first says whether that type holds every value exactly,
+  /// and only then is `y` of use.
+  bool (*narrow)(Storage storage, const float* x, int64_t count, void* y);
+  void (*widen)(Storage storage, const void* x, int64_t count, float* y);
   /// y = bias + the sum of each row times its weight + residual, which may be null, or `y` itself.
   void (*combine_rows)(WindowRows rows, const float* weights, float bias, const float* residual,
                        float* y, int64_t length);
@@ -295,6 +305,7 @@ struct Kernels {
 
   const AttentionKernels* attention;
   const QuantizedKernels* quantized;
+  const BlockKernels* blocks;
 
   /// Does multiply-adds on registers for a time in proportion to `rounds`; returns the flops done.
   int64_t (*saturate)(int64_t rounds);

@@ -22,6 +22,8 @@ constinit const Kernels kKernels{
     .last_panel_columns = kLastPanelVectors * kLanes,
     .multiply = multiply,
     .pack_panel = pack_panel,
+    .narrow = narrow,
+    .widen = widen,
     .combine_rows = combine_rows,
     .dot_rows = dot_rows,
     .depthwise = depthwise,
@@ -42,6 +44,7 @@ constinit const Kernels kKernels{
     .normalize = normalize,
     .attention = &kAttentionKernels,
     .quantized = &kQuantizedKernels,
+    .blocks = &kBlockKernels,
     .saturate = saturate,
 };
 

@@ -128,7 +128,10 @@ class Phase {
   std::vector<PassReport> reports_;
 };
 
-void simplify(Phase& simplification, GraphEditor& editor) {
+void simplify(Phase& simplification, GraphEditor& editor, const OptimizerOptions& options) {
+  editor.folding_budget().keeps_packed_gemms =
+      options.level >= kExtended &&
+      std::ranges::count(options.disabled_passes, "fuse_quantized") == 0;
   for (int round = 0; round < kMostRounds && simplification.run_round(editor); ++round) {
     editor.refresh();
   }
@@ -187,12 +190,12 @@ std::vector<PassReport> optimize(Graph& graph, const OptimizerOptions& options,
   // in their places, leave nothing to simplify, and are grouped in the same way again.
   unfuse(graph);
   std::optional<GraphEditor> editor(std::in_place, graph);
-  simplify(simplification, *editor);
+  simplify(simplification, *editor, options);
   // Between two simplifications: the first reveals types and constants, and the second does what is
   // done only in float32.
   std::optional<PassReport> widened;
   if (widening != nullptr) widened = widen(*widening, graph, *editor);
-  if (widened && widened->rewrites > 0) simplify(simplification, editor.emplace(graph));
+  if (widened && widened->rewrites > 0) simplify(simplification, editor.emplace(graph), options);
   fusion.run_round(*editor);
   editor->finish();
 

@@ -15,10 +15,11 @@
 namespace pellucid::test {
 namespace {
 
-std::vector<cpu::InstructionSet> available_sets() {
+std::vector<cpu::InstructionSet> available_sets(bool for_blocks) {
   std::vector<cpu::InstructionSet> sets;
-  std::ranges::copy_if(cpu::instruction_sets(), std::back_inserter(sets),
-                       &cpu::InstructionSet::available);
+  std::ranges::copy_if(cpu::instruction_sets(), std::back_inserter(sets), [=](const auto& set) {
+    return set.available && (for_blocks || !set.adds_only_blocks);
+  });
   return sets;
 }
 
@@ -149,7 +150,9 @@ void KernelTest::check(const Trial& trial, const std::string& output, std::strin
   ASSERT_EQ(std::memcmp(shared.data(), actual.data(), actual.byte_size()), 0);
 }
 
-INSTANTIATE_TEST_SUITE_P(, KernelTest, testing::ValuesIn(available_sets()),
+INSTANTIATE_TEST_SUITE_P(, KernelTest, testing::ValuesIn(available_sets(false)),
+                         testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(, BlockKernelTest, testing::ValuesIn(available_sets(true)),
                          testing::PrintToStringParamName());
 
 }  // namespace pellucid::test

@@ -68,6 +68,9 @@ class KernelTest : public testing::TestWithParam<cpu::InstructionSet> {
   Random random{7};
 };
 
+/// Also runs for the sets that differ only in their BlockKernels.
+class BlockKernelTest : public KernelTest {};
+
 }  // namespace pellucid::test
 
 namespace pellucid::cpu {

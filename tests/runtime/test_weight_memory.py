@@ -1,8 +1,6 @@
 """A session frees a weight once it is packed, and has it back for whatever needs it later."""
 
 import pickle
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -11,6 +9,7 @@ import pytest
 
 import pellucid
 from model_checks import assert_same, load, make_model, normal, run_onnxruntime
+from resident_memory import resident_rise
 
 # The nodes, the shape of x, and that of w. No size is a whole number of vectors.
 PRODUCTS = {
@@ -96,19 +95,6 @@ def test_a_loop_has_its_own_weight_after_packing_it(level):
     assert_same(copy.run(None, {"x": x, "n": np.array(1)}), [expected], atol=1e-4)
 
 
-RESIDENT_RISE = """
-import sys, numpy, pellucid
-def resident():
-    with open("/proc/self/status") as status:
-        return next(int(line.split()[1]) for line in status if line.startswith("VmRSS")) * 1024
-before = resident()
-session = pellucid.InferenceSession(sys.argv[1])
-session.get_modelmeta()
-session.run(None, {"x": numpy.ones((1, 4096), numpy.float32)})
-print(resident() - before)
-"""
-
-
 @pytest.mark.parametrize("as_nodes", [False, True], ids=["initializers", "Constant nodes"])
 @pytest.mark.parametrize("count", [1, 64])
 def test_weights_are_in_memory_once(tmp_path, count, as_nodes):
@@ -121,7 +107,5 @@ def test_weights_are_in_memory_once(tmp_path, count, as_nodes):
             constant = onnx.helper.make_node("Constant", [], [tensor.name], value=tensor)
             model.graph.node.insert(0, constant)
         model.graph.ClearField("initializer")
-    onnx.save(model, tmp_path / "m.onnx")
-    rise = subprocess.check_output([sys.executable, "-c", RESIDENT_RISE, tmp_path / "m.onnx"])
     total = sum(weight.nbytes for weight in weights.values())
-    assert total <= int(rise) < 1.5 * total
+    assert total <= resident_rise(model, {"x": normal(1, 4096)}, tmp_path) < 1.5 * total

@@ -32,6 +32,7 @@ bool EpilogueTerms::add(std::string_view name, const Shape& output, int channel_
 
 std::optional<EpilogueTerms> match_epilogue(const Node& node, EpilogueTerms terms, int channel_axis,
                                             const Target& target) {
+  if (node.is_fused(fused::kPackedGemm)) return terms;
   const Shape shape = target.shape(gemm_node(node).outputs[0]);
   if (target.shape(node.outputs[0]) != shape) return std::nullopt;
   for (size_t i = 1; i < node.body.size(); ++i) {

@@ -4,6 +4,7 @@
 
 #include "core/system/memory_budget.h"
 #include "cpu/matmul/packing.h"
+#include "cpu/packed/halves.h"
 
 namespace pellucid::cpu {
 namespace {
@@ -102,7 +103,9 @@ kernels::Gemm GemmBatch::block_of(const Frame& frame, const Member& member, int6
           .row_offsets = row_offsets.empty() ? nullptr : &row_offsets[row],
           .depth_offsets = depth_offsets.data(),
           .depth = depth,
-          .b = frame.at(b) + member.b + column * depth,
+          .b = frame.at<std::byte>(b) +
+               (member.b + column * depth) * (b_type == ElementType::kFloat32 ? 4 : 2),
+          .b_storage = storage_of(b_type),
           .c = {floats_at(frame, c, c_offset), c_stride, height, width},
           .epilogue = epilogue.at(frame, c_offset, member.channel + column)};
 }

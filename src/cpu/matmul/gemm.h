@@ -27,6 +27,7 @@ struct GemmBatch {
   std::vector<int64_t> row_offsets;
   std::vector<int64_t> depth_offsets;
   Address b;
+  ElementType b_type = ElementType::kFloat32;
   Address c;
   int64_t c_stride = 0;
   PlannedEpilogue epilogue;

@@ -3,14 +3,13 @@
 #include "cpu/elementwise/formula.h"
 #include "cpu/matmul/gemm.h"
 #include "cpu/matmul/packing.h"
+#include "cpu/packed/formats.h"
 
 namespace pellucid::cpu {
 namespace {
 
 /// A factor as a stack of matrices. A vector is a row on the left, and a column on the right.
-Operand as_matrices(const Node& node, int side, const Target& target) {
-  Operand operand =
-      side == 0 ? target.builder.input(node.inputs[0]) : packing_source(node.inputs[1], target);
+Operand as_matrices(const Node& node, int side, Operand operand) {
   if (operand.rank() == 1) {
     const int64_t size = operand.shape[0];
     return operand.viewed(operand.reshaped(side == 0 ? Shape{1, size} : Shape{size, 1}).value());
@@ -21,7 +20,22 @@ Operand as_matrices(const Node& node, int side, const Target& target) {
   return operand.viewed(operand.permuted(axes));
 }
 
-void plan_gemm(const Node& node, const Operand& output, const PlannedEpilogue& epilogue,
+/// Large constants lie in 16 bits where they can, which halves the time of a product with few rows.
+void plan_right_factor(std::string_view name, const Operand& b, Matrices matrices, GemmBatch& gemms,
+                       const Target& target) {
+  // Smaller ones stay in the cache anyway.
+  constexpr int64_t kLeastNarrowed = int64_t{1} << 16;
+  const Weight& weight = target.builder.weight(name);
+  if (!weight || (b.type == ElementType::kFloat32 && weight.size() < kLeastNarrowed)) {
+    gemms.b = plan_packing(name, b, std::move(matrices), target);
+    return;
+  }
+  const Weight form = packed(weight, FloatPanels{std::move(matrices), true}, target);
+  gemms.b = target.builder.embed(form);
+  gemms.b_type = form.type();
+}
+
+void plan_gemm(std::string_view b_name, const Operand& output, const PlannedEpilogue& epilogue,
                const Operand& a, const Operand& b, const Target& target) {
   const int64_t depth = a.shape.back();
   const int64_t columns = b.shape.back();
@@ -30,13 +44,13 @@ void plan_gemm(const Node& node, const Operand& output, const PlannedEpilogue& e
       .columns = columns,
       .a = a.address,
       .depth_offsets = offsets_of({{depth}, {a.strides.back()}}),
-      .b = plan_packing(
-          node.inputs[1], b,
-          {offsets_of(b_stack), columns, b.strides.back(), depth, b.strides.end()[-2]}, target),
       .c = output.address,
       .c_stride = columns,
       .epilogue = epilogue,
   };
+  plan_right_factor(b_name, b,
+                    {offsets_of(b_stack), columns, b.strides.back(), depth, b.strides.end()[-2]},
+                    gemms, target);
 
   if (b_stack.size() == 1) {
     // All of A's matrices meet the same B, so they are one tall matrix.
@@ -60,14 +74,14 @@ void plan_gemm(const Node& node, const Operand& output, const PlannedEpilogue& e
 /// alpha A B + beta C, as a GEMM and then a formula.
 void plan_scaled_gemm(const Node& node, const Target& target) {
   PlanBuilder& builder = target.builder;
-  const Operand a = as_matrices(node, 0, target);
-  const Operand b = as_matrices(node, 1, target);
+  const Operand a = as_matrices(node, 0, builder.input(node.inputs[0]));
+  const Operand b = as_matrices(node, 1, packing_source(node.inputs[1], target));
   std::optional<Operand> c;
   if (node.has_input(2) && attribute<float>(node, "beta") != 0) {
     c = target.row_major_input(node.inputs[2]);
   }
   const Operand gemm = builder.scratch(target.shape(node.outputs[0]));
-  plan_gemm(node, gemm, {}, a, b, target);
+  plan_gemm(node.inputs[1], gemm, {}, a, b, target);
 
   Formula formula;
   const auto scaled = [&](const Operand& operand, std::string_view name) {
@@ -90,7 +104,9 @@ bool is_scaled(const Node& node) {
 
 bool lower_matmul(const Node& node, const Target& target) {
   PlanBuilder& builder = target.builder;
-  const Node& gemm = gemm_node(node);
+  const auto [gemm, decoder, transposes] = packed_gemm_in(node);
+  const std::string& b_name = decoder != nullptr ? decoder->inputs[0] : gemm.inputs[1];
+  if (decoder != nullptr && !builder.weight(b_name)) return false;
   if (!target.holds_floats(gemm.inputs[0]) || !target.holds_floats(gemm.inputs[1])) return false;
   if (is_scaled(gemm)) {
     if (node.is_fused()) return false;
@@ -108,11 +124,13 @@ bool lower_matmul(const Node& node, const Target& target) {
   const auto terms = match_epilogue(node, own, channel_axis, target);
   if (!terms) return false;
 
-  const Operand a = as_matrices(gemm, 0, target);
-  const Operand b = as_matrices(gemm, 1, target);
+  const Operand a = as_matrices(gemm, 0, builder.input(gemm.inputs[0]));
+  const Operand source = packing_source(b_name, target);
+  const Operand b =
+      as_matrices(gemm, 1, transposes ? source.viewed(source.permuted({1, 0})) : source);
   const Operand output = builder.output(node.outputs[0], row_major(rank));
-  plan_gemm(gemm, output, plan_epilogue(*terms, output, {gemm.inputs[0], gemm.inputs[1]}, target),
-            a, b, target);
+  plan_gemm(b_name, output, plan_epilogue(*terms, output, {gemm.inputs[0], b_name}, target), a, b,
+            target);
   builder.name_kernel("gemm");
   return true;
 }

@@ -1,6 +1,7 @@
 #include "cpu/matmul/packing.h"
 
 #include "cpu/packed/formats.h"
+#include "ops/schema/fused.h"
 
 namespace pellucid::cpu {
 
@@ -22,6 +23,22 @@ Address plan_packing(std::string_view name, const Operand& operand, Matrices mat
     panels.pack_into(kernels, frame.at(from), frame.at(to), frame.threads);
   });
   return to;
+}
+
+PackedGemm packed_gemm_in(const Node& node) {
+  if (node.is_fused(fused::kPackedGemm)) {
+    return {node.body.back(), &node.body.front(), node.body.end()[-2].is("Transpose")};
+  }
+  return node.is_fused() ? packed_gemm_in(node.body.front()) : PackedGemm{node};
+}
+
+bool widen_now(const Node& cast, const Target& target) {
+  PlanBuilder& builder = target.builder;
+  const Weight& weight = builder.weight(cast.inputs[0]);
+  if (!weight || !kHalfTypes.kSet.contains(weight.type())) return false;
+  builder.define(cast.outputs[0], packed(weight, Widened{}, target));
+  builder.name_kernel(StepKind::kPlanned);
+  return true;
 }
 
 }  // namespace pellucid::cpu

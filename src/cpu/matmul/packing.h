@@ -17,4 +17,16 @@ Operand packing_source(std::string_view name, const Target& target);
 Address plan_packing(std::string_view name, const Operand& operand, Matrices matrices,
                      const Target& target);
 
+/// The nodes of a GEMM that may have an epilogue, and may be a fused::kPackedGemm.
+struct PackedGemm {
+  const Node& gemm;
+  /// The first of the nodes that make its weights; null for any other GEMM.
+  const Node* decoder = nullptr;
+  bool transposes = false;
+};
+PackedGemm packed_gemm_in(const Node& node);
+
+/// Plans the Cast of constant halves that no GEMM has taken in: it is done once.
+bool widen_now(const Node& cast, const Target& target);
+
 }  // namespace pellucid::cpu

@@ -39,6 +39,11 @@ struct Matrices {
   int64_t tap_stride = 0;
 
   int64_t depth() const { return taps * run; }
+  int64_t size() const { return std::ssize(offsets) * depth() * columns; }
+  /// Within one matrix.
+  int64_t offset_of(int64_t k, int64_t column) const {
+    return k / run * tap_stride + k % run * run_stride + column * column_stride;
+  }
   bool operator==(const Matrices&) const = default;
 };
 
@@ -53,6 +58,8 @@ void pack_matrix(const kernels::Kernels& kernels, const Matrices& matrices, cons
 /// The panels of each matrix, one matrix after the other.
 struct FloatPanels {
   Matrices matrices;
+  /// Whether the form has a half type if the weight has, or if that loses nothing.
+  bool narrows = false;
 
   Shape packed_shape(const kernels::Kernels& kernels) const;
   void pack_into(const kernels::Kernels& kernels, const float* from, float* to,

@@ -4,10 +4,12 @@
 
 #include <variant>
 
+#include "cpu/packed/block_strips.h"
 #include "cpu/packed/depthwise_filters.h"
 #include "cpu/packed/dequantized.h"
 #include "cpu/packed/float_panels.h"
 #include "cpu/packed/fourier_matrix.h"
+#include "cpu/packed/halves.h"
 #include "cpu/packed/int8_panels.h"
 #include "cpu/packed/phase_panels.h"
 #include "cpu/packed/winograd_filters.h"
@@ -17,8 +19,9 @@ namespace pellucid::cpu {
 /// A format is a struct of the parameters that its packed form depends on. It has operator== and
 /// pack(). One with an exact inverse also has can_unpack() and unpack().
 using PackedFormat =
-    std::variant<DepthwiseFilters, Dequantized, FloatPanels, FourierMatrix, Int8Panels, PhasePanels,
-                 TapMajorFilters, WinogradChannelWeights, WinogradFilters>;
+    std::variant<BlockTableStrips, DepthwiseFilters, Dequantized, FloatPanels, FourierMatrix,
+                 Int8Panels, LevelStrips, PhasePanels, TapMajorFilters, Widened,
+                 WinogradChannelWeights, WinogradFilters>;
 
 /// The form of `weight` in `format`, packed once for all plans.
 Weight packed(const Weight& weight, const PackedFormat& format, const Target& target);

@@ -41,6 +41,13 @@ IntegerLayout::IntegerLayout(int64_t lanes, int64_t depth, int64_t columns)
   most_bytes_ = round_up(extras_ + steps * (kWord + kStepDepth * lanes), kCacheLine);
 }
 
+int64_t IntegerLayout::step_offset(int64_t vector, int64_t step) const {
+  const int64_t panel = vector / kIntegerPanelVectors * kIntegerPanelVectors;
+  const int64_t panel_vectors = std::min(kIntegerPanelVectors, vectors_ - panel);
+  return (panel * ceil_div(depth_, kStepDepth) + step * panel_vectors + vector - panel) *
+         kStepDepth * lanes_;
+}
+
 int64_t IntegerLayout::pack(const Matrices& matrices, const uint8_t* from, bool is_signed,
                             const uint8_t* zero_points, int64_t zero_point_stride,
                             std::byte* to) const {
@@ -65,16 +72,11 @@ int64_t IntegerLayout::pack(const Matrices& matrices, const uint8_t* from, bool 
   for (int64_t vector = 0; vector < vectors_; ++vector) {
     const int64_t first = vector * lanes_;
     const int64_t width = std::min(lanes_, matrices.columns - first);
-    const int64_t panel = vector / kIntegerPanelVectors * kIntegerPanelVectors;
-    const int64_t panel_vectors = std::min(kIntegerPanelVectors, vectors_ - panel);
     for (int64_t step = 0; step < steps; ++step) {
-      auto* weights = reinterpret_cast<int8_t*>(to) +
-                      (panel * steps + step * panel_vectors + vector - panel) * step_bytes;
+      auto* weights = reinterpret_cast<int8_t*>(to) + step_offset(vector, step);
       const auto start = static_cast<int32_t>(step * kStepDepth);
       for (int64_t k = start; k < std::min(depth_, start + kStepDepth); ++k) {
-        const uint8_t* row = from + k / matrices.run * matrices.tap_stride +
-                             k % matrices.run * matrices.run_stride +
-                             first * matrices.column_stride;
+        const uint8_t* row = from + matrices.offset_of(k, first);
         for (int64_t i = 0; i < width; ++i) {
           const int8_t weight = as_signed(row[i * matrices.column_stride]);
           weights[i * kStepDepth + k - start] = weight;
@@ -90,6 +92,31 @@ int64_t IntegerLayout::pack(const Matrices& matrices, const uint8_t* from, bool 
     words_at(first_extras_)[vector + 1] = extras;
   }
   return extra - to;
+}
+
+void IntegerLayout::add_weights(const std::byte* packed, const Matrices& matrices,
+                                uint8_t* to) const {
+  const kernels::IntegerWeights weights = view(packed);
+  for (int64_t vector = 0; vector < vectors_; ++vector) {
+    const int64_t first = vector * lanes_;
+    const auto add_step = [&](const int8_t* step, int64_t start) {
+      for (int64_t k = start; k < std::min(depth_, start + kStepDepth); ++k) {
+        uint8_t* row = to + matrices.offset_of(k, first);
+        for (int64_t i = 0; i < std::min(lanes_, matrices.columns - first); ++i) {
+          row[i * matrices.column_stride] += step[i * kStepDepth + k - start];
+        }
+      }
+    };
+    for (int64_t k = 0; k < depth_; k += kStepDepth) {
+      add_step(weights.steps + step_offset(vector, k / kStepDepth), k);
+    }
+    for (int64_t i = weights.first_extras[vector]; i < weights.first_extras[vector + 1]; ++i) {
+      const int8_t* extra = weights.extras + i * (kWord + kStepDepth * lanes_);
+      int32_t start = 0;
+      std::memcpy(&start, extra, kWord);
+      add_step(extra + kWord, start);
+    }
+  }
 }
 
 kernels::IntegerWeights IntegerLayout::view(const std::byte* packed) const {
@@ -125,6 +152,15 @@ Tensor Int8Panels::pack(const Tensor& plain, const Target& target) const {
   Tensor form = target.memory.allocate({ceil_div(bytes, sizeof(float))});
   std::memcpy(form.data(), roomy.data(), bytes);
   return form;
+}
+
+void Int8Panels::unpack(const Tensor& packed, Tensor& plain,
+                        const kernels::Kernels& /*kernels*/) const {
+  std::memset(plain.data(), is_signed ? 0 : kernels::kSignBit, plain.byte_size());
+  for (int64_t i = 0; i < std::ssize(matrices.offsets); ++i) {
+    layout.add_weights(packed.data() + i * layout.most_bytes(), matrices,
+                       reinterpret_cast<uint8_t*>(plain.data()) + matrices.offsets[i]);
+  }
 }
 
 }  // namespace pellucid::cpu

@@ -21,11 +21,15 @@ class IntegerLayout {
   /// columns, `zero_point_stride` apart.
   int64_t pack(const Matrices& matrices, const uint8_t* from, bool is_signed,
                const uint8_t* zero_points, int64_t zero_point_stride, std::byte* to) const;
+  /// Adds the signed weights to the bytes of the matrix at `to`.
+  void add_weights(const std::byte* packed, const Matrices& matrices, uint8_t* to) const;
   kernels::IntegerWeights view(const std::byte* packed) const;
 
   bool operator==(const IntegerLayout&) const = default;
 
  private:
+  int64_t step_offset(int64_t vector, int64_t step) const;
+
   int64_t lanes_ = 0;
   int64_t depth_ = 0;
   int64_t vectors_ = 0;
@@ -53,6 +57,8 @@ struct Int8Panels {
   int64_t pack_into(const uint8_t* from, const uint8_t* zero_points, std::byte* to) const;
 
   Tensor pack(const Tensor& plain, const Target& target) const;
+  bool can_unpack(const Weight& weight) const { return matrices.size() == weight.size(); }
+  void unpack(const Tensor& packed, Tensor& plain, const kernels::Kernels& kernels) const;
   bool operator==(const Int8Panels&) const = default;
 };
 

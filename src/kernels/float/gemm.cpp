@@ -2,6 +2,7 @@
 // place, one broadcast value at a time; B is packed; a tile of C stays in registers.
 
 #include "kernels/float/epilogue.h"
+#include "kernels/simd/halves.h"
 
 namespace pellucid::kernels::PELLUCID_ISA {
 namespace {
@@ -24,6 +25,9 @@ struct Slice {
   const int64_t* depth_offsets;
   int64_t depth;
   const float* b;
+  /// For weights of 16 bits: the slice's first tile reads them here, and writes `b` for the others.
+  const void* halves;
+  float* widened;
   float* c;
   /// Added to the sums: the residual, or the earlier slices' sums. May be null.
   const float* addend;
@@ -59,7 +63,7 @@ HWY_INLINE void store_tile(Vector (&sums)[kRows][kVectors], const Slice& slice, 
 }
 
 /// Computes `tiles` tiles, one below the other from `row`.
-template <int kRows, int kVectors>
+template <int kRows, int kVectors, bool kWidens = false>
 HWY_FLATTEN void multiply_tiles(Slice& slice, int64_t row, int64_t tiles) {
   const Gemm& gemm = slice.gemm;
   for (; tiles > 0; --tiles, row += kRows) {
@@ -76,20 +80,30 @@ HWY_FLATTEN void multiply_tiles(Slice& slice, int64_t row, int64_t tiles) {
     unroll<kRows>([&](int r) { unroll<kVectors>([&](int v) { sums[r][v] = slice.bias[v]; }); });
 
     const float* b = slice.b;
+    const auto* halves = static_cast<const uint16_t*>(slice.halves);
+    float* widened = slice.widened;
+    const Storage storage = gemm.b_storage;
     const auto accumulate = [&](int64_t offset) {
       Vector weights[kVectors];
-      unroll<kVectors>([&](int v) { weights[v] = in_register(kWhole.load(b + v * kLanes)); });
+      if constexpr (kWidens) {
+        unroll<kVectors>([&](int v) { weights[v] = load_halves(storage, halves, v * kLanes); });
+        unroll<kVectors>([&](int v) { kWhole.store(weights[v], widened + v * kLanes); });
+        halves += kVectors * kLanes;
+        widened += kVectors * kLanes;
+      } else {
+        unroll<kVectors>([&](int v) { weights[v] = in_register(kWhole.load(b + v * kLanes)); });
+        b += kVectors * kLanes;
+      }
       unroll<kRows>([&](int r) {
         const Vector x = splat(a[r][offset]);
         unroll<kVectors>([&](int v) { sums[r][v] = hn::MulAdd(x, weights[v], sums[r][v]); });
       });
-      b += kVectors * kLanes;
     };
     const int64_t* offset = slice.depth_offsets;
     const int64_t* const end = offset + slice.depth;
     uintptr_t prefetch = slice.prefetch;
     // Two steps at a time spare a narrow front end, but need one more register.
-    constexpr int kSteps = kRows * kVectors + kVectors + 2 <= kRegisters ? 2 : 1;
+    constexpr int kSteps = !kWidens && kRows * kVectors + kVectors + 2 <= kRegisters ? 2 : 1;
     if (slice.depth % kSteps != 0) accumulate(*offset++);
     const int64_t prefetch_step = lesser(kCacheLine, kSteps * slice.prefetch_step);
     for (; offset != end; offset += kSteps, prefetch += prefetch_step) {
@@ -111,10 +125,15 @@ using TileFunction = void (*)(Slice&, int64_t, int64_t);
 
 struct TileFunctions {
   TileFunction by_vectors_and_rows[kLastPanelVectors + 1][tile_rows(1) + 1] = {};
+  /// For whole panels.
+  TileFunction widening_by_rows[tile_rows(kPanelVectors) + 1] = {};
 
   template <int kVectors = kLastPanelVectors, int kRows = tile_rows(kVectors)>
   constexpr TileFunctions filled() {
     by_vectors_and_rows[kVectors][kRows] = multiply_tiles<kRows, kVectors>;
+    if constexpr (kVectors == kPanelVectors) {
+      widening_by_rows[kRows] = multiply_tiles<kRows, kVectors, true>;
+    }
     if constexpr (kRows > 1)
       return filled<kVectors, kRows - 1>();
     else if constexpr (kVectors > 1)
@@ -139,36 +158,56 @@ struct Division {
   int64_t longer;
 };
 
+/// Weights of 16 bits are widened by the first tile, beside its arithmetic.
+void multiply_slice(Slice& slice, int64_t vectors, const Division& tiles) {
+  int64_t done = 0;
+  if (slice.halves != nullptr && vectors == kPanelVectors) {
+    kTileFunctions.widening_by_rows[tiles.size_of(0)](slice, 0, 1);
+    done = 1;
+  } else if (slice.halves != nullptr) {
+    widen(slice.gemm.b_storage, slice.halves, slice.depth * vectors * kLanes, slice.widened);
+  }
+  const auto& functions = kTileFunctions.by_vectors_and_rows[vectors];
+  if (done < tiles.longer) {
+    functions[tiles.size + 1](slice, done * (tiles.size + 1), tiles.longer - done);
+    done = tiles.longer;
+  }
+  functions[tiles.size](slice, done * tiles.size + tiles.longer, tiles.parts - done);
+}
+
 /// Even tiles keep the last from having too few sums to hide a multiply-add's latency.
 void multiply_panel(const Gemm& gemm, int64_t column, int64_t columns, const Division& tiles,
                     const Division& slices) {
+  alignas(kCacheLine) float widened[kSliceDepth * kLastPanelVectors * kLanes];
+  const bool widens = gemm.b_storage != Storage::kFloat32;
   const int64_t vectors = vectors_for(columns);
   const Epilogue& epilogue = gemm.epilogue;
+  const int64_t step_bytes = vectors * kLanes * bytes_of(gemm.b_storage);
   Slice slice{
       .gemm = gemm,
       .depth_offsets = gemm.depth_offsets,
-      .b = gemm.b + column * gemm.depth,
+      .widened = widened,
       .c = gemm.c.data + column,
       .addend = epilogue.residual == nullptr ? nullptr : epilogue.residual + column,
       .last_lanes = columns - (vectors - 1) * kLanes,
-      .prefetch_step = (vectors * kLanes * 4 + tiles.parts - 1) / tiles.parts,
+      .prefetch_step = (step_bytes + tiles.parts - 1) / tiles.parts,
   };
   for_each_vector(columns, [&](auto lanes, int64_t i) {
     slice.bias[i / kLanes] = bias_at(epilogue, lanes, column + i);
   });
 
-  const auto& functions = kTileFunctions.by_vectors_and_rows[vectors];
+  const auto* b = static_cast<const char*>(gemm.b) + column * gemm.depth * bytes_of(gemm.b_storage);
   for (int64_t part = 0; part < slices.parts; ++part) {
     slice.depth = slices.size_of(part);
     if (part == slices.parts - 1) slice.bounds = bounds_of(epilogue);
-    const float* next = slice.b + slice.depth * vectors * kLanes;
-    slice.prefetch = reinterpret_cast<uintptr_t>(next);
+    slice.b = widens ? widened : reinterpret_cast<const float*>(b);
+    slice.halves = widens ? b : nullptr;
+    b += slice.depth * step_bytes;
+    slice.prefetch = reinterpret_cast<uintptr_t>(b);
 
-    if (tiles.longer > 0) functions[tiles.size + 1](slice, 0, tiles.longer);
-    functions[tiles.size](slice, tiles.longer * (tiles.size + 1), tiles.parts - tiles.longer);
+    multiply_slice(slice, vectors, tiles);
 
     slice.depth_offsets += slice.depth;
-    slice.b = next;
     slice.addend = slice.c;
     for (Vector& bias : slice.bias) bias = zeros();
   }
@@ -182,11 +221,12 @@ void multiply_panel(const Gemm& gemm, int64_t column, int64_t columns, const Div
 /// bit.
 constexpr int kRowVectors = 8;
 
+template <Storage kStorage>
 HWY_FLATTEN void multiply_row(const Gemm& gemm, int64_t column, const Division& slices) {
   const Epilogue& epilogue = gemm.epilogue;
   const float* a = gemm.a + (gemm.row_offsets == nullptr ? 0 : gemm.row_offsets[0]);
   const int64_t* offset = gemm.depth_offsets;
-  const float* b = gemm.b + column * gemm.depth;
+  int64_t b = column * gemm.depth;
   const int64_t panel_size = gemm.depth * kPanelVectors * kLanes;
   float* c = gemm.c.data + column;
   const float* addend = epilogue.residual == nullptr ? nullptr : epilogue.residual + column;
@@ -198,8 +238,8 @@ HWY_FLATTEN void multiply_row(const Gemm& gemm, int64_t column, const Division& 
     for (int64_t k = slices.size_of(part); k > 0; --k, b += kPanelVectors * kLanes) {
       const Vector x = splat(a[*offset++]);
       unroll<kRowVectors>([&](int v) {
-        const float* weights = b + v / kPanelVectors * panel_size + v % kPanelVectors * kLanes;
-        sums[v] = hn::MulAdd(x, kWhole.load(weights), sums[v]);
+        const int64_t at = b + v / kPanelVectors * panel_size + v % kPanelVectors * kLanes;
+        sums[v] = hn::MulAdd(x, load_stored<kStorage>(gemm.b, at), sums[v]);
       });
     }
     const Bounds bounds = part == slices.parts - 1 ? bounds_of(epilogue) : Bounds{};
@@ -221,8 +261,11 @@ void multiply(const Gemm& gemm) {
     // What remains must not be part of a last panel, which may be wider than the others.
     constexpr int64_t kStep = kRowVectors * kLanes;
     constexpr int64_t kJoined = (kLastPanelVectors - kPanelVectors) * kLanes;
+    const auto stream = gemm.b_storage == Storage::kFloat32   ? multiply_row<Storage::kFloat32>
+                        : gemm.b_storage == Storage::kFloat16 ? multiply_row<Storage::kFloat16>
+                                                              : multiply_row<Storage::kBfloat16>;
     for (; c.columns - column == kStep || c.columns - column > kStep + kJoined; column += kStep) {
-      multiply_row(gemm, column, slices);
+      stream(gemm, column, slices);
     }
     if (column == c.columns) return activate(gemm.epilogue, c);
   }

@@ -60,6 +60,7 @@ HWY_INLINE Vector in_register(Vector x) {
 
 /// Access to a whole vector in memory.
 struct Whole {
+  HWY_INLINE int64_t size() const { return kLanes; }
   HWY_INLINE Vector load(const float* from) const { return hn::LoadU(kTag, from); }
   HWY_INLINE void store(Vector x, float* to) const { hn::StoreU(x, kTag, to); }
   HWY_INLINE Vector fill_rest(Vector x, Vector /*filler*/) const { return x; }
@@ -69,6 +70,8 @@ struct Whole {
 /// load as zero.
 struct Part {
   int64_t count;
+
+  HWY_INLINE int64_t size() const { return count; }
 
   HWY_INLINE Vector load(const float* from) const {
     if constexpr (kLanes > 4) {

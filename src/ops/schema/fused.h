@@ -58,6 +58,14 @@ inline constexpr std::string_view kQuantizedGemm = "QuantizedProduct";
 /// Like kMatMul, for a body[0] of that kind.
 inline constexpr std::string_view kQuantizedWithEpilogue = "FusedQuantizedProduct";
 
+/// A MatMul or Gemm, after the nodes that make its second input from constants, which a kernel can
+/// read as they are: a DequantizeLinear of blocks; or a Cast of halves, a Transpose, or both.
+inline constexpr std::string_view kPackedGemm = "PackedProduct";
+/// Like kMatMul, for a body[0] that is of that kind, or a MatMulNBits.
+inline constexpr std::string_view kPackedWithEpilogue = "FusedPackedProduct";
+/// A Gather of rows of a constant matrix that a kPackedGemm transposes, and holds for both.
+inline constexpr std::string_view kTiedGather = "TiedGather";
+
 // The kinds below say in attributes what their inputs mean. An attribute that names an input holds
 // its position in `inputs`, and is absent where the body has no such term.
 

@@ -27,6 +27,10 @@ std::string_view kind_with_epilogue(const Node& node) {
   if (node.is("Conv")) return fused::kConv;
   if (node.is("ConvTranspose")) return fused::kConvTranspose;
   if (node.is("MatMul") || node.is("Gemm")) return fused::kMatMul;
+  if (OperatorId(node) == OperatorId(kMicrosoftDomain, "MatMulNBits") ||
+      node.is_fused(fused::kPackedGemm)) {
+    return fused::kPackedWithEpilogue;
+  }
   return node.is_fused(fused::kQuantizedGemm) ? fused::kQuantizedWithEpilogue : "";
 }
 

@@ -1,5 +1,6 @@
 #include "ops/schema/fused.h"
 #include "passes/passes.h"
+#include "passes/quantize/packed_weights.h"
 #include "passes/quantize/quantized.h"
 #include "passes/rewrite/fusion.h"
 
@@ -91,13 +92,8 @@ const Node* quantized_weights(const GraphEditor& graph, const Node& product) {
   return is_per_tensor(*node, scale) || quantized_axis(*node, 2) == columns ? node : nullptr;
 }
 
-bool is_plain_gemm(const Node& node) {
-  return node.is("Gemm") && !attribute<bool>(node, "transA") &&
-         attribute<float>(node, "alpha") == 1 && attribute<float>(node, "beta") == 1;
-}
-
 bool fuse_dequantized_gemm(GraphEditor& graph, const Node& product) {
-  if (!product.is("MatMul") && !is_plain_gemm(product)) return false;
+  if (!is_plain_product(product)) return false;
   const Node* weights = quantized_weights(graph, product);
   if (weights == nullptr) return false;
   const std::optional<Grid> grid = grid_under(graph, product.inputs[0]);
@@ -112,6 +108,30 @@ bool fuse_dequantized_gemm(GraphEditor& graph, const Node& product) {
   return true;
 }
 
+bool fuse_packed_gemm(GraphEditor& graph, const Node& product) {
+  if (!is_plain_product(product) || !gives_float32(graph, product)) return false;
+  const Node* first = graph.producer(product.inputs[1]);
+  if (first != nullptr && first->is("Transpose") && graph.constant(first->inputs[0]) == nullptr) {
+    first = graph.producer(first->inputs[0]);
+  }
+  if (first == nullptr) return false;
+  const std::vector<const Node*> nodes = packed_gemm_from(graph, *first);
+  if (nodes.empty()) return false;
+  if (nodes.end()[-2]->is("Transpose")) {
+    for (const Node* gather : row_gathers(graph, first->inputs[0])) {
+      fuse(graph, {.kind = fused::kTiedGather,
+                   .nodes = {gather},
+                   .main = gather,
+                   .first_input = gather->inputs[0]});
+    }
+  }
+  fuse(graph, {.kind = fused::kPackedGemm,
+               .nodes = nodes,
+               .main = &product,
+               .first_input = product.inputs[0]});
+  return true;
+}
+
 }  // namespace
 
 int fuse_quantized(GraphEditor& graph) {
@@ -119,7 +139,7 @@ int fuse_quantized(GraphEditor& graph) {
     return graph.is_checked(node) &&
            (fuse_rounding(graph, node) || fuse_dynamic_rounding(graph, node) ||
             fuse_half_rounding(graph, node) || fuse_scaled_gemm(graph, node) ||
-            fuse_dequantized_gemm(graph, node));
+            fuse_dequantized_gemm(graph, node) || fuse_packed_gemm(graph, node));
   });
 }
 

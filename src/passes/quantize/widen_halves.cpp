@@ -14,6 +14,7 @@
 #include "graph/subgraphs.h"
 #include "ops/schema/registry.h"
 #include "passes/passes.h"
+#include "passes/quantize/packed_weights.h"
 #include "passes/rewrite/discontinuity.h"
 #include "pellucid/error.h"
 
@@ -203,6 +204,7 @@ class Widener {
 
   bool should_widen(const Node& node, Role role) {
     if (role == Role::kNeedsHalves || halves_of(node).empty()) return false;
+    if (node.is("Gather") && is_large_half_constant(graph_, node.inputs[0])) return false;
     if (role == Role::kControls) return has_plain_edges(node) && !shows_rounding(node);
     const bool reads_wide =
         std::ranges::any_of(node.inputs, [&](const auto& name) { return is_computed_wide(name); });
@@ -265,6 +267,12 @@ class Widener {
             has_trait(node, Trait::kSeesTies));
   }
 
+  /// Whether a GEMM may take in the Cast of this input. Folding removes the Cast if none can.
+  bool may_be_packed(const Node& node, const std::string& input) const {
+    return is_large_half_constant(graph_, input) &&
+           (node.is("Transpose") || (is_plain_product(node) && node.inputs[1] == input));
+  }
+
   void widen(Node& node, const Node& original) {
     widen_attributes(node);
     const bool rounds = sees_rounding(original);
@@ -272,6 +280,10 @@ class Widener {
                         discontinuous_reader(graph_, original.outputs[0]) == nullptr;
     for (std::string& name : node.inputs) {
       if (!holds_halves(name)) continue;
+      if (may_be_packed(original, name)) {
+        name = own_twin(name);
+        continue;
+      }
       if (rounds) round_twin(name);
       const auto factor = scales ? restored_factor(graph_.constant(name)) : std::nullopt;
       name =
@@ -339,10 +351,13 @@ class Widener {
     return widen_narrow_form(name);
   }
 
-  std::string widen_narrow_form(const std::string& name) {
-    const std::string twin = graph_.fresh_name(name + "_float32");
+  std::string widen_narrow_form(const std::string& name) { return twins_[name] = own_twin(name); }
+
+  /// For one reader.
+  std::string own_twin(const std::string& name) {
+    std::string twin = graph_.fresh_name(name + "_float32");
     add_cast(name, twin, kWide);
-    return twins_[name] = twin;
+    return twin;
   }
 
   /// Gives the readers from here on a twin that has been through the half type.

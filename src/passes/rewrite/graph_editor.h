@@ -92,6 +92,8 @@ class GraphEditor {
     int64_t elements = 0;
     /// In arithmetic operations.
     int64_t work = 0;
+    /// Whether what a fused::kPackedGemm will take in is left for that.
+    bool keeps_packed_gemms = false;
   };
   FoldingBudget& folding_budget();
 

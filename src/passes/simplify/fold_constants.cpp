@@ -8,6 +8,7 @@
 #include "ops/schema/evaluate.h"
 #include "ops/schema/registry.h"
 #include "passes/passes.h"
+#include "passes/quantize/packed_weights.h"
 #include "pellucid/error.h"
 
 namespace pellucid {
@@ -38,6 +39,7 @@ class ConstantFolder {
       update_facts(node);
       // Weights stay quantized: saved, they are smaller, and a back end may multiply them so.
       if (node.is("DequantizeLinear")) return false;
+      if (budget_.keeps_packed_gemms && !packed_gemm_from(graph_, node).empty()) return false;
       // One name for shared weights lets a back end pack them once.
       if (node.is("Identity") && graph_.is_checked(node) && reads_only_constants(node) &&
           graph_.bypass(node, node.inputs[0])) {

@@ -1,0 +1,43 @@
+// MatMulNBits, and a MatMul or Gemm whose weights are dequantized by blocks.
+
+#include "cpu/blocks/block_gemm.h"
+#include "cpu/matmul/packing.h"
+
+namespace pellucid::cpu {
+
+bool lower_block_matmul(const Node& node, const Target& target) {
+  PlanBuilder& builder = target.builder;
+  const auto [gemm, decoder, transposes] = packed_gemm_in(node);
+  if (decoder != nullptr && !decoder->is("DequantizeLinear")) return lower_matmul(node, target);
+  if (!target.holds_floats(gemm.inputs[0])) return false;
+  const int depth_axis = gemm.is("Gemm") && attribute<bool>(gemm, "transB") ? 1 : 0;
+  const std::optional<BlockWeights> weights =
+      decoder == nullptr ? matmul_weights(gemm, target)
+                         : dequantized_weights(*decoder, depth_axis, target);
+  if (!weights) return false;
+
+  const Shape shape = target.shape(gemm.outputs[0]);
+  const int rank = static_cast<int>(shape.size());
+  EpilogueTerms own;
+  if (const size_t bias = decoder == nullptr ? size_t{matmul_nbits::kBias} : 2;
+      gemm.has_input(bias)) {
+    own.add(gemm.inputs[bias], shape, rank - 1, target);
+  }
+  const auto terms = match_epilogue(node, own, rank - 1, target);
+  if (!terms) return false;
+
+  const Operand a = target.row_major_input(gemm.inputs[0]);
+  const Operand output = builder.output(node.outputs[0], row_major(rank));
+  const BlockProduct product{.rows = output.size() / weights->blocking.columns,
+                             .blocking = weights->blocking,
+                             .a = a.address,
+                             .b = PlannedBlocks(*weights, target),
+                             .c = output.address,
+                             .epilogue = plan_epilogue(*terms, output, {gemm.inputs[0]}, target)};
+  const bool rounds = decoder == nullptr && matmul_nbits::rounds_activations(gemm);
+  (rounds ? emit_rounded_product : emit_float_product)(product, target);
+  builder.name_kernel(rounds ? "gemm_blocks_int8" : "gemm_blocks");
+  return true;
+}
+
+}  // namespace pellucid::cpu
