@@ -197,10 +197,10 @@ struct PackedAttention : Heads {
 
 void emit_packed_attention(Heads heads, const Target& target) {
   PackedAttention action{std::move(heads)};
-  // The scores should stay in the second-level cache, but each block reads all keys and values.
-  const int64_t rows = std::clamp(l2_cache_floats() / 4 / action.keys / kTileRows * kTileRows,
-                                  4 * kTileRows, kMostQueries);
-  action.blocks = ceil_div(action.queries, rows);
+  // A block computes the keys that any of its queries sees, which in a short causal prompt wastes
+  // more than small blocks cost.
+  const bool is_wasteful = action.scoring.band.after == 0 && action.keys <= 1024;
+  action.blocks = ceil_div(action.queries, is_wasteful ? kMostQueries / 2 : kMostQueries);
   const int64_t wanted = target.threads() == 1 ? 1 : ceil_div(6 * target.threads(), action.count());
   action.shares = std::min(action.blocks, wanted);
   action.scratch = target.builder.scratch({target.threads(), action.scratch_size()}).address;
