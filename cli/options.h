@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "command.h"
-#include "tools/generate/generation.h"
+#include "tools/generate/loaded_decoder.h"
 #include "tools/run/setup.h"
 
 namespace pellucid::cli {

@@ -84,8 +84,7 @@ std::string execute_generation(const ProfileArguments& arguments, GenerationLeng
                                Palette palette) {
   ModelRequest request = arguments.request;
   request.path = arguments.files.front();
-  const GenerationProfile profile =
-      profile_generation(load_decoder(request, length), arguments.profile);
+  const GenerationProfile profile = profile_generation(request, length, arguments.profile);
   if (arguments.html) write_html_file(*arguments.html, html_profile(profile));
   if (arguments.json) return profile_json(profile, arguments.view.module_depth);
   if (!arguments.csv) {

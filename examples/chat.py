@@ -10,6 +10,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 from tokenizers import Tokenizer
 from tokenizers.decoders import DecodeStream
 
@@ -17,7 +18,9 @@ import pellucid
 
 CAPACITY = 4096
 LONGEST_ANSWER = 300
-SYSTEM = "<|im_start|>system\nYou are a helpful assistant.<|im_end|>\n"
+# So small a model tends to repeat itself. Each earlier use of a token lowers its logit by this.
+PENALTY = 0.5
+SYSTEM = "<|im_start|>system\nYou are a helpful AI assistant named SmolLM.<|im_end|>\n"
 TURN = "<|im_start|>user\n{}<|im_end|>\n<|im_start|>assistant\n"
 
 
@@ -40,13 +43,13 @@ class Model:
                 self.binding.bind_ortvalue_input(f"past_key_values.{layer}.{part}", cache)
                 self.binding.bind_ortvalue_output(f"present.{layer}.{part}", cache)
 
-    def read(self, tokens: list[int]) -> int:
-        """Appends the tokens to the cache, and returns the likeliest next one."""
+    def read(self, tokens: list[int]) -> NDArray[np.float32]:
+        """Appends the tokens to the cache, and returns the logits of the next one."""
         self.length += len(tokens)
         self.binding.bind_cpu_input("input_ids", np.array([tokens], np.int64))
         self.binding.bind_cpu_input("attention_mask", np.ones((1, self.length), np.int64))
         self.session.run_with_iobinding(self.binding)
-        return int(self.binding.get_outputs()[0].numpy()[0, -1].argmax())
+        return np.array(self.binding.get_outputs()[0].numpy()[0, -1])
 
 
 def main() -> None:
@@ -63,12 +66,15 @@ def main() -> None:
             return
         if model.length + len(prompt) + LONGEST_ANSWER > CAPACITY:
             parser.exit(1, "The conversation has filled the cache.\n")
-        token, stream = model.read(prompt), DecodeStream(skip_special_tokens=True)
+        logits, stream = model.read(prompt), DecodeStream(skip_special_tokens=True)
+        uses = np.zeros_like(logits)
         for _ in range(LONGEST_ANSWER):
+            token = int((logits - PENALTY * uses).argmax())
             if token == model.end_of_turn:
                 break
             print(stream.step(tokenizer, token) or "", end="", flush=True)
-            token = model.read([token])
+            uses[token] += 1
+            logits = model.read([token])
         print()
         unread = "<|im_end|>\n"
 

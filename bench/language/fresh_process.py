@@ -10,14 +10,15 @@ from bench.language.decoders import best_token, continue_greedily
 from bench.language.rows import CONTENDERS, Row
 
 
-def measure(row: Row, engine: str, threads: int, steps: list[int]) -> dict[str, object]:
+def measure(
+    row: Row, engine: str, threads: int, prompt: list[int], steps: list[int]
+) -> dict[str, object]:
     """Memory is noted after each of the stretches of `steps`."""
-    prompt = row.prompt_tokens()
     CONTENDERS[engine].package()
     before = megabytes("VmRSS:")
 
     start = time.perf_counter()
-    decoder = row.open(engine, threads, row.prompt + sum(steps))
+    decoder = row.open(engine, threads, len(prompt) + sum(steps))
     token = best_token(decoder.start(prompt))
     seconds = time.perf_counter() - start
 

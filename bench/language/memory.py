@@ -1,7 +1,7 @@
 """The time to the first token, the memory after it, and that memory's course over many steps."""
 
-import dataclasses
 import json
+import os
 import pickle
 import subprocess
 import sys
@@ -20,10 +20,13 @@ LONG_RUN = 2000
 
 def in_fresh_process(row: Row, engine: str, threads: int, steps: list[int]) -> Any:
     """What bench.language.fresh_process measures."""
-    row = dataclasses.replace(row, prompt=min(row.prompt, _MOST_PROMPT))
+    # Tokenized here, since the engine would reuse the memory that a tokenizer had freed.
+    prompt = row.prompt_tokens()[:_MOST_PROMPT]
     result = subprocess.run(
         [sys.executable, "-m", "bench.language.fresh_process"],
-        input=pickle.dumps((row, engine, threads, steps)),
+        input=pickle.dumps((row, engine, threads, prompt, steps)),
+        # NumPy's own workers would spin for a while after its import.
+        env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
         capture_output=True,
         check=False,
     )

@@ -94,9 +94,8 @@ nb::tuple reports_of(const GenerationProfile& profile) {
 nb::tuple profile_subject(const Subject& subject, std::optional<int> runs,
                           std::optional<int> prompt, std::optional<int> steps) {
   if (const auto length = generation_length(prompt, steps)) {
-    return reports_of(without_gil([&] {
-      return profile_generation(load_decoder(subject.request, *length), {.runs = runs});
-    }));
+    return reports_of(
+        without_gil([&] { return profile_generation(subject.request, *length, {.runs = runs}); }));
   }
   return reports_of(without_gil([&] { return profile_model(subject.request, {.runs = runs}); }));
 }

@@ -110,7 +110,8 @@ def grouped():
         [attention] mixed, {_PRESENT[0]}, {_PRESENT[1]} = com.microsoft.GroupQueryAttention
             <num_heads = {HEADS}, kv_num_heads = {HEADS}, do_rotary = 0>
             (qkv, , , {_PAST[0]}, {_PAST[1]}, seqlens, total)
-        logits = MatMul(mixed, head)""",
+        both = Sub(x, mixed)
+        logits = MatMul(both, head)""",
         qkv_weights=(WIDTH, 3 * WIDTH),
     )
 

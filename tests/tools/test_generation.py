@@ -89,8 +89,7 @@ def test_the_phases_are_counted_apart(call):
     assert (report["prompt"]["runs"], report["steps"]["runs"]) == (4, STEPS)
     assert report["inputs"][0]["shape"] == [1, PROMPT.size]
     speed = report["generation"]
-    assert speed["first_token_us"] == report["prompt"]["first_us"]
-    assert 0 < speed["prompt"]["planning_us"] < speed["first_token_us"]
+    assert 0 < speed["prompt"]["planning_us"] < report["prompt"]["first_us"]
     for phase, tokens in (("prompt", PROMPT.size), ("steps", 1)):
         figures = speed[phase]
         assert figures["tokens_per_second"] == pytest.approx(1e6 * tokens / figures["run_us"], 1e-3)

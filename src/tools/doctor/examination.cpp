@@ -16,6 +16,7 @@
 #include "runtime/program.h"
 #include "session/signature.h"
 #include "tools/bench/bench_models.h"
+#include "tools/generate/generation.h"
 #include "tools/profile/profile_collector.h"
 #include "tools/profile/profile_generation.h"
 #include "tools/profile/profile_model.h"
@@ -229,10 +230,10 @@ Examination examine_model(const ModelRequest& request) {
 }
 
 GenerationExamination examine_generation(const ModelRequest& request, GenerationLength length) {
-  const LoadedDecoder model = load_decoder(request, length);
-  auto [speed, prompt, steps] = profile_generation(model, {.runs = kFewestRuns});
+  auto [speed, prompt, steps] = profile_generation(request, length, {.runs = kFewestRuns});
   GenerationExamination examination{.speed = std::move(speed)};
 
+  const LoadedDecoder model = load_decoder(request, length);
   Generation generation(model);
   generation.run_prompt();
   examination.prompt = examine(request, *model.engine, generation.feeds(), std::move(prompt));

@@ -11,8 +11,6 @@
 namespace pellucid {
 namespace {
 
-int64_t total_of(GenerationLength length) { return int64_t{length.prompt} + length.steps; }
-
 /// As declared, with `length` for a free last axis and 1 for the other free ones.
 Shape shape_for_length(const ValueInfo& input, int64_t length) {
   if (!input.shape) return {1, length};
@@ -72,73 +70,10 @@ Tensor last_row(const Tensor& tensor) {
   return row;
 }
 
-Shape prompt_shape(const Decoder& decoder, int64_t length) {
-  if (!decoder.takes_embeddings()) return {1, length};
-  const auto& declared = decoder.tokens.shape;
-  if (!declared || declared->empty() || !declared->back().size) {
-    fail(ErrorKind::kInvalidArgument, "'{}' does not declare its width", decoder.tokens.name);
-  }
-  return {1, length, *declared->back().size};
-}
-
-void check_capacity(const Decoder& decoder, GenerationLength length) {
-  for (const CacheInput& cache : decoder.caches) {
-    if (cache.kind != CacheInput::Kind::kShared) continue;
-    const int64_t capacity = cache.shape[*cache.length_axis];
-    if (capacity > 0 && capacity < total_of(length)) {
-      fail(ErrorKind::kInvalidArgument, "the cache '{}' has room for {} tokens, not for {} and {}",
-           cache.past, capacity, length.prompt, length.steps);
-    }
-  }
-}
-
-const Tensor& prompt_of(const LoadedDecoder& model) {
-  return std::ranges::find(model.setup.inputs, model.decoder.tokens.name, &PreparedInput::name)
-      ->tensor;
-}
-
 }  // namespace
 
-std::optional<GenerationLength> generation_length(std::optional<int> prompt,
-                                                  std::optional<int> steps) {
-  if (!prompt && !steps) return std::nullopt;
-  if (!prompt || !steps) {
-    fail(ErrorKind::kInvalidArgument,
-         "give both --prompt and --generate: the tokens of the prompt, and the steps after it");
-  }
-  if (*prompt < 1 || *steps < 1) {
-    fail(ErrorKind::kInvalidArgument, "cannot generate {} tokens after a prompt of {}", *steps,
-         *prompt);
-  }
-  return GenerationLength{*prompt, *steps};
-}
-
-LoadedDecoder load_decoder(const ModelRequest& request, GenerationLength length) {
-  Decoder decoder;
-  LoadedModel loaded = load_model(request, [&](const Engine& engine) {
-    try {
-      decoder = find_decoder(engine);
-      check_capacity(decoder, length);
-    } catch (const Error& error) {
-      rethrow_in(request.path, error);
-    }
-    InputRules rules{.shapes = {{decoder.tokens.name, prompt_shape(decoder, length.prompt)}}};
-    for (const CacheInput& cache : decoder.caches) rules.fed_by_loop.insert(cache.past);
-    for (const CountingInput& input : decoder.counting) rules.fed_by_loop.insert(input.info.name);
-    return rules;
-  });
-  LoadedDecoder model{std::move(loaded.engine), std::move(loaded.setup), std::move(decoder),
-                      length};
-  const Shape expected = prompt_shape(model.decoder, length.prompt);
-  if (const Shape& given = prompt_of(model).shape(); given != expected) {
-    fail(ErrorKind::kInvalidArgument, "a prompt of {} tokens has the shape {}, but '{}' has {}",
-         length.prompt, to_string(expected), model.decoder.tokens.name, to_string(given));
-  }
-  return model;
-}
-
 Generation::Generation(const LoadedDecoder& model)
-    : model_(model), binding_(*model.engine), prompt_(prompt_of(model)) {
+    : model_(model), binding_(*model.engine), prompt_(model.prompt()) {
   for (const PreparedInput& input : model.setup.inputs) feed(input.name, input.tensor);
   binding_.bind_output("logits", kHost);
   for (const CacheInput& cache : model.decoder.caches) {
@@ -148,7 +83,7 @@ Generation::Generation(const LoadedDecoder& model)
       continue;
     }
     Shape shape = cache.shape;
-    shape[*cache.length_axis] = std::max(shape[*cache.length_axis], total_of(model.length));
+    shape[*cache.length_axis] = std::max(shape[*cache.length_axis], model.length.total());
     buffer = Value::zeros(cache.type, std::move(shape)).tensor();
     binding_.bind_output(cache.present, Value(buffer));
   }

@@ -7,6 +7,7 @@
 #include "core/tensor/element_types.h"
 #include "core/tensor/shape.h"
 #include "profile/profiler.h"
+#include "tools/generate/generation.h"
 #include "tools/run/statistics.h"
 
 namespace pellucid {
@@ -108,15 +109,13 @@ GenerationSpeed record_generation(const LoadedDecoder& model, int prompt_runs, P
   const auto recorded = std::make_shared<std::vector<RunCosts>>();
   profiler.listen([recorded, listener, length = model.length](const RunRecord& record) {
     if (listener) listener(phase_of(recorded->size(), length), record);
-    recorded->push_back({record.end - record.start, record.planning, weights_read(record)});
+    recorded->push_back({.planning = record.planning, .weight_bytes = weights_read(record)});
   });
   Generated generated = generate(model, prompt_runs);
   profiler.listen({});
-  // The loop's own clock has timed the profiler too.
   for (size_t run = 0; run < generated.runs.size(); ++run) {
-    const size_t cache_bytes = generated.runs[run].cache_bytes;
-    generated.runs[run] = recorded->at(run);
-    generated.runs[run].cache_bytes = cache_bytes;
+    generated.runs[run].planning = recorded->at(run).planning;
+    generated.runs[run].weight_bytes = recorded->at(run).weight_bytes;
   }
   return speed_of(std::move(generated), model);
 }

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "profile/run_record.h"
-#include "tools/generate/generation.h"
+#include "tools/generate/loaded_decoder.h"
 
 namespace pellucid {
 
@@ -45,6 +45,7 @@ using PhaseListener = std::function<void(GenerationPhase, const RunRecord&)>;
 GenerationSpeed time_generation(const LoadedDecoder& model, int prompt_runs);
 
 /// The same with those too, from the records of `profiler`, which the model's engine has started.
+/// Its times include the profiler's.
 GenerationSpeed record_generation(const LoadedDecoder& model, int prompt_runs, Profiler& profiler,
                                   const PhaseListener& listener = {});
 

@@ -26,20 +26,27 @@ Profile phase_profile(const ProfileCollector& collector, const LoadedDecoder& mo
 
 }  // namespace
 
-GenerationProfile profile_generation(const LoadedDecoder& model, const ProfileOptions& options) {
+GenerationProfile profile_generation(const ModelRequest& request, GenerationLength length,
+                                     const ProfileOptions& options) {
   check_profile_options(options);
+  const int prompt_runs = options.runs.value_or(kUsualPromptRuns);
+  const GenerationSpeed timed = time_generation(load_decoder(request, length), prompt_runs);
+
+  const LoadedDecoder model = load_decoder(request, length);
   const auto collectors = std::make_shared<PhaseCollectors>();
   const std::shared_ptr<Profiler> profiler = model.engine->start_profiling();
   GenerationProfile result;
   result.speed = record_generation(
-      model, options.runs.value_or(kUsualPromptRuns), *profiler,
-      [collectors](GenerationPhase phase, const RunRecord& record) {
+      model, prompt_runs, *profiler, [collectors](GenerationPhase phase, const RunRecord& record) {
         (phase == GenerationPhase::kPrompt ? collectors->prompt : collectors->steps)
             .add_run(record);
       });
   model.engine->end_profiling();
+  result.speed.first_token = timed.first_token;
+  result.speed.prompt.time = timed.prompt.time;
+  result.speed.step.time = timed.step.time;
 
-  const auto [prompt, steps] = model.length;
+  const auto [prompt, steps] = length;
   result.prompt = phase_profile(collectors->prompt, model, prompt);
   result.steps = phase_profile(collectors->steps, model, prompt + (steps + 1) / 2);
   finish_profile(*model.engine, *profiler, collectors->prompt, options, result.prompt);

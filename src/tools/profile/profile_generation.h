@@ -21,7 +21,9 @@ struct GenerationProfile {
 /// How often the prompt runs unless ProfileOptions::runs is given. The steps always run once.
 inline constexpr int kUsualPromptRuns = 3;
 
-/// For a model that has not run yet.
-GenerationProfile profile_generation(const LoadedDecoder& model, const ProfileOptions& options);
+/// Generates in two sessions. The speed is of one without a profiler, which would have to describe
+/// the plan of each new length.
+GenerationProfile profile_generation(const ModelRequest& request, GenerationLength length,
+                                     const ProfileOptions& options);
 
 }  // namespace pellucid
