@@ -121,6 +121,22 @@ TEST_F(Fragments, ANewLengthLowersOnlyWhatItReaches) {
   EXPECT_TRUE(is_close(part_of(past, 399, 4), floats({4}, {1, 2, 1, 2}), 0));
 }
 
+TEST_F(Fragments, PlansAreKeptAcrossManyBreaksWithManyLiveValues) {
+  std::vector<std::string> outputs;
+  for (int i = 0; i < 150; ++i) {
+    outputs.push_back(graph.add("NonZero", {graph.input("x" + std::to_string(i), {1})}));
+  }
+  const Program program = make(outputs);
+  const Tensor x = floats({1}, {1});
+  const std::vector<const Tensor*> inputs(outputs.size(), &x);
+  RunRecord first;
+  RunRecord second;
+  run(program, inputs, {}, &first);
+  run(program, inputs, {}, &second);
+  EXPECT_GT(first.planning, 0);
+  EXPECT_EQ(second.planning, 0);
+}
+
 TEST_F(Fragments, OneThreadPlansWhileAnotherIsHeldUp) {
   const Program program = make({negated(graph.input("x", {-1}), 1)});
   std::latch entered(1);

@@ -17,10 +17,10 @@ TEST(OutputPool, AGrowingResultSeldomNeedsANewBlock) {
   std::shared_ptr<std::byte> past;
   int fresh = 0;
   for (size_t step = 0; step < 200; ++step) {
-    const size_t held = held_bytes();
-    std::shared_ptr<std::byte> present = pool.take(kBlockBytes + step * 1024);
+    const size_t bytes = kBlockBytes + step * 1024;
+    fresh += pool.idle_bytes() < bytes;
+    std::shared_ptr<std::byte> present = pool.take(bytes);
     EXPECT_NE(present, past);
-    fresh += held_bytes() > held;
     pool.end_run();
     past = std::move(present);
   }
@@ -35,10 +35,12 @@ TEST(OutputPool, KeepsAboutWhatTheLatestRunTook) {
     results.push_back(pool.take(kBlockBytes));
     pool.end_run();
   }
+  EXPECT_EQ(held_bytes(), held + 10 * kBlockBytes);
   results.clear();
-  EXPECT_EQ((held_bytes() - held) / kBlockBytes, 1);
+  EXPECT_EQ(held_bytes(), held);
+  EXPECT_EQ(pool.idle_bytes(), kBlockBytes);
   pool.end_run();
-  EXPECT_LT(held_bytes(), held + kBlockBytes);
+  EXPECT_EQ(pool.idle_bytes(), 0);
 }
 
 TEST(OutputPool, AResultOutlivesIt) {

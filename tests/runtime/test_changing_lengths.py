@@ -1,11 +1,14 @@
-"""A plan is made from the one before it. Whatever came before, a run gives what a first run gives."""
+"""A plan is made from the one before it. Yet each run gives what a first run gives."""
 
+import os
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
-from model_checks import LEVELS, ints, load, make_model, normal
+from model_checks import LEVELS, ints, load, make_model, normal, run_traced
 
 LAYER = """
     q{i} = MatMul(x{i}, w{i})
@@ -121,3 +124,49 @@ def test_threads_generate_side_by_side(name):
         results = list(pool.map(lambda seed: generate(shared, seed), range(4)))
     for seed, result in enumerate(results):
         assert_identical(result, generate(load(model, LEVELS[1]), seed))
+
+
+def test_an_earlier_run_leaves_a_later_one_its_memory():
+    script = """if True:
+        import numpy as np
+        from model_checks import LEVELS, load, make_model
+        def feeds(mebibytes): return {"x": np.zeros((mebibytes * 256, 1024), np.float32)}
+        cases = {"s = Softmax(x)  y = ReduceMax(s)": (44, 45), "y = Relu(x)": (30, 40)}
+        for nodes, sizes in cases.items():
+            model = make_model(nodes, feeds(1))
+            model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "rows"
+            session = load(model, LEVELS[1])
+            for size in sizes: session.run(None, feeds(size))
+    """
+    limited = os.environ | {"PELLUCID_MAX_MEMORY": "50M", "PYTHONPATH": os.pathsep.join(sys.path)}
+    subprocess.run([sys.executable, "-c", script], env=limited, check=True)
+
+
+BRANCH = """
+    {0} = If({1})<then_branch = a () => (float u) {{ u = TensorScatter<axis = 1>(x, x, at) }},
+                  else_branch = b () => (float u) {{ u = Neg(x) }}>
+"""
+ON_SHAPE = "size = Size(x)  sized = Greater(size, zero)"
+
+
+def branching(nodes, outputs):
+    feeds = {"x": normal(1, 2, 2), "at": ints(0), "flag": np.array(False)}
+    model = make_model(nodes, feeds, {"zero": np.int64(0)}, outputs, opset=24)
+    model.graph.input[0].type.tensor_type.shape.dim[2].dim_param = "width"
+    return model, feeds
+
+
+@pytest.mark.parametrize(("first", "breaks"), [("flag", ["y"]), ("sized", ["z"])])
+def test_a_branch_joins_the_plan_unless_its_names_are_there(first, breaks, tmp_path):
+    nodes = ON_SHAPE + BRANCH.format("y", first) + BRANCH.format("z", "sized").replace("Neg", "Abs")
+    model, feeds = branching(nodes, ("y", "z"))
+    (_, z), steps = run_traced(model, feeds, LEVELS[1], tmp_path)
+    np.testing.assert_array_equal(z, feeds["x"])
+    kernels = [step["kernel"] for step in steps if step["op_name"] == "If"]
+    assert [name for name, each in zip("yz", kernels, strict=True) if each == "subgraph"] == breaks
+
+
+def test_an_error_in_a_joined_branch_names_its_own_node():
+    model, feeds = branching(ON_SHAPE + BRANCH.format("y", "sized"), ("y",))
+    with pytest.raises(Exception, match=r"\(TensorScatter\)"):
+        load(model, LEVELS[1]).run(None, feeds | {"at": ints(9)})

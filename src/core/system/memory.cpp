@@ -25,13 +25,9 @@ struct Release {
   Reservation reservation;
 };
 
-}  // namespace
-
-std::shared_ptr<std::byte> allocate(size_t bytes) {
+std::shared_ptr<std::byte> allocate_aligned(size_t bytes, Reservation reservation) {
   constexpr size_t kHugePage = size_t{2} << 20;
   const size_t alignment = bytes < kHugePage ? kAlignment : kHugePage;
-  // With what a small block's alignment and owner take. A large one's slack is never touched.
-  Reservation reservation(std::max(bytes, bytes + 2 * kAlignment));
   // Aligned here, because glibc's own aligned blocks can fail to be reused: a heap then grows by
   // one output with every run.
   size_t room = bytes + alignment;
@@ -43,6 +39,15 @@ std::shared_ptr<std::byte> allocate(size_t bytes) {
   if (bytes >= kHugePage) system::prefer_huge_pages(memory, bytes);
   return {static_cast<std::byte*>(memory), Release{block, bytes, std::move(reservation)}};
 }
+
+}  // namespace
+
+std::shared_ptr<std::byte> allocate(size_t bytes) {
+  // With what a small block's alignment and owner take. A large one's slack is never touched.
+  return allocate_aligned(bytes, Reservation(std::max(bytes, bytes + 2 * kAlignment)));
+}
+
+std::shared_ptr<std::byte> allocate_uncounted(size_t bytes) { return allocate_aligned(bytes, {}); }
 
 ReturnPagesScope::ReturnPagesScope() { ++return_pages_scopes; }
 

@@ -10,6 +10,8 @@ inline constexpr size_t kAlignment = 64;
 
 /// Uninitialised memory aligned to kAlignment. Throws Error when there is none.
 std::shared_ptr<std::byte> allocate(size_t bytes);
+/// The same for a pool, which counts a block only while it is in use.
+std::shared_ptr<std::byte> allocate_uncounted(size_t bytes);
 
 /// While one lives, the pages of what this thread frees go back to the system at once. The heap
 /// would keep them for later allocations.

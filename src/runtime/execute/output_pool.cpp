@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/system/memory.h"
+#include "core/system/memory_budget.h"
 
 namespace pellucid {
 namespace {
@@ -20,7 +21,7 @@ size_t with_slack(size_t bytes) { return bytes + bytes / 4; }
 using Blocks = std::multimap<size_t, std::shared_ptr<std::byte>>;
 
 Blocks::node_type new_block(size_t bytes) {
-  Blocks one{{bytes, allocate(bytes)}};
+  Blocks one{{bytes, allocate_uncounted(bytes)}};
   return one.extract(one.begin());
 }
 
@@ -66,24 +67,26 @@ OutputPool::OutputPool() : shelf_(std::make_shared<Shelf>()) {}
 
 std::shared_ptr<std::byte> OutputPool::take(size_t bytes) {
   if (bytes < kLeastPooledBytes || bytes > kMostPooledBytes) return allocate(bytes);
+  Reservation reservation(bytes);
   Blocks::node_type block = shelf_->take(bytes);
   taken_ += block.key();
   std::byte* const data = block.mapped().get();
-  return {data, [block = std::move(block), home = std::weak_ptr(shelf_)](std::byte*) mutable {
+  return {data, [block = std::move(block), reservation = std::move(reservation),
+                 home = std::weak_ptr(shelf_)](std::byte*) mutable {
             if (const auto shelf = home.lock()) shelf->give_back(std::move(block));
           }};
 }
 
 void OutputPool::end_run() {
-  clear();
-  const std::lock_guard lock(shelf_->mutex);
-  shelf_->capacity = with_slack(std::exchange(taken_, 0));
-}
-
-void OutputPool::clear() {
   const std::lock_guard lock(shelf_->mutex);
   shelf_->idle.clear();
   shelf_->idle_bytes = 0;
+  shelf_->capacity = with_slack(std::exchange(taken_, 0));
+}
+
+size_t OutputPool::idle_bytes() const {
+  const std::lock_guard lock(shelf_->mutex);
+  return shelf_->idle_bytes;
 }
 
 }  // namespace pellucid

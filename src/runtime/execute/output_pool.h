@@ -16,8 +16,8 @@ class OutputPool {
   std::shared_ptr<std::byte> take(size_t bytes);
   /// Frees the blocks that this run had no use for.
   void end_run();
-  /// Frees all that have come back.
-  void clear();
+  /// Of the blocks that have come back. They do not count toward the limit on memory.
+  size_t idle_bytes() const;
 
  private:
   struct Shelf;

@@ -7,7 +7,10 @@
 namespace pellucid {
 namespace {
 
-size_t load_of(const CachedPlan& cached) { return cached.plan().fragments.size() + 1; }
+/// Results do not count: a graph with many breaks hands the same values on at each.
+size_t load_of(const CachedPlan& cached) {
+  return cached.plan().fragments.size() - cached.plan().results.size() + 1;
+}
 
 }  // namespace
 

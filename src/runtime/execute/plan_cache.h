@@ -43,7 +43,7 @@ class PlanCache {
  public:
   using Key = std::vector<int64_t>;
 
-  /// `capacity` is in fragments, so that a graph with many breaks still fits whole.
+  /// `capacity` is in nodes, so that a graph with many breaks still fits whole.
   explicit PlanCache(size_t capacity) : capacity_(capacity) {}
 
   std::shared_ptr<const CachedPlan> find(const Key& key);

@@ -1,56 +1,72 @@
 #include "runtime/execute/targets.h"
 
+#include <algorithm>
 #include <cstdint>
+#include <limits>
 
 namespace pellucid {
 namespace {
 
+/// The memory of a target or of an argument.
 struct Region {
-  Region(const std::byte* data, size_t bytes)
-      : begin(reinterpret_cast<uintptr_t>(data)), end(begin + bytes) {}
-
-  bool overlaps(const Region& other) const { return begin < other.end && other.begin < end; }
-
-  uintptr_t begin;
-  uintptr_t end;
+  uintptr_t begin = 0;
+  uintptr_t end = 0;
+  int buffer = 0;
+  /// -1 for an argument.
+  int target = -1;
 };
+
+Region region_of(const Tensor& tensor, size_t bytes, int buffer, int target = -1) {
+  // The items of a container may lie anywhere.
+  if (kContainers.contains(tensor.type()))
+    return {0, std::numeric_limits<uintptr_t>::max(), buffer};
+  const auto begin = reinterpret_cast<uintptr_t>(tensor.data());
+  return {begin, begin + bytes, buffer, target};
+}
+
+/// For two that overlap.
+bool may_overwrite(const Plan& plan, const Region& target, const Region& other) {
+  const Buffer& written = plan.buffers[target.buffer];
+  const Buffer& read = plan.buffers[other.buffer];
+  const bool appends =
+      written.past == other.buffer && other.begin == target.begin && read.last == written.first;
+  return other.target < 0 && (read.last < written.first || appends);
+}
 
 }  // namespace
 
-bool targets_fit(const Plan& plan, Targets targets) {
-  for (size_t i = 0; i < targets.size(); ++i) {
+std::vector<bool> direct_targets(const Plan& plan, std::span<const Tensor* const> arguments,
+                                 Targets targets) {
+  std::vector<bool> is_direct(targets.size());
+  std::vector<Region> regions;
+  for (int i = 0; i < std::ssize(targets); ++i) {
     if (targets[i] == nullptr) continue;
-    const Operand& result = plan.results[i].operand;
-    if (targets[i]->type() != result.type || targets[i]->shape() != result.shape) return false;
+    const Result& result = plan.results[i];
+    const Operand& operand = result.operand;
+    if (targets[i]->type() != operand.type || targets[i]->shape() != operand.shape) return {};
+    regions.push_back(region_of(*targets[i], result.bytes, operand.address.buffer, i));
+    is_direct[i] = result.exclusive && !plan.buffers[operand.address.buffer].on_device &&
+                   regions.back().begin % byte_size_of(operand.type, 1) == 0;
   }
-  return true;
-}
+  if (regions.empty()) return {};
+  for (int i = 0; i < std::ssize(plan.buffers); ++i) {
+    const Buffer& buffer = plan.buffers[i];
+    if (buffer.home != Buffer::Home::kArgument) break;  // Those come first.
+    if (!buffer.on_device)
+      regions.push_back(region_of(*arguments[buffer.position], buffer.bytes, i));
+  }
 
-bool can_write_directly(const Plan& plan, size_t result, std::span<const Tensor* const> arguments,
-                        Targets targets) {
-  if (targets[result] == nullptr || !plan.results[result].exclusive) return false;
-  const Operand& operand = plan.results[result].operand;
-  const Buffer& written = plan.buffers[operand.address.buffer];
-  const Region target(targets[result]->data(), written.bytes);
-  if (written.on_device || target.begin % byte_size_of(operand.type, 1) != 0) return false;
-
-  for (size_t i = 0; i < targets.size(); ++i) {
-    if (i == result || targets[i] == nullptr) continue;
-    if (target.overlaps({targets[i]->data(), plan.results[i].bytes})) return false;
+  std::ranges::sort(regions, {}, &Region::begin);
+  const auto check = [&](const Region& own, const Region& other) {
+    if (own.target >= 0 && !may_overwrite(plan, own, other)) is_direct[own.target] = false;
+  };
+  for (auto low = regions.begin(); low != regions.end(); ++low) {
+    for (auto high = low + 1; high != regions.end() && high->begin < low->end; ++high) {
+      check(*low, *high);
+      check(*high, *low);
+    }
   }
-  // The arguments' buffers come first.
-  for (int i = 0; plan.buffers[i].home == Buffer::Home::kArgument; ++i) {
-    const Buffer& read = plan.buffers[i];
-    const Tensor& argument = *arguments[read.position];
-    if (read.last < written.first || read.on_device) continue;
-    // The items of a container may lie anywhere.
-    if (kContainers.contains(argument.type())) return false;
-    const Region source(argument.data(), read.bytes);
-    const bool appends =
-        written.past == i && source.begin == target.begin && read.last == written.first;
-    if (target.overlaps(source) && !appends) return false;
-  }
-  return true;
+  return is_direct;
 }
 
 }  // namespace pellucid

@@ -46,7 +46,6 @@ std::byte* const* Workspace::bind(const Plan& plan, std::span<const Tensor* cons
                                   Targets targets) {
   if (arena_ == nullptr || plan.arena_bytes > arena_bytes_) {
     arena_.reset();
-    outputs_.clear();
     arena_ = allocate_for(plan, [&] { return allocate(plan.arena_bytes); });
     arena_bytes_ = plan.arena_bytes;
   }
@@ -55,10 +54,9 @@ std::byte* const* Workspace::bind(const Plan& plan, std::span<const Tensor* cons
   const std::vector<int>& slots = plan.skeleton->slots;
   addresses_.resize(plan.buffers.size() + slots.size());
   heap_.resize(plan.buffers.size());
-  // A run that ends in a complaint about one target writes none.
-  if (!targets_fit(plan, targets)) targets = {};
-  for (size_t i = 0; i < targets.size(); ++i) {
-    if (!can_write_directly(plan, i, arguments, targets)) continue;
+  const std::vector<bool> is_direct = direct_targets(plan, arguments, targets);
+  for (size_t i = 0; i < is_direct.size(); ++i) {
+    if (!is_direct[i]) continue;
     const auto owner = std::make_shared<Tensor>(*targets[i]);
     heap_[plan.results[i].operand.address.buffer] = {owner, owner->data()};
   }

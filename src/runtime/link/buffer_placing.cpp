@@ -10,7 +10,8 @@
 namespace pellucid {
 namespace {
 
-size_t with_headroom(size_t bytes) { return bytes + bytes / 4; }
+/// Beside the work on a large buffer, laying out the arena again takes no time.
+size_t with_headroom(size_t bytes) { return bytes + std::min(bytes / 4, size_t{128} << 10); }
 
 /// Positions that are too far apart would waste memory and cache.
 bool suits_its_room(const Buffer& buffer) {

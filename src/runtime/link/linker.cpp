@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/fail.h"
+#include "graph/subgraphs.h"
 #include "runtime/link/buffer_placing.h"
 
 namespace pellucid {
@@ -62,6 +63,7 @@ void Linker::add_result(std::string_view name, const Node* node, bool on_device)
   part.owns_buffer = buffer.home == Buffer::Home::kArena ||
                      (buffer.home == Buffer::Home::kHeap && own >= fragments_.back()->imports);
   if (part.owns_buffer) buffer.home = Buffer::Home::kHeap;
+  part.result = static_cast<int>(plan_.results.size());
   plan_.results.emplace_back();
 }
 
@@ -115,7 +117,7 @@ bool Linker::add_part(const Task& task, const Node* node, std::vector<int> value
   gather_inputs(values);
   const std::shared_ptr<const Fragment> fragment =
       cache_.fragment_for(task, {input_states_, input_buffers_}, plan_.packing_time);
-  if (fragment == nullptr) return false;
+  if (fragment == nullptr || !claim_branch_names(*fragment)) return false;
   fragments_.push_back(fragment);
   skeleton_.parts.push_back({.task = &task,
                              .node = node,
@@ -139,6 +141,15 @@ bool Linker::add_part(const Task& task, const Node* node, std::vector<int> value
   }
   skeleton_.values.insert(skeleton_.values.end(), values.begin(), values.end());
   return true;
+}
+
+bool Linker::claim_branch_names(const Fragment& fragment) {
+  bool are_new = true;
+  for (const Graph* branch : fragment.branches) {
+    for_each_definition(
+        *branch, [&](const std::string& name) { are_new &= branch_names_.insert(name).second; });
+  }
+  return are_new;
 }
 
 std::span<const int> Linker::add_buffers(const Fragment& fragment) {

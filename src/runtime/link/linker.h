@@ -5,6 +5,7 @@
 #include <span>
 #include <string_view>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "runtime/link/plan.h"
@@ -45,6 +46,8 @@ class Linker {
   /// Fills the three tables that follow `values_`.
   void gather_inputs(std::span<const int> values);
   bool add_part(const Task& task, const Node* node, std::vector<int> values);
+  /// False if an earlier If has used one of them: a plan has one value for each name.
+  bool claim_branch_names(const Fragment& fragment);
   /// Returns the plan's buffer for each of the fragment's.
   std::span<const int> add_buffers(const Fragment& fragment);
   void add_actions(const Fragment& fragment);
@@ -57,6 +60,7 @@ class Linker {
   int moment_ = 0;
   std::unordered_map<std::string_view, int> numbers_;
   std::vector<Value> values_;
+  std::unordered_set<std::string_view> branch_names_;
 
   // Of the part at hand: its inputs as the cache takes them, and the plan's buffer for each of
   // their buffers.

@@ -20,8 +20,12 @@ void Plan::place(size_t part, const Fragment& fragment) {
   const Skeleton::Part& at = skeleton->parts[part];
   const auto slots = std::span(skeleton->slots).subspan(at.slot);
   fragments[part] = &fragment;
+  auto step = fragment.steps.begin();
   for (size_t i = 0; i < fragment.actions.size(); ++i) {
-    actions[at.action + i] = {&fragment.actions[i], at.node, buffers.size() + at.slot};
+    // The nodes of a shared fragment may be those of another layer.
+    while (fragment.is_private && step->actions_end <= i) ++step;
+    actions[at.action + i] = {&fragment.actions[i], fragment.is_private ? step->node : at.node,
+                              buffers.size() + at.slot};
   }
   for (size_t i = fragment.imports; i < fragment.buffers.size(); ++i) {
     const Buffer& own = fragment.buffers[i];
@@ -32,7 +36,7 @@ void Plan::place(size_t part, const Fragment& fragment) {
   }
   if (at.task->node != nullptr) return;
 
-  Result& result = results[part + results.size() - fragments.size()];
+  Result& result = results[at.result];
   const Operand& operand = fragment.result;
   result.name = skeleton->names[skeleton->values[at.value]];
   result.operand = operand;

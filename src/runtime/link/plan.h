@@ -48,7 +48,8 @@ struct Skeleton {
     int value = 0;
     int action = 0;
     int moment = 0;
-    /// For a result, whether it is the first in a buffer that the plan allocates.
+    /// For a result: its position, and whether it is the first in a buffer that the plan allocates.
+    int result = 0;
     bool owns_buffer = false;
   };
 
@@ -113,7 +114,8 @@ struct Plan {
   std::vector<int> awaited_buffers;
 
   /// These own the fragments. Successive plans share the first, which saves counting a reference to
-  /// every fragment for every length. The second has those that differ from it, by part.
+  /// every fragment for every length. The second has, by part, those that stand in for one of
+  /// the first, which lives on meanwhile.
   std::shared_ptr<const std::vector<std::shared_ptr<const Fragment>>> settled;
   std::vector<std::pair<size_t, std::shared_ptr<const Fragment>>> replaced;
 

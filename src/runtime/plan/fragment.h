@@ -74,6 +74,8 @@ struct Fragment : std::enable_shared_from_this<Fragment> {
   PlannedValues values;
   /// For a fragment that hands on a result instead of running a node.
   Operand result;
+  /// For an If, the branches that have become part of it.
+  std::vector<const Graph*> branches;
   /// Whether its actions speak of `node`, so that no other node may use it.
   bool is_private = false;
   /// The nanoseconds of its making that went into packing weights.
@@ -92,7 +94,7 @@ struct Fragment : std::enable_shared_from_this<Fragment> {
   std::vector<int> buffers_after;
   /// All about it that a plan's structure depends on, which leaves out sizes. Where two fragments
   /// have the same, one can take the other's place.
-  std::vector<int> wiring;
+  std::vector<int64_t> wiring;
   /// For the large tables in its actions.
   Reservation tables;
 };

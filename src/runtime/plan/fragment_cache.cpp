@@ -8,10 +8,10 @@
 namespace pellucid {
 namespace {
 
-std::vector<int> wiring_of(const Fragment& fragment) {
-  std::vector<int> wiring;
+std::vector<int64_t> wiring_of(const Fragment& fragment) {
+  std::vector<int64_t> wiring;
   wiring.reserve(16 + 8 * fragment.buffers.size());
-  const auto add = [&](auto... numbers) { (wiring.push_back(static_cast<int>(numbers)), ...); };
+  const auto add = [&](auto... numbers) { (wiring.push_back(static_cast<int64_t>(numbers)), ...); };
   add(fragment.moments, fragment.result.address.buffer, fragment.stretches.size(),
       fragment.buffers.size());
   for (const Stretch& stretch : fragment.stretches) add(stretch.side, stretch.actions_end);
@@ -22,6 +22,7 @@ std::vector<int> wiring_of(const Fragment& fragment) {
     add(static_cast<bool>(state->weight), state->forms.size());
   }
   for (const int buffer : fragment.buffers_after) add(buffer);
+  for (const Graph* branch : fragment.branches) add(reinterpret_cast<intptr_t>(branch));
   return wiring;
 }
 
@@ -66,7 +67,7 @@ std::shared_ptr<const Fragment> FragmentCache::make(const Task& task, Inputs inp
   // An If may capture hundreds of values, which need not be looked at to see this.
   const bool branches_on_data =
       task.node != nullptr && task.node->is("If") && (task.reads == 0 || !inputs.states[0]->weight);
-  if (!task.is_plannable || branches_on_data) return nullptr;
+  if (branches_on_data) return nullptr;
 
   TableScope scope;
   const auto fragment = std::make_shared<Fragment>();

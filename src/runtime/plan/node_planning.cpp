@@ -39,6 +39,8 @@ bool infer_branch(const Node& node, PlanBuilder& builder) {
     for_each_definition(
         branch, [&](const std::string& name) { clashes |= builder.values().contains(name); });
     if (clashes) return false;
+    builder.add_branch(branch);
+    builder.keep_private();
     for (const Initializer& each : branch.initializers) {
       builder.define(each.name, builder.context().weights.of(each));
     }

@@ -94,6 +94,7 @@ class PlanBuilder {
   void import(std::string_view name, const ValueState& state, std::span<const int> buffers);
   /// For an action that does keep its node.
   void keep_private() { fragment_.is_private = true; }
+  void add_branch(const Graph& branch) { fragment_.branches.push_back(&branch); }
   /// Chooses the back end at work: the accelerator or the host's.
   void work_on_device(bool on_device) { on_device_ = on_device; }
   /// Chooses the one in whose memory a value lies.

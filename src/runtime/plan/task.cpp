@@ -7,7 +7,6 @@
 #include <variant>
 
 #include "core/tensor/element_types.h"
-#include "graph/subgraphs.h"
 
 namespace pellucid {
 namespace {
@@ -76,13 +75,6 @@ class NodeSignature {
   std::unordered_map<std::string_view, size_t> numbers_{{"", 0}};
 };
 
-void collect_inner_names(const Node& node, std::vector<std::string_view>& names) {
-  for_each_subgraph(node, [&](const Graph& graph) {
-    for_each_definition(graph, [&](const std::string& name) { names.emplace_back(name); });
-    for (const Node& inner : graph.nodes) collect_inner_names(inner, names);
-  });
-}
-
 Task task_of(const Node& node) {
   Task task{.node = &node};
   const std::vector<std::string> read = names_read(node);
@@ -106,7 +98,6 @@ std::vector<Task> tasks_of(const Graph& graph, bool share) {
   std::vector<Task> tasks;
   tasks.reserve(graph.nodes.size());
   std::unordered_map<std::string, int> classes;
-  std::unordered_set<std::string_view> in_branches;
   for (const Node& node : graph.nodes) {
     const auto index = static_cast<int>(tasks.size());
     Task& task = tasks.emplace_back(task_of(node));
@@ -114,11 +105,6 @@ std::vector<Task> tasks_of(const Graph& graph, bool share) {
     task.node_class = share && signature.add(node)
                           ? classes.try_emplace(std::move(signature).take(), index).first->second
                           : index;
-    if (!node.is("If")) continue;
-    std::vector<std::string_view> inner;
-    collect_inner_names(node, inner);
-    for (const std::string_view name : inner) task.is_plannable &= !in_branches.contains(name);
-    in_branches.insert(inner.begin(), inner.end());
   }
   return tasks;
 }

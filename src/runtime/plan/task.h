@@ -19,9 +19,6 @@ struct Task {
   /// The values that it reads, each once, and then its outputs.
   std::vector<std::string> names;
   size_t reads = 0;
-  /// False for an If whose branches reuse the names in an earlier one's, since a plan has one value
-  /// for each name.
-  bool is_plannable = true;
 };
 
 /// One for each node. Without `share`, each has a class of its own.
