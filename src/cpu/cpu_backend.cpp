@@ -112,7 +112,10 @@ constexpr auto kLowerings = std::to_array<Lowering>({
 
     {{kMicrosoftDomain, "GatherBlockQuantized"}, lower_block_gather, any_types},
     {{kMicrosoftDomain, "GroupQueryAttention"}, lower_group_query_attention, any_types},
+    {{kMicrosoftDomain, "MatMulBnb4"}, lower_bnb4_matmul},
     {{kMicrosoftDomain, "MatMulNBits"}, lower_block_matmul},
+    {{kMicrosoftDomain, "MoE"}, lower_experts, any_types},
+    {{kMicrosoftDomain, "QMoE"}, lower_experts, any_types},
     {{kMicrosoftDomain, "RotaryEmbedding"}, lower_rotary_embedding},
 
     {fused::id(fused::kAttention), lower_attention},

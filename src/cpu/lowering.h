@@ -56,6 +56,7 @@ bool lower_attention_operator(const Node& node, const Target& target);
 bool lower_block_gather(const Node& node, const Target& target);
 bool lower_block_matmul(const Node& node, const Target& target);
 bool lower_block_moving(const Node& node, const Target& target);
+bool lower_bnb4_matmul(const Node& node, const Target& target);
 bool lower_channel_norm(const Node& node, const Target& target);
 bool lower_comparison(const Node& node, const Target& target, kernels::Comparison comparison,
                       size_t left_input);
@@ -68,6 +69,7 @@ bool lower_dynamic_quantize(const Node& node, const Target& target);
 bool lower_dynamic_rounding(const Node& node, const Target& target);
 bool lower_einsum(const Node& node, const Target& target);
 bool lower_elementwise(const Node& node, const Target& target);
+bool lower_experts(const Node& node, const Target& target);
 bool lower_gated_conv(const Node& node, const Target& target);
 bool lower_group_query_attention(const Node& node, const Target& target);
 bool lower_layer_norm(const Node& node, const Target& target);

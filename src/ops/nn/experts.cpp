@@ -10,6 +10,7 @@
 
 #include "core/fail.h"
 #include "ops/math/arithmetic.h"
+#include "ops/quantized/block_quantized.h"
 #include "ops/shapes/rules.h"
 #include "ops/tensor/elements.h"
 
@@ -96,12 +97,6 @@ double gelu(double x) {
 
 double swish(double x, double alpha) { return x / (1 + std::exp(-alpha * x)); }
 
-/// Of codes that are packed with the low bits first.
-int code_at(const uint8_t* codes, int bits, int64_t index) {
-  const auto bit = static_cast<uint64_t>(index * bits);
-  return codes[bit / 8] >> bit % 8 & ((1 << bits) - 1);
-}
-
 }  // namespace moe
 }  // namespace
 
@@ -126,11 +121,11 @@ ColumnReader ExpertLayer::reader(Inputs<Tensor> inputs, int64_t expert, int64_t 
       int zero = 1 << (bits - 1);
       if (zeros != nullptr) {
         const int64_t first = (has_blocks ? row : expert) * zeros->shape().back();
-        zero = moe::code_at(&zeros->values<uint8_t>()[first], bits, has_blocks ? block : column);
+        zero = packed_number(&zeros->values<uint8_t>()[first], has_blocks ? block : column, bits);
       }
       const double scale = factors[column * blocks + block];
       for (int64_t k = block * length; k < std::min(depth, (block + 1) * length); ++k) {
-        values[k] = (moe::code_at(codes, bits, k) - zero) * scale;
+        values[k] = (packed_number(codes, k, bits) - zero) * scale;
       }
     }
     return values;

@@ -112,7 +112,6 @@ std::span<const Operator> matmul_bnb4_operators() {
                       {"quant_type", AttributeType::kInt},
                       {"training_mode", 0},
                       {"transB", 1}},
-       .traits = Trait::kKeepsHalves,
        .types = kHalfTypes + Types<float>(),
        .infer = bnb4::infer,
        .reference = bnb4::run,
