@@ -189,9 +189,7 @@ nb::tuple optimize_from_bytes(const nb::bytes& content, const SessionOptions& op
   const std::span bytes(static_cast<const std::byte*>(content.data()), content.size());
   return to_tuple([&] {
     const EngineCall call;
-    Model model = read_onnx(bytes, options.external_data_folder);
-    flatten(model, options);
-    return optimize_model(model, options);
+    return optimize_model(read_onnx(bytes, options.external_data_folder), options);
   }());
 }
 

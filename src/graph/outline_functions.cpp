@@ -54,7 +54,7 @@ std::vector<std::string> names_read_from_outside(const std::vector<Node>& nodes)
 
 class Outliner {
  public:
-  explicit Outliner(const std::vector<OpsetImport>& opsets) {
+  Outliner(const std::vector<OpsetImport>& opsets, UnnamedNodes unnamed) : unnamed_(unnamed) {
     for (const auto& [domain, version] : opsets) {
       if (domain != kFusedDomain) imports_[domain] = version;
     }
@@ -73,7 +73,7 @@ class Outliner {
   void outline(Graph& graph, Imports& imports) {
     FreshNames names;
     for (Node& node : graph.nodes) {
-      give_name(node, names);
+      if (unnamed_ == UnnamedNodes::kName || !node.name.empty()) give_name(node, names);
       outline(node, imports);
     }
   }
@@ -115,6 +115,7 @@ class Outliner {
     return call;
   }
 
+  UnnamedNodes unnamed_;
   Imports imports_;
   std::vector<Function> functions_;
   /// Of the functions so far, by kind.
@@ -123,8 +124,8 @@ class Outliner {
 
 }  // namespace
 
-Model outline_functions(Model model) {
-  Outliner(model.opsets).outline(model);
+Model outline_functions(Model model, UnnamedNodes unnamed) {
+  Outliner(model.opsets, unnamed).outline(model);
   return model;
 }
 

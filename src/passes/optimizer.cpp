@@ -132,6 +132,7 @@ void simplify(Phase& simplification, GraphEditor& editor, const OptimizerOptions
   editor.folding_budget().keeps_packed_gemms =
       options.level >= kExtended &&
       std::ranges::count(options.disabled_passes, "fuse_quantized") == 0;
+  editor.folding_budget().bytes_of_node = options.most_growth;
   for (int round = 0; round < kMostRounds && simplification.run_round(editor); ++round) {
     editor.refresh();
   }

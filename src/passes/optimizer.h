@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <map>
 #include <span>
 #include <string>
@@ -16,6 +17,8 @@ struct Pass;
 struct OptimizerOptions {
   OptimizationLevel level = OptimizationLevel::kAll;
   std::vector<std::string> disabled_passes;
+  /// The bytes that folding one node may add to the constants. A limit keeps a saved file small.
+  int64_t most_growth = std::numeric_limits<int64_t>::max();
 };
 
 /// A rewrite that was nearly made.

@@ -74,12 +74,15 @@ struct Engine::State {
     end_stage("read");
     backend = make_cpu_backend();
     in_model([&] {
+      std::optional<Model> to_save;
+      if (!options.optimized_model_path.empty()) to_save = model;
       flatten(model, options);
       fix_dimensions(model.graph, options.dimensions_by_name, options.dimensions_by_denotation);
       require_supported(model.graph);
       source = model;
       end_stage("inline and check");
-      pass_reports = optimize_model(model, options).passes;
+      if (to_save) optimize_model(*std::move(to_save), options);
+      pass_reports = optimize_flattened(model, options);
       end_pass_stages();
       signature = Signature(model.graph);
       program = std::make_unique<Program>(program_of(std::move(model.graph)));

@@ -35,9 +35,12 @@ void flatten(Model& model, const SessionOptions& options);
 
 enum class SubnormalWeights { kKeep, kFlush };
 
-/// Optimizes a flattened model, which may have operators that cannot run, and saves it as plain
-/// ONNX if `options` has a path for that.
-Optimization optimize_model(Model& model, const SessionOptions& options,
+/// Optimizes a flattened model, which may have operators that cannot run.
+std::vector<PassReport> optimize_flattened(Model& model, const SessionOptions& options);
+
+/// Optimizes a model as it was read, and saves it as plain ONNX if `options` has a path for that.
+/// What would only make the file larger is then left for its loading.
+Optimization optimize_model(Model model, const SessionOptions& options,
                             SubnormalWeights subnormals = SubnormalWeights::kKeep);
 
 /// The same for a file, whose name then starts every error.

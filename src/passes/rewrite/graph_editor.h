@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <functional>
+#include <limits>
 #include <map>
 #include <optional>
 #include <set>
@@ -94,6 +95,8 @@ class GraphEditor {
     int64_t work = 0;
     /// Whether what a fused::kPackedGemm will take in is left for that.
     bool keeps_packed_gemms = false;
+    /// OptimizerOptions::most_growth.
+    int64_t bytes_of_node = std::numeric_limits<int64_t>::max();
   };
   FoldingBudget& folding_budget();
 

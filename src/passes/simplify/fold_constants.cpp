@@ -46,6 +46,7 @@ class ConstantFolder {
         return true;
       }
       std::optional<std::vector<Tensor>> values = inferred_outputs(node);
+      if (values && reads_only_constants(node) && !fits_file(node)) return false;
       if (!values) values = computed_outputs(*op, node);
       if (!values) return false;
       graph_.replace(node, *values);
@@ -93,6 +94,7 @@ class ConstantFolder {
       graph_.decline(node, "its result is too large to store, or of unknown size");
       return std::nullopt;
     }
+    if (!fits_file(node)) return std::nullopt;
     const int64_t work = work_of(op, node);
     if (*growth > budget_.elements || work > budget_.work) return past_the_limit(node);
     budget_.work -= work;
@@ -151,6 +153,23 @@ class ConstantFolder {
       if (written - read > kMostGrowthOfNode) return std::nullopt;
     }
     return written - freed;
+  }
+
+  /// Whether a saved file may grow by as much as folding the node adds to it.
+  bool fits_file(const Node& node) {
+    const auto bytes_of = [&](const std::string& name) {
+      const Fact& fact = graph_.fact(name);
+      return fact.is_concrete() ? element_count(fact.shape()) * stored_bits_of(fact.type) / 8 : 0;
+    };
+    int64_t added = 0;
+    for (const std::string& name : node.outputs) added += name.empty() ? 0 : bytes_of(name);
+    if (added <= budget_.bytes_of_node || node.is("Constant")) return true;
+    for (const std::string& name : std::unordered_set(node.inputs.begin(), node.inputs.end())) {
+      const bool is_stored = !name.empty() && graph_.producer(name) == nullptr;
+      if (is_stored && graph_.sole_reader(name) != nullptr) added -= bytes_of(name);
+    }
+    return added <= budget_.bytes_of_node ||
+           graph_.decline(node, "its result would make the saved file larger");
   }
 
   GraphEditor& graph_;

@@ -217,7 +217,7 @@ ModelComparison compare_with_optimized(const std::string& path, const SessionOpt
   Model optimized = source;
   try {
     flatten(optimized, options);
-    optimize_model(optimized, options);
+    optimize_flattened(optimized, options);
   } catch (const Error& error) {
     rethrow_in(path, error);
   }
