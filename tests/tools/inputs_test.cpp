@@ -1,6 +1,7 @@
 #include "tools/run/inputs.h"
 
 #include <algorithm>
+#include <array>
 #include <limits>
 
 #include "core/numeric/convert.h"
@@ -46,6 +47,35 @@ TEST(FreeDimensions, FollowTheShapesGiven) {
   EXPECT_EQ(chosen.shape, (Shape{1, 7}));
   ASSERT_EQ(chosen.defaulted.size(), 1);
   EXPECT_EQ(chosen.defaulted[0].name, "m");
+}
+
+TEST(FreeDimensions, ADecodersMaskCoversItsPastAndItsNewTokens) {
+  for (const char* total : {"total_sequence_length", "past_sequence_length + 1"}) {
+    const std::array inputs{declared({named("sequence_length")}), declared({named("past_length")}),
+                            declared({named(total)})};
+    const auto lengths = [&](Shape sizes) {
+      FreeDimensions dimensions;
+      for (size_t i = 0; i < sizes.size(); ++i) {
+        if (sizes[i] >= 0) dimensions.learn(inputs[i], {sizes[i]});
+      }
+      for (size_t i = 0; i < sizes.size(); ++i) sizes[i] = dimensions.choose(inputs[i]).shape[0];
+      return sizes;
+    };
+    EXPECT_EQ(lengths({-1, -1, -1}), (Shape{128, 0, 128}));
+    EXPECT_EQ(lengths({5, -1, -1}), (Shape{5, 0, 5}));
+    EXPECT_EQ(lengths({-1, 7, -1}), (Shape{128, 7, 135}));
+    EXPECT_EQ(lengths({-1, -1, 9}), (Shape{9, 0, 9}));
+    EXPECT_EQ(lengths({1, 7, -1}), (Shape{1, 7, 8}));
+    EXPECT_EQ(lengths({1, -1, 9}), (Shape{1, 8, 9}));
+    EXPECT_EQ(lengths({-1, 7, 9}), (Shape{2, 7, 9}));
+  }
+}
+
+TEST(FreeDimensions, ADecoderOfSingleTokensHasAMaskOfOne) {
+  GraphBuilder builder;
+  builder.input("input_ids", {-1, 1}, kInt64);
+  EXPECT_EQ(FreeDimensions(builder.build({})).choose(declared({named("past_length + 1")})).shape,
+            Shape{1});
 }
 
 TEST(GeneratedInputs, IdsFitTheSmallestTableThatTheyReach) {

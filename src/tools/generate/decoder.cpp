@@ -2,15 +2,15 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 #include <string_view>
 #include <utility>
 
 #include "core/fail.h"
 #include "graph/model.h"
-#include "ops/schema/attribute_schema.h"
-#include "ops/shapes/inference.h"
 #include "session/engine.h"
 #include "tools/render/names.h"
+#include "tools/run/head_sizes.h"
 
 namespace pellucid {
 namespace {
@@ -64,26 +64,10 @@ void choose_shape(const std::vector<Dimension>& declared, CacheInput& cache) {
   }
 }
 
-/// Inference may read an initializer's elements, and a placeholder has none.
-Graph with_placeholders_as_inputs(Graph graph) {
-  const auto is_placeholder = [](const Initializer& each) {
-    return each.value.data() == nullptr && each.value.size() > 0;
-  };
-  for (const Initializer& initializer : graph.initializers) {
-    if (!is_placeholder(initializer)) continue;
-    std::vector<Dimension> shape;
-    for (const int64_t size : initializer.value.shape()) shape.push_back({size});
-    graph.inputs.push_back(
-        {initializer.name, {ValueType::Kind::kTensor, initializer.value.type(), std::move(shape)}});
-  }
-  std::erase_if(graph.initializers, is_placeholder);
-  return graph;
-}
-
 /// Works out the shapes of caches, from their declarations and from the nodes that append to them.
 class CacheShapes {
  public:
-  explicit CacheShapes(const Graph& graph) : graph_(graph) {}
+  explicit CacheShapes(const Graph& graph) : graph_(graph), head_sizes_(free_head_sizes(graph)) {}
 
   CacheInput cache_of(const ValueInfo& past, const ValueInfo& present) {
     if (!past.shape) {
@@ -95,10 +79,7 @@ class CacheShapes {
     const bool is_shared = appender != graph_.nodes.end() && past.shape->size() > 2;
 
     std::vector<Dimension> declared = *past.shape;
-    // onnxruntime-genai's builder leaves the head size free.
-    if (is_shared && !declared.back().size && is_group_query_attention(*appender)) {
-      declared.back().size = head_size(*appender, cache);
-    }
+    if (head_sizes_.contains(past.name)) declared.back().size = head_sizes_.at(past.name);
     choose_shape(declared, cache);
     if (is_shared) {
       cache.kind = CacheInput::Kind::kShared;
@@ -110,20 +91,8 @@ class CacheShapes {
   }
 
  private:
-  std::optional<int64_t> head_size(const Node& attention, const CacheInput& cache) {
-    if (!facts_) facts_ = infer_graph(with_placeholders_as_inputs(graph_)).facts;
-    const bool is_packed = !attention.has_input(1);
-    const size_t source = attention.inputs[kPastKeyInput] == cache.past ? 1 : 2;
-    const auto& dims = facts_->at(attention.inputs[is_packed ? 0 : source]).dims;
-    if (!dims || dims->empty() || !dims->back().is_number()) return std::nullopt;
-    const auto key_heads = attribute<int64_t>(attention, "kv_num_heads");
-    const int64_t heads =
-        is_packed ? attribute<int64_t>(attention, "num_heads") + 2 * key_heads : key_heads;
-    return heads > 0 ? std::optional(dims->back().number() / heads) : std::nullopt;
-  }
-
   const Graph& graph_;
-  std::optional<Facts> facts_;
+  std::map<std::string, int64_t> head_sizes_;
 };
 
 ValueInfo find_tokens(const std::vector<ValueInfo>& inputs) {

@@ -85,7 +85,7 @@ GeneratedInput generate_input(const Graph& graph, const std::string& name, Eleme
   }
   if ((kSmallFloats | (kFloats + kHalfTypes)).contains(type))
     return random_reals(name, type, shape);
-  if (mentions(hint, {"token_type", "type_id", "segment"})) {
+  if (mentions(hint, {"token_type", "type_id", "segment", "use_cache"})) {
     return {filled<float>(type, shape, [] { return 0.0F; }), "all zeros"};
   }
   const std::optional<int64_t> rows = smallest_table_indexed(graph, name);

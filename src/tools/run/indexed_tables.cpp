@@ -9,6 +9,7 @@
 
 #include "graph/graph.h"
 #include "ops/schema/attribute_schema.h"
+#include "ops/schema/operator.h"
 #include "ops/schema/traits.h"
 
 namespace pellucid {
@@ -46,7 +47,7 @@ class TableSearch {
       if (const auto* subgraph = std::get_if<Subgraph>(&attribute.value)) visit(**subgraph);
     }
     note_shape(node);
-    if (is_any(node, {"Gather", "GatherElements"}) && holds_indices(node, 1)) note_lookup(node);
+    if (holds_indices(node, 1)) note_lookups(node);
 
     const bool joins_indices =
         node.is("Concat") && std::ranges::any_of(node.inputs, [&](const std::string& name) {
@@ -70,14 +71,32 @@ class TableSearch {
     } else if (is_any(node, {"Cast", "DequantizeLinear", "Identity"}) && node.has_input(0) &&
                shapes_.contains(node.inputs[0])) {
       shapes_[node.outputs[0]] = shapes_.at(node.inputs[0]);
+    } else if (node.is("Transpose") && node.has_input(0) && shapes_.contains(node.inputs[0])) {
+      // A tied head's weights.
+      const Shape shape = shapes_.at(node.inputs[0]);
+      if (shape.size() == 2 && node.attributes.integers("perm", {1, 0}) == Shape{1, 0}) {
+        shapes_[node.outputs[0]] = {shape[1], shape[0]};
+      }
     }
   }
 
-  void note_lookup(const Node& node) {
-    const auto table = shapes_.find(node.inputs[0]);
+  /// For a node whose second input holds the indices.
+  void note_lookups(const Node& node) {
+    if (is_any(node, {"Gather", "GatherElements"})) {
+      note_lookup(node.inputs[0], attribute<int64_t>(node, "axis"));
+    }
+    if (node.domain != kMicrosoftDomain || !node.has_input(2)) return;
+    if (node.op_type == "RotaryEmbedding") note_lookup(node.inputs[2], 0);
+    if (node.op_type != "GatherBlockQuantized") return;
+    // The data may be a tied head's, reshaped. The scales then tell the rows.
+    const auto axis = attribute<int64_t>(node, "gather_axis");
+    note_lookup(node.inputs[shapes_.contains(node.inputs[0]) ? 0 : 2], axis);
+  }
+
+  void note_lookup(const std::string& name, int64_t axis) {
+    const auto table = shapes_.find(name);
     if (table == shapes_.end()) return;
     const Shape& shape = table->second;
-    int64_t axis = attribute<int64_t>(node, "axis");
     if (axis < 0) axis += std::ssize(shape);
     if (axis < 0 || axis >= std::ssize(shape) || shape[axis] <= 0) return;
     fewest_rows_ = std::min(shape[axis], fewest_rows_.value_or(shape[axis]));

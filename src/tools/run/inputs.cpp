@@ -249,7 +249,7 @@ std::vector<PreparedInput> prepare_inputs(const Engine& engine, const InputReque
     }
   }
 
-  FreeDimensions free_dimensions;
+  FreeDimensions free_dimensions(engine.program().structure());
   std::vector<Given> all_given;
   all_given.reserve(inputs.size());
   for (const ValueInfo& input : inputs) {

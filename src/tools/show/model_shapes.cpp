@@ -203,7 +203,7 @@ InputShapes choose_shapes(const Graph& graph, const std::vector<std::string>& as
     if (type.kind == ValueType::Kind::kTensor) inputs.push_back({name, type.element, type.shape});
   }
   InputShapes shapes = parse_input_shapes(assignments, inputs);
-  FreeDimensions free_dimensions;
+  FreeDimensions free_dimensions(graph);
   for (const ValueInfo& input : inputs) {
     if (!shapes.contains(input.name)) continue;
     require_fit(input, shapes.at(input.name));
