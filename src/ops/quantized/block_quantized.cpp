@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
-#include <numeric>
 #include <vector>
 
 #include "core/fail.h"
@@ -94,32 +93,10 @@ void run(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
     round_block({&a[i / blocks * b.depth + start], size_t(std::min(b.block, b.depth - start))});
   }
 
-  const std::vector<double> scales = to_doubles(inputs[kScales]);
-  const Tensor* zero_points = inputs.find(kZeroPoints);
-  const bool is_packed = zero_points != nullptr && zero_points->type() == ElementType::kUint8;
-  const std::vector<double> unpacked = values_or_zeros(is_packed ? nullptr : zero_points, 0);
-  const auto zero_point = [&](int64_t column, int64_t block) -> double {
-    if (zero_points == nullptr) return b.middle_level();
-    if (!is_packed) return unpacked[column * blocks + block];
-    return packed_number(bytes_of(*zero_points) + column * b.zero_point_bytes(), block, b.bits);
-  };
-
   const std::vector<double> bias = values_or_zeros(inputs.find(kBias), b.columns);
   std::vector<double> y(outputs[0].size());
-  std::vector<double> weights(b.depth);
-  for (int64_t column = 0; column < b.columns; ++column) {
-    const uint8_t* levels = bytes_of(inputs[kLevels]) + column * blocks * (b.block / 8 * b.bits);
-    for (int64_t block = 0, k = 0; block < blocks; ++block) {
-      const double zero = zero_point(column, block);
-      for (const int64_t end = std::min(b.depth, k + b.block); k < end; ++k) {
-        weights[k] = (packed_number(levels, k, b.bits) - zero) * scales[column * blocks + block];
-      }
-    }
-    for (int64_t row = 0; row < rows; ++row) {
-      y[row * b.columns + column] =
-          std::inner_product(weights.begin(), weights.end(), &a[row * b.depth], bias[column]);
-    }
-  }
+  for (int64_t row = 0; row < rows; ++row) std::ranges::copy(bias, &y[row * b.columns]);
+  add_gemm(a.data(), reader(b, inputs), y.data(), {rows, b.depth, b.columns});
   store_doubles(std::move(y), outputs[0]);
 }
 
@@ -144,6 +121,30 @@ Blocking blocking_of(const Node& node) {
 
 bool rounds_activations(const Node& node) {
   return attribute<int64_t>(node, "accuracy_level") == 4;
+}
+
+ColumnReader reader(const Blocking& b, Inputs<Tensor> inputs) {
+  const Tensor* zero_points = inputs.find(kZeroPoints);
+  const bool is_packed = zero_points != nullptr && zero_points->type() == ElementType::kUint8;
+  return [=, scales = to_doubles(inputs[kScales]),
+          unpacked = values_or_zeros(is_packed ? nullptr : zero_points, 0)](int64_t column) {
+    const int64_t blocks = b.blocks();
+    const auto zero_point = [&](int64_t block) -> double {
+      if (zero_points == nullptr) return b.middle_level();
+      if (!is_packed) return unpacked[column * blocks + block];
+      return packed_number(bytes_of(*zero_points) + column * b.zero_point_bytes(), block, b.bits);
+    };
+    const uint8_t* levels = bytes_of(inputs[kLevels]) + column * blocks * (b.block / 8 * b.bits);
+    std::vector<double> weights(b.depth);
+    for (int64_t block = 0, k = 0; block < blocks; ++block) {
+      const double zero = zero_point(block);
+      const double scale = scales[column * blocks + block];
+      for (const int64_t end = std::min(b.depth, k + b.block); k < end; ++k) {
+        weights[k] = (packed_number(levels, k, b.bits) - zero) * scale;
+      }
+    }
+    return weights;
+  };
 }
 
 }  // namespace matmul_nbits

@@ -7,13 +7,15 @@
 #include <cstdint>
 
 #include "core/tensor/shape.h"
-#include "graph/node.h"
+#include "ops/math/reference_gemm.h"
+#include "ops/schema/operator.h"
 
 namespace pellucid {
 
 /// The number at `index` in a row of numbers of 2, 4 or 8 bits, the first in a byte's lowest bits.
 inline int packed_number(const uint8_t* row, int64_t index, int bits) {
-  return row[index * bits / 8] >> (index * bits % 8) & ((1 << bits) - 1);
+  const auto bit = static_cast<uint64_t>(index * bits);
+  return row[bit / 8] >> bit % 8 & ((1 << bits) - 1);
 }
 
 /// A matrix whose columns are cut into blocks.
@@ -40,6 +42,9 @@ Blocking blocking_of(const Node& node);
 
 /// Whether each block of activations is first rounded to multiples of its largest magnitude / 127.
 bool rounds_activations(const Node& node);
+
+/// Decodes the weights. `inputs` must outlive the result.
+ColumnReader reader(const Blocking& b, Inputs<Tensor> inputs);
 
 }  // namespace matmul_nbits
 

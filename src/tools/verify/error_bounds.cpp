@@ -11,6 +11,7 @@
 #include "ops/control/control.h"
 #include "ops/quantized/quantization.h"
 #include "ops/quantized/quantized_gemm.h"
+#include "ops/schema/operator_id.h"
 #include "ops/schema/traits.h"
 #include "ops/shapes/broadcast.h"
 #include "tools/verify/graph_values.h"
@@ -257,6 +258,9 @@ bool bound_by_rule(const Node& node, Estimates inputs, double tolerance,
     bound_quantize(node, inputs, tolerance, y);
   } else if (node.is("DequantizeLinear")) {
     bound_dequantize(node, inputs, tolerance, y);
+  } else if (OperatorId(node) == OperatorId(kMicrosoftDomain, "GatherBlockQuantized")) {
+    y.widen(corner_distances(node, inputs, y.value));
+    y.widen_by(tolerance * kOneRounding);
   } else if (quantized_gemm_form(node) != nullptr) {
     bound_quantized_gemm(node, inputs, tolerance, y);
   } else if (!is_real(y.value)) {
@@ -289,17 +293,21 @@ bool handles_containers(const Node& node, Estimates inputs, std::span<const Esti
          std::ranges::any_of(outputs, holds_container);
 }
 
+bool has_no_wide_form(const Node& node, std::span<const Tensor> results) {
+  return moves_by_jumps(node) || runs_subgraphs(node) || std::ranges::any_of(results, is_container);
+}
+
 }  // namespace
 
 bool reads_halves_rounded(const Node& node, std::span<const Tensor> results) {
-  return moves_by_jumps(node) || runs_subgraphs(node) || std::ranges::any_of(results, is_container);
+  return has_no_wide_form(node, results) || has_trait(node, Trait::kKeepsHalves);
 }
 
 std::vector<Estimate> central_values(const Node& node, Estimates inputs,
                                      std::span<const Tensor> results) {
   std::vector<Estimate> outputs(results.size());
   std::ranges::transform(results, outputs.begin(), &Estimate::of);
-  if (reads_halves_rounded(node, results) || handles_containers(node, inputs, outputs) ||
+  if (has_no_wide_form(node, results) || handles_containers(node, inputs, outputs) ||
       find_random(node) != nullptr ||
       !any_input(inputs, [](const Estimate& x) { return is_half(x.held); })) {
     return outputs;

@@ -30,7 +30,6 @@ void declare_outputs(const Node& node, Graph& graph) {
 }  // namespace
 
 Values evaluate_all(Graph graph, const Feeds& feeds) {
-  graph.outputs.clear();
   for (const Node& node : graph.nodes) declare_outputs(node, graph);
   std::vector<Tensor> outputs = evaluate_graph(graph, feeds);
 

@@ -9,6 +9,7 @@
 #include "ops/schema/arguments.h"
 #include "ops/schema/traits.h"
 #include "tools/verify/graph_values.h"
+#include "tools/verify/packed_products.h"
 
 namespace pellucid {
 namespace {
@@ -116,12 +117,16 @@ void bound_batch_norm(const Node& node, Estimates inputs, double tolerance, Esti
 }  // namespace
 
 bool is_product(const Node& node) {
-  return has_trait(node, Trait::kGemm) && (!node.is("Einsum") || node.inputs.size() == 2);
+  return is_packed_product(node) ||
+         (has_trait(node, Trait::kGemm) && (!node.is("Einsum") || node.inputs.size() == 2));
 }
 
 bool bound_sum(const Node& node, Estimates inputs, double tolerance, Estimate& result) {
   const auto is_certain = [](const Estimate* each) { return !each || each->is_certain(); };
-  if (is_product(node)) {
+  if (is_packed_product(node)) {
+    if (!std::ranges::all_of(inputs.subspan(1), is_certain)) return false;
+    bound_packed_product(node, inputs, tolerance, result);
+  } else if (is_product(node)) {
     bound_gemm(node, inputs, tolerance, result);
   } else if ((has_trait(node, Trait::kSumsElements) || interpolates_linearly(node)) &&
              std::ranges::all_of(inputs.subspan(1), is_certain)) {

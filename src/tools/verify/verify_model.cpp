@@ -7,7 +7,9 @@
 
 #include "core/fail.h"
 #include "core/numeric/float_mode.h"
+#include "ops/control/control.h"
 #include "ops/schema/reference_evaluator.h"
+#include "ops/schema/traits.h"
 #include "ops/shapes/inference.h"
 #include "passes/passes.h"
 #include "runtime/program.h"
@@ -38,9 +40,8 @@ Values computed_values(const Program& program, const Feeds& feeds) {
 }
 
 /// What is computed from a half type is no more precise for being cast to float32.
-Tolerance tolerance_of_halves(const Graph& graph) {
+Tolerance tolerance_of_halves(const Graph& graph, const Facts& facts) {
   Tolerance widest;
-  const Facts facts = infer_graph(graph).facts;
   for (const Node& node : graph.nodes) {
     for (const std::string& name : node.outputs) {
       const auto found = facts.find(name);
@@ -49,6 +50,23 @@ Tolerance tolerance_of_halves(const Graph& graph) {
     }
   }
   return widest;
+}
+
+/// Whether a last digit may decide a later value, other than within a product.
+bool has_jump(const Graph& graph, const Facts& facts) {
+  const auto is_whole = [&](const std::string& name) {
+    const auto found = facts.find(name);
+    return found != facts.end() && (kIntegers + kBools).kSet.contains(found->second.type);
+  };
+  const auto may_be_real = [&](const std::string& name) {
+    return !name.empty() && !is_whole(name);
+  };
+  return std::ranges::any_of(graph.nodes, [&](const Node& node) {
+    if (runs_subgraphs(node)) return true;
+    if (std::ranges::none_of(node.inputs, may_be_real) || node.is("Shape")) return false;
+    return has_trait(node, Trait::kDiscontinuous | Trait::kSeesTies | Trait::kCasts) ||
+           std::ranges::any_of(node.outputs, is_whole);
+  });
 }
 
 /// Outputs that differ prove nothing about a model that draws other numbers in every run.
@@ -95,8 +113,6 @@ std::map<std::string, std::string> pair_names(const std::vector<ValueInfo>& firs
 Verdict verify_program(const Recipe& recipe, const Program& program, const Feeds& feeds,
                        Tolerance tolerance) {
   const Graph& source = recipe.source;
-  const std::vector<Tensor> expected = evaluate_graph(source, feeds);
-  const Tolerance of_outputs = tolerance ? tolerance : tolerance_of_halves(source);
   StepCheck steps(tolerance);
   const auto first_fault = [&] {
     return steps.fault() ? steps.fault() : find_faulty_pass(recipe, feeds, tolerance);
@@ -106,24 +122,29 @@ Verdict verify_program(const Recipe& recipe, const Program& program, const Feeds
   try {
     actual = run_observed(program, feeds, [&](const ObservedStep& step) { steps.check(step); });
   } catch (const Error&) {
+    evaluate_graph(source, feeds);  // Throws if the model or its inputs are at fault.
     std::optional<Fault> fault = first_fault();
     if (!fault) throw;
     return {{}, steps.totals(), std::move(fault)};
   }
 
   Verdict verdict{{}, steps.totals(), first_fault(), !tolerance};
-  for (size_t i = 0; i < expected.size(); ++i) {
+  const Values reference = evaluate_all(source, feeds);
+  const Facts facts = infer_graph(source).facts;
+  const Tolerance of_outputs = tolerance ? tolerance : tolerance_of_halves(source, facts);
+  std::vector<Tensor> expected;
+  for (size_t i = 0; i < source.outputs.size(); ++i) {
+    expected.push_back(reference.at(source.outputs[i].name));
     verdict.outputs.push_back(
         {source.outputs[i].name, compare(expected[i], actual[i], of_outputs)});
   }
   if (verdict.fault || verdict.outputs_agree()) return verdict;
   require_repeatable(source, feeds, expected);
   const Values computed = computed_values(program, feeds);
-  verdict.fault = find_inexact_pass(recipe, feeds, computed);
+  if (has_jump(source, facts)) verdict.fault = find_inexact_pass(recipe, feeds, computed);
   // Without such a difference, the run has handed on other values than its steps computed.
   if (!verdict.fault) {
-    verdict.fault =
-        first_difference(program.graph(), computed, evaluate_all(source, feeds), of_outputs);
+    verdict.fault = first_difference(program.graph(), computed, reference, of_outputs);
   }
   return verdict;
 }
