@@ -34,7 +34,7 @@ int remove_no_ops(GraphEditor& graph);
 int remove_duplicates(GraphEditor& graph);
 /// A Transpose of a Transpose, or a Reshape of a Reshape, becomes one node or none.
 int collapse_chains(GraphEditor& graph);
-/// An Unsqueeze, Expand and Reshape that repeat each slice along an axis become a Gather.
+/// An Unsqueeze, Expand and Reshape that repeat attention's key heads become a Gather.
 int gather_repeats(GraphEditor& graph);
 /// A Pad goes into the padding of the Conv or pooling after it.
 int fold_pads(GraphEditor& graph);

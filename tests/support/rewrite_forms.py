@@ -203,7 +203,8 @@ FORMS = {
         ATTENTION,
     ),
     "repeated_heads": Form(
-        "h = Slice(x, first, pair, second)  " + repeated("h", "y"), "Slice Gather"
+        "h = Slice(x, first, pair, second)  " + repeated("h", "r") + "  y = MatMul(x, r)",
+        "Slice Gather MatMul",
     ),
     "grouped_attention": Form(
         f"""q = Tanh(x)  k = Slice(x, first, pair, second)  v = Cos(k)  {repeated("k", "kr")}

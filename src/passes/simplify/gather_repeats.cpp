@@ -1,6 +1,6 @@
-// Exporters repeat each slice along an axis, such as attention's key heads, as
-// Reshape(Expand(Unsqueeze(x))), and compute both shapes from that of x. A Gather says the same
-// with one constant, so a new length leaves no arithmetic to plan.
+// Exporters repeat attention's key heads as Reshape(Expand(Unsqueeze(x))), and compute both shapes
+// from that of x. A Gather says the same with one constant, so a new length leaves no arithmetic to
+// plan, and fuse_attention can take it in.
 
 #include <algorithm>
 
@@ -10,39 +10,44 @@
 namespace pellucid {
 namespace {
 
-/// Bounds the constant. Models have a few hundred heads at most.
-constexpr int64_t kMostSlices = 1024;
+/// In [batch, heads, tokens, size].
+constexpr int64_t kHeadAxis = 1;
+/// Bounds the constant. Models have a few hundred at most.
+constexpr int64_t kMostHeads = 1024;
 
 struct Repetition {
   std::string source;
-  int64_t axis;
-  int64_t slices;
+  int64_t heads;
   int64_t times;
 };
 
-/// What `expand` repeats, if it fills one axis that was put after one of known size.
+/// What `expand` repeats, if it fills one axis that was put after a known number of heads.
 std::optional<Repetition> repetition_by(const GraphEditor& graph, const Node& expand) {
   const Node* widening = graph.producer(expand.inputs[0]);
-  if (widening == nullptr || !has_trait(*widening, Trait::kReshapes)) return std::nullopt;
-  const std::optional<Dims>& source = graph.fact(widening->inputs[0]).dims;
-  const std::optional<Dims>& before = graph.fact(expand.inputs[0]).dims;
-  const std::optional<Dims>& after = graph.fact(expand.outputs[0]).dims;
-  if (!source || !before || !after || after->size() != source->size() + 1) return std::nullopt;
-  const int64_t added = std::ranges::mismatch(*before, *after, &Dim::same_as).in2 - after->begin();
-  if (added == 0 || added == std::ssize(*after)) return std::nullopt;
-  const auto is_source_with = [&](const Dims& dims, Dim size) {
-    Dims wanted = *source;
-    wanted.insert(wanted.begin() + added, size);
-    return std::ranges::equal(dims, wanted, &Dim::same_as);
-  };
-  const Dim slices = (*after)[added - 1];
-  const Dim times = (*after)[added];
-  if (!is_source_with(*before, 1) || !is_source_with(*after, times) || !slices.is_number() ||
-      !times.is_number() || times.number() < 1 || slices.number() < 1 ||
-      slices.number() > kMostSlices / times.number()) {
+  if (widening == nullptr || !has_trait(*widening, Trait::kReshapes) ||
+      graph.least_rank(widening->inputs[0]) != 4 || graph.least_rank(expand.inputs[0]) != 5 ||
+      graph.least_rank(expand.outputs[0]) != 5) {
     return std::nullopt;
   }
-  return Repetition{widening->inputs[0], added - 1, slices.number(), times.number()};
+  const Dims& source = *graph.fact(widening->inputs[0]).dims;
+  const auto is_source_with = [&](const std::string& name, Dim added) {
+    Dims wanted = source;
+    wanted.insert(wanted.begin() + kHeadAxis + 1, added);
+    return std::ranges::equal(*graph.fact(name).dims, wanted, &Dim::same_as);
+  };
+  const Dim heads = source[kHeadAxis];
+  const Dim times = (*graph.fact(expand.outputs[0]).dims)[kHeadAxis + 1];
+  if (!is_source_with(expand.inputs[0], 1) || !is_source_with(expand.outputs[0], times) ||
+      !heads.differs_from(0) || !times.differs_from(0) ||
+      heads.number() > kMostHeads / times.number()) {
+    return std::nullopt;
+  }
+  return Repetition{widening->inputs[0], heads.number(), times.number()};
+}
+
+/// Other repeats, such as of an image's channels, are better left to the kernel that copies.
+bool may_lead_to_attention(const Node* reader) {
+  return reader->is("MatMul") || reader->is("Transpose") || reader->is("Reshape");
 }
 
 /// Whether `reshape` asks for `dims`. Inference leaves open a free size in its target, which may
@@ -58,14 +63,13 @@ bool reshapes_to(const GraphEditor& graph, const Node& reshape, const Dims& dims
   return true;
 }
 
-/// Whether `shape` lists all sizes, and nothing reads that of `axis` from it.
-bool ignores_axis(const GraphEditor& graph, const Node& shape, int64_t axis) {
+/// Whether `shape` lists all sizes, and nothing reads the number of heads from it.
+bool ignores_heads(const GraphEditor& graph, const Node& shape) {
   const std::vector<const Node*> readers = graph.readers(shape.outputs[0]);
-  const int64_t rank = graph.least_rank(shape.inputs[0]);
   const auto picks_another = [&](const Node* reader) {
     const Tensor* index = reader->is("Gather") ? graph.constant(reader->inputs[1]) : nullptr;
     return index != nullptr && std::ranges::none_of(to_integers(*index), [&](int64_t picked) {
-             return picked == axis || picked == axis - rank;
+             return picked == kHeadAxis || picked == kHeadAxis - 4;
            });
   };
   return attribute<int64_t>(shape, "start") == 0 && !shape.attributes.has("end") &&
@@ -76,7 +80,7 @@ bool ignores_axis(const GraphEditor& graph, const Node& shape, int64_t axis) {
 /// Has the other sizes of `repeated` taken from its source, lest that keep it from being fused.
 void redirect_shapes(GraphEditor& graph, const std::string& repeated, const Repetition& found) {
   for (const Node* reader : graph.readers(repeated)) {
-    if (!reader->is("Shape") || !ignores_axis(graph, *reader, found.axis)) continue;
+    if (!reader->is("Shape") || !ignores_heads(graph, *reader)) continue;
     Node shape = *reader;
     shape.inputs[0] = found.source;
     const std::string sizes = shape.outputs[0];
@@ -90,17 +94,18 @@ bool gather_repeat(GraphEditor& graph, const Node& reshape) {
   const Node* expand = graph.producer(reshape.inputs[0]);
   if (expand == nullptr || !expand->is("Expand") || !graph.is_checked(*expand)) return false;
   const std::optional<Repetition> found = repetition_by(graph, *expand);
-  if (!found) return false;
+  if (!found || std::ranges::none_of(graph.readers(reshape.outputs[0]), may_lead_to_attention))
+    return false;
   Dims dims = *graph.fact(found->source).dims;
-  dims[found->axis] = found->slices * found->times;
+  dims[kHeadAxis] = found->heads * found->times;
   if (!reshapes_to(graph, reshape, dims)) return false;
 
-  Shape indices(found->slices * found->times);
+  Shape indices(found->heads * found->times);
   for (int64_t i = 0; i < std::ssize(indices); ++i) indices[i] = i / found->times;
   const std::string repeated = reshape.outputs[0];
   Node gather = reshape;
   gather.op_type = "Gather";
-  gather.attributes = {{"axis", found->axis}};
+  gather.attributes = {{"axis", kHeadAxis}};
   gather.inputs = {found->source, graph.new_constant(repeated + "_indices",
                                                      Tensor::of({std::ssize(indices)}, indices))};
   graph.replace(reshape, std::move(gather));
