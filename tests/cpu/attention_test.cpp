@@ -1,9 +1,9 @@
 #include "kernels/attention/attention.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
-#include <cstring>
 
 #include "core/numeric/convert.h"
 #include "cpu/kernel_test.h"
@@ -113,29 +113,23 @@ TEST_P(KernelTest, RotaryEmbeddingOfEverySize) {
   }
 }
 
-TEST_P(KernelTest, CachesConvertFloat16AsCastDoes) {
-  const kernels::AttentionKernels& kernels = *GetParam().kernels->attention;
-  const auto expect_same = [](const Tensor& actual, const Tensor& expected) {
-    EXPECT_TRUE(
-        std::ranges::equal(to_doubles(actual), to_doubles(expected), [](double a, double b) {
-          return std::isnan(a) ? std::isnan(b) : a == b && std::signbit(a) == std::signbit(b);
-        }));
-  };
+TEST_P(KernelTest, CachesRoundToFloat16AsCastDoes) {
   Tensor halves(ElementType::kFloat16, {65535});
   auto* bits = reinterpret_cast<uint16_t*>(halves.data());
   for (int i = 0; i < halves.size(); ++i) bits[i] = static_cast<uint16_t>(i);
-  Tensor wide(ElementType::kFloat32, halves.shape());
-  kernels.widen(bits, halves.size(), wide.values<float>().data());
-  expect_same(wide, convert(halves, ElementType::kFloat32));
-
   // Ties, and what lies on either side of them.
+  Tensor wide = convert(halves, ElementType::kFloat32);
   uint32_t turn = 0;
   for (float& x : wide.values<float>()) {
     if (std::isfinite(x)) x = std::bit_cast<float>(std::bit_cast<uint32_t>(x) + 0xFFF + turn++ % 3);
   }
-  wide.values<float>()[1] = -1e9F;
-  kernels.narrow(wide.values<float>().data(), wide.size(), bits);
-  expect_same(halves, convert(wide, ElementType::kFloat16));
+  std::ranges::copy(std::array{-1e9F, 0x1p-25F, 0x3p-25F, 65520.0F}, wide.values<float>().begin());
+  GetParam().kernels->attention->narrow(wide.values<float>().data(), wide.size(), bits);
+  const auto is_same = [](double a, double b) {
+    return std::isnan(a) ? std::isnan(b) : a == b && std::signbit(a) == std::signbit(b);
+  };
+  EXPECT_TRUE(std::ranges::equal(to_doubles(halves),
+                                 to_doubles(convert(wide, ElementType::kFloat16)), is_same));
 }
 
 }  // namespace

@@ -9,8 +9,10 @@
 namespace pellucid::cpu {
 namespace {
 
-/// So few queries do not repay packing the keys and values.
-constexpr int64_t kMostStreamedQueries = 8;
+/// Few queries do not repay packing the keys and values, unless those are hardly more.
+bool suits_streaming(int64_t queries, int64_t keys) {
+  return queries == 1 || (queries <= 8 && keys >= 4 * queries);
+}
 
 /// The size of the last axis of `heads`, if along it the keys and values stay the same.
 int64_t members_of(const Shape& heads, const Stack& key, const Stack& value) {
@@ -66,10 +68,11 @@ void emit_attention(const Operand& query, const Operand& key, const Operand& val
               .depth = query.shape.back(),
               .keys = key.shape.back(),
               .width = value.shape.back(),
-              .holds_halves = key.type == ElementType::kFloat16};
+              .storage = key.type == ElementType::kFloat16 ? kernels::Storage::kFloat16
+                                                           : kernels::Storage::kFloat32};
   heads.members = members_of(shape, heads.key, heads.value);
   const auto is_dense = [](const Stack& s) { return s.row_stride == 1 || s.column_stride == 1; };
-  if (heads.queries <= kMostStreamedQueries && is_dense(heads.key) && is_dense(heads.value)) {
+  if (suits_streaming(heads.queries, heads.keys) && is_dense(heads.key) && is_dense(heads.value)) {
     emit_streamed_attention(std::move(heads), target);
   } else {
     emit_packed_attention(std::move(heads), target);

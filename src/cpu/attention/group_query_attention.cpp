@@ -3,13 +3,11 @@
 
 #include "ops/nn/group_query_attention.h"
 
-#include <array>
 #include <cmath>
 #include <cstring>
 
 #include "cpu/attention/attention.h"
 #include "cpu/attention/cache_move.h"
-#include "cpu/matmul/gemm.h"
 #include "cpu/movement/copy.h"
 #include "kernels/attention/attention.h"
 
@@ -34,7 +32,7 @@ template <typename T>
 struct AppendAction {
   static constexpr bool kIsHalf = sizeof(T) == 2;
 
-  const kernels::AttentionKernels& kernels;
+  const kernels::Kernels& kernels;
   group_query::Step step;
   TokenRows query;
   TokenRows key;
@@ -57,7 +55,7 @@ struct AppendAction {
   /// `count` elements as float32, for which it may use `room`.
   const float* as_floats(const T* data, int64_t count, float* room) const {
     if constexpr (kIsHalf) {
-      kernels.widen(data, count, room);
+      kernels.widen(kernels::Storage::kFloat16, data, count, room);
       return room;
     } else {
       return data;
@@ -84,16 +82,18 @@ struct AppendAction {
     }
 
     float* const turned = frame.at(queries) + (item * step.tokens + token) * step.heads * size;
-    kernels.rotate(how, {as_floats(row_of(query), step.heads * size, turned), size},
-                   {turned, size, step.heads, size});
+    kernels.attention->rotate(how, {as_floats(row_of(query), step.heads * size, turned), size},
+                              {turned, size, step.heads, size});
     const kernels::Source recent{as_floats(row_of(key), step.key_heads * size, room), size};
     if constexpr (kIsHalf) {
-      kernels.rotate(how, recent, {room, size, step.key_heads, size});
+      kernels.attention->rotate(how, recent, {room, size, step.key_heads, size});
     } else {
-      kernels.rotate(how, recent, {place_in(keys, 0), step.room * size, step.key_heads, size});
+      kernels.attention->rotate(how, recent,
+                                {place_in(keys, 0), step.room * size, step.key_heads, size});
     }
     for (int64_t head = 0; head < step.key_heads; ++head) {
-      if constexpr (kIsHalf) kernels.narrow(room + head * size, size, place_in(keys, head));
+      if constexpr (kIsHalf)
+        kernels.attention->narrow(room + head * size, size, place_in(keys, head));
       std::memcpy(place_in(values, head), row_of(value) + head * size, size * sizeof(T));
     }
   }
@@ -123,9 +123,9 @@ Operand float_input(std::string_view name, const Target& target) {
   Operand given = target.row_major_input(name);
   if (given.type == ElementType::kFloat32) return given;
   Operand wide = target.builder.scratch(given.shape);
-  target.builder.emit([widen = target.kernels.attention->widen, from = given.address,
-                       to = wide.address, count = given.size()](const Frame& frame) {
-    widen(frame.at<uint16_t>(from), count, frame.at(to));
+  target.builder.emit([widen = target.kernels.widen, from = given.address, to = wide.address,
+                       count = given.size()](const Frame& frame) {
+    widen(kernels::Storage::kFloat16, frame.at<uint16_t>(from), count, frame.at(to));
   });
   return wide;
 }
@@ -176,7 +176,7 @@ void emit_group_query(const Node& node, const group_query::Step& step, const Tar
   const Operand values = output(kPresentValue, cache);
   const Operand queries = builder.scratch({step.batch, step.tokens, step.heads * step.size});
   const Operand lengths = builder.scratch({step.batch}, ElementType::kInt64);
-  AppendAction<T> append{.kernels = *target.kernels.attention,
+  AppendAction<T> append{.kernels = target.kernels,
                          .step = step,
                          .query = {node, step.query, target},
                          .key = {node, step.key, target},

@@ -30,7 +30,8 @@ struct Heads {
     return frame.at<std::byte>(value.address) +
            (value.offsets[head] + token * value.row_stride) * cache_element_bytes();
   }
-  int64_t cache_element_bytes() const { return holds_halves ? 2 : 4; }
+  int64_t cache_element_bytes() const { return holds_halves() ? 2 : 4; }
+  bool holds_halves() const { return storage == kernels::Storage::kFloat16; }
 
   const kernels::Kernels& kernels;
   /// Of [queries, depth], [depth, keys], [keys, width] and [queries, width].
@@ -46,8 +47,8 @@ struct Heads {
   int64_t width;
   /// So many heads in a row are a group, with the same keys, values and length.
   int64_t members;
-  /// Whether the keys and values are float16.
-  bool holds_halves;
+  /// Of the keys and values.
+  kernels::Storage storage;
 };
 
 /// For few queries: reads keys and values where they lie, which must be dense along one axis.

@@ -4,11 +4,11 @@
 #include <array>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 #include "cpu/attention/heads.h"
 #include "cpu/matmul/gemm.h"
 #include "cpu/packed/float_panels.h"
-#include "kernels/attention/attention.h"
 
 namespace pellucid::cpu {
 namespace {
@@ -85,7 +85,7 @@ struct PackedAttention : Heads {
   int64_t key_room() const { return depth * padded(keys); }
   int64_t value_room() const { return keys * padded(width); }
   int64_t scratch_size() const {
-    const int64_t widened = holds_halves ? std::max(depth, width) : 0;
+    const int64_t widened = holds_halves() ? std::max(depth, width) : 0;
     return key_room() + value_room() +
            std::max(std::min(queries, kMostQueries), widened) * padded(keys);
   }
@@ -94,10 +94,10 @@ struct PackedAttention : Heads {
   void pack(const Frame& frame, int64_t head, int64_t length, float* room) const {
     float* const spare = room + key_room() + value_room();
     const auto as_floats = [&](const std::byte* data, int64_t& token_stride, int64_t size) {
-      if (!holds_halves) return reinterpret_cast<const float*>(data);
+      if (!holds_halves()) return reinterpret_cast<const float*>(data);
       for (int64_t token = 0; token < length; ++token) {
-        kernels.attention->widen(reinterpret_cast<const uint16_t*>(data) + token * token_stride,
-                                 size, spare + token * size);
+        kernels.widen(storage, data + token * token_stride * cache_element_bytes(), size,
+                      spare + token * size);
       }
       token_stride = size;
       return static_cast<const float*>(spare);

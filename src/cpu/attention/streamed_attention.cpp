@@ -3,7 +3,6 @@
 // afterwards. The length alone decides the chunks, so results do not depend on the threads.
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <limits>
 
@@ -63,15 +62,18 @@ struct StreamedAttention : Heads {
 
   /// y = x times the matrix at `data`, which has `length` rows and is dense along one axis.
   void multiply(kernels::Source x, const Stack& matrix, const std::byte* data, int64_t length,
-                const kernels::Block& y) const {
+                const kernels::Block& y, const std::byte* next = nullptr) const {
     const bool by_rows = matrix.column_stride == 1;
     const kernels::CacheRows rows{.data = data,
                                   .stride = by_rows ? matrix.row_stride : matrix.column_stride,
-                                  .holds_halves = holds_halves};
+                                  .storage = storage,
+                                  .next = next};
     (by_rows ? kernels.attention->combine : kernels.attention->dot)(x, rows, length, y);
   }
 
-  void attend_chunk(const Frame& frame, const Team& team, int64_t chunk, float* room) const {
+  /// `next` is the key with which the following task starts.
+  void attend_chunk(const Frame& frame, const Team& team, int64_t chunk, const std::byte* next,
+                    float* room) const {
     const int64_t begin = team.start_of(chunk);
     const int64_t end = team.start_of(chunk + 1);
     const auto part_seen = [&](int64_t row) {
@@ -88,8 +90,9 @@ struct StreamedAttention : Heads {
       }
     }
     float* const scores = room + team.rows * query_stride();
+    const std::byte* values = value_at(frame, team.first, begin);
     multiply({room, query_stride()}, key, key_at(frame, team.first, begin), depth,
-             {scores, kChunkStride, team.rows, end - begin});
+             {scores, kChunkStride, team.rows, end - begin}, values);
 
     auto* row_weights = frame.at<kernels::RowWeights>(weights) + slot(chunk, team.first);
     bool hides = false;
@@ -109,8 +112,8 @@ struct StreamedAttention : Heads {
     }
 
     float* const result = frame.at(sums) + slot(chunk, team.first) * sum_stride();
-    multiply({scores, kChunkStride}, value, value_at(frame, team.first, begin), end - begin,
-             {result, sum_stride(), team.rows, width});
+    multiply({scores, kChunkStride}, value, values, end - begin,
+             {result, sum_stride(), team.rows, width}, next);
     // A weight of zero does not hide a value that is not finite, which shows in every row.
     if (!hides || std::all_of(result, result + width, [](float x) { return std::isfinite(x); })) {
       return;
@@ -162,7 +165,12 @@ struct StreamedAttention : Heads {
       const Team team = team_at(frame, task / chunks);
       const int64_t chunk = task % chunks;
       if (chunk >= team.chunks()) return;
-      attend_chunk(frame, team, chunk, frame.at(scratch) + thread_id * scratch_size());
+      const bool is_last = chunk + 1 == team.chunks();
+      const Team next = is_last ? team_at(frame, (task / chunks + 1) % teams()) : team;
+      const int64_t start =
+          is_last ? std::min(next.seen.begin, keys - 1) : team.start_of(chunk + 1);
+      attend_chunk(frame, team, chunk, key_at(frame, next.first, start),
+                   frame.at(scratch) + thread_id * scratch_size());
     });
     const int64_t grain = ceil_div(kGrain, (chunks + 1) * team_size * queries * width);
     threads.for_ranges(teams(), grain, [&](int64_t begin, int64_t end, int) {

@@ -16,12 +16,25 @@ constexpr int kStreams = 4;
 /// A tile has a vector for each row and stream. With one for each row they fill 16 registers.
 constexpr int kMostCacheTileRows = kRegisters == 16 ? 3 : 4;
 
+/// The prefetcher takes a few misses to pick a stream up, which can overlap the end of the last.
+HWY_INLINE void start_streams(const void* first, int64_t bytes_apart) {
+  constexpr int kLines = 4;
+  unroll<kStreams * kLines>([&](int i) {
+    const uintptr_t line =
+        reinterpret_cast<uintptr_t>(first) + i / kLines * bytes_apart + i % kLines * 64;
+    // NOLINTNEXTLINE(*-no-int-to-ptr): it may lie beyond the cache, which a pointer must not.
+    __builtin_prefetch(reinterpret_cast<const void*>(line));
+  });
+}
+
 /// Calls `tile.operator()<kRows, kCount>(row, first, step)` to cover `rows` rows of the left-hand
 /// side and `count` rows of the cache. A tile takes kCount of the latter, `step` apart.
-template <typename Tile>
-HWY_INLINE void for_each_cache_tile(int64_t rows, int64_t count, const Tile& tile) {
+template <typename T, typename Tile>
+HWY_INLINE void for_each_cache_tile(int64_t rows, CacheRows cache, int64_t count,
+                                    const Tile& tile) {
   const int64_t part = count / kStreams;
   for (int64_t i = 0; i < part; ++i) {
+    if (i + 1 == part) start_streams(cache.next, part * cache.stride * sizeof(T));
     int64_t row = 0;
     for (; row + kMostCacheTileRows <= rows; row += kMostCacheTileRows) {
       tile.template operator()<kMostCacheTileRows, kStreams>(row, i, part);
@@ -59,7 +72,7 @@ HWY_FLATTEN void dot_with(Source x, CacheRows cache, int64_t length, Block y) {
       unroll<kCount>([&](int c) { y.data[(row + r) * y.stride + first + c * step] = totals[c]; });
     });
   };
-  for_each_cache_tile(y.rows, y.columns, tile);
+  for_each_cache_tile<T>(y.rows, cache, y.columns, tile);
 }
 
 /// The weights stay in registers and the sums in memory, so that each row is read in one go.
@@ -88,15 +101,16 @@ HWY_FLATTEN void combine_with(Source x, CacheRows cache, int64_t count, Block y)
       unroll<kRows>([&](int r) { kWhole.store(sums[r], result + r * y.stride + i); });
     });
   };
-  for_each_cache_tile(y.rows, count, tile);
+  for_each_cache_tile<T>(y.rows, cache, count, tile);
 }
 
 void dot_cache(Source x, CacheRows rows, int64_t length, Block y) {
-  (rows.holds_halves ? dot_with<uint16_t> : dot_with<float>)(x, rows, length, y);
+  (rows.storage == Storage::kFloat16 ? dot_with<uint16_t> : dot_with<float>)(x, rows, length, y);
 }
 
 void combine_cache(Source x, CacheRows rows, int64_t count, Block y) {
-  (rows.holds_halves ? combine_with<uint16_t> : combine_with<float>)(x, rows, count, y);
+  (rows.storage == Storage::kFloat16 ? combine_with<uint16_t> : combine_with<float>)(x, rows, count,
+                                                                                     y);
 }
 
 HWY_INLINE void rotate_halves(const Rotation& how, const float* x, float* y) {
@@ -140,11 +154,6 @@ HWY_FLATTEN void rotate_rows(const Rotation& rotation, Source x, Block y) {
   }
 }
 
-HWY_FLATTEN void widen_float16(const uint16_t* x, int64_t count, float* y) {
-  for_each_vector(count,
-                  [&](auto lanes, int64_t i) { lanes.store(load_elements(lanes, x + i), y + i); });
-}
-
 HWY_FLATTEN void narrow_to_float16(const float* x, int64_t count, uint16_t* y) {
   for_each_vector(count,
                   [&](auto lanes, int64_t i) { store_float16(lanes, lanes.load(x + i), y + i); });
@@ -152,10 +161,7 @@ HWY_FLATTEN void narrow_to_float16(const float* x, int64_t count, uint16_t* y) {
 
 }  // namespace
 
-constinit const AttentionKernels kAttentionKernels{.dot = dot_cache,
-                                                   .combine = combine_cache,
-                                                   .rotate = rotate_rows,
-                                                   .widen = widen_float16,
-                                                   .narrow = narrow_to_float16};
+constinit const AttentionKernels kAttentionKernels{
+    .dot = dot_cache, .combine = combine_cache, .rotate = rotate_rows, .narrow = narrow_to_float16};
 
 }  // namespace pellucid::kernels::PELLUCID_ISA

@@ -12,8 +12,10 @@ struct CacheRows {
   const void* data = nullptr;
   /// In elements.
   int64_t stride = 0;
-  /// Whether the elements are float16, and not float32.
-  bool holds_halves = false;
+  /// Not bfloat16.
+  Storage storage = Storage::kFloat32;
+  /// Where rows like these are likely to be read next. It is only a hint for prefetching.
+  const void* next = nullptr;
 };
 
 /// Turns each pair (a, b) into (a cos - b sin, b cos + a sin).
@@ -35,8 +37,7 @@ struct AttentionKernels {
   void (*combine)(Source x, CacheRows rows, int64_t count, Block y);
   /// Rotates all rows alike, and copies what follows their pairs. It may work in place.
   void (*rotate)(const Rotation& how, Source x, Block y);
-  /// From and to the bits of float16, as Cast does.
-  void (*widen)(const uint16_t* x, int64_t count, float* y);
+  /// Rounds to the bits of float16, as Cast does.
   void (*narrow)(const float* x, int64_t count, uint16_t* y);
 };
 

@@ -1,31 +1,15 @@
 #pragma once
 
-// Loading and storing float16. Without instructions for that, Highway 1.0 neither rounds nor keeps
-// infinities and NaN.
+// A cache's elements, in float32 or float16. Without instructions for that, Highway 1.0 neither
+// rounds nor keeps infinities and NaN.
 
+#include "kernels/simd/halves.h"
 #include "kernels/simd/rounding.h"
 
 namespace pellucid::kernels::PELLUCID_ISA {
 
-inline constexpr hn::Rebind<uint16_t, Tag> kFloat16Bits;
-inline constexpr bool kConvertsFloat16 = HWY_TARGET != HWY_SSE4;
-
 HWY_INLINE Vector load_elements(Whole /*lanes*/, const uint16_t* from) {
-  const auto bits = hn::LoadU(kFloat16Bits, from);
-  if constexpr (kConvertsFloat16) {
-    return hn::PromoteTo(kTag, hn::BitCast(hn::Rebind<hwy::float16_t, Tag>(), bits));
-  } else {
-    constexpr hn::RebindToSigned<Tag> kWords;
-    const auto word = hn::PromoteTo(kWords, bits);
-    const auto size = hn::And(word, hn::Set(kWords, 0x7FFF));
-    const auto rebias = hn::Set(kWords, (127 - 15) << 23);
-    const auto normal = hn::ShiftLeft<13>(size) + rebias +
-                        hn::IfThenElseZero(size > hn::Set(kWords, 0x7BFF), rebias);
-    const auto subnormal = hn::BitCast(kWords, hn::ConvertTo(kTag, size) * splat(0x1p-24F));
-    return hn::BitCast(kTag,
-                       hn::Or(hn::IfThenElse(size < hn::Set(kWords, 0x400), subnormal, normal),
-                              hn::ShiftLeft<16>(word - size)));
-  }
+  return load_stored<Storage::kFloat16>(from, 0);
 }
 
 HWY_INLINE Vector load_elements(Part lanes, const uint16_t* from) {
@@ -40,7 +24,8 @@ HWY_INLINE Vector load_elements(Lanes lanes, const float* from) {
 }
 
 HWY_INLINE void store_float16(Whole /*lanes*/, Vector x, uint16_t* to) {
-  if constexpr (kConvertsFloat16) {
+  constexpr hn::Rebind<uint16_t, Tag> kFloat16Bits;
+  if constexpr (HWY_TARGET != HWY_SSE4) {
     const auto halves = hn::DemoteTo(hn::Rebind<hwy::float16_t, Tag>(), x);
     hn::StoreU(hn::BitCast(kFloat16Bits, halves), kFloat16Bits, to);
   } else {
