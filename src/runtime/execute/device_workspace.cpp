@@ -57,7 +57,7 @@ void DeviceWorkspace::run(const std::shared_ptr<const CachedPlan>& cached, Frame
       const auto actions = std::span(plan.actions).subspan(begin, end - begin);
       begin = end;
       enter(side);
-      if (side == Side::kDevice && !is_first) {
+      if (side == Side::kOnDevice && !is_first) {
         checkpoint.pass();
         if (replay(recorded->second.stretches[i], actions, frame)) continue;
       }
@@ -125,7 +125,7 @@ void DeviceWorkspace::complete(const std::function<void()>& work) {
 }
 
 void DeviceWorkspace::enter(Side side) {
-  if (side != Side::kHost) {
+  if (side != Side::kOnHost) {
     is_busy_ = true;
   } else if (is_busy_) {
     finish();

@@ -16,11 +16,11 @@
 namespace pellucid {
 
 /// Where an action works.
-enum class Side { kHost, kDevice, kBetween };
+enum class Side { kOnHost, kOnDevice, kBetween };
 
 /// Actions of one side. They begin where the previous stretch ends.
 struct Stretch {
-  Side side = Side::kHost;
+  Side side = Side::kOnHost;
   size_t actions_end = 0;
 };
 

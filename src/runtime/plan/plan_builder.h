@@ -76,7 +76,9 @@ class PlanBuilder {
   void define(std::string_view name, Weight weight);
 
   /// Adds to the node's step.
-  void emit(Action action) { emit(std::move(action), on_device_ ? Side::kDevice : Side::kHost); }
+  void emit(Action action) {
+    emit(std::move(action), on_device_ ? Side::kOnDevice : Side::kOnHost);
+  }
   void emit_copy(const Operand& from, const Operand& to) { emit(backend().copy(from, to)); }
   /// Names the algorithm of the node's step, for the profile.
   void name_kernel(std::string kernel);
