@@ -4,7 +4,6 @@
 
 #include "cpu/instruction_sets.h"
 #include "cpu/lowering.h"
-#include "cpu/matmul/packing.h"
 #include "cpu/movement/copy.h"
 #include "ops/quantized/quantization.h"
 #include "ops/schema/fused.h"
@@ -47,8 +46,7 @@ bool compare(const Node& node, const Target& target) {
 }
 
 bool cast(const Node& node, const Target& target) {
-  if (bool_to_floats(node, target)) return lower_where(node, target);
-  return target.holds_floats(node.outputs[0]) && widen_now(node, target);
+  return bool_to_floats(node, target) ? lower_where(node, target) : lower_half_cast(node, target);
 }
 
 struct Lowering {
@@ -113,7 +111,7 @@ constexpr auto kLowerings = std::to_array<Lowering>({
     {{kMicrosoftDomain, "GatherBlockQuantized"}, lower_block_gather, any_types},
     {{kMicrosoftDomain, "GroupQueryAttention"}, lower_group_query_attention, any_types},
     {{kMicrosoftDomain, "MatMulBnb4"}, lower_bnb4_matmul},
-    {{kMicrosoftDomain, "MatMulNBits"}, lower_block_matmul},
+    {{kMicrosoftDomain, "MatMulNBits"}, lower_block_matmul, any_types},
     {{kMicrosoftDomain, "MoE"}, lower_experts, any_types},
     {{kMicrosoftDomain, "QMoE"}, lower_experts, any_types},
     {{kMicrosoftDomain, "RotaryEmbedding"}, lower_rotary_embedding},
@@ -126,7 +124,7 @@ constexpr auto kLowerings = std::to_array<Lowering>({
     {fused::id(fused::kGatedConv), lower_gated_conv},
     {fused::id(fused::kLayerNorm), lower_layer_norm},
     {fused::id(fused::kMatMul), lower_matmul},
-    {fused::id(fused::kPackedGemm), lower_block_matmul},
+    {fused::id(fused::kPackedGemm), lower_block_matmul, any_types},
     {fused::id(fused::kPackedWithEpilogue), lower_block_matmul},
     {fused::id(fused::kQuantizedGemm), lower_quantized_gemm, any_types},
     {fused::id(fused::kQuantizedWithEpilogue), lower_quantized_gemm, any_types},

@@ -74,26 +74,19 @@ InstructionSet x86_set(std::string_view name, const kernels::Kernels& kernels,
   return {name, &kernels, has_registers && std::ranges::all_of(features, is_present), features};
 }
 
-InstructionSet unproven_blocks(InstructionSet set) {
-  set.is_proven = false;
-  set.adds_only_blocks = true;
-  return set;
-}
-
 auto detect() {
-  static const auto kAvx512 = with_blocks(kernels::avx512::kKernels, kernels::avx2::kBlockKernels);
   static const auto kVnni =
       with_blocks(kernels::avx512::kKernels, kernels::avx512vnni::kBlockKernels);
   // The built-in function also asks whether the system saves the wide registers.
   const bool has_avx512 = __builtin_cpu_supports("avx512f");
-  const auto level_4 = features_before("__AVX512VNNI__");
+  InstructionSet vnni = x86_set("avx512vnni", kVnni, kFeatures, has_avx512);
+  vnni.adds_only_blocks = true;
   return std::array{
       x86_set("baseline", kernels::baseline::kKernels, features_before("__AVX__"), true),
       x86_set("avx2", kernels::avx2::kKernels, features_before("__AVX512F__"),
               __builtin_cpu_supports("avx")),
-      x86_set("avx512", kAvx512, level_4, has_avx512),
-      unproven_blocks(x86_set("avx512bw", kernels::avx512::kKernels, level_4, has_avx512)),
-      unproven_blocks(x86_set("avx512vnni", kVnni, kFeatures, has_avx512)),
+      x86_set("avx512", kernels::avx512::kKernels, features_before("__AVX512VNNI__"), has_avx512),
+      vnni,
   };
 }
 #else
@@ -123,7 +116,7 @@ const InstructionSet& choose_instruction_set(std::span<const InstructionSet> set
   std::string available;
   for (const InstructionSet& set : sets) {
     if (!set.available) continue;
-    if (name.empty() ? set.is_proven : set.name == name) chosen = &set;
+    if (name.empty() || set.name == name) chosen = &set;
     available.append(available.empty() ? "" : ", ").append(set.name);
   }
   if (chosen != nullptr) return *chosen;

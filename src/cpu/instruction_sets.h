@@ -25,16 +25,14 @@ struct InstructionSet {
   bool available = false;
   /// All that its kernels' compiler flags allow beyond the architecture's minimum.
   std::span<const ProcessorFeature> features{};
-  /// False until its tests have passed, on a processor or an emulator. It must then be named.
-  bool is_proven = true;
-  /// Whether only its BlockKernels differ from those of a set before it.
+  /// Whether only its BlockKernels differ from those of the set before it.
   bool adds_only_blocks = false;
 };
 
 /// Those built for this architecture, the best last.
 std::span<const InstructionSet> instruction_sets();
 
-/// The one called `name` or, for "", the best that is available and proven. Throws kInvalidArgument
+/// The one called `name` or, for "", the best that is available. Throws kInvalidArgument
 /// for one that is unknown or not available.
 const InstructionSet& choose_instruction_set(std::span<const InstructionSet> sets,
                                              std::string_view name);

@@ -72,6 +72,7 @@ bool lower_elementwise(const Node& node, const Target& target);
 bool lower_experts(const Node& node, const Target& target);
 bool lower_gated_conv(const Node& node, const Target& target);
 bool lower_group_query_attention(const Node& node, const Target& target);
+bool lower_half_cast(const Node& node, const Target& target);
 bool lower_layer_norm(const Node& node, const Target& target);
 bool lower_lp_normalization(const Node& node, const Target& target);
 bool lower_matmul(const Node& node, const Target& target);

@@ -265,8 +265,7 @@ struct Kernels {
   /// Writes `depth` rows of `columns`, each filled up with zeros to whole vectors.
   void (*pack_panel)(const float* from, int64_t depth_stride, int64_t column_stride, int64_t depth,
                      int64_t columns, float* to);
-  /// To and from a type of 16 bits. The first says whether that type holds every value exactly,
-  /// and only then is `y` of use.
+  /// To and from a type of 16 bits, as Cast. The first says whether that lost nothing.
   bool (*narrow)(Storage storage, const float* x, int64_t count, void* y);
   void (*widen)(Storage storage, const void* x, int64_t count, float* y);
   /// y = bias + the sum of each row times its weight + residual, which may be null, or `y` itself.

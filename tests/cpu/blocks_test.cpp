@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 
 #include "core/numeric/convert.h"
 #include "core/tensor/element_types.h"

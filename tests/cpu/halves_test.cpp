@@ -2,7 +2,6 @@
 
 #include <bit>
 #include <cmath>
-#include <cstring>
 #include <numeric>
 
 #include "core/numeric/convert.h"
@@ -23,20 +22,14 @@ TEST_P(KernelTest, EveryHalfIsWidenedAndNarrowedExactly) {
   for (const Storage storage : {Storage::kFloat16, Storage::kBfloat16}) {
     std::vector<float> wide(all.size());
     kernels.widen(storage, all.data(), std::ssize(all), wide.data());
-    std::vector<float> finite;
-    std::vector<uint16_t> expected;
     for (const uint16_t bits : all) {
       const float value =
           storage == Storage::kFloat16 ? float(Float16{bits}) : float(Bfloat16{bits});
-      const bool is_same = std::bit_cast<uint32_t>(wide[bits]) == std::bit_cast<uint32_t>(value);
-      if (!is_same) ASSERT_TRUE(std::isnan(value) && std::isnan(wide[bits])) << bits;
-      if (!std::isfinite(value)) continue;
-      finite.push_back(value);
-      expected.push_back(bits);
+      if (wide[bits] != value && !(std::isnan(value) && std::isnan(wide[bits]))) FAIL() << bits;
     }
-    std::vector<uint16_t> narrow(finite.size());
-    EXPECT_TRUE(kernels.narrow(storage, finite.data(), std::ssize(finite), narrow.data()));
-    EXPECT_EQ(narrow, expected);
+    std::vector<uint16_t> narrow(all.size());
+    EXPECT_TRUE(kernels.narrow(storage, wide.data(), std::ssize(wide), narrow.data()));
+    EXPECT_EQ(narrow, all);
   }
 }
 
@@ -53,6 +46,39 @@ TEST_P(KernelTest, OneValueThatAHalfLacksStopsNarrowing) {
     for (const float value : {1 + 0x1p-11F, 0x1p16F, 0x1p18F, 0x1p-25F, 0x1.8p-24F, 0x1p-140F}) {
       EXPECT_FALSE(narrows(Storage::kFloat16, value, place)) << value;
     }
+  }
+}
+
+TEST_P(KernelTest, CastsToAndFromHalves) {
+  std::vector<float> values{0,
+                            -0.0F,
+                            kInfinity,
+                            -kInfinity,
+                            std::nanf(""),
+                            65504,
+                            65519.9F,
+                            65520,
+                            -1e30F,
+                            3.4e38F,
+                            1e-40F,
+                            0x1p-25F,
+                            0x1.8p-24F,
+                            0x1.ffcp-15F,
+                            1 + 0x1p-11F,
+                            1 + 0x3p-11F,
+                            1 + 0x1p-8F,
+                            std::bit_cast<float>(0x7F800001)};
+  while (values.size() < 1100) {
+    values.push_back(
+        std::ldexp(static_cast<float>(random.integer(-99999, 99999)), random.integer(-42, 1)));
+  }
+  const Tensor x = floats({std::ssize(values)}, values);
+  for (const ElementType type : {ElementType::kFloat16, ElementType::kBfloat16}) {
+    Trial trial(random);
+    const auto halves =
+        trial.graph.add("Cast", {trial.input(x)}, {{"to", static_cast<int64_t>(type)}});
+    const auto back = trial.graph.add("Cast", {halves}, {{"to", int64_t{1}}});
+    check(trial, back, "cast", 0);
   }
 }
 

@@ -14,22 +14,20 @@ namespace {
 constexpr auto kSets = std::to_array<InstructionSet>({
     {"plain", nullptr, true},
     {"wide", nullptr, true},
-    {.name = "untried", .available = true, .is_proven = false},
     {"absent", nullptr, false},
 });
 
-TEST(InstructionSets, TheDefaultIsTheBestThatIsAvailableAndProven) {
+TEST(InstructionSets, TheDefaultIsTheBestThatIsAvailable) {
   EXPECT_EQ(choose_instruction_set(kSets, "").name, "wide");
 }
 
 TEST(InstructionSets, AnyAvailableOneCanBeNamed) {
   EXPECT_EQ(choose_instruction_set(kSets, "plain").name, "plain");
-  EXPECT_EQ(choose_instruction_set(kSets, "untried").name, "untried");
 }
 
 TEST(InstructionSets, OthersAreRefusedWithTheChoices) {
   EXPECT_TRUE(test::fails_with(ErrorKind::kInvalidArgument,
-                               "cannot run here; this processor has: plain, wide, untried",
+                               "cannot run here; this processor has: plain, wide",
                                [] { choose_instruction_set(kSets, "absent"); }));
   EXPECT_TRUE(test::fails_with(ErrorKind::kInvalidArgument,
                                "'mmx', which is not an instruction set",
@@ -42,7 +40,7 @@ TEST(InstructionSets, EachIsCheckedForAllThatItsCompilerFlagsAllow) {
 #include "allowed_features.inc"
   };
   for (const InstructionSet& set : instruction_sets()) {
-    std::istringstream macros(allowed.at(set.name == "avx512bw" ? "avx512" : set.name));
+    std::istringstream macros(allowed.at(set.name));
     int checked = 0;
     for (std::string macro; macros >> macro;) {
       // These follow from FMA and from AVX-512.

@@ -99,6 +99,7 @@ Graph Trial::build(const std::string& output) const {
     inside.insert(node.outputs[0]);
     return true;
   });
+  std::erase(fused.inputs, "");
   if (!nested_.op_type.empty()) {
     Node nested = nested_;
     nested.body.assign(fused.body.end() - 2, fused.body.end());

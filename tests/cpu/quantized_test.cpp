@@ -126,6 +126,7 @@ TEST_P(KernelTest, IntegerMatMulIsExactForEveryTileAndTail) {
     multiply(random.integer(1, 14), random.integer(1, 20), columns);
   }
   for (const int64_t depth : {63, 64, 65, 128, 1100}) multiply(7, depth, 2 * lanes() + 3);
+  for (const int64_t vectors : {8, 16, 21}) multiply(1, 37, vectors * lanes() + vectors / 21);
   multiply(301, 90, 70);
   multiply(40, 300, 333);
 }

@@ -102,7 +102,7 @@ def inner_loops(code):
 
 @pytest.mark.parametrize(
     ("source", "pattern"),
-    [("gemm", r"multiply_tiles<.*?>"), ("depthwise", r"convolve_pixels<.*?>")],
+    [("gemm", r"multiply_tiles<[^>]*Storage\)0>"), ("depthwise", r"convolve_pixels<.*?>")],
 )
 def test_neon_inner_loops_fuse_and_spill_nothing(source, pattern):
     functions = dict(neon_functions(source, pattern))

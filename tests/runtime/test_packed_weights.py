@@ -35,10 +35,13 @@ def product(weight, nodes="y = MatMul(x, w)"):
     return make_model(nodes, feeds, {"w": weight}), feeds, {"w": weight}
 
 
-def tied(table):
+def tied(table, as_head=False):
+    """The file has either the embedding's table or the head's weights, and transposes that."""
     feeds = {"x": np.array([[3, len(table) - 1, -2]])}
-    nodes = "e = Gather(w, x)  t = Transpose(w)  y = MatMul(e, t)"
-    return make_model(nodes, feeds, {"w": table}), feeds, {"w": table}
+    gathered, weights = "tw" if as_head else "wt"
+    nodes = f"t = Transpose(w)  e = Gather({gathered}, x)  y = MatMul(e, {weights})"
+    constants = {"w": table.T if as_head else table}
+    return make_model(nodes, feeds, constants), feeds, constants
 
 
 def integer_product(depth, columns, dtype):
@@ -47,6 +50,7 @@ def integer_product(depth, columns, dtype):
     return make_model("y = MatMulInteger(x, w)", feeds, constants), feeds, constants
 
 
+TIED = ["gather_tied", "gemm"]
 # For each form: a function of two sizes that gives a model, its feeds and its constants; and the
 # kernels that it runs on.
 FORMS = {
@@ -63,11 +67,13 @@ FORMS = {
     "uint4": (lambda k, n: dequantized_model(k, n, UINT4, zero_points=False), ["gemm_blocks"]),
     "int8": (lambda k, n: dequantized_model(k, n, np.int8), ["gemm_blocks"]),
     "float16": (lambda k, n: product(np.float16(normal(k, n) / 64)), ["gemm"]),
-    "tied float16": (lambda k, n: tied(np.float16(normal(n, k) / 64)), ["gather_tied", "gemm"]),
-    "tied float32": (lambda k, n: tied(normal(n, k) / 64), ["gather_tied", "gemm"]),
+    "tied float16": (lambda k, n: tied(np.float16(normal(n, k) / 64)), TIED),
+    "tied float16 head": (lambda k, n: tied(np.float16(normal(n, k) / 64), True), TIED),
+    "tied float32 head": (lambda k, n: tied(normal(n, k) / 64, True), TIED),
+    "tied float32": (lambda k, n: tied(normal(n, k) / 64), TIED),
     "tied exact bfloat16": (
         lambda k, n: tied(as_bfloat16(normal(n, k) / 64)),
-        ["gather_tied", "gemm"],
+        TIED,
     ),
     "exact bfloat16": (lambda k, n: product(as_bfloat16(normal(k, n) / 64)), ["gemm"]),
     "exact float16": (lambda k, n: product(np.float32(np.float16(normal(k, n) / 64))), ["gemm"]),
@@ -134,10 +140,11 @@ def test_a_tied_embedding_refuses_an_index_out_of_range():
         ("tied blocks", 1.2),
         ("int4", 1.2),
         ("tied float16", 1.2),
+        ("tied float16 head", 1.2),
         ("exact bfloat16", 0.6),
     ],
 )
 def test_resident_memory_is_that_of_the_file(form, most, tmp_path):
-    columns = {"tied float16": 6000, "exact bfloat16": 6000}.get(form, 20000)
+    columns = 6000 if "float16" in form else 20000
     model, feeds, _ = FORMS[form][0](4096, columns)
     assert resident_rise(model, feeds, tmp_path) < most * model.ByteSize()

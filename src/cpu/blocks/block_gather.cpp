@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "cpu/blocks/block_weights.h"
+#include "cpu/elementwise/half_casts.h"
 
 namespace pellucid::cpu {
 namespace {
@@ -47,21 +48,23 @@ struct GatherAction {
 
 bool lower_block_gather(const Node& node, const Target& target) {
   PlanBuilder& builder = target.builder;
-  if (!target.holds_floats(node.outputs[0])) return false;
   const std::optional<BlockWeights> weights = gathered_weights(node, target);
   if (!weights) return false;
   const kernels::BlockKernels& kernels = *target.kernels.blocks;
   const Operand indices = target.row_major_input(node.inputs[gather_block_quantized::kIndices]);
   const int64_t strip_size =
       round_up(weights->blocking.depth, kernels::kLeastBlock) * kernels.lanes;
-  builder.emit(
-      GatherAction{.kernels = kernels,
-                   .table = PlannedBlocks(*weights, target),
-                   .blocking = weights->blocking,
-                   .indices = indices,
-                   .output = builder.output(node.outputs[0], row_major(indices.rank() + 1)).address,
-                   .strips = builder.scratch({target.threads(), strip_size}).address,
-                   .strip_size = strip_size});
+  const Operand output = builder.output(node.outputs[0], row_major(indices.rank() + 1));
+  const bool is_half = output.type != ElementType::kFloat32;
+  const Operand floats = is_half ? builder.scratch(output.shape) : output;
+  builder.emit(GatherAction{.kernels = kernels,
+                            .table = PlannedBlocks(*weights, target),
+                            .blocking = weights->blocking,
+                            .indices = indices,
+                            .output = floats.address,
+                            .strips = builder.scratch({target.threads(), strip_size}).address,
+                            .strip_size = strip_size});
+  if (is_half) emit_half_cast(floats, output, target);
   builder.name_kernel("gather_blocks");
   return true;
 }

@@ -4,8 +4,6 @@
 #include <numeric>
 #include <vector>
 
-#include "core/system/memory.h"
-
 namespace pellucid::cpu {
 namespace {
 
@@ -21,14 +19,14 @@ struct Tile {
   int64_t columns = 0;
 };
 
-/// Cuts C into bands of rows, and each band into tiles of whole panels, all as even as can be.
+/// Cuts C into bands of rows, and each band into tiles of a multiple of `width`, all as even as can
+/// be.
 class Tiling {
  public:
-  Tiling(const BlockProduct& product, int64_t most_rows, int64_t panel_columns, int threads)
+  Tiling(const BlockProduct& product, int64_t most_rows, int64_t width, int threads)
       : rows_(product.rows),
         columns_(product.blocking.columns),
-        // Whole cache lines, so that threads share none.
-        width_(std::max<int64_t>(panel_columns, kAlignment / sizeof(float))),
+        width_(width),
         bands_(ceil_div(rows_, most_rows)) {
     // One row of this many weights takes a microsecond or two, which is worth another thread.
     constexpr int64_t kTaskWeights = 50'000;
@@ -97,7 +95,7 @@ void run_tile(const kernels::Kernels& kernels, void (*multiply)(const kernels::B
 }
 
 void emit_streamed_rows(const BlockProduct& product, const Target& target) {
-  const Tiling tiles(product, 1, target.kernels.blocks->panel_columns, target.threads());
+  const Tiling tiles(product, 1, target.kernels.blocks->tile_columns, target.threads());
   target.builder.emit([&kernels = target.kernels, product, tiles](const Frame& frame) {
     frame.threads.for_each(tiles.size(), [&](int64_t task, int) {
       const Tile tile = tiles[task];
@@ -146,7 +144,7 @@ void emit_expanded_panels(const BlockProduct& product, const Target& target) {
 
 void emit_rounded_product(const BlockProduct& product, const Target& target) {
   const int64_t depth = product.blocking.depth;
-  const Tiling tiles(product, kernels::kMostRoundedRows, target.kernels.blocks->panel_columns,
+  const Tiling tiles(product, kernels::kMostRoundedRows, target.kernels.blocks->tile_columns,
                      target.threads());
   const int64_t row_bytes =
       2 * ceil_div(depth, 2 * kernels::kLeastBlock) * kernels::kRoundedBlockBytes;

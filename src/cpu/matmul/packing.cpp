@@ -32,13 +32,4 @@ PackedGemm packed_gemm_in(const Node& node) {
   return node.is_fused() ? packed_gemm_in(node.body.front()) : PackedGemm{node};
 }
 
-bool widen_now(const Node& cast, const Target& target) {
-  PlanBuilder& builder = target.builder;
-  const Weight& weight = builder.weight(cast.inputs[0]);
-  if (!weight || !kHalfTypes.kSet.contains(weight.type())) return false;
-  builder.define(cast.outputs[0], packed(weight, Widened{}, target));
-  builder.name_kernel(StepKind::kPlanned);
-  return true;
-}
-
 }  // namespace pellucid::cpu

@@ -26,7 +26,4 @@ struct PackedGemm {
 };
 PackedGemm packed_gemm_in(const Node& node);
 
-/// Plans the Cast of constant halves that no GEMM has taken in: it is done once.
-bool widen_now(const Node& cast, const Target& target);
-
 }  // namespace pellucid::cpu

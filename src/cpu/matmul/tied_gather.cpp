@@ -58,12 +58,18 @@ struct TiedGatherAction {
 
 bool lower_tied_gather(const Node& node, const Target& target) {
   PlanBuilder& builder = target.builder;
-  const Node& gather = node.body.front();
-  const Weight& table = builder.weight(gather.inputs[0]);
+  const Node& gather = node.body.back();
+  const Weight& table = builder.weight(node.body.front().inputs[0]);
   if (!table) return false;
-  const int64_t rows = table.shape()[0];
-  const int64_t depth = table.shape()[1];
-  const Weight form = packed(table, FloatPanels{{{0}, rows, depth, depth, 1}, true}, target);
+  const bool is_transposed = node.body.size() > 1;
+  const int64_t rows = table.shape()[is_transposed ? 1 : 0];
+  const int64_t depth = table.size() / rows;
+  const Matrices matrices{.offsets = {0},
+                          .columns = rows,
+                          .column_stride = is_transposed ? 1 : depth,
+                          .run = depth,
+                          .run_stride = is_transposed ? rows : 1};
+  const Weight form = packed(table, FloatPanels{matrices, true}, target);
   const Operand indices = target.row_major_input(gather.inputs[1]);
   builder.emit(TiedGatherAction{target.kernels, Panels(target.kernels, rows), depth, form.type(),
                                 builder.embed(form), indices,

@@ -133,7 +133,8 @@ struct IntegerAction {
                                    kernels::kMostIntegerRows - kInt8RowUnit);
     // A GEMM with few rows waits for its weights, which takes as long as 4 more would.
     const int64_t effort = (rows + 4) * gemms.columns * padded_depth;
-    const int64_t most_tasks = threads == 1 ? 1 : kInt8TasksPerThread * threads;
+    // One row reads memory fastest in long streams.
+    const int64_t most_tasks = threads == 1 || rows == 1 ? threads : kInt8TasksPerThread * threads;
     const int64_t wanted = std::clamp<int64_t>(effort / kInt8TaskWork, 1,
                                                ceil_div(most_tasks, std::ssize(gemms.members)));
     if (rows > gemms.columns) most_rows = std::min(most_rows, ceil_div(rows, wanted));

@@ -30,7 +30,7 @@ struct BlockMatrix {
   /// A multiple of kLeastBlock.
   int64_t block = 0;
   BlockTable scales;
-  /// Without data, every block has `zero_point`.
+  /// Where this is empty, every block has `zero_point`.
   BlockTable zero_points;
   float zero_point = 0;
 };
@@ -40,7 +40,8 @@ inline constexpr int64_t kLeastBlock = 16;
 inline constexpr int64_t kRoundedBlockBytes = kLeastBlock + 2 * sizeof(float);
 /// The rows of a tile, whose integer sums take half of 16 registers.
 inline constexpr int kRoundedTileRows = 4;
-/// Their sums for a few panels, and the activations of a unit, stay in the first-level cache.
+/// Unpacking the levels takes about 1% of the time of this many, and their activations stay in the
+/// second-level cache.
 inline constexpr int64_t kMostRoundedRows = 64;
 
 /// C = A B + bias + residual, for some columns of B.
@@ -60,6 +61,8 @@ struct BlockKernels {
   int64_t lanes;
   /// Whole strips.
   int64_t panel_columns;
+  /// Whole panels and cache lines. One row is fastest with a multiple of these.
+  int64_t tile_columns;
 
   /// Rounds each block of at most kMostRoundedRows rows to int8, as MatMulNBits defines it.
   void (*round)(Source a, int64_t rows, const BlockMatrix& b, void* rounded);
@@ -73,9 +76,6 @@ struct BlockKernels {
 };
 
 // Those that join the other kernels of another set.
-namespace avx2 {
-extern const BlockKernels kBlockKernels;
-}
 namespace avx512vnni {
 extern const BlockKernels kBlockKernels;
 }

@@ -8,14 +8,14 @@ namespace {
 /// Calls `body(i, levels - zero points)` for each of the kLeastBlock depths from `k`. A level is
 /// converted where it lies, and the multiply-add that centres it also shifts it down, exactly.
 template <int kBits, typename Body>
-HWY_INLINE void for_each_centered(const Strip& strip, int64_t k, Vector zero_points,
+HWY_INLINE void for_each_centered(const Strips<1>& strip, int64_t k, Vector zero_points,
                                   const Body& body) {
   constexpr int kWords = kLeastBlock * kBits / 32;
   constexpr int kFields = 16 / kBits;
   const int64_t first = k / kLeastBlock * kWords;
-  strip.prefetch<kWords>(first);
+  strip.prefetch<kWords>(first + 2 * kStreamAhead / kVectorBytes, 0);
   unroll<2 * kWords>([&](int half) {
-    const Words word = hn::ShiftRightSame(strip.word(first + half / 2), half % 2 * 16);
+    const Words word = hn::ShiftRightSame(strip.word(0, first + half / 2), half % 2 * 16);
     unroll<kFields>([&](int field) {
       const Words masked = hn::And(word, splat_word(((1 << kBits) - 1) << (field * kBits)));
       const Vector raised = hn::ConvertTo(kTag, hn::BitCast(hn::RebindToSigned<Tag>(), masked));
@@ -35,10 +35,10 @@ HWY_FLATTEN void stream_float_row(const BlockGemm& gemm) {
   for (int64_t k = whole; k < b.depth; ++k) tail[k - whole] = a[k];
 
   for (int64_t column = 0; column < gemm.c.columns; column += kLanes) {
-    const Strip strip(b, gemm.first_column + column);
+    const Strips<1> strip(b, gemm.first_column + column);
     Vector total = zeros();
     for (int64_t k = 0, block = 0; k < b.depth; ++block) {
-      const Vector zero_points = strip.zero_points(block);
+      const Vector zero_points = strip.zero_points(block).of[0];
       // Four hide a multiply-add's latency.
       Vector sums[4] = {zeros(), zeros(), zeros(), zeros()};
       for (const int64_t end = lesser(b.depth, k + b.block); k < end; k += kLeastBlock) {
@@ -47,7 +47,8 @@ HWY_FLATTEN void stream_float_row(const BlockGemm& gemm) {
           sums[i % 4] = hn::MulAdd(splat(x[i]), centered, sums[i % 4]);
         });
       }
-      total = hn::MulAdd((sums[0] + sums[1]) + (sums[2] + sums[3]), strip.scales(block), total);
+      total =
+          hn::MulAdd((sums[0] + sums[1]) + (sums[2] + sums[3]), strip.scales(block).of[0], total);
     }
     store_sums(gemm, &total, 0, column, lesser(kLanes, gemm.c.columns - column));
   }
@@ -57,10 +58,10 @@ template <int kBits>
 HWY_FLATTEN void expand_levels(const BlockMatrix& matrix, int64_t first_column, Block weights) {
   const BlockMatrix b = matrix;
   for (int64_t column = 0; column < weights.columns; column += kLanes) {
-    const Strip strip(b, first_column + column);
+    const Strips<1> strip(b, first_column + column);
     for (int64_t k = 0, block = 0; k < b.depth; ++block) {
-      const Vector zero_points = strip.zero_points(block);
-      const Vector scales = strip.scales(block);
+      const Vector zero_points = strip.zero_points(block).of[0];
+      const Vector scales = strip.scales(block).of[0];
       for (const int64_t end = lesser(b.depth, k + b.block); k < end; k += kLeastBlock) {
         for_each_centered<kBits>(strip, k, zero_points, [&](int i, Vector centered) {
           kWhole.store(centered * scales, weights.data + (k + i) * weights.stride + column);

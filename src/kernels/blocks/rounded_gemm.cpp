@@ -6,68 +6,101 @@
 namespace pellucid::kernels::PELLUCID_ISA {
 namespace {
 
-/// The weights of one strip and unit.
-template <int kBits, int kDepth>
-struct Unit {
+/// The weights of one unit of some strips, which are unpacked as they are read.
+template <int kBits, int kDepth, int kCount>
+struct PackedUnit {
   using Activations = RoundedUnit<kDepth>;
+  static constexpr int kStrips = kCount;
   static constexpr int kSteps = kDepth / 4;
+  static constexpr int kWords = kDepth * kBits / 32;
   /// Levels that are too large are split into low and high nibbles.
   static constexpr int kPlanes = kBits > kMostLevelBits ? 2 : 1;
+  static constexpr int kFieldBits = kBits / kPlanes;
 
-  HWY_INLINE Unit(const Strip& strip, int64_t unit, int64_t block)
-      : scales(strip.scales(block)), zero_points(strip.zero_points(block)) {
-    constexpr int kWords = kDepth * kBits / 32;
-    constexpr int kFieldBits = kBits / kPlanes;
+  /// A byte for each. `i` counts the planes of each step.
+  HWY_INLINE Words levels(int strip, int i) const {
     constexpr int kFields = 8 / kFieldBits;
     constexpr uint32_t kEachByte = 0x01010101;
-    strip.prefetch<kWords>(unit * kWords);
-#pragma GCC unroll 16
-    for (int i = 0; i < kWords * kFields; ++i) {
-      const Words word = strip.word(unit * kWords + i / kFields);
-      levels[i] = kFieldBits == 8 ? hn::Xor(word, splat_word(kByteBias * kEachByte))
-                                  : hn::And(hn::ShiftRightSame(word, i % kFields * kFieldBits),
-                                            splat_word(((1U << kFieldBits) - 1) * kEachByte));
+    const Words word = strips.word(strip, unit * kWords + i / kFields);
+    if constexpr (kFieldBits == 8) return hn::Xor(word, splat_word(kByteBias * kEachByte));
+    return hn::And(hn::ShiftRightSame(word, i % kFields * kFieldBits),
+                   splat_word(((1U << kFieldBits) - 1) * kEachByte));
+  }
+  HWY_INLINE Entries<kStrips> scales() const { return strips.scales(block); }
+  HWY_INLINE Entries<kStrips> zero_points() const {
+    Entries<kStrips> entries = strips.zero_points(block);
+    if constexpr (kFieldBits == 8 && kByteBias != 0) {
+#pragma GCC unroll 4
+      for (Vector& entry : entries.of) entry -= splat(kByteBias);
     }
-    if constexpr (kFieldBits == 8 && kByteBias != 0) zero_points -= splat(kByteBias);
+    return entries;
   }
 
-  Words levels[kSteps * kPlanes];
-  Vector scales;
-  Vector zero_points;
+  const Strips<kStrips>& strips;
+  int64_t unit;
+  int64_t block;
 };
 
-/// Adds the products of `kRows` rows and `kStrips` units to their sums, whose rows are `stride`
-/// apart.
-template <int kRows, int kStrips, typename Weights>
-HWY_INLINE void add_tile(const typename Weights::Activations* a, const Weights* weights,
-                         Vector* sums, int64_t stride) {
-  constexpr int kPlanes = Weights::kPlanes;
+/// The same, unpacked once.
+template <typename Packed>
+class UnpackedUnit {
+ public:
+  using Activations = typename Packed::Activations;
+  static constexpr int kStrips = Packed::kStrips;
+  static constexpr int kSteps = Packed::kSteps;
+  static constexpr int kPlanes = Packed::kPlanes;
+
+  HWY_INLINE explicit UnpackedUnit(const Packed& packed)
+      : scales_(packed.scales()), zero_points_(packed.zero_points()) {
+#pragma GCC unroll 32
+    for (int i = 0; i < kStrips * kLevels; ++i)
+      levels_[i] = packed.levels(i / kLevels, i % kLevels);
+  }
+
+  HWY_INLINE Words levels(int strip, int i) const { return levels_[strip * kLevels + i]; }
+  HWY_INLINE const Entries<kStrips>& scales() const { return scales_; }
+  HWY_INLINE const Entries<kStrips>& zero_points() const { return zero_points_; }
+
+ private:
+  static constexpr int kLevels = kSteps * kPlanes;
+
+  Words levels_[kStrips * kLevels];
+  Entries<kStrips> scales_;
+  Entries<kStrips> zero_points_;
+};
+
+/// Adds the products of `kRows` rows and a unit to their sums.
+template <int kRows, typename Unit>
+HWY_INLINE void add_tile(const typename Unit::Activations* a, const Unit& unit, Vector* sums) {
+  constexpr int kStrips = Unit::kStrips;
+  constexpr int kPlanes = Unit::kPlanes;
   constexpr int kWidth = kStrips * kPlanes;
   Products products[kRows * kWidth];
 #pragma GCC unroll 8
-  for (int step = 0; step < Weights::kSteps; ++step) {
+  for (int step = 0; step < Unit::kSteps; ++step) {
 #pragma GCC unroll 16
     for (int i = 0; i < kRows * kWidth; ++i) {
-      const Words levels = weights[i % kWidth / kPlanes].levels[step * kPlanes + i % kPlanes];
-      products[i].add(levels, a[i / kWidth].levels, step);
+      products[i].add(unit.levels(i % kWidth / kPlanes, step * kPlanes + i % kPlanes),
+                      a[i / kWidth].levels, step);
     }
   }
   Vector terms[kRows * kStrips];
+  const auto& zero_points = unit.zero_points();
 #pragma GCC unroll 16
   for (int i = 0; i < kRows * kStrips; ++i) {
     Sums total = products[i * kPlanes].total();
     if constexpr (kPlanes == 2) total += hn::ShiftLeft<4>(products[i * kPlanes + 1].total());
     // Exact for whole zero points: all terms are integers below 2^24.
-    terms[i] = hn::NegMulAdd(weights[i % kStrips].zero_points, splat(a[i / kStrips].sum),
+    terms[i] = hn::NegMulAdd(zero_points.of[i % kStrips], splat(a[i / kStrips].sum),
                              hn::ConvertTo(kTag, total));
   }
+  const auto& scales = unit.scales();
 #pragma GCC unroll 16
   for (int i = 0; i < kRows * kStrips; ++i) {
-    terms[i] = hn::MulAdd(terms[i], weights[i % kStrips].scales * splat(a[i / kStrips].scale),
-                          sums[i / kStrips * stride + i % kStrips]);
+    terms[i] = hn::MulAdd(terms[i], scales.of[i % kStrips] * splat(a[i / kStrips].scale), sums[i]);
   }
 #pragma GCC unroll 16
-  for (int i = 0; i < kRows * kStrips; ++i) sums[i / kStrips * stride + i % kStrips] = terms[i];
+  for (int i = 0; i < kRows * kStrips; ++i) sums[i] = terms[i];
 }
 
 /// Counts through the units of the depth, and the blocks that they lie in.
@@ -92,49 +125,68 @@ struct Place {
   int64_t block = 0;
 };
 
-/// For one row, which waits for memory. The sums are those of add_panel(), bit for bit.
+/// One row of kStreams strips. The sums are those of add_panel(), bit for bit.
 template <int kBits, int kDepth>
-HWY_FLATTEN HWY_NOINLINE void stream_strips(const BlockGemm& gemm) {
-  const BlockMatrix b = *gemm.b;
+HWY_FLATTEN HWY_NOINLINE void stream_strips(const BlockGemm& gemm, int64_t column, int64_t apart,
+                                            Vector* results) {
+  using Unit = PackedUnit<kBits, kDepth, kStreams>;
+  constexpr int64_t kBlocksAhead = 12;
+  const Strips<kStreams> strips(*gemm.b, column, apart);
   const auto* a = static_cast<const RoundedUnit<kDepth>*>(gemm.a);
-  for (int64_t column = 0; column < gemm.c.columns; column += kLanes) {
-    const Strip strip(b, gemm.first_column + column);
-    Vector sums = zeros();
-    for (Place place(b, kDepth); place.is_inside(); place.advance()) {
-      Unit<kBits, kDepth> weights(strip, place.unit, place.block);
-      add_tile<1, 1>(a + place.unit, &weights, &sums, 0);
-    }
-    const Vector result = sums;
-    store_sums(gemm, &result, 0, column, lesser(kLanes, gemm.c.columns - column));
+  Vector sums[kStreams] = {zeros(), zeros(), zeros(), zeros()};
+  for (Place place(*gemm.b, kDepth); place.is_inside(); place.advance()) {
+    strips.prefetch<Unit::kWords>(place.unit * Unit::kWords + 2 * kStreamAhead / kVectorBytes,
+                                  place.block + kBlocksAhead);
+    add_tile<1>(a + place.unit, Unit{strips, place.unit, place.block}, sums);
+  }
+#pragma GCC unroll 4
+  for (int i = 0; i < kStreams; ++i) results[i] = sums[i];
+}
+
+using StreamFunction = void (*)(const BlockGemm&, int64_t, int64_t, Vector*);
+
+/// One row waits for memory, so each quarter of the strips is a stream.
+HWY_FLATTEN HWY_NOINLINE void multiply_streams(const BlockGemm& gemm, StreamFunction stream) {
+  const int64_t columns = gemm.c.columns;
+  const int64_t part = columns / (kStreams * kLanes) * kLanes;
+  Vector sums[kStreams];
+  for (int64_t column = 0; column < part; column += kLanes) {
+    stream(gemm, gemm.first_column + column, part, sums);
+    for (int i = 0; i < kStreams; ++i) store_sums(gemm, sums + i, 0, column + i * part, kLanes);
+  }
+  for (int64_t column = kStreams * part; column < columns; column += kLanes) {
+    stream(gemm, gemm.first_column + column, 0, sums);
+    store_sums(gemm, sums, 0, column, lesser(kLanes, columns - column));
   }
 }
 
-/// The sums of this many columns are stored together, so that C is written in whole cache lines.
-constexpr int64_t kStoredColumns = 32;
-constexpr int64_t kStoredStrips = kStoredColumns / kLanes;
-
-/// Adds the products of one panel to each row's sums, which are kStoredStrips apart.
+/// Adds to each row's sums the products of the panel that starts at this column of C.
 template <int kBits, int kDepth>
 HWY_FLATTEN HWY_NOINLINE void add_panel(const BlockGemm& gemm, int64_t column, Vector* sums) {
-  using Weights = Unit<kBits, kDepth>;
-  constexpr int kRows = kRoundedTileRows / Weights::kPlanes;
-  const Strip left(*gemm.b, column);
-  const Strip right(*gemm.b, column + kLanes);
+  using Packed = PackedUnit<kBits, kDepth, kPanelStrips>;
+  constexpr int kRows = kRoundedTileRows / Packed::kPlanes;
+  const BlockMatrix& b = *gemm.b;
+  const Strips<kPanelStrips> strips(b, gemm.first_column + column);
   const auto* a = static_cast<const RoundedUnit<kDepth>*>(gemm.a);
-  Vector* const tiles_end = sums + gemm.c.rows / kRows * kRows * kStoredStrips;
-  Vector* const end = sums + gemm.c.rows * kStoredStrips;
-  for (Place place(*gemm.b, kDepth); place.is_inside(); place.advance()) {
-    Weights weights[kPanelStrips] = {{left, place.unit, place.block},
-                                     {right, place.unit, place.block}};
-    Vector* row = sums;
-    for (; row != tiles_end; row += kRows * kStoredStrips, a += kRows) {
-      // The weights stay in memory, and the registers are for the tile.
-      asm("" : "+m"(weights));
-      add_tile<kRows, kPanelStrips>(a, weights, row, kStoredStrips);
+  Vector* const tiles_end = sums + gemm.c.rows / kRows * kRows * kPanelStrips;
+  Vector* const end = sums + gemm.c.rows * kPanelStrips;
+  for (Place place(b, kDepth); place.is_inside(); place.advance()) {
+    // The same unit of the next panel.
+    strips.prefetch<Packed::kWords>(kPanelStrips * b.words + place.unit * Packed::kWords,
+                                    kPanelStrips * b.scales.stride + place.block);
+    // And some of the lines of C that the sums will be stored in, since all at once would stall.
+    for (int64_t i = place.unit * kRows; i < lesser(gemm.c.rows, (place.unit + 1) * kRows); ++i) {
+      __builtin_prefetch(gemm.c.data + i * gemm.c.stride + column, 1, 1);
     }
-    for (; row != end; row += kStoredStrips, ++a) {
-      asm("" : "+m"(weights));
-      add_tile<1, kPanelStrips>(a, weights, row, kStoredStrips);
+    UnpackedUnit<Packed> unit({strips, place.unit, place.block});
+    Vector* row = sums;
+    for (; row != tiles_end; row += kRows * kPanelStrips, a += kRows) {
+      asm("" : "+m"(unit));  // It stays in memory, and the registers are for the tile.
+      add_tile<kRows>(a, unit, row);
+    }
+    for (; row != end; row += kPanelStrips, ++a) {
+      asm("" : "+m"(unit));
+      add_tile<1>(a, unit, row);
     }
   }
 }
@@ -142,15 +194,13 @@ HWY_FLATTEN HWY_NOINLINE void add_panel(const BlockGemm& gemm, int64_t column, V
 using PanelFunction = void (*)(const BlockGemm&, int64_t, Vector*);
 
 HWY_FLATTEN HWY_NOINLINE void multiply_panels(const BlockGemm& gemm, PanelFunction add) {
-  Vector sums[kMostRoundedRows * kStoredStrips];
-  for (int64_t column = 0; column < gemm.c.columns; column += kStoredColumns) {
-    const int64_t columns = lesser(kStoredColumns, gemm.c.columns - column);
-    for (int64_t i = 0; i < gemm.c.rows * kStoredStrips; ++i) sums[i] = zeros();
-    for (int64_t strip = 0; strip * kLanes < columns; strip += kPanelStrips) {
-      add(gemm, gemm.first_column + column + strip * kLanes, sums + strip);
-    }
+  Vector sums[kMostRoundedRows * kPanelStrips];
+  for (int64_t column = 0; column < gemm.c.columns; column += kPanelStrips * kLanes) {
+    const int64_t columns = lesser(kPanelStrips * kLanes, gemm.c.columns - column);
+    for (int64_t i = 0; i < gemm.c.rows * kPanelStrips; ++i) sums[i] = zeros();
+    add(gemm, column, sums);
     for (int64_t row = 0; row < gemm.c.rows; ++row) {
-      store_sums(gemm, sums + row * kStoredStrips, row, column, columns);
+      store_sums(gemm, sums + row * kPanelStrips, row, column, columns);
     }
   }
 }
@@ -158,8 +208,9 @@ HWY_FLATTEN HWY_NOINLINE void multiply_panels(const BlockGemm& gemm, PanelFuncti
 template <int kBits>
 void multiply_levels(const BlockGemm& gemm) {
   const bool is_long = has_long_units(*gemm.b);
-  if (gemm.c.rows == 1)
-    return (is_long ? stream_strips<kBits, 32> : stream_strips<kBits, 16>)(gemm);
+  if (gemm.c.rows == 1) {
+    return multiply_streams(gemm, is_long ? stream_strips<kBits, 32> : stream_strips<kBits, 16>);
+  }
   multiply_panels(gemm, is_long ? add_panel<kBits, 32> : add_panel<kBits, 16>);
 }
 

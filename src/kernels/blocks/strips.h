@@ -5,10 +5,12 @@
 
 #include "kernels/blocks/blocks.h"
 #include "kernels/simd/halves.h"
+#include "kernels/simd/streams.h"
 
 namespace pellucid::kernels::PELLUCID_ISA {
 
 inline constexpr int kPanelStrips = 2;
+inline constexpr int64_t kVectorBytes = kLanes * sizeof(uint32_t);
 
 /// A unit is the depth whose products are summed as integers: 32, or 16 where blocks allow no more.
 HWY_INLINE bool has_long_units(const BlockMatrix& b) { return b.block % 32 == 0; }
@@ -24,48 +26,83 @@ struct RoundedUnit {
 };
 static_assert(sizeof(RoundedUnit<kLeastBlock>) == kRoundedBlockBytes);
 
-/// One vector of columns.
-class Strip {
+/// A vector for each of some strips.
+template <int kCount>
+struct Entries {
+  Vector of[kCount];
+};
+
+/// Some strips, whose first columns are `apart`.
+template <int kCount>
+class Strips {
  public:
-  HWY_INLINE Strip(const BlockMatrix& b, int64_t column)
+  HWY_INLINE Strips(const BlockMatrix& b, int64_t column, int64_t apart = kLanes)
       : levels_(b.levels + column * b.words),
-        scales_(part_of(b.scales, column)),
-        zero_points_(b.zero_points.data == nullptr ? BlockTable{} : part_of(b.zero_points, column)),
+        levels_apart_(apart * b.words),
+        scales_(b.scales, column, apart),
+        zero_points_(b.zero_points, column, apart),
         zero_point_(b.zero_point) {}
 
-  HWY_INLINE Words word(int64_t index) const {
-    return hn::LoadU(kWordTag, levels_ + index * kLanes);
+  HWY_INLINE Words word(int strip, int64_t index) const {
+    return hn::LoadU(kWordTag, levels_ + strip * levels_apart_ + index * kLanes);
   }
-  HWY_INLINE Vector scales(int64_t block) const { return entry(scales_, block); }
-  HWY_INLINE Vector zero_points(int64_t block) const {
-    return HWY_LIKELY(zero_points_.data == nullptr) ? splat(zero_point_)
-                                                    : entry(zero_points_, block);
+  HWY_INLINE Entries<kCount> scales(int64_t block) const { return scales_.at(block); }
+  HWY_INLINE Entries<kCount> zero_points(int64_t block) const {
+    if (HWY_UNLIKELY(zero_points_.data != nullptr)) return zero_points_.at(block);
+    Entries<kCount> entries;
+#pragma GCC unroll 4
+    for (Vector& entry : entries.of) entry = splat(zero_point_);
+    return entries;
   }
 
-  /// Fetches what follows `kWords` words from `index` by about the latency of memory.
+  /// Asks for `kWords` words of each strip, and for a block's scales. Both may be of later strips.
   template <int kWords>
-  HWY_INLINE void prefetch(int64_t index) const {
-    constexpr int kDistance = 2048;
-    constexpr int kCacheLine = 64;
-#pragma GCC unroll 8
-    for (int done = 0; done < kWords * kLanes * 4; done += kCacheLine) {
-      prefetch_ahead(levels_ + index * kLanes, kDistance + done);
+  HWY_INLINE void prefetch(int64_t index, int64_t block) const {
+    constexpr int kLines = (kWords * kVectorBytes + kCacheLineBytes - 1) / kCacheLineBytes;
+#pragma GCC unroll 32
+    for (int i = 0; i < kCount * kLines; ++i) {
+      prefetch_ahead(levels_ + i / kLines * levels_apart_,
+                     index * kVectorBytes + i % kLines * kCacheLineBytes);
+    }
+#pragma GCC unroll 4
+    for (int i = 0; i < kCount; ++i) {
+      prefetch_ahead(scales_.data + i * scales_.apart, block * kLanes * bytes_of(scales_.storage));
     }
   }
 
  private:
-  static HWY_INLINE BlockTable part_of(BlockTable table, int64_t column) {
-    table.data =
-        static_cast<const char*>(table.data) + column * table.stride * bytes_of(table.storage);
-    return table;
-  }
-  static HWY_INLINE Vector entry(BlockTable table, int64_t block) {
-    return load_stored(table.storage, table.data, block * kLanes);
-  }
+  struct Table {
+    HWY_INLINE Table(const BlockTable& table, int64_t column, int64_t columns_apart)
+        : data(static_cast<const char*>(table.data) +
+               column * table.stride * bytes_of(table.storage)),
+          apart(columns_apart * table.stride * bytes_of(table.storage)),
+          storage(table.storage) {}
+
+    HWY_INLINE Entries<kCount> at(int64_t block) const {
+      if (storage == Storage::kBfloat16) return load<Storage::kBfloat16>(block);
+      return storage == Storage::kFloat16 ? load<Storage::kFloat16>(block)
+                                          : load<Storage::kFloat32>(block);
+    }
+
+    template <Storage kStorage>
+    HWY_INLINE Entries<kCount> load(int64_t block) const {
+      Entries<kCount> entries;
+#pragma GCC unroll 4
+      for (int i = 0; i < kCount; ++i)
+        entries.of[i] = load_stored<kStorage>(data + i * apart, block * kLanes);
+      return entries;
+    }
+
+    const char* data;
+    /// In bytes.
+    int64_t apart;
+    Storage storage;
+  };
 
   const uint32_t* levels_;
-  BlockTable scales_;
-  BlockTable zero_points_;
+  int64_t levels_apart_;
+  Table scales_;
+  Table zero_points_;
   float zero_point_;
 };
 

@@ -63,7 +63,7 @@ HWY_INLINE void store_tile(Vector (&sums)[kRows][kVectors], const Slice& slice, 
 }
 
 /// Computes `tiles` tiles, one below the other from `row`.
-template <int kRows, int kVectors, bool kWidens = false>
+template <int kRows, int kVectors, Storage kStorage = Storage::kFloat32>
 HWY_FLATTEN void multiply_tiles(Slice& slice, int64_t row, int64_t tiles) {
   const Gemm& gemm = slice.gemm;
   for (; tiles > 0; --tiles, row += kRows) {
@@ -82,11 +82,10 @@ HWY_FLATTEN void multiply_tiles(Slice& slice, int64_t row, int64_t tiles) {
     const float* b = slice.b;
     const auto* halves = static_cast<const uint16_t*>(slice.halves);
     float* widened = slice.widened;
-    const Storage storage = gemm.b_storage;
     const auto accumulate = [&](int64_t offset) {
       Vector weights[kVectors];
-      if constexpr (kWidens) {
-        unroll<kVectors>([&](int v) { weights[v] = load_halves(storage, halves, v * kLanes); });
+      if constexpr (kStorage != Storage::kFloat32) {
+        unroll<kVectors>([&](int v) { weights[v] = load_stored<kStorage>(halves, v * kLanes); });
         unroll<kVectors>([&](int v) { kWhole.store(weights[v], widened + v * kLanes); });
         halves += kVectors * kLanes;
         widened += kVectors * kLanes;
@@ -103,7 +102,7 @@ HWY_FLATTEN void multiply_tiles(Slice& slice, int64_t row, int64_t tiles) {
     const int64_t* const end = offset + slice.depth;
     uintptr_t prefetch = slice.prefetch;
     // Two steps at a time spare a narrow front end, but need one more register.
-    constexpr int kSteps = !kWidens && kRows * kVectors + kVectors + 2 <= kRegisters ? 2 : 1;
+    constexpr int kSteps = kRows * kVectors + kVectors + 2 <= kRegisters ? 2 : 1;
     if (slice.depth % kSteps != 0) accumulate(*offset++);
     const int64_t prefetch_step = lesser(kCacheLine, kSteps * slice.prefetch_step);
     for (; offset != end; offset += kSteps, prefetch += prefetch_step) {
@@ -126,13 +125,15 @@ using TileFunction = void (*)(Slice&, int64_t, int64_t);
 struct TileFunctions {
   TileFunction by_vectors_and_rows[kLastPanelVectors + 1][tile_rows(1) + 1] = {};
   /// For whole panels.
-  TileFunction widening_by_rows[tile_rows(kPanelVectors) + 1] = {};
+  TileFunction float16_by_rows[tile_rows(kPanelVectors) + 1] = {};
+  TileFunction bfloat16_by_rows[tile_rows(kPanelVectors) + 1] = {};
 
   template <int kVectors = kLastPanelVectors, int kRows = tile_rows(kVectors)>
   constexpr TileFunctions filled() {
     by_vectors_and_rows[kVectors][kRows] = multiply_tiles<kRows, kVectors>;
     if constexpr (kVectors == kPanelVectors) {
-      widening_by_rows[kRows] = multiply_tiles<kRows, kVectors, true>;
+      float16_by_rows[kRows] = multiply_tiles<kRows, kVectors, Storage::kFloat16>;
+      bfloat16_by_rows[kRows] = multiply_tiles<kRows, kVectors, Storage::kBfloat16>;
     }
     if constexpr (kRows > 1)
       return filled<kVectors, kRows - 1>();
@@ -162,7 +163,10 @@ struct Division {
 void multiply_slice(Slice& slice, int64_t vectors, const Division& tiles) {
   int64_t done = 0;
   if (slice.halves != nullptr && vectors == kPanelVectors) {
-    kTileFunctions.widening_by_rows[tiles.size_of(0)](slice, 0, 1);
+    const auto& widening = slice.gemm.b_storage == Storage::kFloat16
+                               ? kTileFunctions.float16_by_rows
+                               : kTileFunctions.bfloat16_by_rows;
+    widening[tiles.size_of(0)](slice, 0, 1);
     done = 1;
   } else if (slice.halves != nullptr) {
     widen(slice.gemm.b_storage, slice.halves, slice.depth * vectors * kLanes, slice.widened);

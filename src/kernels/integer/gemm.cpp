@@ -3,6 +3,7 @@
 
 #include "kernels/float/epilogue.h"
 #include "kernels/simd/integers.h"
+#include "kernels/simd/streams.h"
 
 namespace pellucid::kernels::PELLUCID_ISA {
 namespace {
@@ -76,6 +77,8 @@ struct Panel {
   /// Lanes of the last vector that are inside C.
   int64_t last_lanes;
   const int8_t* steps;
+  /// Of the steps that are not in `first_sums` yet.
+  int64_t depth;
   const int32_t* first_extras;
   Bounds bounds;
   /// The next panel is fetched meanwhile, so many bytes for each step.
@@ -140,7 +143,7 @@ HWY_FLATTEN HWY_NOINLINE void multiply_tiles(Panel& panel, int64_t row, int64_t 
         [&](int r) { unroll<kVectors>([&](int v) { sums[r][v] = panel.first_sums[v]; }); });
 
     const int8_t* b = panel.steps;
-    const int64_t depth = gemm.depth;
+    const int64_t depth = panel.depth;
     const int64_t prefetch_step = panel.prefetch_step;
     for (int64_t k = 0; k < depth; k += kStepDepth, b += kVectors * kStepBytes) {
       // NOLINTNEXTLINE(*-no-int-to-ptr): it may run past the weights, which a pointer must not.
@@ -220,6 +223,64 @@ HWY_FLATTEN void describe_columns(Panel& panel, int64_t columns) {
   });
 }
 
+constexpr int64_t kPanelColumns = kIntegerPanelVectors * kLanes;
+
+Panel panel_at(const IntegerGemm& gemm, const int32_t* row_sums, int64_t column) {
+  const int64_t columns = lesser(kPanelColumns, gemm.c.columns - column);
+  const int64_t vectors = vectors_for(columns);
+  const int64_t in_b = gemm.first_column + column;
+  const int8_t* steps = gemm.b.steps + in_b * gemm.depth;
+  Panel panel{.gemm = gemm,
+              .row_sums = row_sums,
+              .column = column,
+              .last_lanes = columns - (vectors - 1) * kLanes,
+              .steps = steps,
+              .depth = gemm.depth,
+              .first_extras = gemm.b.first_extras + in_b / kLanes,
+              .bounds = bounds_of(gemm.epilogue),
+              .prefetch = reinterpret_cast<uintptr_t>(steps + vectors * kLanes * gemm.depth)};
+  describe_columns(panel, columns);
+  return panel;
+}
+
+/// One row waits for memory, so whole panels that lie `apart` columns are read side by side.
+HWY_FLATTEN HWY_NOINLINE void sum_streams(const IntegerGemm& gemm, int64_t column, int64_t apart,
+                                          Integers* results) {
+  constexpr int kVectors = kIntegerPanelVectors;
+  const int64_t in_b = gemm.first_column + column;
+  for (int64_t i = 0; i < kStreams; ++i) {
+    __builtin_prefetch(gemm.b.column_sums + in_b + i * apart);
+    __builtin_prefetch(gemm.b.first_extras + (in_b + i * apart) / kLanes);
+  }
+  const int8_t* b = gemm.b.steps + in_b * gemm.depth;
+  const int64_t stride = apart * gemm.depth;
+  Integers sums[kStreams * kVectors] = {};
+  for (int64_t k = 0; k < gemm.depth; k += kStepDepth, b += kVectors * kStepBytes) {
+    const Integers x = splat_integer(load_word(gemm.a + k));
+#pragma GCC unroll 8
+    for (int i = 0; i < kStreams * kVectors; ++i) {
+      const int8_t* weights = b + i / kVectors * stride + i % kVectors * kStepBytes;
+      if (i % kVectors * kStepBytes % kCacheLineBytes == 0) prefetch_ahead(weights, kStreamAhead);
+      sums[i] = add_step(sums[i], x, hn::LoadU(kWeightTag, weights));
+    }
+  }
+#pragma GCC unroll 8
+  for (int i = 0; i < kStreams * kVectors; ++i) results[i] = sums[i];
+}
+
+void multiply_streams(const IntegerGemm& gemm, const int32_t* row_sums, int64_t column,
+                      int64_t apart) {
+  Integers sums[kStreams * kIntegerPanelVectors];
+  sum_streams(gemm, column, apart, sums);
+  for (int64_t i = 0; i < kStreams; ++i) {
+    Panel panel = panel_at(gemm, row_sums, column + i * apart);
+    for (int v = 0; v < kIntegerPanelVectors; ++v)
+      panel.first_sums[v] += sums[i * kIntegerPanelVectors + v];
+    panel.depth = 0;
+    multiply_tiles<1, kIntegerPanelVectors>(panel, 0, 1);
+  }
+}
+
 }  // namespace
 
 void multiply_integers(const IntegerGemm& gemm) {
@@ -228,22 +289,14 @@ void multiply_integers(const IntegerGemm& gemm) {
   for (int64_t row = 0; gemm.b.zero_points != nullptr && row < c.rows; ++row) {
     row_sums[row] = sum_of_uint8(gemm.a + row * gemm.a_stride, gemm.depth);
   }
-  constexpr int64_t kPanelColumns = kIntegerPanelVectors * kLanes;
-  for (int64_t column = 0; column < c.columns; column += kPanelColumns) {
-    const int64_t columns = lesser(kPanelColumns, c.columns - column);
-    const int64_t vectors = vectors_for(columns);
-    const int64_t in_b = gemm.first_column + column;
-    const int8_t* steps = gemm.b.steps + in_b * gemm.depth;
-    Panel panel{.gemm = gemm,
-                .row_sums = row_sums,
-                .column = column,
-                .last_lanes = columns - (vectors - 1) * kLanes,
-                .steps = steps,
-                .first_extras = gemm.b.first_extras + in_b / kLanes,
-                .bounds = bounds_of(gemm.epilogue),
-                .prefetch = reinterpret_cast<uintptr_t>(steps + vectors * kLanes * gemm.depth)};
-    describe_columns(panel, columns);
-    vectors == 1 ? multiply_rows<1>(panel) : multiply_rows<kIntegerPanelVectors>(panel);
+  const int64_t part = c.rows == 1 ? c.columns / (kStreams * kPanelColumns) * kPanelColumns : 0;
+  for (int64_t column = 0; column < part; column += kPanelColumns) {
+    multiply_streams(gemm, row_sums, column, part);
+  }
+  for (int64_t column = kStreams * part; column < c.columns; column += kPanelColumns) {
+    Panel panel = panel_at(gemm, row_sums, column);
+    c.columns - column <= kLanes ? multiply_rows<1>(panel)
+                                 : multiply_rows<kIntegerPanelVectors>(panel);
   }
   activate(gemm.epilogue, c);
 }

@@ -46,20 +46,4 @@ HWY_INLINE Vector load_stored(const void* data, int64_t offset) {
   }
 }
 
-HWY_INLINE Vector load_halves(Storage storage, const void* data, int64_t offset) {
-  return storage == Storage::kBfloat16 ? load_stored<Storage::kBfloat16>(data, offset)
-                                       : load_stored<Storage::kFloat16>(data, offset);
-}
-
-HWY_INLINE Vector load_stored(Storage storage, const void* data, int64_t offset) {
-  return storage == Storage::kFloat32 ? load_stored<Storage::kFloat32>(data, offset)
-                                      : load_halves(storage, data, offset);
-}
-
-/// Asks for the cache line so many bytes after `data`, which may be past the end of its array.
-HWY_INLINE void prefetch_ahead(const void* data, int64_t bytes) {
-  // NOLINTNEXTLINE(*-no-int-to-ptr): a pointer must not leave its array.
-  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(data) + bytes));
-}
-
 }  // namespace pellucid::kernels::PELLUCID_ISA

@@ -63,7 +63,8 @@ inline constexpr std::string_view kQuantizedWithEpilogue = "FusedQuantizedProduc
 inline constexpr std::string_view kPackedGemm = "PackedProduct";
 /// Like kMatMul, for a body[0] that is of that kind, or a MatMulNBits.
 inline constexpr std::string_view kPackedWithEpilogue = "FusedPackedProduct";
-/// A Gather of rows of a constant matrix that a kPackedGemm transposes, and holds for both.
+/// A Gather of the columns of a GEMM's constant weights. Either its body starts with their
+/// Transpose, or it reads rows of a matrix that a kPackedGemm transposes.
 inline constexpr std::string_view kTiedGather = "TiedGather";
 
 // The kinds below say in attributes what their inputs mean. An attribute that names an input holds

@@ -132,6 +132,16 @@ bool fuse_packed_gemm(GraphEditor& graph, const Node& product) {
   return true;
 }
 
+bool fuse_tied_gather(GraphEditor& graph, const Node& gather) {
+  const Node* transpose = gather.is("Gather") ? graph.producer(gather.inputs[0]) : nullptr;
+  if (transpose == nullptr || tied_gather_after(graph, *transpose) == nullptr) return false;
+  fuse(graph, {.kind = fused::kTiedGather,
+               .nodes = {transpose, &gather},
+               .main = &gather,
+               .first_input = transpose->inputs[0]});
+  return true;
+}
+
 }  // namespace
 
 int fuse_quantized(GraphEditor& graph) {
@@ -139,7 +149,8 @@ int fuse_quantized(GraphEditor& graph) {
     return graph.is_checked(node) &&
            (fuse_rounding(graph, node) || fuse_dynamic_rounding(graph, node) ||
             fuse_half_rounding(graph, node) || fuse_scaled_gemm(graph, node) ||
-            fuse_dequantized_gemm(graph, node) || fuse_packed_gemm(graph, node));
+            fuse_dequantized_gemm(graph, node) || fuse_packed_gemm(graph, node) ||
+            fuse_tied_gather(graph, node));
   });
 }
 

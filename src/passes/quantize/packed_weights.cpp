@@ -5,6 +5,7 @@
 #include "core/tensor/shape.h"
 #include "ops/quantized/quantization.h"
 #include "ops/schema/arguments.h"
+#include "ops/schema/fused.h"
 #include "passes/rewrite/fusion.h"
 
 namespace pellucid {
@@ -17,6 +18,17 @@ bool is_large_constant(const GraphEditor& graph, const std::string& name, TypeSe
   return constant != nullptr && types.contains(constant->type()) &&
          constant->size() >= kLeastElements;
 }
+
+bool is_large_table(const GraphEditor& graph, const std::string& name) {
+  return is_large_constant(graph, name, kHalfTypes + Types<float>()) && graph.least_rank(name) == 2;
+}
+
+bool gathers_rows(const GraphEditor& graph, const Node& node) {
+  return node.is("Gather") && graph.is_checked(node) &&
+         normalize_axis(attribute<int64_t>(node, "axis"), 2) == 0;
+}
+
+bool swaps_axes(const Node& transpose) { return transpose_permutation(transpose, 2)[0] == 1; }
 
 bool has_blocks_along_depth(const GraphEditor& graph, const Node& dequantize, const Node& product) {
   const auto is_known = [&](const std::string& name) {
@@ -31,8 +43,16 @@ bool has_blocks_along_depth(const GraphEditor& graph, const Node& dequantize, co
 
 }  // namespace
 
-bool is_large_half_constant(const GraphEditor& graph, const std::string& name) {
-  return is_large_constant(graph, name, kHalfTypes);
+bool may_pack_halves(const GraphEditor& graph, const Node& node, const std::string& input) {
+  return is_large_constant(graph, input, kHalfTypes) &&
+         (node.is("Transpose") || (is_plain_product(node) && node.inputs[1] == input));
+}
+
+bool reads_half_table(const GraphEditor& graph, const Node& node) {
+  if (!node.is("Gather")) return tied_gather_after(graph, node) != nullptr;
+  const Node* source = graph.producer(node.inputs[0]);
+  return source != nullptr ? tied_gather_after(graph, *source) != nullptr
+                           : is_large_constant(graph, node.inputs[0], kHalfTypes);
 }
 
 bool is_plain_product(const Node& node) {
@@ -42,15 +62,9 @@ bool is_plain_product(const Node& node) {
 }
 
 std::vector<const Node*> row_gathers(const GraphEditor& graph, const std::string& table) {
-  if (!is_large_constant(graph, table, kHalfTypes + Types<float>()) ||
-      graph.least_rank(table) != 2) {
-    return {};
-  }
+  if (!is_large_table(graph, table)) return {};
   std::vector<const Node*> nodes = graph.readers(table);
-  std::erase_if(nodes, [&](const Node* node) {
-    return !node->is("Gather") || !graph.is_checked(*node) ||
-           normalize_axis(attribute<int64_t>(*node, "axis"), 2) != 0;
-  });
+  std::erase_if(nodes, [&](const Node* node) { return !gathers_rows(graph, *node); });
   return nodes;
 }
 
@@ -72,13 +86,27 @@ std::vector<const Node*> packed_gemm_from(const GraphEditor& graph, const Node& 
   }
   const std::string& source = first.inputs[0];
   if (dequantizes && !has_blocks_along_depth(graph, first, *next)) return {};
-  if (casts && !(is_large_half_constant(graph, source) && gives_float32(graph, first))) return {};
-  if (transposes &&
-      (row_gathers(graph, source).empty() || transpose_permutation(*nodes.back(), 2)[0] != 1)) {
+  if (casts && !(is_large_constant(graph, source, kHalfTypes) && gives_float32(graph, first)))
+    return {};
+  if (transposes && (row_gathers(graph, source).empty() || !swaps_axes(*nodes.back()))) {
     return {};
   }
   nodes.push_back(next);
   return nodes;
+}
+
+const Node* tied_gather_after(const GraphEditor& graph, const Node& transpose) {
+  if (!transpose.is("Transpose") || !graph.is_checked(transpose)) return nullptr;
+  const std::string& table = transpose.inputs[0];
+  const Node* gather = graph.sole_reader(transpose.outputs[0]);
+  // Once widened, the MatMul reads halves through a Cast.
+  const auto is_head = [&](const Node* node) {
+    return node->is("MatMul") || node->is_fused(fused::kPackedGemm) || node->is("Cast");
+  };
+  const bool is_tied = is_large_table(graph, table) && swaps_axes(transpose) && gather != nullptr &&
+                       gathers_rows(graph, *gather) &&
+                       std::ranges::any_of(graph.readers(table), is_head);
+  return is_tied ? gather : nullptr;
 }
 
 }  // namespace pellucid

@@ -204,7 +204,7 @@ class Widener {
 
   bool should_widen(const Node& node, Role role) {
     if (role == Role::kNeedsHalves || halves_of(node).empty()) return false;
-    if (node.is("Gather") && is_large_half_constant(graph_, node.inputs[0])) return false;
+    if (reads_half_table(graph_, node)) return false;
     if (role == Role::kControls) return has_plain_edges(node) && !shows_rounding(node);
     const bool reads_wide =
         std::ranges::any_of(node.inputs, [&](const auto& name) { return is_computed_wide(name); });
@@ -267,12 +267,6 @@ class Widener {
             has_trait(node, Trait::kSeesTies));
   }
 
-  /// Whether a GEMM may take in the Cast of this input. Folding removes the Cast if none can.
-  bool may_be_packed(const Node& node, const std::string& input) const {
-    return is_large_half_constant(graph_, input) &&
-           (node.is("Transpose") || (is_plain_product(node) && node.inputs[1] == input));
-  }
-
   void widen(Node& node, const Node& original) {
     widen_attributes(node);
     const bool rounds = sees_rounding(original);
@@ -280,7 +274,7 @@ class Widener {
                         discontinuous_reader(graph_, original.outputs[0]) == nullptr;
     for (std::string& name : node.inputs) {
       if (!holds_halves(name)) continue;
-      if (may_be_packed(original, name)) {
+      if (may_pack_halves(graph_, original, name)) {
         name = own_twin(name);
         continue;
       }

@@ -93,7 +93,7 @@ class GraphEditor {
     int64_t elements = 0;
     /// In arithmetic operations.
     int64_t work = 0;
-    /// Whether what a fused::kPackedGemm will take in is left for that.
+    /// Whether what a fused::kPackedGemm or kTiedGather will take in is left for that.
     bool keeps_packed_gemms = false;
     /// OptimizerOptions::most_growth.
     int64_t bytes_of_node = std::numeric_limits<int64_t>::max();

@@ -39,7 +39,10 @@ class ConstantFolder {
       update_facts(node);
       // Weights stay quantized: saved, they are smaller, and a back end may multiply them so.
       if (node.is("DequantizeLinear")) return false;
-      if (budget_.keeps_packed_gemms && !packed_gemm_from(graph_, node).empty()) return false;
+      if (budget_.keeps_packed_gemms &&
+          (!packed_gemm_from(graph_, node).empty() || tied_gather_after(graph_, node) != nullptr)) {
+        return false;
+      }
       // One name for shared weights lets a back end pack them once.
       if (node.is("Identity") && graph_.is_checked(node) && reads_only_constants(node) &&
           graph_.bypass(node, node.inputs[0])) {
