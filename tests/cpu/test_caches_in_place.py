@@ -106,3 +106,13 @@ def test_updates_that_are_a_view_of_the_cache_are_read_before_it_changes():
     model = make_model(nodes, {"cache": cache}, constants, opset=24)
     run_bound(load(model, LEVELS[-1]), {"cache": cache}, {"y": cache})
     np.testing.assert_array_equal(cache, expected)
+
+
+def test_a_float16_cache_is_scattered_into_as_it_is(tmp_path):
+    feeds = {"cache": normal(1, 6, 2).astype(np.float16), "x": normal(1, 1, 2).astype(np.float16)}
+    nodes = "new = Mul(x, x)  y = TensorScatter(cache, new)  z = ReduceSum(y)"
+    model = make_model(nodes, feeds, outputs=("y", "z"), opset=24)
+    (y, _), steps = run_traced(model, feeds, LEVELS[-1], tmp_path)
+    np.testing.assert_array_equal(y[:, :1], feeds["x"] * feeds["x"])
+    (step,) = [step for step in steps if step["kernel"] == "append"]
+    assert step["output_type_shape"] == [{"float16": [1, 6, 2]}]

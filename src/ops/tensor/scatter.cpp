@@ -255,6 +255,7 @@ std::span<const Operator> scatter_operators() {
        .since = 24,
        .inputs = {2, 3},
        .attributes = {{"axis", -2}, {"mode", "linear"}},
+       .traits = Trait::kKeepsHalves,  // A widened cache could not be appended to in place.
        .types = kTensorTypes,
        .infer = infer_tensor_scatter,
        .reference = run_tensor_scatter},
