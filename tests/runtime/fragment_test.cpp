@@ -122,9 +122,9 @@ TEST_F(Fragments, ANewLengthLowersOnlyWhatItReaches) {
 }
 
 TEST_F(Fragments, PlansAreKeptAcrossManyBreaksWithManyLiveValues) {
-  std::vector<std::string> outputs;
-  for (int i = 0; i < 150; ++i) {
-    outputs.push_back(graph.add("NonZero", {graph.input("x" + std::to_string(i), {1})}));
+  std::vector<std::string> outputs(150);
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    outputs[i] = graph.add("NonZero", {graph.input("x" + std::to_string(i), {1})});
   }
   const Program program = make(outputs);
   const Tensor x = floats({1}, {1});

@@ -109,3 +109,11 @@ def test_weights_are_in_memory_once(tmp_path, count, as_nodes):
         model.graph.ClearField("initializer")
     total = sum(weight.nbytes for weight in weights.values())
     assert total <= resident_rise(model, {"x": normal(1, 4096)}, tmp_path) < 1.5 * total
+
+
+def test_a_profile_counts_weights_as_packed():
+    feeds = {"x": normal(1, 512)}
+    weight = normal(512, 1024).astype(np.float16).astype(np.float32)
+    model = make_model("y = MatMul(x, w)", feeds, {"w": weight})
+    node = pellucid.profile(model, feeds).to_dataframe().iloc[0]
+    assert weight.nbytes / 2 <= node["bytes"] < weight.nbytes * 0.6

@@ -108,6 +108,8 @@ void count_traffic(const Outline& plan, StepTable& table) {
     for (const std::string_view name : values[i].inputs) {
       if (!seen.insert(name).second) continue;
       const PlannedValue& value = plan.values.at(name);
+      // A weight without a form is read only as packed, which may be fewer bytes.
+      if (value.forms.empty() && !selects) continue;
       (value.weight ? info.weight_bytes : info.bytes) += std::min(distinct_bytes(value), most);
     }
     if (!selects) info.weight_bytes = std::max(info.weight_bytes, embedded[i]);

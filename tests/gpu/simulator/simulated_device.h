@@ -34,6 +34,7 @@ class SimulatedStream final : public gpu::Stream {
  public:
   using Tasks = std::vector<std::function<void()>>;
 
+  // NOLINTNEXTLINE(*-exception-escape): a fault in work that nobody awaited should end the test.
   ~SimulatedStream() override { drain(); }
 
   /// Queues or records work, whose pointers must all be on the device.
