@@ -91,6 +91,7 @@ Optimization optimize_model(Model model, const SessionOptions& options,
   if (only_simplifies) {
     chosen.level = std::min(chosen.level, OptimizationLevel::kBasic);
     chosen.most_growth = kBytesOfNode;
+    chosen.disabled_passes.emplace_back("expose_lengths");  // It serves our planner alone.
   } else {
     translate_dialects(model, options.nchwc_block);
     if (saves) chosen.most_growth = kBytesOfWeight;

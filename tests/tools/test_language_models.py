@@ -10,7 +10,17 @@ from onnx.numpy_helper import from_array
 
 import decoder_models
 import pellucid
-from model_checks import EVERY_LEVEL, LEVELS, assert_same, load, make_model, normal, run_onnxruntime
+from dialect_checks import foreign_model
+from model_checks import (
+    EVERY_LEVEL,
+    LEVELS,
+    assert_same,
+    load,
+    make_model,
+    normal,
+    run_onnxruntime,
+    run_traced,
+)
 
 WORDS, WIDTH, HEAD_SIZE, EXPERTS = 40, 64, 16, 4
 _SIZES = f"K = {WIDTH}, block_size = 32"
@@ -164,3 +174,17 @@ def test_generated_inputs_suit_each_other_and_the_tables(report, command):
 @pytest.mark.parametrize("name", ["grouped", "merged"])
 def test_decoders_run_without_options(report, name):
     assert report("run", getattr(decoder_models, name)())["outputs"][0]["nan_count"] == 0
+
+
+def test_a_total_length_that_is_data_adds_nothing_to_the_file(tmp_path):
+    past = normal(1, 1, 4, 8)
+    feeds = {"q": normal(1, 1, 24), "k": past, "v": -past}
+    feeds |= {"last": np.int32([2]), "total": np.array(3, np.int32)}
+    node = """y, k2, v2 = com.microsoft.GroupQueryAttention<num_heads = 1, kv_num_heads = 1>(
+              q, "", "", k, v, last, total)"""
+    model = foreign_model(node, feeds, outputs=("y", "k2", "v2"))
+    pellucid.optimize_model(model, tmp_path / "saved.onnx")
+    saved = onnx.load(tmp_path / "saved.onnx")
+    assert [node.op_type for node in saved.graph.node] == ["GroupQueryAttention"]
+    _, steps = run_traced(saved, feeds, EVERY_LEVEL[-1], tmp_path)
+    assert "attention" in [step["kernel"] for step in steps]

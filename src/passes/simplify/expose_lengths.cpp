@@ -2,8 +2,6 @@
 // each layer would be a graph break, on its reference kernel. As the size of a Range it is a shape,
 // and that one node is the only break.
 
-#include <algorithm>
-
 #include "ops/nn/group_query_attention.h"
 #include "passes/passes.h"
 #include "passes/rewrite/expansion.h"
@@ -11,9 +9,10 @@
 namespace pellucid {
 namespace {
 
-constexpr int kRangeSince = 11;
+/// The new nodes are never saved, so theirs need not be the model's.
+constexpr int kOpset = 21;
 
-bool expose_length(GraphEditor& graph, const Node& node, int opset) {
+bool expose_length(GraphEditor& graph, const Node& node) {
   using group_query::kTotalLength;
   if (node.domain != kMicrosoftDomain || node.op_type != "GroupQueryAttention" ||
       !graph.is_checked(node)) {
@@ -30,7 +29,7 @@ bool expose_length(GraphEditor& graph, const Node& node, int opset) {
     return nodes.add({.op_type = op_type,
                       .inputs = std::move(inputs),
                       .attributes = std::move(more),
-                      .opset = opset,
+                      .opset = kOpset,
                       .origin = node.origin});
   };
   const std::string size = add("Size", {add("Range", {number(0), total, number(1)})});
@@ -44,13 +43,7 @@ bool expose_length(GraphEditor& graph, const Node& node, int opset) {
 }  // namespace
 
 int expose_lengths(GraphEditor& graph) {
-  int opset = 0;
-  graph.rewrite_each([&](const Node& node) {
-    if (node.domain.empty()) opset = std::max(opset, node.opset);
-    return false;
-  });
-  if (opset < kRangeSince) return 0;
-  return graph.rewrite_each([&](const Node& node) { return expose_length(graph, node, opset); });
+  return graph.rewrite_each([&](const Node& node) { return expose_length(graph, node); });
 }
 
 }  // namespace pellucid
