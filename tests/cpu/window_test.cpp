@@ -239,7 +239,9 @@ TEST_P(KernelTest, WinogradKeepsNanWithinItsWindows) {
   for (int64_t i = 0; i < 12; ++i) {
     const int64_t stride = i % 3 == 2 ? 2 : 1;
     const int64_t channels = (i % 3 == 0 ? 40 : 130) + i;
-    const int64_t size = (i % 3 == 0 ? 19 : i % 3 == 1 ? 6 : 44) + i / 3;
+    // Wider vectors need more tiles before they pay for the transformed filters.
+    const int64_t small = lanes() == 16 ? 10 : 6;
+    const int64_t size = (i % 3 == 0 ? 19 : i % 3 == 1 ? small : 44) + i / 3;
     const Window window = Window::square(size, size + 1, 3, stride, 1);
     SCOPED_TRACE(window.describe());
     Tensor x = random.tensor({1, channels, size, size + 1});
