@@ -12,13 +12,15 @@
 #endif
 
 #include "core/fail.h"
-#include "kernels/blocks/blocks.h"
+#include "kernels/dot_products.h"
 
 namespace pellucid::cpu {
 namespace {
 
-kernels::Kernels with_blocks(kernels::Kernels table, const kernels::BlockKernels& blocks) {
-  table.blocks = &blocks;
+kernels::Kernels with_dot_products(kernels::Kernels table,
+                                   const kernels::DotProductKernels& faster) {
+  table.quantized = faster.quantized;
+  table.blocks = faster.blocks;
   return table;
 }
 
@@ -27,9 +29,11 @@ using enum ProcessorFeature::Register;
 
 constexpr unsigned kExtendedLeaf = 0x8000'0001;
 
-/// Of x86-64's levels 2, 3 and 4, and VNNI. Not every compiler's __builtin_cpu_supports knows them
-/// all.
+/// Of x86-64's levels 2, 3 and 4, between the two kinds of VNNI, so that each set needs one run of
+/// them. Not every compiler's __builtin_cpu_supports knows them all.
 constexpr auto kFeatures = std::to_array<ProcessorFeature>({
+    {"__AVXVNNI__", 7, kEax, 4, 1},
+
     {"__SSE3__", 1, kEcx, 0},
     {"__SSSE3__", 1, kEcx, 9},
     {"__GCC_HAVE_SYNC_COMPARE_AND_SWAP_16", 1, kEcx, 13},
@@ -58,47 +62,51 @@ constexpr auto kFeatures = std::to_array<ProcessorFeature>({
     {"__AVX512VNNI__", 7, kEcx, 11},
 });
 
-std::span<const ProcessorFeature> features_before(std::string_view macro) {
-  return {kFeatures.begin(), std::ranges::find(kFeatures, macro, &ProcessorFeature::macro)};
+std::span<const ProcessorFeature> features(std::string_view first, std::string_view last) {
+  return {std::ranges::find(kFeatures, first, &ProcessorFeature::macro),
+          std::ranges::find(kFeatures, last, &ProcessorFeature::macro) + 1};
 }
 
 bool is_present(const ProcessorFeature& feature) {
   std::array<unsigned, 4> answers{};
-  return __get_cpuid_count(feature.leaf, 0, &answers[kEax], &answers[kEbx], &answers[kEcx],
-                           &answers[kEdx]) != 0 &&
+  return __get_cpuid_count(feature.leaf, feature.subleaf, &answers[kEax], &answers[kEbx],
+                           &answers[kEcx], &answers[kEdx]) != 0 &&
          (answers[feature.answer] >> feature.bit & 1) != 0;
 }
 
 InstructionSet x86_set(std::string_view name, const kernels::Kernels& kernels,
-                       std::span<const ProcessorFeature> features, bool has_registers) {
-  return {name, &kernels, has_registers && std::ranges::all_of(features, is_present), features};
+                       std::span<const ProcessorFeature> needs, bool has_registers) {
+  return {name, &kernels, has_registers && std::ranges::all_of(needs, is_present), needs,
+          name.ends_with("vnni")};
 }
 
 auto detect() {
-  static const auto kVnni =
-      with_blocks(kernels::avx512::kKernels, kernels::avx512vnni::kBlockKernels);
+  static const auto kAvxVnni =
+      with_dot_products(kernels::avx2::kKernels, kernels::avxvnni::kDotProductKernels);
+  static const auto kAvx512Vnni =
+      with_dot_products(kernels::avx512::kKernels, kernels::avx512vnni::kDotProductKernels);
   // The built-in function also asks whether the system saves the wide registers.
+  const bool has_avx = __builtin_cpu_supports("avx");
   const bool has_avx512 = __builtin_cpu_supports("avx512f");
-  InstructionSet vnni = x86_set("avx512vnni", kVnni, kFeatures, has_avx512);
-  vnni.adds_only_blocks = true;
   return std::array{
-      x86_set("baseline", kernels::baseline::kKernels, features_before("__AVX__"), true),
-      x86_set("avx2", kernels::avx2::kKernels, features_before("__AVX512F__"),
-              __builtin_cpu_supports("avx")),
-      x86_set("avx512", kernels::avx512::kKernels, features_before("__AVX512VNNI__"), has_avx512),
-      vnni,
+      x86_set("baseline", kernels::baseline::kKernels, features("__SSE3__", "__LAHF_SAHF__"), true),
+      x86_set("avx2", kernels::avx2::kKernels, features("__SSE3__", "__LZCNT__"), has_avx),
+      x86_set("avxvnni", kAvxVnni, features("__AVXVNNI__", "__LZCNT__"), has_avx),
+      x86_set("avx512", kernels::avx512::kKernels, features("__SSE3__", "__AVX512VL__"),
+              has_avx512),
+      x86_set("avx512vnni", kAvx512Vnni, features("__SSE3__", "__AVX512VNNI__"), has_avx512),
   };
 }
 #else
 auto detect() {
   static const auto kDotprod =
-      with_blocks(kernels::neon::kKernels, kernels::dotprod::kBlockKernels);
+      with_dot_products(kernels::neon::kKernels, kernels::dotprod::kDotProductKernels);
   return std::to_array<InstructionSet>({
       {.name = "neon", .kernels = &kernels::neon::kKernels, .available = true},
       {.name = "dotprod",
        .kernels = &kDotprod,
        .available = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0,
-       .adds_only_blocks = true},
+       .adds_dot_products = true},
   });
 }
 #endif

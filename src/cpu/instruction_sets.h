@@ -16,6 +16,7 @@ struct ProcessorFeature {
   unsigned leaf = 0;
   Register answer = kEax;
   int bit = 0;
+  unsigned subleaf = 0;
 };
 
 struct InstructionSet {
@@ -25,8 +26,8 @@ struct InstructionSet {
   bool available = false;
   /// All that its kernels' compiler flags allow beyond the architecture's minimum.
   std::span<const ProcessorFeature> features{};
-  /// Whether only its BlockKernels differ from those of the set before it.
-  bool adds_only_blocks = false;
+  /// Whether only its DotProductKernels differ from those of the set before it.
+  bool adds_dot_products = false;
 };
 
 /// Those built for this architecture, the best last.

@@ -1,15 +1,23 @@
 # The same sources are built once for each instruction set, into a namespace of its name. A set
-# that only adds a dot product of bytes builds only the folder that gains by it.
+# that only adds dot products of integers builds only the folders that gain by them.
 
-function(pellucid_kernels name folder highway_target)
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}*.cpp)
-  add_library(pellucid_kernels_${name} OBJECT ${sources})
+file(GLOB all_sources CONFIGURE_DEPENDS table.cpp */*.cpp)
+file(GLOB dot_product_sources CONFIGURE_DEPENDS dot_products.cpp blocks/*.cpp integer/*.cpp)
+
+# `full_set` has the kernels that the set `name` lacks.
+function(pellucid_kernels name full_set highway_target)
+  if(name STREQUAL full_set)
+    add_library(pellucid_kernels_${name} OBJECT ${all_sources})
+  else()
+    add_library(pellucid_kernels_${name} OBJECT ${dot_product_sources})
+  endif()
   pellucid_unity(pellucid_kernels_${name})
   target_include_directories(pellucid_kernels_${name} PRIVATE ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(pellucid_kernels_${name} PRIVATE dep::highway)
   # Without the last, Highway takes a processor that lacks AES for one that has only SSSE3.
   target_compile_definitions(pellucid_kernels_${name} PRIVATE PELLUCID_ISA=${name}
-    PELLUCID_HIGHWAY_TARGET=${highway_target} HWY_COMPILE_ONLY_STATIC HWY_DISABLE_PCLMUL_AES)
+    PELLUCID_FULL_ISA=${full_set} PELLUCID_HIGHWAY_TARGET=${highway_target}
+    HWY_COMPILE_ONLY_STATIC HWY_DISABLE_PCLMUL_AES)
   # Optimized in every build type: a shared inline function that was not inlined would be emitted
   # with wide instructions, and the linker might give that copy to everyone.
   target_compile_options(pellucid_kernels_${name} PRIVATE -O2 ${ARGN})
@@ -30,16 +38,17 @@ endfunction()
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   # cpu/instruction_sets.cpp checks the processor for every feature that these flags allow.
-  pellucid_kernels(baseline "" HWY_SSE4 -march=x86-64-v2)
-  pellucid_kernels(avx2 "" HWY_AVX2 -march=x86-64-v3)
-  pellucid_kernels(avx512 "" HWY_AVX3 -march=x86-64-v4 -mtune=skylake-avx512)
-  pellucid_kernels(avx512vnni blocks/ HWY_AVX3 -march=x86-64-v4 -mavx512vnni -mtune=icelake-server)
+  pellucid_kernels(baseline baseline HWY_SSE4 -march=x86-64-v2)
+  pellucid_kernels(avx2 avx2 HWY_AVX2 -march=x86-64-v3)
+  pellucid_kernels(avxvnni avx2 HWY_AVX2 -march=x86-64-v3 -mavxvnni)
+  pellucid_kernels(avx512 avx512 HWY_AVX3 -march=x86-64-v4 -mtune=skylake-avx512)
+  pellucid_kernels(avx512vnni avx512 HWY_AVX3 -march=x86-64-v4 -mavx512vnni -mtune=icelake-server)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   # Highway 1.0 inlines only into code that may use AES. No kernel does, so a Raspberry Pi 4, which
   # lacks it, runs them. g++'s early scheduling spills the accumulators of a tile.
   set(late_scheduling $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
-  pellucid_kernels(neon "" HWY_NEON -march=armv8-a+crypto ${late_scheduling})
-  pellucid_kernels(dotprod blocks/ HWY_NEON -march=armv8.2-a+crypto+dotprod ${late_scheduling})
+  pellucid_kernels(neon neon HWY_NEON -march=armv8-a+crypto ${late_scheduling})
+  pellucid_kernels(dotprod neon HWY_NEON -march=armv8.2-a+crypto+dotprod ${late_scheduling})
 else()
   message(FATAL_ERROR "Pellucid supports x86-64 and AArch64, not ${CMAKE_SYSTEM_PROCESSOR}.")
 endif()

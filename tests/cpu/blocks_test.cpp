@@ -70,7 +70,7 @@ struct NBits {
   }
 };
 
-TEST_P(BlockKernelTest, MatMulNBitsOfEveryFormAndTail) {
+TEST_P(IntegerKernelTest, MatMulNBitsOfEveryFormAndTail) {
   const auto multiply = [&](int64_t rows, const NBits& b) {
     SCOPED_TRACE(to_string(Shape{rows, b.depth, b.columns, b.bits, b.block, b.level}));
     Trial trial(random);
@@ -96,7 +96,7 @@ TEST_P(BlockKernelTest, MatMulNBitsOfEveryFormAndTail) {
   }
 }
 
-TEST_P(BlockKernelTest, TheLargestSumsOfABlockAreExact) {
+TEST_P(IntegerKernelTest, TheLargestSumsOfABlockAreExact) {
   for (const int64_t bits : {2, 4, 8}) {
     for (const int64_t rows : {1, 5}) {
       for (const float a : {-127.0F, 127.0F}) {
@@ -110,7 +110,7 @@ TEST_P(BlockKernelTest, TheLargestSumsOfABlockAreExact) {
   }
 }
 
-TEST_P(BlockKernelTest, AWeightAtItsZeroPointAddsNothing) {
+TEST_P(IntegerKernelTest, AWeightAtItsZeroPointAddsNothing) {
   for (const int64_t level : {0, 4}) {
     for (const int64_t rows : {1, 5}) {
       Trial trial(random);
@@ -121,7 +121,7 @@ TEST_P(BlockKernelTest, AWeightAtItsZeroPointAddsNothing) {
   }
 }
 
-TEST_P(BlockKernelTest, WhatIsNotFiniteReachesItsOwnRowAlone) {
+TEST_P(IntegerKernelTest, WhatIsNotFiniteReachesItsOwnRowAlone) {
   for (const int64_t level : {0, 4}) {
     for (const float special : {std::nanf(""), kInfinity, -kInfinity}) {
       for (const int64_t rows : {1, 6}) {
@@ -138,7 +138,7 @@ TEST_P(BlockKernelTest, WhatIsNotFiniteReachesItsOwnRowAlone) {
   }
 }
 
-TEST_P(BlockKernelTest, BlocksOfAnyMagnitudeAreRoundedAsDefined) {
+TEST_P(IntegerKernelTest, BlocksOfAnyMagnitudeAreRoundedAsDefined) {
   for (const float size : {0.0F, 1e-42F, 1e-37F, 1e-30F, 1e30F}) {
     Trial trial(random);
     const NBits b{64, 9};
@@ -146,7 +146,7 @@ TEST_P(BlockKernelTest, BlocksOfAnyMagnitudeAreRoundedAsDefined) {
   }
 }
 
-TEST_P(BlockKernelTest, ARoundedRowDoesNotDependOnTheOthers) {
+TEST_P(IntegerKernelTest, ARoundedRowDoesNotDependOnTheOthers) {
   const Tensor x = random.tensor({6, 100});
   const auto first_row = [&](int64_t rows) {
     Random same(1);
@@ -159,7 +159,7 @@ TEST_P(BlockKernelTest, ARoundedRowDoesNotDependOnTheOthers) {
   EXPECT_EQ(first_row(1), first_row(6));
 }
 
-TEST_P(BlockKernelTest, DequantizedBlocksOfEveryTypeAndLayout) {
+TEST_P(IntegerKernelTest, DequantizedBlocksOfEveryTypeAndLayout) {
   for (const ElementType type : {kInt2, kUint2, kInt4, kUint4, kInt8, kUint8}) {
     for (const int64_t transposed : {0, 1}) {
       for (const int64_t rows : {1, 5}) {
@@ -187,7 +187,7 @@ TEST_P(BlockKernelTest, DequantizedBlocksOfEveryTypeAndLayout) {
   }
 }
 
-TEST_P(BlockKernelTest, GatherOfEveryFormOfTable) {
+TEST_P(IntegerKernelTest, GatherOfEveryFormOfTable) {
   using Form = std::pair<ElementType, int64_t>;
   for (const auto& [type, bits] :
        {Form{kUint8, 2}, {kUint8, 4}, {kUint8, 8}, {kInt4, 4}, {kUint4, 4}}) {

@@ -15,10 +15,10 @@
 namespace pellucid::test {
 namespace {
 
-std::vector<cpu::InstructionSet> available_sets(bool for_blocks) {
+std::vector<cpu::InstructionSet> available_sets(bool for_integers) {
   std::vector<cpu::InstructionSet> sets;
   std::ranges::copy_if(cpu::instruction_sets(), std::back_inserter(sets), [=](const auto& set) {
-    return set.available && (for_blocks || !set.adds_only_blocks);
+    return set.available && (for_integers || !set.adds_dot_products);
   });
   return sets;
 }
@@ -153,7 +153,7 @@ void KernelTest::check(const Trial& trial, const std::string& output, std::strin
 
 INSTANTIATE_TEST_SUITE_P(, KernelTest, testing::ValuesIn(available_sets(false)),
                          testing::PrintToStringParamName());
-INSTANTIATE_TEST_SUITE_P(, BlockKernelTest, testing::ValuesIn(available_sets(true)),
+INSTANTIATE_TEST_SUITE_P(, IntegerKernelTest, testing::ValuesIn(available_sets(true)),
                          testing::PrintToStringParamName());
 
 }  // namespace pellucid::test

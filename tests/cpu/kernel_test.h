@@ -68,8 +68,8 @@ class KernelTest : public testing::TestWithParam<cpu::InstructionSet> {
   Random random{7};
 };
 
-/// Also runs for the sets that differ only in their BlockKernels.
-class BlockKernelTest : public KernelTest {};
+/// Also runs for the sets that only add dot products of integers.
+class IntegerKernelTest : public KernelTest {};
 
 }  // namespace pellucid::test
 

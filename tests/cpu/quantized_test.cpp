@@ -30,7 +30,7 @@ std::string given(Trial& trial, const Tensor& value, bool constant) {
   return constant ? trial.graph.constant(value) : trial.input(value);
 }
 
-TEST_P(KernelTest, QuantizesAndDequantizesBitForBitInAnyLayout) {
+TEST_P(IntegerKernelTest, QuantizesAndDequantizesBitForBitInAnyLayout) {
   for (int i = 0; i < 60; ++i) {
     const Shape shape{random.integer(1, 3), random.integer(1, 40),
                       i < 2 ? 999 : random.integer(1, 40)};
@@ -49,7 +49,7 @@ TEST_P(KernelTest, QuantizesAndDequantizesBitForBitInAnyLayout) {
   }
 }
 
-TEST_P(KernelTest, RoundsTiesInfinitiesAndNanAsTheReferenceDoes) {
+TEST_P(IntegerKernelTest, RoundsTiesInfinitiesAndNanAsTheReferenceDoes) {
   std::vector<float> values{std::nanf(""), kInfinity, -kInfinity, 1e30F, -1e30F, -0.0F};
   for (int i = -600; i < 600; ++i) values.push_back(static_cast<float>(i) * 0.15F);
   Trial trial(random);
@@ -96,7 +96,7 @@ TEST_P(KernelTest, EveryConvolutionRoundsInItsEpilogue) {
   }
 }
 
-TEST_P(KernelTest, FindsTheRangeOfAnyNumberOfValues) {
+TEST_P(IntegerKernelTest, FindsTheRangeOfAnyNumberOfValues) {
   for (int64_t size = 1; size <= 9 * lanes(); ++size) {
     Tensor x = random.tensor({size == 9 * lanes() ? 100'000 : size}, -random.coin(), random.coin());
     x.values<float>()[random.integer(0, size - 1)] = size % 3 == 0 ? std::nanf("") : 1.5F;
@@ -106,7 +106,7 @@ TEST_P(KernelTest, FindsTheRangeOfAnyNumberOfValues) {
   }
 }
 
-TEST_P(KernelTest, IntegerMatMulIsExactForEveryTileAndTail) {
+TEST_P(IntegerKernelTest, IntegerMatMulIsExactForEveryTileAndTail) {
   const auto multiply = [&](int64_t rows, int64_t depth, int64_t columns) {
     SCOPED_TRACE(to_string(Shape{rows, depth, columns}));
     Trial trial(random);
@@ -131,7 +131,7 @@ TEST_P(KernelTest, IntegerMatMulIsExactForEveryTileAndTail) {
   multiply(40, 300, 333);
 }
 
-TEST_P(KernelTest, IntegerConvolutionIsExact) {
+TEST_P(IntegerKernelTest, IntegerConvolutionIsExact) {
   for (int i = 0; i < 30; ++i) {
     const int64_t groups = random.integer(1, 3);
     const int64_t channels = random.integer(1, 12);
@@ -154,7 +154,7 @@ TEST_P(KernelTest, IntegerConvolutionIsExact) {
   }
 }
 
-TEST_P(KernelTest, QuantizedConvolutionRoundsItsExactSums) {
+TEST_P(IntegerKernelTest, QuantizedConvolutionRoundsItsExactSums) {
   for (int64_t i = 0; i < 60; ++i) {
     const bool depthwise = i % 2 == 0;
     const int64_t channels = i % 20 == 0 ? 300 : random.integer(2, 3 * lanes());
@@ -182,7 +182,7 @@ TEST_P(KernelTest, QuantizedConvolutionRoundsItsExactSums) {
   }
 }
 
-TEST_P(KernelTest, IntegerDepthwiseConvolutionIsScaled) {
+TEST_P(IntegerKernelTest, IntegerDepthwiseConvolutionIsScaled) {
   for (int64_t channels = 2; channels <= 3 * lanes(); ++channels) {
     const Shape shape{1, channels, 5, 6};
     Trial trial(random);
@@ -199,7 +199,7 @@ TEST_P(KernelTest, IntegerDepthwiseConvolutionIsScaled) {
   }
 }
 
-TEST_P(KernelTest, IntegerProductsAreScaled) {
+TEST_P(IntegerKernelTest, IntegerProductsAreScaled) {
   for (int64_t columns = 1; columns <= 3 * lanes(); ++columns) {
     Trial trial(random);
     const std::string sums = trial.graph.add(

@@ -75,12 +75,4 @@ struct BlockKernels {
   void (*expand)(const BlockMatrix& b, int64_t first_column, Block weights);
 };
 
-// Those that join the other kernels of another set.
-namespace avx512vnni {
-extern const BlockKernels kBlockKernels;
-}
-namespace dotprod {
-extern const BlockKernels kBlockKernels;
-}
-
 }  // namespace pellucid::kernels

@@ -3,10 +3,7 @@
 // Sums of products of levels and int8 activations, which Highway 1.0 cannot multiply.
 
 #include "kernels/blocks/strips.h"
-
-#if defined(__AVX512VNNI__) || defined(__ARM_FEATURE_DOTPROD)
-#define PELLUCID_HAS_DOT_PRODUCT
-#endif
+#include "kernels/simd/integers.h"
 
 namespace pellucid::kernels::PELLUCID_ISA {
 
@@ -61,7 +58,11 @@ class Products {
   int16x8_t high_{};
 #elif defined(PELLUCID_HAS_DOT_PRODUCT)
   HWY_INLINE void add(Words levels, const int8_t* a, int step) {
+#if HWY_TARGET == HWY_AVX3
     sums_.raw = _mm512_dpbusd_epi32(sums_.raw, levels.raw, splat_step(a, step).raw);
+#else
+    sums_.raw = _mm256_dpbusd_avx_epi32(sums_.raw, levels.raw, splat_step(a, step).raw);
+#endif
   }
   HWY_INLINE Sums total() const { return sums_; }
 

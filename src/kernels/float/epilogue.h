@@ -48,11 +48,13 @@ HWY_FLATTEN HWY_NOINLINE inline void round_block(const Bounds bounds, Block y) {
 
 /// Applies what bounds_of() leaves.
 HWY_INLINE void activate(const Epilogue& epilogue, Block y) {
+  const Kernels& all = PELLUCID_FULL_ISA::kKernels;
   const Unary kind = epilogue.function.kind;
   if (kind != Unary::kIdentity && kind != Unary::kClamp && kind != Unary::kRoundToStep) {
-    unary(epilogue.function, {y.data, y.stride}, y);
+    all.unary(epilogue.function, {y.data, y.stride}, y);
   }
-  if (epilogue.slopes != nullptr) binary(Binary::kPRelu, {y.data, y.stride}, {epilogue.slopes}, y);
+  if (epilogue.slopes != nullptr)
+    all.binary(Binary::kPRelu, {y.data, y.stride}, {epilogue.slopes}, y);
 }
 
 template <typename Lanes>

@@ -5,6 +5,10 @@
 #include "kernels/integer/quantized.h"
 #include "kernels/simd/simd.h"
 
+#if defined(__AVXVNNI__) || defined(__AVX512VNNI__) || defined(__ARM_FEATURE_DOTPROD)
+#define PELLUCID_HAS_DOT_PRODUCT
+#endif
+
 namespace pellucid::kernels::PELLUCID_ISA {
 
 using IntegerTag = hn::RebindToSigned<Tag>;

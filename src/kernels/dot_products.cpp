@@ -1,0 +1,12 @@
+#include "kernels/dot_products.h"
+
+#include "kernels/families.h"
+
+namespace pellucid::kernels::PELLUCID_ISA {
+
+constinit const DotProductKernels kDotProductKernels{
+    .quantized = &kQuantizedKernels,
+    .blocks = &kBlockKernels,
+};
+
+}  // namespace pellucid::kernels::PELLUCID_ISA
