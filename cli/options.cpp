@@ -8,6 +8,7 @@
 #include "core/fail.h"
 #include "core/threads/thread_pool.h"
 #include "gpu/device/devices.h"
+#include "graph/precision.h"
 
 namespace pellucid::cli {
 namespace {
@@ -97,6 +98,9 @@ std::vector<Option> ModelArguments::options(std::vector<Option> own) {
            }},
           {"--tf32", "", "Let a GPU round the factors of products to TF32",
            [this](const std::string&) { request.options.use_tf32 = true; }},
+          choice_option("--precision", kPrecisionNames,
+                        "fast multiplies in 16 bits, as accurately as float16 (default: full)",
+                        [this](size_t choice) { request.options.precision = static_cast<Precision>(choice); }),
           level_option(request.options),
           disable_pass_option(request.options),
           nchwc_block_option(request.options),

@@ -14,6 +14,11 @@ enum class OptimizationLevel {
   kAll,       ///< Adds the back end's choice of layouts and algorithms.
 };
 
+enum class Precision {
+  kFull,  ///< Float32 arithmetic.
+  kFast,  ///< Products of 16-bit factors where that is faster, about as accurate as float16.
+};
+
 struct SessionOptions {
   OptimizationLevel optimization = OptimizationLevel::kAll;
   /// Passes of the optimizer to leave out, by name. An unknown name is an error.
@@ -46,6 +51,8 @@ struct SessionOptions {
   /// Has a GPU replay plans as CUDA graphs. While one is being recorded, another thread that waits
   /// for the whole device gets an error from CUDA.
   bool use_cuda_graphs = true;
+  /// For the steps on the CPU, unless a note on a node says otherwise.
+  Precision precision = Precision::kFull;
 };
 
 }  // namespace pellucid

@@ -213,6 +213,7 @@ void bind_options(nb::module_& module) {
       .value("BASIC", OptimizationLevel::kBasic)
       .value("EXTENDED", OptimizationLevel::kExtended)
       .value("ALL", OptimizationLevel::kAll);
+  nb::enum_<Precision>(module, "Precision").value("FULL", Precision::kFull).value("FAST", Precision::kFast);
   nb::class_<SessionOptions>(module, "Options")
       .def(
           "__init__",
@@ -220,7 +221,7 @@ void bind_options(nb::module_& module) {
              std::vector<std::string> disabled, const nb::bytes& saved, int threads, bool profiling,
              const nb::bytes& prefix, const nb::bytes& folder, bool flush, DimensionSizes by_name,
              DimensionSizes by_denotation, int nchwc_block, std::string device, bool use_tf32,
-             bool use_cuda_graphs) {
+             bool use_cuda_graphs, Precision precision) {
             std::construct_at(self,
                               SessionOptions{.optimization = optimization,
                                              .disabled_passes = std::move(disabled),
@@ -235,14 +236,14 @@ void bind_options(nb::module_& module) {
                                              .nchwc_block = nchwc_block,
                                              .device = std::move(device),
                                              .use_tf32 = use_tf32,
-                                             .use_cuda_graphs = use_cuda_graphs});
+                                             .use_cuda_graphs = use_cuda_graphs, .precision = precision});
           },
           nb::arg("optimization"), nb::arg("disabled_passes"), nb::arg("optimized_model_path"),
           nb::arg("threads"), nb::arg("enable_profiling"), nb::arg("profile_file_prefix"),
           nb::arg("external_data_folder"), nb::arg("flush_subnormals"),
           nb::arg("dimensions_by_name"), nb::arg("dimensions_by_denotation"),
           nb::arg("nchwc_block"), nb::arg("device"), nb::arg("use_tf32"),
-          nb::arg("use_cuda_graphs"));
+          nb::arg("use_cuda_graphs"), nb::arg("precision"));
   nb::class_<StopFlag>(module, "StopFlag")
       .def(nb::init<>())
       .def_prop_rw(

@@ -16,6 +16,10 @@ class OptimizationLevel(enum.Enum):
     EXTENDED = 2
     ALL = 3
 
+class Precision(enum.Enum):
+    FULL = 0
+    FAST = 1
+
 class Options:
     def __init__(
         self,
@@ -33,6 +37,7 @@ class Options:
         device: str,
         use_tf32: bool,
         use_cuda_graphs: bool,
+        precision: Precision,
     ) -> None: ...
 
 class StopFlag:

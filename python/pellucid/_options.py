@@ -16,6 +16,7 @@ _EXTERNAL_DATA_FOLDER = "session.model_external_initializers_file_folder_path"
 _FLUSH_SUBNORMALS = "session.set_denormal_as_zero"
 _DISABLED_OPTIMIZERS = "optimization.disable_specified_optimizers"
 _SAVED_FORMAT = "session.save_model_format"
+_PRECISION = "pellucid.precision"
 NCHWC_BLOCK = "pellucid.nchwc_block"
 
 
@@ -72,6 +73,8 @@ _NATIVE_LEVELS = {
     GraphOptimizationLevel.ORT_ENABLE_LAYOUT: _native.OptimizationLevel.ALL,
     GraphOptimizationLevel.ORT_ENABLE_ALL: _native.OptimizationLevel.ALL,
 }
+
+_PRECISIONS = {"full": _native.Precision.FULL, "fast": _native.Precision.FAST}
 
 
 def _names(names: Iterable[str], setting: str) -> list[str]:
@@ -161,6 +164,9 @@ class SessionOptions:
         block = self._entries.get(NCHWC_BLOCK)
         if block not in (None, "8", "16"):
             raise ValueError(f'{NCHWC_BLOCK} is "8" or "16", not {block!r}')
+        precision = self._entries.get(_PRECISION, "full")
+        if precision not in _PRECISIONS:
+            raise ValueError(f'{_PRECISION} is "full" or "fast", not {precision!r}')
         if self.optimized_model_filepath and self._entries.get(_SAVED_FORMAT) == "ORT":
             raise errors.Unsupported(f'{_SAVED_FORMAT} is "ORT", but Pellucid saves only ONNX')
         return _native.Options(
@@ -178,6 +184,7 @@ class SessionOptions:
             device=f"cuda:{cuda.device_id}" if cuda else "cpu",
             use_tf32=cuda is not None and cuda.use_tf32,
             use_cuda_graphs=cuda is None or cuda.enable_cuda_graph,
+            precision=_PRECISIONS[precision],
         )
 
 

@@ -23,6 +23,11 @@ struct Target {
     return builder.input(name, row_major(builder.fact(name).rank()));
   }
   int threads() const { return builder.options().threads.count(); }
+  /// Whether the node may multiply in 16 bits.
+  bool is_fast(const Node& node) const {
+    return kernels.fast != nullptr &&
+           node.origin.precision.value_or(builder.options().precision) == Precision::kFast;
+  }
   /// Whether the kernels can take this value: float32, and not empty.
   bool holds_floats(std::string_view name) const {
     const Fact& fact = builder.fact(name);

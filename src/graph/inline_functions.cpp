@@ -177,6 +177,7 @@ class Inliner {
   /// Sets origins and resolves attribute references, in subgraphs too.
   void specialize(Graph& graph, const Node& call, const Function& function) {
     for (Node& node : graph.nodes) {
+      if (!node.origin.precision) node.origin.precision = call.origin.precision;
       if (!keeps_names(call)) {
         charge(call.origin.name.size());
         node.origin.name = call.origin.name + "/" + node.origin.name;

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
 #include "graph/attributes.h"
+#include "pellucid/options.h"
 
 namespace pellucid {
 
@@ -25,6 +27,8 @@ struct Origin {
   int index = 0;
   /// The names of all nodes covered, the main one included.
   std::vector<std::string> source_nodes;
+  /// The main node's note, which goes before the session's choice.
+  std::optional<Precision> precision;
 };
 
 struct Node {

@@ -251,6 +251,7 @@ inline constexpr int64_t kMostPanelColumns = 64;
 
 struct AttentionKernels;
 struct BlockKernels;
+struct FastKernels;
 struct QuantizedKernels;
 
 /// The kernels of one instruction set. Those that map a Source to a Block may work in place.
@@ -305,6 +306,8 @@ struct Kernels {
   const AttentionKernels* attention;
   const QuantizedKernels* quantized;
   const BlockKernels* blocks;
+  /// Null where products of 16 bits are no faster.
+  const FastKernels* fast;
 
   /// Does multiply-adds on registers for a time in proportion to `rounds`; returns the flops done.
   int64_t (*saturate)(int64_t rounds);

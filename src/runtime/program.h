@@ -29,6 +29,8 @@ struct ProgramOptions {
   bool tune = true;
   /// May be null.
   std::shared_ptr<const Accelerator> accelerator;
+  /// For nodes without a note of their own.
+  Precision precision = Precision::kFull;
 };
 
 /// A graph made runnable. It plans once for each set of input shapes and requested outputs, and

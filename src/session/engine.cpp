@@ -117,7 +117,8 @@ struct Engine::State {
             backend,
             {.threads = threads,
              .tune = options.optimization == OptimizationLevel::kAll,
-             .accelerator = accelerator}};
+             .accelerator = accelerator,
+.precision = options.precision}};
   }
 
   const Model& whole_source() const {

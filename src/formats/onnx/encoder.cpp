@@ -8,6 +8,7 @@
 #include "formats/onnx/fields.h"
 #include "formats/onnx/protobuf.h"
 #include "formats/stored_tensor.h"
+#include "graph/precision.h"
 
 namespace pellucid::onnx {
 namespace {
@@ -233,6 +234,9 @@ class Encoder {
     message.add_unless_empty(kDomain, node.domain);
     message.add_unless_empty(kOverload, node.overload);
     add_entries(message, kMetadataProps, node.metadata);
+    if (node.origin.precision) {
+      message.add(kMetadataProps, encode_entry(kPrecisionKey, name_of(*node.origin.precision)));
+    }
     if (!node.origin.op_type.empty() && node.origin.op_type != node.op_type) {
       message.add(kMetadataProps, encode_entry(kSourceOperatorKey, node.origin.op_type));
     }

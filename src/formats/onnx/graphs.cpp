@@ -9,6 +9,7 @@
 #include "formats/onnx/fields.h"
 #include "formats/onnx/protobuf.h"
 #include "formats/onnx/types.h"
+#include "graph/precision.h"
 
 namespace pellucid::onnx {
 namespace {
@@ -220,6 +221,7 @@ void GraphReader::add_node(std::string_view bytes, Graph& graph) {
   Node node;
   std::vector<std::string_view> attributes;
   std::vector<std::string> sources;
+  std::optional<Precision> precision;
   std::string source_operator;
   for (Message<NodeField> message(bytes); message.next();) {
     switch (message.field()) {
@@ -254,6 +256,8 @@ void GraphReader::add_node(std::string_view bytes, Graph& graph) {
           sources.emplace_back(value);
         } else if (key == kSourceOperatorKey) {
           source_operator = value;
+        } else if (key == kPrecisionKey && precision_named(value)) {
+          precision = precision_named(value);
         } else {
           node.metadata.emplace_back(key, value);
         }
@@ -269,7 +273,7 @@ void GraphReader::add_node(std::string_view bytes, Graph& graph) {
       node.name.empty() ? fmt::format("{}_{}", node.op_type, index) : node.name;
   if (sources.empty()) sources = {name};
   if (source_operator.empty()) source_operator = node.op_type;
-  node.origin = {name, std::move(source_operator), node.domain, index, std::move(sources)};
+  node.origin = {name, std::move(source_operator), node.domain, index, std::move(sources), precision};
   try {
     node.opset = opsets_.of(node.domain);
     for (const std::string_view attribute : attributes) add_attribute(attribute, node.attributes);

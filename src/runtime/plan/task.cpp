@@ -19,6 +19,7 @@ class NodeSignature {
     add_all(std::span(node.domain));
     add_all(std::span(node.op_type));
     add_number(node.opset);
+    add_number(node.origin.precision ? 1 + static_cast<size_t>(*node.origin.precision) : 0);
     for (const auto* names : {&node.inputs, &node.outputs}) {
       add_number(names->size());
       for (const std::string& name : *names) {

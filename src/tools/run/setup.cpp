@@ -26,6 +26,7 @@ LoadedModel load_model(const ModelRequest& request,
       .threads = engine->threads(),
       .level = std::string(kLevelNames.at(static_cast<size_t>(request.options.optimization))),
       .load_time = load_time,
+      .precision = request.options.precision,
   };
   const InputRules rules = rules_for ? rules_for(*engine) : InputRules();
   try {

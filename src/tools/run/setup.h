@@ -41,6 +41,7 @@ struct Setup {
   /// The GPU's name; "" on the CPU.
   std::string device;
   bool uses_tf32 = false;
+  Precision precision = Precision::kFull;
 };
 
 struct LoadedModel {

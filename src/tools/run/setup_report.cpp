@@ -7,6 +7,7 @@
 
 #include "core/tensor/element_types.h"
 #include "core/tensor/shape.h"
+#include "graph/precision.h"
 
 namespace pellucid {
 namespace {
@@ -78,7 +79,7 @@ std::string version_text(const Installation& installation) {
 
 std::string engine_text(const Setup& setup) {
   const std::string processor =
-      fmt::format("{}, {}", setup.instruction_set, counted(setup.threads, "thread"));
+      fmt::format("{}, {}{}", setup.instruction_set, counted(setup.threads, "thread"), setup.precision == Precision::kFast ? ", fast precision" : "");
   if (setup.device.empty()) return fmt::format("{}, optimization level {}", processor, setup.level);
   return fmt::format("{} in {}, optimization level {}; on the CPU: {}", setup.device,
                      setup.uses_tf32 ? "TF32" : "float32", setup.level, processor);
@@ -112,6 +113,7 @@ void write_setup(JsonWriter& json, const Setup& setup) {
   }
   json.key("threads").value(setup.threads);
   json.key("level").value(setup.level);
+  json.key("precision").value(name_of(setup.precision));
   json.key("load_us").thousandths(setup.load_time);
   json.key("inputs").array(setup.inputs,
                            [&](const PreparedInput& input) { write_input(json, input); });
