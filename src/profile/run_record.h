@@ -4,10 +4,12 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "pellucid/tensor.h"
+#include "profile/arithmetic.h"
 #include "profile/step_kinds.h"
 
 namespace pellucid {
@@ -55,6 +57,8 @@ struct StepInfo {
   StepKind kind = StepKind::kCompute;
   /// The algorithm chosen.
   std::string kernel;
+  /// None for a step that only moves data or runs a reference kernel, and in others' traces.
+  std::optional<Arithmetic> arithmetic;
   std::string provider;
   std::vector<TensorInfo> inputs;
   std::vector<TensorInfo> outputs;

@@ -46,6 +46,7 @@ bool lower_block_matmul(const Node& node, const Target& target) {
   (rounds ? emit_rounded_product : emit_float_product)(product, target);
   if (is_half) emit_half_cast(c, output, target);
   builder.name_kernel(rounds ? "gemm_blocks_int8" : "gemm_blocks");
+  if (rounds) builder.set_arithmetic(Arithmetic::kInt8);
   return true;
 }
 

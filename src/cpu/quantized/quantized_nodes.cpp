@@ -229,6 +229,7 @@ void plan_gemm(const Terms& terms, std::string_view result, const Target& target
   gemms.b = plan_integer_packing(b, std::move(matrices), target);
   emit_integer_gemms(std::move(gemms), target);
   builder.name_kernel(terms.is_convolution ? "conv_integer" : "gemm_integer");
+  builder.set_arithmetic(Arithmetic::kInt8);
 }
 
 }  // namespace

@@ -40,6 +40,11 @@ class ConvolutionLowering {
   bool lower() { return element_count(padded_shape()) <= kMostElements && (fuse() || split()); }
 
  private:
+  void name_kernel(std::string kernel) {
+    target_.builder.name_kernel(std::move(kernel));
+    if (work_.may_use_tf32) target_.builder.set_arithmetic(Arithmetic::kTf32);
+  }
+
   /// cuDNN's fused call always adds a bias, and has only Relu for all its algorithms.
   bool fuse() {
     EpilogueTerms terms(node_);
@@ -52,7 +57,7 @@ class ConvolutionLowering {
     const auto routine = target_.device.prepare({fused});
     if (routine == nullptr) return false;
     call(routine, terms);
-    target_.builder.name_kernel("cudnn_fused");
+    name_kernel("cudnn_fused");
     return true;
   }
 
@@ -69,7 +74,7 @@ class ConvolutionLowering {
     const Operand output = call(routine, terms);
     const bool has_epilogue = conv_.has_input(2) || node_.is_fused();
     if (has_epilogue) formula.emit(output);
-    target_.builder.name_kernel(has_epilogue ? "cudnn+elementwise" : "cudnn");
+    name_kernel(has_epilogue ? "cudnn+elementwise" : "cudnn");
     return true;
   }
 

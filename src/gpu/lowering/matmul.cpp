@@ -131,6 +131,7 @@ bool lower_matmul(const Node& node, const Target& target) {
   }
   if (!terms.rest.empty()) formula.emit(output);
   target.builder.name_kernel(terms.rest.empty() ? "cublaslt" : "cublaslt+elementwise");
+  if (target.options.use_tf32) target.builder.set_arithmetic(Arithmetic::kTf32);
   return true;
 }
 

@@ -69,6 +69,9 @@ StepInfo describe_step(const Outline& plan, const Step& step) {
   }
   if (step.kind != StepKind::kPlanned) info.flops = count_flops(plan, node);
   info.executed_flops = step.executed_flops > 0 ? step.executed_flops : info.flops;
+  if (info.executed_flops > 0 && computes(step.kind) && step.kind != StepKind::kReference) {
+    info.arithmetic = step.arithmetic;
+  }
   return info;
 }
 

@@ -81,7 +81,7 @@ void run_observed(const Plan& plan, const Frame& frame, DeviceWorkspace* device,
       }
     }
 
-    ObservedStep observed{step.node, step.kind, step.kernel};
+    ObservedStep observed{step.node, step.kind, step.kernel, step.arithmetic};
     for (const std::string_view name : values[i].inputs) {
       observed.inputs.push_back({name, value_of(name)});
     }

@@ -6,6 +6,7 @@
 
 #include "graph/node.h"
 #include "pellucid/tensor.h"
+#include "profile/arithmetic.h"
 #include "profile/step_kinds.h"
 
 namespace pellucid {
@@ -23,6 +24,7 @@ struct ObservedStep {
   /// A copy into another layout or memory has one input and one output, under the same name.
   StepKind kind = StepKind::kCompute;
   std::string_view kernel;
+  Arithmetic arithmetic = Arithmetic::kFloat32;
   /// Each as it was when it was computed.
   std::vector<ObservedValue> inputs;
   std::vector<ObservedValue> outputs;

@@ -10,6 +10,7 @@
 
 #include "core/system/memory_budget.h"
 #include "graph/node.h"
+#include "profile/arithmetic.h"
 #include "profile/step_kinds.h"
 #include "runtime/plan/value_state.h"
 
@@ -43,6 +44,7 @@ struct Step {
   const Node* node = nullptr;
   StepKind kind = StepKind::kCompute;
   std::string kernel;
+  Arithmetic arithmetic = Arithmetic::kFloat32;
   /// Its actions end here, and begin where the previous step's end. A view has none.
   size_t actions_end = 0;
   /// For a layout copy or a transfer between memories, the value copied.

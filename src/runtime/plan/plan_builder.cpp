@@ -281,6 +281,7 @@ void PlanBuilder::end_step() {
   fragment_.steps.push_back({.node = node_,
                              .kind = std::exchange(kind_, StepKind::kCompute),
                              .kernel = std::exchange(kernel_, {}),
+                             .arithmetic = std::exchange(arithmetic_, Arithmetic::kFloat32),
                              .actions_end = fragment_.actions.size(),
                              .moment = fragment_.moments,
                              .executed_flops = std::exchange(executed_flops_, 0),

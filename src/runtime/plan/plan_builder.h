@@ -84,6 +84,9 @@ class PlanBuilder {
   void name_kernel(std::string kernel);
   /// The same for a step that is named after its kind.
   void name_kernel(StepKind kind);
+  /// For a step whose products are not those of float32. The profile rates it against the peak of
+  /// that arithmetic, and `verify` allows for its rounding.
+  void set_arithmetic(Arithmetic arithmetic) { arithmetic_ = arithmetic; }
   /// For a step whose algorithm does other arithmetic than the direct method. Calls add up.
   void count_executed_flops(int64_t flops) { executed_flops_ += flops; }
 
@@ -129,6 +132,7 @@ class PlanBuilder {
   const Node* node_ = nullptr;
   StepKind kind_ = StepKind::kCompute;
   std::string kernel_;
+  Arithmetic arithmetic_ = Arithmetic::kFloat32;
   int64_t executed_flops_ = 0;
   std::vector<const Fact*> input_facts_;
   /// Those among them of large weights, with elements that the plan must not keep.

@@ -155,27 +155,6 @@ Tensor contained(const ValueInfo& input, Tensor item) {
   return input.type == ElementType::kOptional ? Tensor::optional(item) : Tensor::sequence({item});
 }
 
-PreparedInput given_input(const ValueInfo& input, Tensor tensor, const std::string& file = "") {
-  PreparedInput prepared{.name = input.name, .file = file};
-  const ValueInfo item = innermost(input);
-  // From Python, a list of arrays comes as a sequence, and a dict's floats as float64.
-  if (tensor.type() == ElementType::kSequence && !kContainers.contains(input.type) &&
-      !tensor.items().empty()) {
-    tensor = stacked(tensor.items(), 0);
-  }
-  if (tensor.type() == ElementType::kMap && item.type == ElementType::kMap &&
-      tensor.items()[1].type() == ElementType::kFloat64) {
-    tensor = Tensor::map(tensor.items()[0], convert(tensor.items()[1], item.content.at(1).type));
-  }
-  // NumPy makes float64 unless told otherwise. Any other mismatch is more likely the wrong file.
-  if (tensor.type() == ElementType::kFloat64 && item.type == ElementType::kFloat32) {
-    prepared.converted_from = ElementType::kFloat64;
-    tensor = convert(tensor, item.type);
-  }
-  prepared.tensor = contained(input, std::move(tensor));
-  return prepared;
-}
-
 PreparedInput generated_input(const Engine& engine, const ValueInfo& input,
                               const std::optional<Shape>& shape, FreeDimensions& free_dimensions) {
   const ValueInfo item = innermost(input);
@@ -235,6 +214,27 @@ Given given_for(const ValueInfo& input, const Sources& sources,
 }
 
 }  // namespace
+
+PreparedInput given_input(const ValueInfo& input, Tensor tensor, const std::string& file) {
+  PreparedInput prepared{.name = input.name, .file = file};
+  const ValueInfo item = innermost(input);
+  // From Python, a list of arrays comes as a sequence, and a dict's floats as float64.
+  if (tensor.type() == ElementType::kSequence && !kContainers.contains(input.type) &&
+      !tensor.items().empty()) {
+    tensor = stacked(tensor.items(), 0);
+  }
+  if (tensor.type() == ElementType::kMap && item.type == ElementType::kMap &&
+      tensor.items()[1].type() == ElementType::kFloat64) {
+    tensor = Tensor::map(tensor.items()[0], convert(tensor.items()[1], item.content.at(1).type));
+  }
+  // NumPy makes float64 unless told otherwise. Any other mismatch is more likely the wrong file.
+  if (tensor.type() == ElementType::kFloat64 && item.type == ElementType::kFloat32) {
+    prepared.converted_from = ElementType::kFloat64;
+    tensor = convert(tensor, item.type);
+  }
+  prepared.tensor = contained(input, std::move(tensor));
+  return prepared;
+}
 
 std::vector<PreparedInput> prepare_inputs(const Engine& engine, const InputRequest& request,
                                           const InputRules& rules) {

@@ -43,6 +43,9 @@ struct PreparedInput {
   std::vector<DefaultedDimension> defaulted;
 };
 
+/// `tensor` in the containers that `input` has, and in float32 if it is NumPy's default float64.
+PreparedInput given_input(const ValueInfo& input, Tensor tensor, const std::string& file = "");
+
 /// Reads the inputs given, and generates the others that `engine` needs. In the model's order.
 std::vector<PreparedInput> prepare_inputs(const Engine& engine, const InputRequest& request,
                                           const InputRules& rules = {});

@@ -99,7 +99,7 @@ Comparison compare_items(const Tensor& expected, const Tensor& actual, Tolerance
 
 Comparison compare(const Tensor& expected, const Tensor& actual, Tolerance tolerance) {
   Comparison result{form_of(expected), form_of(actual)};
-  const std::optional<Precision> precision = precision_of(expected.type());
+  const std::optional<TypePrecision> precision = precision_of(expected.type());
   if (precision) result.tolerance = tolerance.value_or(precision->tolerance);
   if (!result.is_comparable()) {
     result.largest_error = result.largest_distance = kInfinity;

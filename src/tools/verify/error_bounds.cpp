@@ -281,7 +281,7 @@ void bound_by_magnitude(const Node& node, Estimates inputs, double tolerance, bo
   if (can_probe) add_sensitivity(node, inputs, tolerance * kOneRounding / 2, outputs);
   for (Estimate& y : outputs) {
     if (!is_real(y.value)) continue;
-    const Precision precision = precision_of(y.held.type()).value();
+    const TypePrecision precision = precision_of(y.held.type()).value();
     const double fraction = is_half(y.held) ? precision.tolerance : kUnknownTerms * tolerance;
     y.widen_by(fraction, fraction * std::max(typical_magnitude(y.value), precision.least_normal));
   }
@@ -339,7 +339,7 @@ void bound_errors(const Node& node, Estimates inputs, double tolerance,
   const bool rounds = is_plain && !is_jump && !never_rounds(node);
   for (Estimate& y : outputs) {
     if (rounds && is_half(y.held)) {
-      const Precision precision = precision_of(y.held.type()).value();
+      const TypePrecision precision = precision_of(y.held.type()).value();
       // Widening also gives factors such as 1 / 6 their full precision back.
       const double share = precision.half_unit * (node.is("Mul") || node.is("Div") ? 2 : 1);
       y.widen_by(share, share * precision.least_normal);

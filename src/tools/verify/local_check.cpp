@@ -143,7 +143,7 @@ Estimate LocalCheck::read(const Visit& at, size_t index) const {
   if (x.may_be_read_rounded) x.widen(distances(x.value, given));
   if (!is_known && !at.place.empty()) {
     // The state of a loop may have been passed on in float32.
-    const Precision precision = precision_of(given.type()).value();
+    const TypePrecision precision = precision_of(given.type()).value();
     x.widen_by(precision.half_unit, precision.half_unit * precision.least_normal);
   }
   return x;

@@ -8,7 +8,7 @@
 
 namespace pellucid {
 
-struct Precision {
+struct TypePrecision {
   double tolerance = 0;
   /// Below this, rounding errors no longer shrink with the numbers.
   double least_normal = 0;
@@ -17,16 +17,16 @@ struct Precision {
 };
 
 /// None for a type that must match exactly. The 16-bit types get four units in the last place.
-inline std::optional<Precision> precision_of(ElementType type) {
+inline std::optional<TypePrecision> precision_of(ElementType type) {
   switch (type) {
     case kElementTypeOf<float>:
-      return Precision{kDefaultTolerance, std::numeric_limits<float>::min(), 0x1p-24};
+      return TypePrecision{kDefaultTolerance, std::numeric_limits<float>::min(), 0x1p-24};
     case kElementTypeOf<double>:
-      return Precision{kDefaultTolerance, std::numeric_limits<double>::min(), 0x1p-53};
+      return TypePrecision{kDefaultTolerance, std::numeric_limits<double>::min(), 0x1p-53};
     case kElementTypeOf<Float16>:
-      return Precision{0x1p-8, 0x1p-14, 0x1p-11};
+      return TypePrecision{0x1p-8, 0x1p-14, 0x1p-11};
     case kElementTypeOf<Bfloat16>:
-      return Precision{0x1p-5, std::numeric_limits<float>::min(), 0x1p-8};
+      return TypePrecision{0x1p-5, std::numeric_limits<float>::min(), 0x1p-8};
     default:
       return std::nullopt;
   }
