@@ -47,6 +47,7 @@ elseif(CMAKE_CROSSCOMPILING)
                                     $<TARGET_FILE:cpu_tests> --gtest_filter=*/dotprod)
   set_tests_properties(cpu_dotprod PROPERTIES FAIL_REGULAR_EXPRESSION "Running 0 tests")
 endif()
+target_link_libraries(cpu_tests PRIVATE pellucid_passes)
 target_link_libraries(gpu_tests PRIVATE pellucid_simulator pellucid_cpu pellucid_passes)
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")

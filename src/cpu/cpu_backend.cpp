@@ -24,7 +24,8 @@ bool floats(const Node& node, const Target& target) {
 }
 
 bool floats_or_int8(const Node& node, const Target& target) {
-  return kInt8Types.kSet.contains(target.builder.fact(node.inputs[0]).type) || floats(node, target);
+  const Fact& x = target.builder.fact(node.inputs[0]);
+  return (kInt8Types.kSet.contains(x.type) && element_count(x.shape()) > 0) || floats(node, target);
 }
 
 bool floats_or_int32_to_bool(const Node& node, const Target& target) {
@@ -49,6 +50,10 @@ bool cast(const Node& node, const Target& target) {
   return bool_to_floats(node, target) ? lower_where(node, target) : lower_half_cast(node, target);
 }
 
+bool max_pool(const Node& node, const Target& target) {
+  return floats(node, target) ? lower_pool(node, target) : lower_byte_max_pool(node, target);
+}
+
 struct Lowering {
   OperatorId op;
   bool (*lower)(const Node&, const Target&);
@@ -64,7 +69,7 @@ constexpr auto kLowerings = std::to_array<Lowering>({
     {"Conv", lower_convolution},
     {"ConvInteger", lower_quantized_gemm, any_types},
     {"ConvTranspose", lower_conv_transpose},
-    {"DepthToSpace", lower_block_moving},
+    {"DepthToSpace", lower_block_moving, floats_or_int8},
     {"DequantizeLinear", lower_dequantize, any_types},
     {"DynamicQuantizeLinear", lower_dynamic_quantize, any_types},
     {"Einsum", lower_einsum},
@@ -85,8 +90,8 @@ constexpr auto kLowerings = std::to_array<Lowering>({
     {"LpNormalization", lower_lp_normalization},
     {"MatMul", lower_matmul},
     {"MatMulInteger", lower_quantized_gemm, any_types},
-    {"MaxPool", lower_pool, floats_or_int8},
-    {"Pad", lower_pad},
+    {"MaxPool", max_pool, floats_or_int8},
+    {"Pad", lower_pad, floats_or_int8},
     {"QLinearConv", lower_quantized_gemm, any_types},
     {"QLinearMatMul", lower_quantized_gemm, any_types},
     {"QuantizeLinear", lower_quantize, any_types},
@@ -99,13 +104,13 @@ constexpr auto kLowerings = std::to_array<Lowering>({
     {"ReduceMin", lower_reduction},
     {"ReduceSum", lower_reduction},
     {"ReduceSumSquare", lower_reduction},
-    {"Resize", lower_resize},
+    {"Resize", lower_resize, floats_or_int8},
     {"RotaryEmbedding", lower_rotary_embedding},
     {"STFT", lower_stft},
     {"Softmax", lower_softmax},
-    {"SpaceToDepth", lower_block_moving},
+    {"SpaceToDepth", lower_block_moving, floats_or_int8},
     {"TensorScatter", lower_tensor_scatter, any_types},
-    {"Upsample", lower_resize},
+    {"Upsample", lower_resize, floats_or_int8},
     {"Where", lower_where, bool_to_floats},
 
     {{kMicrosoftDomain, "GatherBlockQuantized"}, lower_block_gather, any_types},
@@ -122,14 +127,21 @@ constexpr auto kLowerings = std::to_array<Lowering>({
     {fused::id(fused::kConvTranspose), lower_conv_transpose},
     {fused::id(fused::kDynamicRounding), lower_dynamic_rounding, any_types},
     {fused::id(fused::kGatedConv), lower_gated_conv},
+    {fused::id(fused::kIntegerChain), lower_quantized_gemm, any_types},
     {fused::id(fused::kLayerNorm), lower_layer_norm},
     {fused::id(fused::kMatMul), lower_matmul},
     {fused::id(fused::kPackedGemm), lower_block_matmul, any_types},
     {fused::id(fused::kPackedWithEpilogue), lower_block_matmul},
+    {fused::id(fused::kQuantizedBinary), lower_quantized_binary, any_types},
+    {fused::id(fused::kQuantizedConcat), lower_quantized_concat, any_types},
     {fused::id(fused::kQuantizedGemm), lower_quantized_gemm, any_types},
+    {fused::id(fused::kQuantizedPool), lower_quantized_pool, any_types},
+    {fused::id(fused::kQuantizedResidual), lower_quantized_gemm, any_types},
     {fused::id(fused::kQuantizedWithEpilogue), lower_quantized_gemm, any_types},
+    {fused::id(fused::kRequantized), lower_quantized_gemm, any_types},
     {fused::id(fused::kRmsNorm), lower_layer_norm},
     {fused::id(fused::kRotation), lower_rotation},
+    {fused::id(fused::kTable), lower_table, any_types},
     {fused::id(fused::kTiedGather), lower_tied_gather, any_types},
 });
 

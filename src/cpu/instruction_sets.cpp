@@ -21,6 +21,7 @@ kernels::Kernels with_dot_products(kernels::Kernels table,
                                    const kernels::DotProductKernels& faster) {
   table.quantized = faster.quantized;
   table.blocks = faster.blocks;
+  table.byte_depthwise = faster.byte_depthwise;
   return table;
 }
 

@@ -7,6 +7,7 @@ namespace pellucid::kernels::PELLUCID_ISA {
 constinit const DotProductKernels kDotProductKernels{
     .quantized = &kQuantizedKernels,
     .blocks = &kBlockKernels,
+    .byte_depthwise = &kByteDepthwiseKernel,
 };
 
 }  // namespace pellucid::kernels::PELLUCID_ISA

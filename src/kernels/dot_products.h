@@ -10,6 +10,7 @@ namespace pellucid::kernels {
 struct DotProductKernels {
   const QuantizedKernels* quantized;
   const BlockKernels* blocks;
+  const ByteDepthwiseKernel* byte_depthwise;
 };
 
 namespace avxvnni {

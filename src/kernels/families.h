@@ -61,5 +61,7 @@ void normalize(const Normalization& how, Source x, Block y);
 extern const AttentionKernels kAttentionKernels;
 extern const QuantizedKernels kQuantizedKernels;
 extern const BlockKernels kBlockKernels;
+extern const ByteKernels kByteKernels;
+extern const ByteDepthwiseKernel kByteDepthwiseKernel;
 
 }  // namespace pellucid::kernels::PELLUCID_ISA

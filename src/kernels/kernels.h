@@ -251,6 +251,8 @@ inline constexpr int64_t kMostPanelColumns = 64;
 
 struct AttentionKernels;
 struct BlockKernels;
+struct ByteDepthwiseKernel;
+struct ByteKernels;
 struct FastKernels;
 struct QuantizedKernels;
 
@@ -306,6 +308,8 @@ struct Kernels {
   const AttentionKernels* attention;
   const QuantizedKernels* quantized;
   const BlockKernels* blocks;
+  const ByteKernels* bytes;
+  const ByteDepthwiseKernel* byte_depthwise;
   /// Null where products of 16 bits are no faster.
   const FastKernels* fast;
 

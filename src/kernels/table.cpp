@@ -45,6 +45,8 @@ constinit const Kernels kKernels{
     .attention = &kAttentionKernels,
     .quantized = &kQuantizedKernels,
     .blocks = &kBlockKernels,
+    .bytes = &kByteKernels,
+    .byte_depthwise = &kByteDepthwiseKernel,
     .saturate = saturate,
 };
 

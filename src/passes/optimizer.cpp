@@ -31,14 +31,18 @@ constexpr std::array kPasses = {
     // Last, since the nodes that they add take their places only at the end of a round.
     Pass{"expose_lengths", kBasic, expose_lengths},
     Pass{"simplify_quantized", kBasic, simplify_quantized},
+    Pass{"move_as_integers", kBasic, move_as_integers},
     Pass{"widen_halves", kExtended, widen_halves},
     // Each before those that would take a part of its formula: attention a Mul, an epilogue an Add.
+    Pass{"fuse_integer_products", kExtended, fuse_integer_products},
+    Pass{"fuse_integer_operators", kExtended, fuse_integer_operators},
     Pass{"fuse_quantized", kExtended, fuse_quantized},
     Pass{"fuse_activations", kExtended, fuse_activations},
     Pass{"fuse_norms", kExtended, fuse_norms},
     Pass{"fuse_rotations", kExtended, fuse_rotations},
     Pass{"fuse_attention", kExtended, fuse_attention},
     Pass{"fuse_epilogues", kExtended, fuse_epilogues},
+    Pass{"fuse_requantization", kExtended, fuse_requantization},
     Pass{"fuse_convolutions", kExtended, fuse_convolutions},
     Pass{"fuse_elementwise", kExtended, fuse_elementwise},
 };

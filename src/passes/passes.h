@@ -48,7 +48,11 @@ int dissolve_sequences(GraphEditor& graph);
 int expose_lengths(GraphEditor& graph);
 /// Float16 and bfloat16 arithmetic becomes float32, with casts where it begins and ends.
 int widen_halves(GraphEditor& graph);
-/// Quantized products in all their spellings, with the scaling around them.
+/// Products of int8 in all their spellings, with the scaling around them.
+int fuse_integer_products(GraphEditor& graph);
+/// Activations, sums, pooling and Concat between a DequantizeLinear and a QuantizeLinear.
+int fuse_integer_operators(GraphEditor& graph);
+/// Conversions that are undone at once, and products of floats with narrow weights.
 int fuse_quantized(GraphEditor& graph);
 /// Activations that are written as several nodes.
 int fuse_activations(GraphEditor& graph);
@@ -60,6 +64,8 @@ int fuse_rotations(GraphEditor& graph);
 int fuse_attention(GraphEditor& graph);
 /// A Conv, MatMul or Gemm with the bias, residual and activation after it.
 int fuse_epilogues(GraphEditor& graph);
+/// An int8 product with the QuantizeLinear, the int8 residual and the table after it.
+int fuse_requantization(GraphEditor& graph);
 /// A depthwise Conv with its neighbours, and a 1 x 1 Conv with the scaling of its input's channels.
 int fuse_convolutions(GraphEditor& graph);
 /// The elementwise operators that remain, where they feed each other.

@@ -9,6 +9,7 @@
 #include "cpu/cpu_backend.h"
 #include "ops/schema/fused.h"
 #include "ops/schema/reference_evaluator.h"
+#include "passes/optimizer.h"
 #include "runtime/plan/layout.h"
 #include "runtime/program.h"
 
@@ -86,6 +87,7 @@ void Trial::nest_last_two(std::string_view kind, Attributes attributes) {
 
 Graph Trial::build(const std::string& output) const {
   Graph built = graph.build({output});
+  if (optimizes) optimize(built, {});
   if (first_fused_.empty() || first_fused_ == output) return built;
   Node fused = fused_;
   fused.outputs = {output};

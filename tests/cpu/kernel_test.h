@@ -43,6 +43,8 @@ class Trial {
 
   GraphBuilder graph;
   std::map<std::string, Tensor> feeds;
+  /// Whether the optimizer does the fusing.
+  bool optimizes = false;
 
  private:
   Random& random_;

@@ -84,10 +84,10 @@ def test_what_onnxruntime_quantizes_runs_on_tuned_kernels(tmp_path, network, var
     kernels = [kernel for _, kernel in steps]
     if network is transformer:
         # Attention's two products are int8 only where the file says so.
-        assert kernels.count("gemm_integer") == (7 if variant.startswith("qoperator") else 5)
+        assert kernels.count("gemm_integer") == (5 if variant.startswith("dynamic") else 7)
     else:
         assert kernels.count("gemm_integer") == 1
-        assert ("conv_integer_depthwise" in kernels) != variant.startswith("qdq")
+        assert "conv_integer_depthwise" in kernels
         first = next(i for i, kernel in enumerate(kernels) if kernel.startswith("conv"))
         assert "copy" not in kernels[first:]  # Images keep their layout.
 
@@ -142,7 +142,7 @@ REWRITES = {
     ),
     "pair around a transpose": (
         "q = QuantizeLinear(x, s, z)  p = Transpose(q)  r = DequantizeLinear(p, s, z)  y = Neg(r)",
-        "elementwise elementwise copy",
+        "quantize dequantize elementwise copy",
     ),
     "the same pair again": (
         ROUND + "p = Reshape(r, sizes)  u = QuantizeLinear(p, s, z)  y = DequantizeLinear(u, s, z)",
@@ -150,16 +150,19 @@ REWRITES = {
     ),
     "another pair": (
         ROUND + "u = QuantizeLinear(r, t, z)  y = DequantizeLinear(u, t, z)",
-        "elementwise",
+        "quantize table dequantize",
     ),
     "dynamic pair": (
         "q, a, b = DynamicQuantizeLinear(x)  y = DequantizeLinear(q, a, b)",
         "quantize_dynamic",
     ),
-    "product": (ROUND + WEIGHTS + "p = MatMul(r, d)  y = Add(p, r)", "elementwise gemm_integer"),
+    "product": (
+        ROUND + WEIGHTS + "p = MatMul(r, d)  y = Add(p, r)",
+        "quantize dequantize gemm_integer",
+    ),
     "scales by column": (
         ROUND + "d = DequantizeLinear<axis = 0>(w, each)  y = Gemm<transB = 1>(r, d, each)",
-        "elementwise gemm_integer",
+        "quantize gemm_integer",
     ),
     "scales by row": (
         ROUND + "d = DequantizeLinear<axis = 0>(w, each)  y = MatMul(r, d)",
@@ -167,11 +170,11 @@ REWRITES = {
     ),
     "transposed weights": (
         ROUND + WEIGHTS + "e = Transpose(d)  y = MatMul(r, e)",
-        "elementwise gemm_integer",
+        "quantize gemm_integer",
     ),
     "gemm of a stack": (
         ROUND + WEIGHTS + "u = Reshape(r, stack)  y = Gemm(u, d, column)",
-        "elementwise gemm_integer",
+        "quantize gemm_integer",
     ),
     "scaled gemm": (ROUND + WEIGHTS + "y = Gemm<alpha = 2.0>(r, d)", "elementwise gemm"),
     "weights alone": (WEIGHTS + "y = MatMul(x, d)", "gemm"),

@@ -11,12 +11,9 @@ bool is_depthwise(const Convolution& convolution, const Target& target) {
 }
 
 DepthwiseFilter::DepthwiseFilter(const Convolution& convolution, const Target& target)
-    : DepthwiseFilter({convolution.input, convolution.window}, {}, target) {
-  filters_ = embed_packed(convolution.constant_filters(target), DepthwiseFilters{}, target);
-}
-
-DepthwiseFilter::DepthwiseFilter(ImageWindow window, Address packed_filters, const Target& target)
-    : kernels_(target.kernels), window_(std::move(window)), filters_(packed_filters) {}
+    : kernels_(target.kernels),
+      window_(convolution.input, convolution.window),
+      filters_(embed_packed(convolution.constant_filters(target), DepthwiseFilters{}, target)) {}
 
 void DepthwiseFilter::run_row(const Frame& frame, const TapRange& taps, kernels::WindowRows input,
                               const kernels::Epilogue& epilogue, float* output) const {

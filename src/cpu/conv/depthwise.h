@@ -12,7 +12,6 @@ bool is_depthwise(const Convolution& convolution, const Target& target);
 class DepthwiseFilter {
  public:
   DepthwiseFilter(const Convolution& convolution, const Target& target);
-  DepthwiseFilter(ImageWindow window, Address packed_filters, const Target& target);
 
   const ImageWindow& window() const { return window_; }
   /// `input` holds the rows under the row's `taps`.

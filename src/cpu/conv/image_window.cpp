@@ -34,9 +34,33 @@ kernels::RowWindow ImageWindow::row_window() const {
 kernels::WindowRows ImageWindow::rows_under(const float* images, int64_t row,
                                             const TapRange& taps) const {
   if (taps.count() == 0) return {images};
-  const int64_t first = row % y.output * y.stride - y.pad_begin + taps.begin * y.dilation;
-  return {images + (row / y.output * y.input + first) * input_row_size(), row_offsets.data(),
-          taps.count()};
+  return {images + first_row_under(row, taps) * input_row_size(), row_offsets.data(), taps.count()};
+}
+
+int64_t ImageWindow::first_row_under(int64_t row, const TapRange& taps) const {
+  return row / y.output * y.input + row % y.output * y.stride - y.pad_begin +
+         taps.begin * y.dilation;
+}
+
+bool ImageWindow::always_meets_input() const {
+  for (const WindowAxis& axis : {y, x}) {
+    for (int64_t i = 0; i < axis.output; ++i) {
+      if (TapRange(axis, i).count() == 0) return false;
+    }
+  }
+  return true;
+}
+
+std::vector<float> average_counts(const WindowAxis& axis, bool counts_padding) {
+  count_table(axis.output, sizeof(float));
+  std::vector<float> counts(axis.output);
+  for (int64_t i = 0; i < axis.output; ++i) {
+    const TapRange taps = counts_padding
+                              ? TapRange(axis, i, -axis.pad_begin, axis.input + axis.pad_end)
+                              : TapRange(axis, i);
+    counts[i] = static_cast<float>(taps.count());
+  }
+  return counts;
 }
 
 }  // namespace pellucid::cpu

@@ -32,6 +32,10 @@ struct ImageWindow {
   kernels::RowWindow row_window() const;
   /// The rows of `images` under output row `row`, counted through the batch.
   kernels::WindowRows rows_under(const float* images, int64_t row, const TapRange& taps) const;
+  /// The index of the first of them.
+  int64_t first_row_under(int64_t row, const TapRange& taps) const;
+  /// Whether no window lies wholly in the padding.
+  bool always_meets_input() const;
 
   int64_t batch;
   int64_t channels;
@@ -40,5 +44,8 @@ struct ImageWindow {
   /// From a window's first row inside the image to each of the others.
   std::vector<int64_t> row_offsets;
 };
+
+/// For each output along `axis`, the taps that its average counts.
+std::vector<float> average_counts(const WindowAxis& axis, bool counts_padding);
 
 }  // namespace pellucid::cpu

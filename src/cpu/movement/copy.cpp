@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "cpu/elementwise/loop_nest.h"
+#include "kernels/bytes/bytes.h"
 #include "ops/shapes/broadcast.h"
 
 namespace pellucid::cpu {
@@ -69,6 +70,15 @@ Action make_copy(const kernels::Kernels& kernels, const Operand& from, const Ope
       });
     };
   }
+  if (bits_of(from.type) == 8 && nest.column_stride(kTo) == 1 && nest.column_stride(kFrom) == 1) {
+    return [=, copy_rows = kernels.bytes->copy_rows](const Frame& frame) {
+      nest.for_each_piece(frame.threads, [&](const LoopNest::Piece& piece, int) {
+        copy_rows(frame.at<uint8_t>(source) + nest.offset(kFrom, piece), nest.row_stride(kFrom),
+                  piece.rows, piece.columns, 0, frame.at<uint8_t>(target) + nest.offset(kTo, piece),
+                  nest.row_stride(kTo));
+      });
+    };
+  }
   Action action;
   visit_width(from.type, [&]<typename T>(T) {
     action = [=](const Frame& frame) {
@@ -102,20 +112,29 @@ void emit_padding(const Target& target, const Operand& source, Address filler,
 
 Address zero_filler(PlanBuilder& builder) { return builder.embed(Tensor::of<float>({}, {0})); }
 
+std::vector<Operand> plan_concatenation(const Node& concat, std::span<const Operand> parts,
+                                        PlanBuilder& builder) {
+  const Operand& largest = *std::ranges::max_element(parts, {}, &Operand::size);
+  const Operand output = builder.output(concat.outputs[0], largest.order());
+  const int axis = normalize_axis(attribute<int64_t>(concat, "axis"), output.rank());
+  Shape corner(output.rank());
+  std::vector<Operand> places;
+  places.reserve(parts.size());
+  for (const Operand& part : parts) {
+    places.push_back(part.size() == 0 ? part : window_into(output, part, corner));
+    if (part.size() > 0) corner[axis] += part.shape[axis];
+  }
+  return places;
+}
+
 bool lower_concat(const Node& node, const Target& target) {
   PlanBuilder& builder = target.builder;
   std::vector<Operand> parts;
   parts.reserve(node.inputs.size());
   for (const std::string& name : node.inputs) parts.push_back(builder.input(name));
-  const Operand& largest = *std::ranges::max_element(parts, {}, &Operand::size);
-  const Operand output = builder.output(node.outputs[0], largest.order());
-
-  const int axis = normalize_axis(attribute<int64_t>(node, "axis"), output.rank());
-  Shape corner(output.rank());
-  for (const Operand& part : parts) {
-    if (part.size() == 0) continue;
-    builder.emit_copy(part, window_into(output, part, corner));
-    corner[axis] += part.shape[axis];
+  const std::vector<Operand> places = plan_concatenation(node, parts, builder);
+  for (size_t i = 0; i < parts.size(); ++i) {
+    if (parts[i].size() > 0) builder.emit_copy(parts[i], places[i]);
   }
   builder.name_kernel("copy");
   return true;

@@ -7,9 +7,11 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <utility>
 
 #include "core/system/memory_budget.h"
 #include "cpu/lowering.h"
+#include "kernels/bytes/bytes.h"
 
 namespace pellucid::cpu {
 namespace {
@@ -151,6 +153,37 @@ struct ResizeAction {
   }
 };
 
+/// The same for int8, of which each output has one tap.
+void emit_picking(ResizeAction how, const Target& target) {
+  target.builder.emit([copy_rows = target.kernels.bytes->copy_rows,
+                       how = std::move(how)](const Frame& frame) {
+    const int64_t size = how.output_row();
+    const std::vector<int64_t>& columns = how.across.positions;
+    frame.threads.for_ranges(
+        how.planes * how.down.output, ceil_div(4 * kGrain, size),
+        [&](int64_t begin, int64_t end, int) {
+          const uint8_t* previous = nullptr;
+          for (int64_t row = begin; row < end; ++row) {
+            const int64_t source =
+                row / how.down.output * how.down.input + how.down.positions[row % how.down.output];
+            const uint8_t* from = frame.at<uint8_t>(how.input) + source * how.input_row();
+            uint8_t* to = frame.at<uint8_t>(how.output) + row * size;
+            if (from == std::exchange(previous, from)) {
+              std::memcpy(to, to - size, size);
+            } else if (how.pixel == 1) {
+              for (const int64_t x : columns) *to++ = from[x];
+            } else {
+              for (size_t x = 0, next = 0; x < columns.size(); x = next) {
+                while (next < columns.size() && columns[next] == columns[x]) ++next;
+                copy_rows(from + columns[x] * how.pixel, 0, static_cast<int64_t>(next - x),
+                          how.pixel, 0, to + x * how.pixel, how.pixel);
+              }
+            }
+          }
+        });
+  });
+}
+
 /// The axes that change, outermost first. Nothing unless they are neighbours in `order`.
 std::optional<std::vector<int>> resized_neighbours(const ResizeArguments& how, const Shape& input,
                                                    const Shape& output, const AxisOrder& order) {
@@ -191,7 +224,8 @@ void plan_rows(ResizeAction& action, const Target& target) {
 bool lower_resize(const Node& node, const Target& target) {
   PlanBuilder& builder = target.builder;
   const std::optional<ResizeArguments> how = resize_arguments(node, builder.input_facts(node));
-  if (!how) return false;
+  const bool holds_bytes = builder.fact(node.inputs[0]).type != ElementType::kFloat32;
+  if (!how || (holds_bytes && how->sampling.filter != Sampling::Filter::kNearest)) return false;
   const Shape input = target.shape(node.inputs[0]);
   const Shape output = target.shape(node.outputs[0]);
   AxisOrder order = builder.input(node.inputs[0]).order();
@@ -205,7 +239,7 @@ bool lower_resize(const Node& node, const Target& target) {
   std::vector<TapTable> tables;
   for (const int axis : *axes) {
     std::optional<TapTable> table = table_of(*how, axis, input[axis], output[axis]);
-    if (!table) return false;
+    if (!table || (holds_bytes && table->taps > 1)) return false;
     tables.push_back(std::move(*table));
   }
   const Operand x = builder.input(node.inputs[0], order);
@@ -221,8 +255,12 @@ bool lower_resize(const Node& node, const Target& target) {
   }
   if (!tables.empty()) action.down = std::move(tables.back());
   action.planes = x.size() / (action.down.input * action.input_row());
-  plan_rows(action, target);
-  builder.emit(std::move(action));
+  if (holds_bytes) {
+    emit_picking(std::move(action), target);
+  } else {
+    plan_rows(action, target);
+    builder.emit(std::move(action));
+  }
   builder.name_kernel("resize");
   return true;
 }

@@ -1,29 +1,10 @@
 #include "cpu/packed/depthwise_filters.h"
 
 #include <algorithm>
-#include <vector>
-
-#include "core/numeric/convert.h"
 
 namespace pellucid::cpu {
-namespace {
 
-Tensor centered_floats(const Tensor& integers, const Parameter& zero_points) {
-  Tensor filters = convert(integers, ElementType::kFloat32);
-  if (!zero_points.is_present()) return filters;
-  const std::vector<double> zeros = to_doubles(zero_points.tensor);
-  const int64_t run = filters.size() / std::ssize(zeros);
-  for (int64_t i = 0; float& weight : filters.values<float>()) {
-    weight -= static_cast<float>(zeros[i++ / run]);
-  }
-  return filters;
-}
-
-}  // namespace
-
-Tensor DepthwiseFilters::pack(const Tensor& plain, const Target& target) const {
-  const Tensor filters =
-      plain.type() == ElementType::kFloat32 ? plain : centered_floats(plain, zero_points);
+Tensor DepthwiseFilters::pack(const Tensor& filters, const Target& target) const {
   const int64_t lanes = target.kernels.lanes;
   const int64_t channels = filters.shape()[0];
   const int64_t taps = filters.size() / channels;

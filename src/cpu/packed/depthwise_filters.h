@@ -3,15 +3,11 @@
 // The filters of convolutions that have one for each channel.
 
 #include "cpu/lowering.h"
-#include "cpu/packed/parameter.h"
 
 namespace pellucid::cpu {
 
-/// Floats as kernels::DepthwiseRow describes them, from float or int8 filters.
+/// Floats as kernels::DepthwiseRow describes them.
 struct DepthwiseFilters {
-  /// Of int8 filters: one, or one for each channel.
-  Parameter zero_points;
-
   Tensor pack(const Tensor& plain, const Target& target) const;
   bool operator==(const DepthwiseFilters&) const = default;
 };

@@ -5,6 +5,7 @@
 #include <variant>
 
 #include "cpu/packed/block_strips.h"
+#include "cpu/packed/byte_filters.h"
 #include "cpu/packed/depthwise_filters.h"
 #include "cpu/packed/dequantized.h"
 #include "cpu/packed/float_panels.h"
@@ -19,8 +20,8 @@ namespace pellucid::cpu {
 /// A format is a struct of the parameters that its packed form depends on. It has operator== and
 /// pack(). One with an exact inverse also has can_unpack() and unpack().
 using PackedFormat =
-    std::variant<BlockTableStrips, DepthwiseFilters, Dequantized, FloatPanels, FourierMatrix,
-                 Int8Panels, LevelStrips, PhasePanels, TapMajorFilters, Widened,
+    std::variant<BlockTableStrips, ByteDepthwiseFilters, DepthwiseFilters, Dequantized, FloatPanels,
+                 FourierMatrix, Int8Panels, LevelStrips, PhasePanels, TapMajorFilters, Widened,
                  WinogradChannelWeights, WinogradFilters>;
 
 /// The form of `weight` in `format`, packed once for all plans.

@@ -1,98 +1,16 @@
 // Lowers quantized MatMul, Gemm and Conv to int8 GEMM.
 
+#include "cpu/bytes/integer_depthwise.h"
 #include "cpu/conv/convolution.h"
-#include "cpu/quantized/integer_depthwise.h"
 #include "cpu/quantized/integer_gemm.h"
+#include "cpu/quantized/product_terms.h"
 #include "cpu/quantized/quantization.h"
-#include "ops/quantized/quantized_gemm.h"
-#include "ops/schema/fused.h"
 #include "ops/shapes/broadcast.h"
 
 namespace pellucid::cpu {
 namespace {
 
-/// The names of a quantized tensor's parts; empty where there is none.
-struct Quantized {
-  std::string_view values;
-  std::string_view scale;
-  std::string_view zero_point;
-};
-
-struct Terms {
-  /// The node with the GEMM's attributes and shape.
-  const Node* gemm = nullptr;
-  bool is_convolution = false;
-  Quantized a;
-  Quantized b;
-  /// Set when A is given as floats, which lie on this grid.
-  std::optional<Grid> grid;
-  std::string_view offsets;
-  EpilogueTerms epilogue;
-  /// Its scale is named when the result is bytes.
-  Quantized result;
-
-  bool transposes_b() const { return gemm->is("Gemm") && attribute<bool>(*gemm, "transB"); }
-};
-
-std::string_view input_at(const Node& node, size_t index) {
-  return node.has_input(index) ? std::string_view(node.inputs[index]) : "";
-}
-
-Quantized quantized_at(const Node& node, const QuantizedInputs& at) {
-  return {input_at(node, at.values), input_at(node, at.scale), input_at(node, at.zero_point)};
-}
-
-Terms terms_of_operator(const Node& node) {
-  const QuantizedGemmForm& form = *quantized_gemm_form(node);
-  return {.gemm = &node,
-          .is_convolution = form.is_convolution,
-          .a = quantized_at(node, form.factors[0]),
-          .b = quantized_at(node, form.factors[1]),
-          .offsets = input_at(node, form.bias),
-          .result = quantized_at(node, form.result)};
-}
-
-int channel_axis_of(const Terms& terms, const Target& target) {
-  return terms.is_convolution ? 1 : target.builder.fact(terms.gemm->outputs[0]).rank() - 1;
-}
-
-/// For a fused::kQuantizedGemm.
-std::optional<Terms> terms_of_fused(const Node& node, const Target& target) {
-  const Node& first = node.body.front();
-  const Node& last = node.body.back();
-  const Shape shape = target.shape(last.outputs[0]);
-  if (first.is("DequantizeLinear")) {
-    Terms terms{.gemm = &last,
-                .a = {last.inputs[0]},
-                .b = quantized_at(first, {0, 1, 2}),
-                .grid = grid_in(node.attributes)};
-    if (last.has_input(2)) {
-      terms.epilogue.add(last.inputs[2], shape, channel_axis_of(terms, target), target);
-    }
-    return terms;
-  }
-  Terms terms = terms_of_operator(first);
-  terms.b.scale = last.inputs[last.inputs[0] == node.body[1].outputs[0] ? 1 : 0];
-  const Shape scales = target.shape(terms.b.scale);
-  const bool fits =
-      shape == target.shape(first.outputs[0]) &&
-      (element_count(scales) == 1 || is_per_channel(scales, shape, channel_axis_of(terms, target)));
-  return fits ? std::optional(terms) : std::nullopt;
-}
-
-std::optional<Terms> terms_of(const Node& node, const Target& target) {
-  if (!node.is_fused()) return terms_of_operator(node);
-  if (node.is_fused(fused::kQuantizedGemm)) return terms_of_fused(node, target);
-  std::optional<Terms> terms = terms_of_fused(node.body.front(), target);
-  if (!terms) return std::nullopt;
-  const auto epilogue =
-      match_epilogue(node, terms->epilogue, channel_axis_of(*terms, target), target);
-  if (!epilogue) return std::nullopt;
-  terms->epilogue = *epilogue;
-  return terms;
-}
-
-bool suits_kernel(const Terms& terms, const Target& target) {
+bool suits_kernel(const ProductTerms& terms, const Target& target) {
   const auto count = [&](std::string_view name) {
     return name.empty() ? 1 : element_count(target.shape(name));
   };
@@ -108,16 +26,15 @@ bool suits_kernel(const Terms& terms, const Target& target) {
     return b.size() == 2 || terms.is_convolution || count(name) == 1 ||
            (count(name) == b.back() && target.shape(name).back() == b.back());
   };
-  return (terms.grid ? is_floats(terms.a.values) : is_int8(terms.a.values)) &&
-         is_int8(terms.b.values) && is_int8(terms.result.zero_point) && is_floats(terms.a.scale) &&
-         is_floats(terms.b.scale) && is_floats(terms.result.scale) && b.size() >= 2 &&
-         count(terms.a.scale) == 1 && count(terms.a.zero_point) == 1 &&
+  return is_int8(terms.a.values) && is_int8(terms.b.values) && is_int8(terms.result.zero_point) &&
+         is_floats(terms.a.scale) && is_floats(terms.b.scale) && is_floats(terms.result.scale) &&
+         b.size() >= 2 && count(terms.a.scale) == 1 && count(terms.a.zero_point) == 1 &&
          is_by_channel(terms.b.scale) && is_by_channel(terms.b.zero_point) &&
          count(terms.b.values) <= INT32_MAX;
 }
 
 /// Describes the matrices of `a` and `b`, all but their addresses.
-Matrices arrange_matrices(const Terms& terms, Layout a, Layout b, IntegerGemmBatch& gemms) {
+Matrices arrange_matrices(const ProductTerms& terms, Layout a, Layout b, IntegerGemmBatch& gemms) {
   if (a.rank() == 1) a = a.reshaped({1, a.shape[0]}).value();
   if (terms.transposes_b()) b = b.permuted({1, 0});
   const Layout b_stack = leading(b, 2);
@@ -143,7 +60,7 @@ Matrices arrange_matrices(const Terms& terms, Layout a, Layout b, IntegerGemmBat
 }
 
 /// The same for a convolution, whose padding, of the zero point, it makes real.
-Matrices arrange_windows(const Terms& terms, Operand& x, const Shape& filters,
+Matrices arrange_windows(const ProductTerms& terms, Operand& x, const Shape& filters,
                          IntegerGemmBatch& gemms, const Target& target) {
   const Convolution convolution{.window = window_of(*terms.gemm, std::span(x.shape).subspan(2),
                                                     std::span(filters).subspan(2))};
@@ -166,31 +83,7 @@ Matrices arrange_windows(const Terms& terms, Operand& x, const Shape& filters,
   return {offsets_of({{groups}, {columns * depth}}), columns, depth, channels, taps, taps, 1};
 }
 
-/// Nothing unless the depthwise kernel can take the GEMM.
-std::optional<ImageWindow> depthwise_window(const Terms& terms, const Operand& x,
-                                            const IntegerSource& filters) {
-  const Shape& shape = filters.operand.shape;
-  if (!terms.is_convolution || terms.b.scale.empty() || !filters.constant || shape.size() > 4 ||
-      shape[0] != x.shape[1] || shape[1] != 1 ||
-      !sums_fit_floats(element_count(shape) / shape[0])) {
-    return std::nullopt;
-  }
-  return ImageWindow(
-      x.shape, window_of(*terms.gemm, std::span(x.shape).subspan(2), std::span(shape).subspan(2)));
-}
-
-/// Turns floats that lie on `grid` back into the bytes that they stand for.
-Operand requantized(const Operand& floats, const Grid& grid, IntegerGemmBatch& gemms,
-                    const Target& target) {
-  PlanBuilder& builder = target.builder;
-  gemms.factor = builder.embed(Tensor::of<float>({}, {grid.step}));
-  gemms.a_zero_point = embed_int8(builder, static_cast<uint8_t>(-grid.multiples.least));
-  Operand bytes = builder.scratch(floats.shape, ElementType::kUint8);
-  emit_quantize(floats, {gemms.factor, gemms.a_zero_point}, bytes.address, target);
-  return bytes;
-}
-
-void plan_gemm(const Terms& terms, std::string_view result, const Target& target) {
+void plan_gemm(const ProductTerms& terms, std::string_view result, const Target& target) {
   PlanBuilder& builder = target.builder;
   const auto address_of = [&](std::string_view name) {
     return name.empty() ? Address{} : target.row_major_input(name).address;
@@ -211,17 +104,12 @@ void plan_gemm(const Terms& terms, std::string_view result, const Target& target
   const Operand output = builder.output(result, order_of(result));
   gemms.c = output.address;
   gemms.gives_int8 = !terms.result.scale.empty();
-  gemms.result = {address_of(terms.result.scale), address_of(terms.result.zero_point),
+  gemms.result = {address_of(terms.result.scale),
+                  terms.result.zero_point.empty() ? embed_int8(builder, 0)
+                                                  : address_of(terms.result.zero_point),
                   output.type == ElementType::kInt8};
   gemms.epilogue = plan_epilogue(terms.epilogue, output, {terms.b.scale}, target);
 
-  if (const auto window = depthwise_window(terms, a, b)) {
-    gemms.a = a.address;
-    emit_integer_depthwise(std::move(gemms), *window, b, target);
-    builder.name_kernel("conv_integer_depthwise");
-    return;
-  }
-  if (terms.grid) a = requantized(a, *terms.grid, gemms, target);
   Matrices matrices = terms.is_convolution
                           ? arrange_windows(terms, a, b.operand.shape, gemms, target)
                           : arrange_matrices(terms, a, b.operand, gemms);
@@ -235,8 +123,19 @@ void plan_gemm(const Terms& terms, std::string_view result, const Target& target
 }  // namespace
 
 bool lower_quantized_gemm(const Node& node, const Target& target) {
-  const std::optional<Terms> terms = terms_of(node, target);
+  const std::optional<ProductTerms> terms = product_terms(node, target);
   if (!terms || !suits_kernel(*terms, target)) return false;
+  if (is_depthwise(*terms, target) && lower_integer_depthwise(*terms, node.outputs[0], target)) {
+    return true;
+  }
+  // The parts of such a node run as steps of their own.
+  if (terms->sum || terms->table != nullptr || !terms->residual.values.empty() ||
+      (terms->quantize != nullptr &&
+       (!terms->epilogue.bias.empty() || !terms->epilogue.residual.empty() ||
+        !terms->epilogue.slopes.empty() ||
+        terms->epilogue.function.kind != kernels::Unary::kIdentity))) {
+    return false;
+  }
   plan_gemm(*terms, node.outputs[0], target);
   return true;
 }

@@ -1,34 +1,13 @@
-// MaxPool and AveragePool over one or two axes. Int8 is pooled as floats.
+// MaxPool and AveragePool over one or two axes.
 
 #include <algorithm>
 #include <limits>
 
-#include "core/system/memory_budget.h"
 #include "cpu/conv/image_window.h"
-#include "cpu/quantized/quantization.h"
+#include "cpu/lowering.h"
 
 namespace pellucid::cpu {
 namespace {
-
-bool always_meets_input(const WindowAxis& axis) {
-  for (int64_t i = 0; i < axis.output; ++i) {
-    if (TapRange(axis, i).count() == 0) return false;
-  }
-  return true;
-}
-
-/// For each output along `axis`, the taps that its average counts.
-std::vector<float> average_counts(const WindowAxis& axis, bool counts_padding) {
-  count_table(axis.output, sizeof(float));
-  std::vector<float> counts(axis.output);
-  for (int64_t i = 0; i < axis.output; ++i) {
-    const TapRange taps = counts_padding
-                              ? TapRange(axis, i, -axis.pad_begin, axis.input + axis.pad_end)
-                              : TapRange(axis, i);
-    counts[i] = static_cast<float>(taps.count());
-  }
-  return counts;
-}
 
 struct Pooling {
   const kernels::Kernels& kernels;
@@ -125,23 +104,14 @@ bool lower_pool(const Node& node, const Target& target) {
   const std::vector<WindowAxis> axes =
       window_of(node, std::span(shape).subspan(2), node.attributes.integers("kernel_shape"));
   const ImageWindow window(shape, axes);
-  if (!always_meets_input(window.y) || !always_meets_input(window.x)) return false;
+  if (!window.always_meets_input()) return false;
 
   const bool is_planar = PlanarPoolAction::suits(window, target.kernels.lanes);
   const AxisOrder order = is_planar ? row_major(rank) : channels_last(rank);
   const Operand x = builder.input(node.inputs[0], order);
   const Operand y = builder.output(node.outputs[0], order);
-  const bool holds_int8 = kInt8Types.kSet.contains(x.type);
-  const Operand results = holds_int8 ? builder.scratch(y.shape) : y;
   Pooling pooling{target.kernels, is_planar ? ImageWindow({shape[0] * shape[1], 1}, axes) : window,
-                  x.address, results.address};
-  PlannedScaling unscaled;
-  if (holds_int8) {
-    unscaled = {builder.embed(Tensor::of<float>({}, {1})), embed_int8(builder, 0),
-                x.type == ElementType::kInt8};
-    pooling.input = builder.scratch(x.shape).address;
-    emit_dequantize(x, unscaled, pooling.input, target);
-  }
+                  x.address, y.address};
   if (node.is("AveragePool")) {
     const bool counts_padding = attribute<bool>(node, "count_include_pad");
     pooling.y_counts = average_counts(window.y, counts_padding);
@@ -154,7 +124,6 @@ bool lower_pool(const Node& node, const Target& target) {
   } else {
     builder.emit(PoolAction{std::move(pooling)});
   }
-  if (holds_int8) emit_quantize(results, unscaled, y.address, target);
   builder.name_kernel("pool");
   return true;
 }

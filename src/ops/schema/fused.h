@@ -52,11 +52,31 @@ inline constexpr std::string_view kFloat16Rounding = "Float16Rounding";
 inline constexpr std::string_view kBfloat16Rounding = "Bfloat16Rounding";
 
 /// An int8 GEMM with a float32 result. Either a MatMulInteger or ConvInteger, a Cast and a
-/// Mul; or a DequantizeLinear of constant int8 and the MatMul or Gemm that has them as its second
-/// input, while its first is known to lie on the Grid in the attributes.
+/// Mul; or a Conv, MatMul or Gemm after the DequantizeLinears of its factors. That of an int32 bias
+/// is among them if its scale is the product of theirs.
 inline constexpr std::string_view kQuantizedGemm = "QuantizedProduct";
 /// Like kMatMul, for a body[0] of that kind.
 inline constexpr std::string_view kQuantizedWithEpilogue = "FusedQuantizedProduct";
+/// Either of those two, and the QuantizeLinear of its result.
+inline constexpr std::string_view kRequantized = "Requantized";
+/// The DequantizeLinear of a residual, and the kQuantizedWithEpilogue or kRequantized that adds it.
+inline constexpr std::string_view kQuantizedResidual = "QuantizedResidual";
+/// A kRequantized, QLinearConv or QLinearMatMul; then a kQuantizedBinary that adds, a kTable, or
+/// both. Each is the only reader of the one before.
+inline constexpr std::string_view kIntegerChain = "IntegerChain";
+
+// From int8 to int8. Each QuantizeLinear and DequantizeLinear in these has a Grid.
+
+/// Elementwise nodes whose only variable is inputs[0]. The attribute `table` has their result for
+/// each of its 256 bit patterns.
+inline constexpr std::string_view kTable = "Table";
+/// The DequantizeLinears of both operands; an Add, Sub or Mul; perhaps a Relu or a Clip with
+/// constant bounds; and a QuantizeLinear.
+inline constexpr std::string_view kQuantizedBinary = "QuantizedBinary";
+/// A DequantizeLinear, the mean or the maximum of windows or of whole axes, and a QuantizeLinear.
+inline constexpr std::string_view kQuantizedPool = "QuantizedPool";
+/// A Concat, after the kTables that make some of its inputs.
+inline constexpr std::string_view kQuantizedConcat = "QuantizedConcat";
 
 /// A MatMul or Gemm, after the nodes that make its second input from constants, which a kernel can
 /// read as they are: a DequantizeLinear of blocks; or a Cast of halves, a Transpose, or both.

@@ -40,23 +40,6 @@ bool fuse_dynamic_rounding(GraphEditor& graph, const Node& dequantize) {
   return true;
 }
 
-/// A MatMulInteger or ConvInteger whose result is only cast to float32 and multiplied.
-bool fuse_scaled_gemm(GraphEditor& graph, const Node& product) {
-  if (!product.is("MatMulInteger") && !product.is("ConvInteger")) return false;
-  const Node* cast = graph.sole_reader(product.outputs[0]);
-  if (cast == nullptr || !cast->is("Cast") || !graph.is_checked(*cast) ||
-      !gives_float32(graph, *cast)) {
-    return false;
-  }
-  const Node* scaling = graph.sole_reader(cast->outputs[0]);
-  if (scaling == nullptr || !scaling->is("Mul") || !graph.is_checked(*scaling)) return false;
-  fuse(graph, {.kind = fused::kQuantizedGemm,
-               .nodes = {&product, cast, scaling},
-               .main = &product,
-               .first_input = product.inputs[0]});
-  return true;
-}
-
 bool fuse_half_rounding(GraphEditor& graph, const Node& narrow) {
   if (!narrow.is("Cast") || graph.fact(narrow.inputs[0]).type != ElementType::kFloat32)
     return false;
@@ -71,40 +54,6 @@ bool fuse_half_rounding(GraphEditor& graph, const Node& narrow) {
         .nodes = {&narrow, widen},
         .main = &narrow,
         .first_input = narrow.inputs[0]});
-  return true;
-}
-
-/// The DequantizeLinear that gives a MatMul or Gemm, and nothing else, a matrix of constant int8
-/// with one scale for all or for each column; else null.
-const Node* quantized_weights(const GraphEditor& graph, const Node& product) {
-  const Node* node = graph.producer(product.inputs[1]);
-  if (node == nullptr || !node->is("DequantizeLinear") || !graph.is_checked(*node) ||
-      graph.sole_reader(node->outputs[0]) == nullptr) {
-    return nullptr;
-  }
-  const Tensor* weights = graph.constant(node->inputs[0]);
-  const Fact& scale = graph.fact(node->inputs[1]);
-  if (weights == nullptr || weights->rank() != 2 || !kInt8Types.kSet.contains(weights->type()) ||
-      !scale.value || attribute<int64_t>(*node, "block_size") != 0) {
-    return nullptr;
-  }
-  const int columns = product.is("Gemm") && attribute<bool>(product, "transB") ? 0 : 1;
-  return is_per_tensor(*node, scale) || quantized_axis(*node, 2) == columns ? node : nullptr;
-}
-
-bool fuse_dequantized_gemm(GraphEditor& graph, const Node& product) {
-  if (!is_plain_product(product)) return false;
-  const Node* weights = quantized_weights(graph, product);
-  if (weights == nullptr) return false;
-  const std::optional<Grid> grid = grid_under(graph, product.inputs[0]);
-  if (!grid || grid->multiples.most - grid->multiples.least > UINT8_MAX) {
-    return graph.decline(product, "its first input is not quantized to bytes with one fixed scale");
-  }
-  fuse(graph, {.kind = fused::kQuantizedGemm,
-               .nodes = {weights, &product},
-               .main = &product,
-               .first_input = product.inputs[0],
-               .attributes = to_attributes(*grid)});
   return true;
 }
 
@@ -148,8 +97,7 @@ int fuse_quantized(GraphEditor& graph) {
   return graph.rewrite_each([&](const Node& node) {
     return graph.is_checked(node) &&
            (fuse_rounding(graph, node) || fuse_dynamic_rounding(graph, node) ||
-            fuse_half_rounding(graph, node) || fuse_scaled_gemm(graph, node) ||
-            fuse_dequantized_gemm(graph, node) || fuse_packed_gemm(graph, node) ||
+            fuse_half_rounding(graph, node) || fuse_packed_gemm(graph, node) ||
             fuse_tied_gather(graph, node));
   });
 }

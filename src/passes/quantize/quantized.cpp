@@ -1,6 +1,5 @@
 #include "passes/quantize/quantized.h"
 
-#include "ops/schema/fused.h"
 #include "ops/schema/traits.h"
 
 namespace pellucid {
@@ -19,14 +18,16 @@ std::optional<Grid> grid_of(const GraphEditor& graph, const Node* node) {
   return grid_of(*node, Inputs<Fact>(graph.input_facts(*node)), quantizes ? to : from);
 }
 
-std::optional<Grid> grid_under(const GraphEditor& graph, const std::string& name) {
+bool quantizes_to_bytes(const GraphEditor& graph, const Node& node) {
+  return node.is("QuantizeLinear") && grid_of(graph, &node) &&
+         kInt8Types.kSet.contains(graph.fact(node.outputs[0]).type);
+}
+
+const Node* byte_source_of(const GraphEditor& graph, const std::string& name) {
   const Node* node = graph.producer(name);
-  for (size_t i = 0; i < kMostSelections && node != nullptr && only_selects(graph, *node); ++i) {
-    node = graph.producer(node->inputs[0]);
-  }
-  if (node == nullptr) return std::nullopt;
-  if (node->is_fused(fused::kRounding)) return grid_in(node->attributes);
-  return node->is("DequantizeLinear") ? grid_of(graph, node) : std::nullopt;
+  const bool fits = node != nullptr && node->is("DequantizeLinear") && grid_of(graph, node) &&
+                    kInt8Types.kSet.contains(graph.fact(node->inputs[0]).type);
+  return fits ? node : nullptr;
 }
 
 }  // namespace pellucid

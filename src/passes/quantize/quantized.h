@@ -1,6 +1,6 @@
 #pragma once
 
-// What the two passes for quantized models share.
+// What the passes for quantized models share.
 
 #include <optional>
 #include <string>
@@ -10,9 +10,10 @@
 
 namespace pellucid {
 
-/// Brings each QuantizeLinear and its DequantizeLinear side by side, and dequantizes only the parts
-/// of a table that are read.
+/// Removes roundings that change nothing, and dequantizes only the parts of a table that are read.
 int simplify_quantized(GraphEditor& graph);
+/// Nodes that only move elements get int8, where their input or their result is quantized.
+int move_as_integers(GraphEditor& graph);
 
 /// Keeps a search through nodes that only select short.
 inline constexpr size_t kMostSelections = 8;
@@ -23,7 +24,10 @@ bool only_selects(const GraphEditor& graph, const Node& node);
 /// The grid of a QuantizeLinear or DequantizeLinear from or to float32; nothing for other nodes.
 std::optional<Grid> grid_of(const GraphEditor& graph, const Node* node);
 
-/// The grid on which a float32 value is known to lie.
-std::optional<Grid> grid_under(const GraphEditor& graph, const std::string& name);
+/// Whether it has a grid, and is a QuantizeLinear to int8.
+bool quantizes_to_bytes(const GraphEditor& graph, const Node& node);
+
+/// The DequantizeLinear of int8 with a grid that gives this value, or null.
+const Node* byte_source_of(const GraphEditor& graph, const std::string& name);
 
 }  // namespace pellucid

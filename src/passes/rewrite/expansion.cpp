@@ -4,25 +4,33 @@
 
 namespace pellucid {
 
-std::string Expansion::add(Node node) {
-  node.outputs = {graph_.fresh_name(replaced_.outputs[0] + "_" + node.op_type)};
-  return nodes_.emplace_back(std::move(node)).outputs[0];
+std::vector<std::string> Expansion::add(Node node, size_t outputs) {
+  node.outputs.resize(outputs);
+  for (std::string& name : node.outputs) {
+    name = graph_.fresh_name(replaced_.outputs[0] + "_" + node.op_type);
+  }
+  return nodes_.emplace_back(std::move(node)).outputs;
+}
+
+Node Expansion::copy_of(const Node& source) {
+  return {.op_type = source.op_type,
+          .inputs = source.inputs,
+          .attributes = source.attributes,
+          .opset = source.opset,
+          .origin = source.origin};
 }
 
 std::string Expansion::repeat(const Node& source, const std::string& input) {
-  Node node{.op_type = source.op_type,
-            .inputs = source.inputs,
-            .attributes = source.attributes,
-            .opset = source.opset,
-            .origin = source.origin};
+  Node node = copy_of(source);
   node.inputs[0] = input;
   return add(std::move(node));
 }
 
 bool Expansion::commit() {
-  nodes_.back().outputs = replaced_.outputs;
+  auto last = nodes_.end() - std::ssize(replaced_.outputs);
+  for (const std::string& name : replaced_.outputs) (last++)->outputs = {name};
   Node whole{.op_type = std::string(kKind),
-             .outputs = nodes_.back().outputs,
+             .outputs = replaced_.outputs,
              .opset = 1,
              .domain = std::string(kFusedDomain),
              .origin = replaced_.origin};
@@ -31,7 +39,7 @@ bool Expansion::commit() {
     for (const std::string& name : node.inputs) {
       if (std::ranges::count(known, name) == 0) whole.inputs.push_back(known.emplace_back(name));
     }
-    known.push_back(node.outputs[0]);
+    known.insert(known.end(), node.outputs.begin(), node.outputs.end());
   }
   whole.body = std::move(nodes_);
   graph_.replace(replaced_, std::move(whole));

@@ -18,11 +18,15 @@ class Expansion {
   Expansion(GraphEditor& graph, const Node& replaced) : graph_(graph), replaced_(replaced) {}
 
   /// Gives the node an output and returns its name, which is fresh but for the last node's.
-  std::string add(Node node);
+  std::string add(Node node) { return add(std::move(node), 1).front(); }
+  std::vector<std::string> add(Node node, size_t outputs);
   /// The same for a copy of `source` with another first input.
   std::string repeat(const Node& source, const std::string& input);
+  /// What add() needs to repeat `source`.
+  static Node copy_of(const Node& source);
 
-  /// Makes the edit. Returns true, for a rule to pass on.
+  /// Makes the edit, in which each of the last nodes gives one of the outputs. Returns true, for a
+  /// rule to pass on.
   bool commit();
 
  private:

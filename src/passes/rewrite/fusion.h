@@ -32,4 +32,8 @@ bool gives_float32(const GraphEditor& graph, const Node& node);
 /// Puts a fused node at the place of the last of the nodes, where all its inputs are ready.
 void fuse(GraphEditor& graph, const Fusion& fusion);
 
+/// The same where others may use the outputs of any of the nodes. Such a node stays, and the body
+/// gets a copy of it. All have one output, and only the last may be fused.
+void fuse_with_copies(GraphEditor& graph, const Fusion& fusion);
+
 }  // namespace pellucid

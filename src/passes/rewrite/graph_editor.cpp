@@ -11,7 +11,7 @@ namespace {
 
 void rename_output(Node& node, const std::string& from, const std::string& to) {
   std::ranges::replace(node.outputs, from, to);
-  if (node.is_fused()) rename_output(node.body.back(), from, to);
+  for (Node& part : node.body) rename_output(part, from, to);
 }
 
 /// The nodes that will be in the place of `node` when the editor has finished.
