@@ -106,7 +106,7 @@ bench-cpu: benchmark-models
 	@if ! $(PYTHON) -m bench.ncnn_models --check; then $(exporter) -m bench.ncnn_models; fi
 	$(WITH_PELLUCID) $(PYTHON) -m bench $(BENCH_ARGS)
 
-bench-quantized: benchmark-models ## Quantize three models in several ways, and benchmark them
+bench-quantized: benchmark-models ## Quantize five models in several ways, and benchmark them
 	$(SETUP) test browser
 	$(PYTHON) -m bench.quantized models/quantized
 	$(WITH_PELLUCID) $(PYTHON) -m bench.quantized_speed models/quantized $(BENCH_ARGS)

@@ -16,8 +16,11 @@ from onnxruntime.transformers import float16
 from bench import catalog
 from bench.cases import write_feeds
 from bench.catalog import Feeds
+from bench.detector import detector
 
-_USUAL_MODELS = ["minilm_l6", "resnet18", "mobilenet_v2"]
+DETECTOR = catalog.Model("detector", (1, 3, 640, 640))
+MODELS = catalog.MODELS | {DETECTOR.name: DETECTOR}
+USUAL_MODELS = ["mobilenet_v2", "resnet18", "resnet50", DETECTOR.name, "minilm_l6"]
 _INT8 = quantization.QuantType.QInt8
 _UINT8 = quantization.QuantType.QUInt8
 
@@ -60,7 +63,7 @@ VARIANTS: dict[str, Callable[[Path, Path, Feeds], None]] = {
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.quantized", description=__doc__)
     parser.add_argument("folder", type=Path, help="where NAME_VARIANT.onnx and .npz are written")
-    parser.add_argument("--models", nargs="+", choices=catalog.MODELS, default=_USUAL_MODELS)
+    parser.add_argument("--models", nargs="+", choices=MODELS, default=USUAL_MODELS)
     parser.add_argument("--variants", nargs="+", choices=VARIANTS, default=list(VARIANTS))
     parser.add_argument("--source", type=Path, default=catalog.FOLDER, help="the models' folder")
     arguments = parser.parse_args()
@@ -68,7 +71,11 @@ def main() -> None:
     logging.disable(logging.WARNING)  # The tools give advice for every tensor.
     arguments.folder.mkdir(parents=True, exist_ok=True)
     for name in arguments.models:
-        model = catalog.MODELS[name]
+        model = MODELS[name]
+        if model is DETECTOR and not (source := model.path(arguments.source)).exists():
+            source.parent.mkdir(parents=True, exist_ok=True)
+            onnx.save(detector(model.input_name, model.shape[-1]), source.with_suffix(".part"))
+            source.with_suffix(".part").rename(source)
         for variant in arguments.variants:
             target = arguments.folder / f"{name}_{variant}.onnx"
             if not target.exists():
