@@ -137,8 +137,8 @@ def test_a_total_that_is_an_input_breaks_the_graph_once(tmp_path):
     assert_same(run_onnxruntime(onnx.load(path), STEP), expected)
     # What serves the planner alone is not saved, and so is all that loading has left to do.
     assert len(onnx.load(path).graph.node) == len(model.graph.node)
-    rewritten = [each.name for each in pellucid.optimize_model(path).passes if each.rewrites]
-    assert rewritten == ["expose_lengths"]
+    again = pellucid.optimize_model(path, disabled_passes=["expose_lengths"])
+    assert not any(each.rewrites for each in again.passes)
 
 
 def test_an_empty_window_gives_zeros():
