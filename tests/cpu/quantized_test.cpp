@@ -1,3 +1,5 @@
+#include "kernels/integer/quantized.h"
+
 #include <algorithm>
 #include <cmath>
 #include <cstring>
@@ -6,6 +8,7 @@
 #include "core/numeric/convert.h"
 #include "core/tensor/shape.h"
 #include "cpu/kernel_test.h"
+#include "kernels/integer/gemm.h"
 #include "ops/quantized/quantization.h"
 #include "ops/schema/fused.h"
 
@@ -210,6 +213,197 @@ TEST_P(IntegerKernelTest, IntegerProductsAreScaled) {
     check(trial, trial.graph.add("Mul", {trial.input(Shape{random.coin() ? columns : 1}), real}),
           "gemm_integer");
   }
+}
+
+/// Signed weights up to `most` in size, with a few at the ends of their range.
+Tensor small_weights(Random& random, const Shape& shape, float most) {
+  Tensor weights = convert(random.tensor(shape, -most, most), kInt8);
+  const std::span values = weights.values<int8_t>();
+  for (int64_t i = 0; i < weights.size() / 300; ++i) {
+    const int64_t at = random.integer(0, weights.size() - 2);
+    values[at] = values[at + 1] = random.coin() ? INT8_MIN : INT8_MAX;
+  }
+  return weights;
+}
+
+TEST_P(IntegerKernelTest, AFewLargeWeightsDoNotSaturate) {
+  for (const int64_t rows : {1, 2, 9}) {
+    for (const float most : {30.0F, 67.0F}) {
+      // The weights of a filter are neighbours in the depth.
+      Trial trial(random);
+      const Tensor filters = small_weights(random, {17 * lanes() + 1, 120, 1}, most);
+      const std::string x = trial.input(bytes(random, kUint8, {1, 120, rows}, true));
+      check(trial, trial.graph.add("ConvInteger", {x, trial.graph.constant(filters)}),
+            "conv_integer", 0);
+    }
+  }
+}
+
+TEST_P(IntegerKernelTest, IntegerMatMulReadsViewsAndBatches) {
+  for (int i = 0; i < 12; ++i) {
+    const int64_t depth = random.coin() ? 32 : 10;
+    Trial trial(random);
+    const auto heads = [&](int64_t length, Shape permutation) {
+      const std::string x = trial.input(bytes(random, any_bytes(random), {2, length, 3, depth}));
+      return trial.graph.add("Transpose", {x}, {{"perm", std::move(permutation)}});
+    };
+    const std::string queries = heads(7, {0, 2, 1, 3});
+    const std::string keys = heads(random.integer(1, 3 * lanes()), {0, 2, 3, 1});
+    check(trial, trial.graph.add("MatMulInteger", {queries, keys}), "gemm_integer", 0);
+  }
+}
+
+TEST_P(IntegerKernelTest, IntegerConvolutionTakesAnyRankAndAnImagesPlanes) {
+  for (const Shape& input :
+       {Shape{2, 3, 9, 37}, Shape{1, 1, 70}, Shape{1, 4, 3, 4, 18}, Shape{2, 8, 5, 1}}) {
+    for (const int64_t pad : {0, 2}) {
+      const size_t axes = input.size() - 2;
+      Shape filters(input.size(), pad + 1);
+      filters[0] = lanes() + 3;
+      filters[1] = input[1];
+      const ElementType type = any_bytes(random);
+      Trial trial(random);
+      const std::string y = trial.graph.add(
+          "ConvInteger",
+          {trial.input(bytes(random, type, input)),
+           trial.graph.constant(bytes(random, kUint8, filters)),
+           trial.input(bytes(random, type, {})), trial.graph.constant(bytes(random, kUint8, {}))},
+          {{"pads", Shape(2 * axes, pad)}, {"strides", Shape(axes, 2)}});
+      check(trial, y, "conv_integer", 0);
+    }
+  }
+}
+
+/// A convolution's output, with a bias, an addend, Relu and a table as the bits of `parts` say.
+/// Each of its float operations is rounded as the reference's is, so any other rounding shows.
+std::string convolve_and_finish(Trial& trial, Random& random, const Shape& input,
+                                const Shape& filters, int parts) {
+  GraphBuilder& graph = trial.graph;
+  trial.optimizes = true;
+  const auto scale = [&](float value) { return graph.constant(floats({}, {value})); };
+  const ElementType type = any_bytes(random);
+  const auto zero = [&] { return graph.constant(convert(random.tensor({}, 60, 120), type)); };
+  const std::string x = trial.input(bytes(random, type, input));
+  const std::string w = graph.constant(bytes(random, kInt8, filters));
+  const Attributes window{{"pads", Shape(4, filters[2] / 2)}};
+  const float unit = 0.01F / std::sqrt(static_cast<float>(element_count(filters) / filters[0]));
+  const Tensor scales = random.tensor({filters[0]}, unit / 2, unit);
+  std::string y;
+  if (parts % 2 == 0) {
+    y = graph.add("ConvInteger", {x, w, zero()}, window);
+    y = graph.add("Cast", {y}, {{"to", int64_t{1}}});
+    y = graph.add("Mul", {y, graph.constant(scales.reshaped({filters[0], 1, 1}))});
+    y = graph.add("Add", {y, trial.constant({filters[0], 1, 1})});
+  } else {
+    const std::string zero_point = zero();
+    y = graph.add("QLinearConv",
+                  {x, scale(0.3F), zero(), w, graph.constant(scales),
+                   graph.constant(Tensor::of<int8_t>({}, {0})), scale(0.35F), zero_point},
+                  window);
+    y = graph.add("DequantizeLinear", {y, scale(0.35F), zero_point});
+  }
+  const Shape shape{input[0], filters[0], input[2], input[3]};
+  const std::string addend = trial.input(bytes(random, type, shape));
+  y = graph.add("Add", {y, graph.add("DequantizeLinear", {addend, scale(0.15F), zero()})});
+  if (random.coin()) y = graph.add("Relu", {y});
+  if (parts == 0) return y;
+  const std::string zero_point = zero();
+  y = graph.add("QuantizeLinear", {y, scale(0.5F), zero_point});
+  if (parts < 3) return y;
+  y = graph.add("Tanh", {graph.add("DequantizeLinear", {y, scale(0x1p-6F), zero_point})});
+  return graph.add("QuantizeLinear", {y, scale(0x1p-6F), zero()});
+}
+
+TEST_P(IntegerKernelTest, IntegerEpiloguesRoundEachOperation) {
+  for (int64_t filters = 1; filters <= 5 * lanes(); filters += lanes() / 4) {
+    for (int parts = 0; parts < 4; ++parts) {
+      SCOPED_TRACE(to_string(Shape{filters, parts}));
+      Trial trial(random);
+      check(trial,
+            convolve_and_finish(trial, random, {1, 8, 3, random.integer(1, 9)}, {filters, 8, 1, 1},
+                                parts),
+            "conv_integer", 0);
+    }
+  }
+}
+
+TEST_P(IntegerKernelTest, IntegerWinogradHasEveryEpilogue) {
+  // With a dot product of bytes, it pays only for larger images.
+  const std::string_view kernel = GetParam().adds_dot_products
+                                      ? "conv_integer|conv_integer_winograd_f4"
+                                      : "conv_integer_winograd_f4";
+  for (int parts = 0; parts < 4; ++parts) {
+    Trial trial(random);
+    const Shape filters{2 * lanes() - parts, 4 * lanes(), 3, 3};
+    check(trial, convolve_and_finish(trial, random, {2, filters[1], 11, 12}, filters, parts),
+          kernel, 0);
+  }
+}
+
+/// The sums of a convolution without padding, of an image whose channels are innermost.
+void expect_winograd_sums(const kernels::IntegerWinograd& winograd, const Tensor& image,
+                          const kernels::IntegerFilters& filters) {
+  const int64_t side = image.shape()[0];
+  const int64_t channels = filters.channels;
+  const int64_t tiles = (side - 2) / winograd.tile * (side - 2) / winograd.tile;
+  std::vector<int8_t> x(image.size() + kernels::kInputSlack, 99);
+  std::ranges::copy(image.values<int8_t>(), x.begin());
+  Tensor packed(kUint8, {winograd.packed_bytes(channels, filters.count)});
+  Tensor scratch(kUint8, {winograd.scratch_bytes(channels, tiles)});
+  std::vector<int32_t> sums((side - 2) * (side - 2) * filters.count);
+  winograd.pack(filters, packed.data());
+  winograd.convolve({.input = x.data(),
+                     .channels = channels,
+                     .zero_point = -7,
+                     .height = side - 2,
+                     .width = side - 2,
+                     .count = tiles,
+                     .scratch = scratch.data(),
+                     .filters = {packed.data(), filters.count, 0, filters.count},
+                     .output = {.data = sums.data(), .stride = filters.count}});
+  for (int64_t i = 0; i < std::ssize(sums); ++i) {
+    const int64_t filter = i % filters.count;
+    const int64_t pixel = i / filters.count;
+    const int8_t* corner = x.data() + (pixel / (side - 2) * side + pixel % (side - 2)) * channels;
+    int32_t expected = 0;
+    for (int64_t k = 0; k < channels * 9; ++k) {
+      expected += (corner[(k % 9 / 3 * side + k % 3) * channels + k / 9] + 7) *
+                  (filters.data[filter * channels * 9 + k] - *filters.zero_points.data);
+    }
+    ASSERT_EQ(sums[i], expected) << "F(" << winograd.tile << "), at " << i;
+  }
+}
+
+TEST_P(IntegerKernelTest, IntegerWinogradIsExactUpToItsBounds) {
+  const auto& [small, large] = GetParam().kernels->quantized->gemm->winograd;
+  const uint8_t zero_point = 28;
+  const auto filters_of = [&](const Tensor& weights) {
+    return kernels::IntegerFilters{weights.values<uint8_t>().data(),
+                                   weights.shape()[0],
+                                   weights.shape()[1],
+                                   false,
+                                   {&zero_point}};
+  };
+  for (int64_t count = 1; count <= 5 * lanes(); count += lanes() - 1) {
+    const Tensor weights = bytes(random, kUint8, {count, random.integer(1, 3 * lanes()), 9}, true);
+    const Tensor image =
+        bytes(random, kInt8, {count == 1 ? 14 : 6, count == 1 ? 14 : 6, weights.shape()[1]}, true);
+    ASSERT_TRUE(large.is_exact(filters_of(weights)));
+    expect_winograd_sums(small, image, filters_of(weights));
+    expect_winograd_sums(large, image, filters_of(weights));
+  }
+
+  // With 128 channels the largest sum is just below 2^25.
+  const auto filled = [](ElementType type, const Shape& shape, float value) {
+    return convert(floats(shape, std::vector(element_count(shape), value)), type);
+  };
+  const Tensor largest = filled(kUint8, {1, 128, 9}, 255);
+  ASSERT_TRUE(large.is_exact(filters_of(largest)));
+  expect_winograd_sums(large, filled(kInt8, {6, 6, 128}, -128), filters_of(largest));
+  EXPECT_FALSE(large.is_exact(filters_of(filled(kUint8, {1, 129, 9}, 255))));
+  EXPECT_TRUE(small.is_exact(filters_of(filled(kUint8, {1, 129, 9}, 255))));
+  const uint8_t lower = zero_point - 1;
+  EXPECT_FALSE(large.is_exact({largest.values<uint8_t>().data(), 1, 1, false, {&lower}}));
 }
 
 }  // namespace

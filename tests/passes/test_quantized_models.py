@@ -158,7 +158,7 @@ REWRITES = {
     ),
     "product": (
         ROUND + WEIGHTS + "p = MatMul(r, d)  y = Add(p, r)",
-        "quantize dequantize gemm_integer",
+        "quantize gemm_integer",
     ),
     "scales by column": (
         ROUND + "d = DequantizeLinear<axis = 0>(w, each)  y = Gemm<transB = 1>(r, d, each)",

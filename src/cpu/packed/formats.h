@@ -21,8 +21,8 @@ namespace pellucid::cpu {
 /// pack(). One with an exact inverse also has can_unpack() and unpack().
 using PackedFormat =
     std::variant<BlockTableStrips, ByteDepthwiseFilters, DepthwiseFilters, Dequantized, FloatPanels,
-                 FourierMatrix, Int8Panels, LevelStrips, PhasePanels, TapMajorFilters, Widened,
-                 WinogradChannelWeights, WinogradFilters>;
+                 FourierMatrix, Int16WinogradFilters, Int8Panels, LevelStrips, PhasePanels,
+                 TapMajorFilters, Widened, WinogradChannelWeights, WinogradFilters>;
 
 /// The form of `weight` in `format`, packed once for all plans.
 Weight packed(const Weight& weight, const PackedFormat& format, const Target& target);

@@ -1,8 +1,9 @@
 #pragma once
 
 #include "cpu/matmul/gemm.h"
+#include "cpu/quantized/integer_input.h"
+#include "cpu/quantized/integer_output.h"
 #include "cpu/quantized/integer_weights.h"
-#include "cpu/quantized/quantization.h"
 
 namespace pellucid::cpu {
 
@@ -11,44 +12,37 @@ struct IntegerGemmBatch {
   /// Here `b` counts matrices.
   std::vector<GemmBatch::Member> members;
 
+  /// Of the kind that the kernel takes, and a copy unless `depth` is made of runs of whole steps.
+  IntegerInput a;
   /// Where A's rows start, from a member's `a` on, and where a row's bytes lie.
-  Address a;
   Layout rows;
   Layout depth;
-  bool a_is_signed = false;
-  Address a_zero_point;
 
-  PackedIntegers b;
-  int64_t columns = 0;
-  Address c;
-  int64_t c_stride = 0;
-
-  // As in kernels::IntegerGemm, by channel. Each may be nowhere.
-  Address offsets;
-  Address factor;
-  Address scales;
-  bool scales_repeat = true;
-  PlannedEpilogue epilogue;
-
-  /// Whether C receives bytes. Their scale is then the kernel's divisor.
-  bool gives_int8 = false;
-  PlannedScaling result;
-
-  /// Rounds a block of results, which count steps of the bytes, into C from `offset` on.
-  void store_int8(const Frame& frame, const kernels::QuantizedKernels& kernels,
-                  const kernels::Block& steps, int64_t offset, int64_t stride) const;
+  /// Within `IntegerSource::operand`.
+  Matrices b;
 };
 
-/// One for an address that is nowhere.
-inline float value_or_one(const Frame& frame, Address address) {
-  const float* value = frame.at(address);
-  return value == nullptr ? 1 : *value;
-}
+/// Packs B, and multiplies.
+void emit_integer_gemms(IntegerGemmBatch gemms, const IntegerSource& b,
+                        const PlannedIntegerOutput& c, const Target& target);
 
-/// Between bytes and the integers that they stand for.
-kernels::Scaling unit_scaling(const uint8_t* zero_point, bool is_signed);
+/// The multiply-adds that are worth a task: twice those of float32, as they take half the time or
+/// less.
+inline constexpr int64_t kInt8TaskWork = 400'000;
 
-/// A is read in place if its rows are unsigned whole steps; else each task gathers its rows first.
-void emit_integer_gemms(IntegerGemmBatch gemms, const Target& target);
+/// The columns of a product, cut into parts of whole panels.
+struct ColumnParts {
+  int64_t columns = 0;
+  int64_t panel_columns = 1;
+  int64_t count = 1;
+
+  int64_t panels() const { return ceil_div(columns, panel_columns); }
+  int64_t start(int64_t part) const {
+    return std::min(columns, panels() * part / count * panel_columns);
+  }
+  kernels::PackedColumns of(const void* packed, int64_t part) const {
+    return {packed, columns, start(part), start(part + 1) - start(part)};
+  }
+};
 
 }  // namespace pellucid::cpu

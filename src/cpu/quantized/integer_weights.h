@@ -10,30 +10,32 @@
 namespace pellucid::cpu {
 
 struct PackedIntegers {
-  IntegerLayout layout;
   Address address;
+  int64_t matrix_bytes = 0;
 
-  kernels::IntegerWeights matrix(const Frame& frame, int64_t index) const {
-    return layout.view(frame.at<std::byte>(address) + index * layout.most_bytes());
+  const std::byte* matrix(const Frame& frame, int64_t index) const {
+    return frame.at<std::byte>(address) + index * matrix_bytes;
   }
 };
 
 /// Values of bytes that are about to be packed. The name of the zero points may be empty. There is
 /// one of them, one for each column, or one for each column of each matrix.
 struct IntegerSource {
-  IntegerSource(std::string_view values, std::string_view zero_points, const Target& target);
+  /// Filters are row-major, and matrices stay as they lie.
+  IntegerSource(std::string_view values, std::string_view zero_points, bool are_filters,
+                const Target& target);
 
   /// Neither is set unless both are known.
   Weight constant;
   Parameter constant_zero_points;
-  /// Row-major. For a constant it is only a layout.
+  /// For a constant it is only a layout.
   Operand operand;
   Address zero_points_address;
   int64_t zero_point_count = 0;
 };
 
-/// Packs now if the source is constant, and otherwise in each run.
-PackedIntegers plan_integer_packing(const IntegerSource& source, Matrices matrices,
+/// Packs now if the source is constant, and otherwise in each run. `run` is as in Int8Panels.
+PackedIntegers plan_integer_packing(const IntegerSource& source, Matrices matrices, int64_t run,
                                     const Target& target);
 
 }  // namespace pellucid::cpu

@@ -1,8 +1,11 @@
 // Lowers quantized MatMul, Gemm and Conv to int8 GEMM.
 
+#include <algorithm>
+
 #include "cpu/bytes/integer_depthwise.h"
 #include "cpu/conv/convolution.h"
 #include "cpu/quantized/integer_gemm.h"
+#include "cpu/quantized/integer_winograd.h"
 #include "cpu/quantized/product_terms.h"
 #include "cpu/quantized/quantization.h"
 #include "ops/shapes/broadcast.h"
@@ -33,91 +36,122 @@ bool suits_kernel(const ProductTerms& terms, const Target& target) {
          count(terms.b.values) <= INT32_MAX;
 }
 
-/// Describes the matrices of `a` and `b`, all but their addresses.
-Matrices arrange_matrices(const ProductTerms& terms, Layout a, Layout b, IntegerGemmBatch& gemms) {
+Address zero_point_of(const QuantizedNames& names, const Target& target) {
+  return names.zero_point.empty() ? embed_int8(target.builder, 0)
+                                  : target.row_major_input(names.zero_point).address;
+}
+
+/// Whether the kernel can read these bytes where they lie, in runs of a multiple of `run`.
+bool reads_in_place(ElementType type, int64_t run, const Target& target) {
+  return run % kernels::kStepDepth == 0 &&
+         (type == ElementType::kInt8) == integer_gemm_kernels(target.kernels).takes_signed;
+}
+
+void emit_direct(IntegerGemmBatch gemms, const IntegerSource& b, const PlannedIntegerOutput& c,
+                 std::string kernel, const Target& target) {
+  emit_integer_gemms(std::move(gemms), b, c, target);
+  target.builder.name_kernel(std::move(kernel));
+  target.builder.set_arithmetic(Arithmetic::kInt8);
+}
+
+IntegerGemmBatch arrange_matrices(IntegerInput input, Layout b) {
+  Layout a = input.bytes;
   if (a.rank() == 1) a = a.reshaped({1, a.shape[0]}).value();
-  if (terms.transposes_b()) b = b.permuted({1, 0});
   const Layout b_stack = leading(b, 2);
-  gemms.columns = gemms.c_stride = b.shape.back();
-  gemms.depth = {{a.shape.back()}, {a.strides.back()}};
+  const int64_t columns = b.shape.back();
+  IntegerGemmBatch gemms{
+      .a = std::move(input),
+      .depth = {{a.shape.back()}, {1}},
+      .b = {offsets_of(b_stack), columns, b.strides.back(), a.shape.back(), b.strides.end()[-2]}};
   if (b_stack.size() == 1) {
     // All of A's matrices meet the same B, so they are one tall matrix.
     gemms.members = {{}};
     gemms.rows = leading(a, 1);
-  } else {
-    gemms.rows = {{a.shape.end()[-2]}, {a.strides.end()[-2]}};
-    const Layout a_stack = leading(a, 2);
-    const Shape batch = *to_numbers(broadcast_dims(to_dims(a_stack.shape), to_dims(b_stack.shape)));
-    const auto a_offsets = offsets_of(a_stack.broadcast(batch));
-    const auto b_indices =
-        offsets_of(Layout::dense(b_stack.shape, row_major(b_stack.rank())).broadcast(batch));
-    for (int64_t i = 0; i < std::ssize(a_offsets); ++i) {
-      gemms.members.push_back({a_offsets[i], b_indices[i], i * gemms.rows.size() * gemms.columns});
-    }
+    return gemms;
   }
-  return {offsets_of(b_stack), b.shape.back(), b.strides.back(), a.shape.back(),
-          b.strides.end()[-2]};
+  gemms.rows = {{a.shape.end()[-2]}, {a.strides.end()[-2]}};
+  const Layout a_stack = leading(a, 2);
+  const Shape batch = *to_numbers(broadcast_dims(to_dims(a_stack.shape), to_dims(b_stack.shape)));
+  const auto a_offsets = offsets_of(a_stack.broadcast(batch));
+  const auto b_indices =
+      offsets_of(Layout::dense(b_stack.shape, row_major(b_stack.rank())).broadcast(batch));
+  for (int64_t i = 0; i < std::ssize(a_offsets); ++i) {
+    gemms.members.push_back({a_offsets[i], b_indices[i], i * gemms.rows.size() * columns});
+  }
+  return gemms;
 }
 
-/// The same for a convolution, whose padding, of the zero point, it makes real.
-Matrices arrange_windows(const ProductTerms& terms, Operand& x, const Shape& filters,
-                         IntegerGemmBatch& gemms, const Target& target) {
-  const Convolution convolution{.window = window_of(*terms.gemm, std::span(x.shape).subspan(2),
-                                                    std::span(filters).subspan(2))};
-  x = with_padding(x, convolution, target, gemms.a_zero_point);
-  gemms.rows = {{x.shape[0]}, {x.strides[0]}};
+void plan_matrices(const ProductTerms& terms, std::string_view result, const Target& target) {
+  PlanBuilder& builder = target.builder;
+  IntegerInput a{builder.input(terms.a.values), zero_point_of(terms.a, target)};
+  const bool in_place = reads_in_place(a.bytes.type, a.bytes.shape.back(), target);
+  if (!in_place || a.bytes.strides.back() != 1) a.bytes = target.row_major_input(terms.a.values);
+  const IntegerSource b(terms.b.values, terms.b.zero_point, false, target);
+  const Layout b_layout = terms.transposes_b() ? b.operand.permuted({1, 0}) : Layout(b.operand);
+  const PlannedIntegerOutput c(terms, result, row_major(builder.fact(result).rank()),
+                               b_layout.shape.back(), target);
+  if (!in_place) a = a.copied(integer_gemm_kernels(target.kernels).takes_signed, target);
+  emit_direct(arrange_matrices(std::move(a), b_layout), b, c, "gemm_integer", target);
+}
+
+/// A row of the GEMM is an output pixel. Its depth runs over the taps, then the channels.
+IntegerGemmBatch arrange_windows(IntegerInput padded, const Convolution& convolution,
+                                 const Shape& filters) {
+  const Layout x = padded.bytes;
+  IntegerGemmBatch gemms{.a = std::move(padded), .rows = {{x.shape[0]}, {x.strides[0]}}};
   append_window(convolution, x, gemms.rows, gemms.depth);
   const int64_t taps = gemms.depth.size();
   const int64_t channels = filters[1];
   gemms.depth.shape.push_back(channels);
-  gemms.depth.strides.push_back(x.strides[1]);
+  gemms.depth.strides.push_back(1);
 
-  const int64_t groups = attribute<int64_t>(*terms.gemm, "group");
-  const int64_t columns = filters[0] / groups;
-  gemms.columns = columns;
-  gemms.c_stride = filters[0];
-  for (int64_t g = 0; g < groups; ++g) {
-    gemms.members.push_back({g * channels * x.strides[1], g, g * columns, g * columns});
+  const int64_t columns = filters[0] / convolution.groups;
+  for (int64_t g = 0; g < convolution.groups; ++g) {
+    gemms.members.push_back({g * channels, g, g * columns, g * columns});
   }
   const int64_t depth = taps * channels;
-  return {offsets_of({{groups}, {columns * depth}}), columns, depth, channels, taps, taps, 1};
+  gemms.b = {offsets_of({{convolution.groups}, {columns * depth}}),
+             columns,
+             depth,
+             channels,
+             taps,
+             taps,
+             1};
+  return gemms;
 }
 
-void plan_gemm(const ProductTerms& terms, std::string_view result, const Target& target) {
+void plan_windows(const ProductTerms& terms, std::string_view result, const Target& target) {
+  // An image's few planes are interleaved on the way, when they are padded.
+  constexpr int64_t kMostPlanes = 4;
   PlanBuilder& builder = target.builder;
-  const auto address_of = [&](std::string_view name) {
-    return name.empty() ? Address{} : target.row_major_input(name).address;
-  };
-  const auto order_of = [&](std::string_view name) {
-    return (terms.is_convolution ? channels_last : row_major)(builder.fact(name).rank());
-  };
-  Operand a = builder.input(terms.a.values, order_of(terms.a.values));
-  const IntegerSource b(terms.b.values, terms.b.zero_point, target);
-  IntegerGemmBatch gemms{
-      .a_is_signed = a.type == ElementType::kInt8,
-      .a_zero_point =
-          terms.a.zero_point.empty() ? embed_int8(builder, 0) : address_of(terms.a.zero_point),
-      .offsets = address_of(terms.offsets),
-      .factor = address_of(terms.a.scale),
-      .scales = address_of(terms.b.scale),
-      .scales_repeat = terms.b.scale.empty() || element_count(target.shape(terms.b.scale)) == 1};
-  const Operand output = builder.output(result, order_of(result));
-  gemms.c = output.address;
-  gemms.gives_int8 = !terms.result.scale.empty();
-  gemms.result = {address_of(terms.result.scale),
-                  terms.result.zero_point.empty() ? embed_int8(builder, 0)
-                                                  : address_of(terms.result.zero_point),
-                  output.type == ElementType::kInt8};
-  gemms.epilogue = plan_epilogue(terms.epilogue, output, {terms.b.scale}, target);
+  IntegerInput x{builder.input(terms.a.values), zero_point_of(terms.a, target)};
+  const AxisOrder order = channels_last(x.bytes.rank());
+  if (x.bytes.shape[1] > kMostPlanes || !x.bytes.is_row_major()) {
+    x.bytes = builder.input(terms.a.values, order);
+  }
+  const IntegerSource filters(terms.b.values, terms.b.zero_point, true, target);
+  const Shape& shape = filters.operand.shape;
+  const Convolution convolution{
+      .groups = attribute<int64_t>(*terms.gemm, "group"),
+      .window =
+          window_of(*terms.gemm, std::span(x.bytes.shape).subspan(2), std::span(shape).subspan(2))};
+  const PlannedIntegerOutput y(terms, result, order, shape[0], target);
 
-  Matrices matrices = terms.is_convolution
-                          ? arrange_windows(terms, a, b.operand.shape, gemms, target)
-                          : arrange_matrices(terms, a, b.operand, gemms);
-  gemms.a = a.address;
-  gemms.b = plan_integer_packing(b, std::move(matrices), target);
-  emit_integer_gemms(std::move(gemms), target);
-  builder.name_kernel(terms.is_convolution ? "conv_integer" : "gemm_integer");
-  builder.set_arithmetic(Arithmetic::kInt8);
+  if (convolution.groups == 1) {
+    if (const auto choice =
+            choose_integer_winograd(x.bytes.shape, convolution.window, filters, target)) {
+      return plan_integer_winograd(*choice, x, convolution.window, y, target);
+    }
+  }
+  const bool takes_signed = integer_gemm_kernels(target.kernels).takes_signed;
+  const auto pads = [](const WindowAxis& axis) { return axis.pad_begin != 0 || axis.pad_end != 0; };
+  if (!x.bytes.is_dense(order) || std::ranges::any_of(convolution.window, pads)) {
+    x = x.padded(convolution.window, takes_signed, target);
+  } else if (!reads_in_place(x.bytes.type, shape[1], target)) {
+    x = x.copied(takes_signed, target);
+  }
+  emit_direct(arrange_windows(std::move(x), convolution, shape), filters, y, "conv_integer",
+              target);
 }
 
 }  // namespace
@@ -125,18 +159,13 @@ void plan_gemm(const ProductTerms& terms, std::string_view result, const Target&
 bool lower_quantized_gemm(const Node& node, const Target& target) {
   const std::optional<ProductTerms> terms = product_terms(node, target);
   if (!terms || !suits_kernel(*terms, target)) return false;
-  if (is_depthwise(*terms, target) && lower_integer_depthwise(*terms, node.outputs[0], target)) {
-    return true;
+  if (is_depthwise(*terms, target)) {
+    if (lower_integer_depthwise(*terms, node.outputs[0], target)) return true;
+    // That kernel takes the product alone, which is still far faster.
+    if (terms->sum || !terms->residual.values.empty()) return false;
   }
-  // The parts of such a node run as steps of their own.
-  if (terms->sum || terms->table != nullptr || !terms->residual.values.empty() ||
-      (terms->quantize != nullptr &&
-       (!terms->epilogue.bias.empty() || !terms->epilogue.residual.empty() ||
-        !terms->epilogue.slopes.empty() ||
-        terms->epilogue.function.kind != kernels::Unary::kIdentity))) {
-    return false;
-  }
-  plan_gemm(*terms, node.outputs[0], target);
+  if (!suits_integer_output(*terms)) return false;
+  (terms->is_convolution ? plan_windows : plan_matrices)(*terms, node.outputs[0], target);
   return true;
 }
 

@@ -95,7 +95,7 @@ constinit const QuantizedKernels kQuantizedKernels{
     .quantize = quantize,
     .dequantize = dequantize,
     .extremes = extremes,
-    .multiply = multiply_integers,
+    .gemm = &kIntegerGemmKernels,
 };
 
 }  // namespace pellucid::kernels::PELLUCID_ISA

@@ -18,6 +18,6 @@ inline constexpr IntegerTag kIntegerTag;
 
 HWY_INLINE Integers splat_integer(int32_t value) { return hn::Set(kIntegerTag, value); }
 
-void multiply_integers(const IntegerGemm& gemm);
+extern const IntegerGemmKernels kIntegerGemmKernels;
 
 }  // namespace pellucid::kernels::PELLUCID_ISA
