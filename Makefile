@@ -111,6 +111,13 @@ bench-quantized: benchmark-models ## Quantize five models in several ways, and b
 	$(PYTHON) -m bench.quantized models/quantized
 	$(WITH_PELLUCID) $(PYTHON) -m bench.quantized_speed models/quantized $(BENCH_ARGS)
 
+.PHONY: bench-quantizer
+bench-quantizer: extension ## Compare `pellucid quantize` with onnxruntime's quantizer on trained models
+	$(SETUP) tools test language
+	@VENV=.venv-export scripts/setup.sh export applications
+	.venv-export/bin/python -m bench.export_trained
+	$(WITH_PELLUCID) $(PYTHON) -m bench.quantizer $(BENCH_ARGS)
+
 .PHONY: bench-language language-models
 bench-language: extension language-models ## Benchmark generation beside onnxruntime and llama.cpp
 	$(SETUP) bench language llama

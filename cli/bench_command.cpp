@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cstdio>
 #include <memory>
 #include <optional>
 
@@ -7,38 +6,17 @@
 
 #include "command.h"
 #include "core/fail.h"
-#include "core/system/system.h"
 #include "options.h"
 #include "tools/bench/bench_generation.h"
 #include "tools/bench/bench_models.h"
 #include "tools/bench/bench_report.h"
+#include "tools/render/progress_bar.h"
 
 namespace pellucid::cli {
 namespace {
 
 constexpr int kMostRounds = 10'000;
 constexpr int kMostRuns = 100'000;
-
-/// Shows on standard error if that is a terminal, and leaves nothing behind.
-class ProgressBar {
- public:
-  ProgressBar() = default;
-  ProgressBar(const ProgressBar&) = delete;
-  ProgressBar& operator=(const ProgressBar&) = delete;
-  ~ProgressBar() {
-    if (width_ > 0) std::fprintf(stderr, "\r%*s\r", width_, "");
-  }
-
-  void show(double share) {
-    if (!system::is_terminal(stderr)) return;
-    const std::string line = progress_text(share);
-    width_ = static_cast<int>(display_width(line));
-    std::fprintf(stderr, "\r%s", line.c_str());
-  }
-
- private:
-  int width_ = 0;
-};
 
 struct BenchArguments : ModelArguments {
   std::vector<std::string> paths;
@@ -53,7 +31,7 @@ std::string bench(const BenchArguments& arguments, Palette palette) {
     requests.emplace_back(arguments.request).path = path;
   }
   ProgressBar progress;
-  const auto show = [&](double share) { progress.show(share); };
+  const auto show = [&](double share) { progress.show("timing", share); };
   const auto report = [&](const auto& result) {
     return arguments.json ? bench_json(result) : bench_text(result, palette);
   };

@@ -48,6 +48,7 @@ struct Command {
 Command run_command();
 Command profile_command();
 Command optimize_command();
+Command quantize_command();
 Command show_command();
 Command diff_command();
 Command verify_command();

@@ -65,8 +65,9 @@ int report_failure(std::string_view message, int exit_code) {
 }
 
 Outcome execute(int argc, const char* const* argv) {
-  std::array commands = {run_command(),  profile_command(), optimize_command(), show_command(),
-                         diff_command(), verify_command(),  bench_command(),    doctor_command()};
+  std::array commands = {run_command(),      profile_command(), optimize_command(),
+                         quantize_command(), show_command(),    diff_command(),
+                         verify_command(),   bench_command(),   doctor_command()};
   for (Command& command : commands) add_timeout(command);
   const Invocation invocation = parse(argc, argv, commands);
   if (invocation.version) return version_text(this_installation());

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <cmath>
 #include <utility>
 
 #include "core/fail.h"
@@ -54,6 +55,16 @@ Option choice_option(std::string name, std::span<const std::string_view> choices
   return {std::move(name), std::move(listed), std::move(help), choose};
 }
 
+double parse_error(std::string_view option, const std::string& text) {
+  double bound = 0;
+  const char* last = text.data() + text.size();
+  const auto [end, error] = std::from_chars(text.data(), last, bound);
+  if (error != std::errc() || end != last || !std::isfinite(bound) || bound < 0) {
+    fail(ErrorKind::kInvalidArgument, "{} takes a number from 0 up, not '{}'", option, text);
+  }
+  return bound;
+}
+
 Option level_option(SessionOptions& target) {
   return choice_option(
       "--level", kLevelNames, "How far to optimize the model (default: all)",
@@ -100,7 +111,9 @@ std::vector<Option> ModelArguments::options(std::vector<Option> own) {
            [this](const std::string&) { request.options.use_tf32 = true; }},
           choice_option("--precision", kPrecisionNames,
                         "fast multiplies in 16 bits, as accurately as float16 (default: full)",
-                        [this](size_t choice) { request.options.precision = static_cast<Precision>(choice); }),
+                        [this](size_t choice) {
+                          request.options.precision = static_cast<Precision>(choice);
+                        }),
           level_option(request.options),
           disable_pass_option(request.options),
           nchwc_block_option(request.options),

@@ -22,6 +22,9 @@ Option count_option(std::string name, std::string help, int most, std::optional<
 Option choice_option(std::string name, std::span<const std::string_view> choices, std::string help,
                      std::function<void(size_t)> set);
 
+/// The value of an option that bounds an error: a number from 0 up.
+double parse_error(std::string_view option, const std::string& text);
+
 /// `--level`, `--disable-pass` and `--nchwc-block`.
 Option level_option(SessionOptions& target);
 Option disable_pass_option(SessionOptions& target);

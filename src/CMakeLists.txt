@@ -44,6 +44,7 @@ pellucid_layer(session USES formats formats/onnxruntime passes cpu gpu/lowering)
 pellucid_layer(tools/render USES session)
 pellucid_layer(tools/run USES tools/render)
 pellucid_layer(tools/optimize USES tools/run)
+pellucid_layer(tools/quantize USES tools/run)
 pellucid_layer(tools/show USES tools/run)
 pellucid_layer(tools/diff USES tools/show)
 pellucid_layer(tools/generate USES tools/run)
@@ -53,11 +54,11 @@ pellucid_layer(tools/verify USES tools/run)
 pellucid_layer(tools/doctor USES tools/profile tools/verify)
 add_library(pellucid_tools INTERFACE)
 target_link_libraries(pellucid_tools INTERFACE pellucid_tools_optimize pellucid_tools_diff
-                                               pellucid_tools_doctor)
+                                               pellucid_tools_doctor pellucid_tools_quantize)
 
 # These spend their time in the layers below, and -O1 compiles a third faster.
 foreach(layer formats_onnxruntime gpu_lowering tools_render tools_run tools_optimize tools_show tools_diff
-        tools_generate tools_bench tools_profile tools_doctor)
+        tools_generate tools_bench tools_profile tools_doctor tools_quantize)
   target_compile_options(pellucid_${layer} PRIVATE $<$<CONFIG:Release>:-O1>)
 endforeach()
 

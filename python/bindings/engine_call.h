@@ -23,6 +23,14 @@ class EngineCall final : public Supervisor {
 
   void check() override;
 
+  /// Calls back into Python. If that throws, the GIL stays held until the call ends.
+  template <typename Work>
+  void with_gil(const Work& work) {
+    take_gil();
+    work();
+    release_gil();
+  }
+
   /// Has os.fork() wait until other threads are between steps, so that the child inherits no lock
   /// that is held. Call it once.
   static void guard_forks();

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
@@ -24,6 +25,10 @@
 #include "tools/profile/profile_model.h"
 #include "tools/profile/profile_report.h"
 #include "tools/profile/saved_profile.h"
+#include "tools/quantize/quantize_model.h"
+#include "tools/quantize/report/html_report.h"
+#include "tools/quantize/report/text_report.h"
+#include "tools/render/progress_bar.h"
 #include "tools/show/text_plot.h"
 
 namespace pellucid::python {
@@ -41,6 +46,22 @@ std::span<const std::byte> span_of(const nb::bytes& content) {
   return {static_cast<const std::byte*>(content.data()), content.size()};
 }
 
+/// They borrow from arrays added to `kept`.
+Feeds feeds_from(const nb::dict& values, std::vector<nb::object>& kept) {
+  Feeds feeds;
+  for (const auto [key, value] : values) {
+    std::string name;
+    if (!nb::try_cast(key, name)) throw nb::type_error("the names of inputs must be str");
+    try {
+      feeds.emplace(
+          name, value.is_none() ? Tensor::optional({}) : from_python(value, kind_of(value), kept));
+    } catch (const Error& error) {
+      rethrow_in(fmt::format("input '{}'", name), error);
+    }
+  }
+  return feeds;
+}
+
 /// A request and the Python objects that it points into.
 struct Subject {
   ModelRequest request;
@@ -56,17 +77,7 @@ struct Subject {
       kept.push_back(*content);
       request.content = span_of(*content);
     }
-    for (const auto [key, value] : feeds) {
-      std::string name;
-      if (!nb::try_cast(key, name)) throw nb::type_error("the names of inputs must be str");
-      try {
-        request.inputs.tensors.emplace(name, value.is_none()
-                                                 ? Tensor::optional({})
-                                                 : from_python(value, kind_of(value), kept));
-      } catch (const Error& error) {
-        rethrow_in(fmt::format("input '{}'", name), error);
-      }
-    }
+    request.inputs.tensors = feeds_from(feeds, kept);
   }
 };
 
@@ -115,6 +126,62 @@ nb::tuple examine(const Subject& subject, std::optional<int> prompt, std::option
   const std::vector<Finding> findings = diagnose(examination);
   return nb::make_tuple(to_text(doctor_text(examination, findings, {})),
                         to_text(doctor_json(examination, findings)));
+}
+
+/// Copies, since a metric may change them.
+nb::list list_of_copies(const std::vector<Tensor>& values) {
+  nb::list list;
+  for (const Tensor& value : values) list.append(python::to_python(value.clone()));
+  return list;
+}
+
+nb::tuple quantize_subject(const Subject& subject, const nb::bytes& output, double max_error,
+                           const nb::bytes& folder,
+                           const std::optional<std::vector<nb::dict>>& samples,
+                           const nb::object& metric,
+                           const std::optional<std::vector<std::string>>& forms,
+                           const std::vector<std::pair<std::string, std::string>>& pins,
+                           const nb::object& progress, bool draws_bar) {
+  quantize::Request request{.model = subject.request,
+                            .data = path_of(folder),
+                            .max_error = max_error,
+                            .output = path_of(output)};
+  std::vector<nb::object> kept;
+  if (samples) {
+    request.feeds.emplace();
+    for (const nb::dict& sample : *samples) request.feeds->push_back(feeds_from(sample, kept));
+  }
+  if (forms) {
+    request.restrictions.forms.clear();
+    for (const std::string& name : *forms)
+      request.restrictions.forms.push_back(quantize::form_named(name));
+  }
+  for (const auto& [pattern, form] : pins) {
+    request.restrictions.pins.push_back({pattern, quantize::form_named(form)});
+  }
+
+  const quantize::Result result = [&] {
+    ProgressBar bar;
+    EngineCall call;
+    if (!metric.is_none()) {
+      request.metric = [&](const std::vector<Tensor>& expected, const std::vector<Tensor>& actual) {
+        double error = 0;
+        call.with_gil([&] {
+          error = static_cast<double>(
+              nb::float_(metric(list_of_copies(expected), list_of_copies(actual))));
+        });
+        return error;
+      };
+    }
+    request.progress = [&](std::string_view stage, double share) {
+      if (draws_bar) bar.show(stage, share);
+      if (!progress.is_none()) call.with_gil([&] { progress(to_text(stage), share); });
+    };
+    return quantize::quantize_model(request);
+  }();
+  return nb::make_tuple(to_text(quantize::report_text(result, {})),
+                        to_text(quantize::report_json(result)),
+                        to_text(quantize::report_html(result)));
 }
 
 nb::tuple trace_events(const nb::bytes& path) {
@@ -168,6 +235,10 @@ void bind_tools(nb::module_& module) {
             [](const nb::bytes& path) { return looks_like_trace(path_of(path)); });
   tools.def("examine", &examine, nb::arg("subject"), nb::arg("prompt").none(),
             nb::arg("generate").none());
+  tools.def("quantize", &quantize_subject, nb::arg("subject"), nb::arg("output"),
+            nb::arg("max_error"), nb::arg("folder"), nb::arg("samples").none(),
+            nb::arg("metric").none(), nb::arg("forms").none(), nb::arg("pins"),
+            nb::arg("progress").none(), nb::arg("draws_bar"));
   tools.def("trace_events", &trace_events);
   tools.def("text_plot", &plot, nb::arg("path"), nb::arg("content").none(), nb::arg("indent"),
             nb::arg("subgraphs"), nb::arg("functions"), nb::arg("links"), nb::arg("level"),

@@ -20,6 +20,7 @@ from pellucid._options import (
     set_seed,
 )
 from pellucid._providers import get_all_providers, get_available_providers, get_device
+from pellucid._quantize import quantize
 from pellucid._reference import ReferenceEvaluator
 from pellucid._replace import replace_onnxruntime
 from pellucid._session import InferenceSession, ModelMetadata, NodeArg
@@ -54,6 +55,7 @@ __all__ = [
     "optimize_model",
     "preload_dlls",
     "profile",
+    "quantize",
     "replace_onnxruntime",
     "set_default_logger_severity",
     "set_default_logger_verbosity",

@@ -23,7 +23,15 @@ if TYPE_CHECKING:
 else:
     native_tools = _native.tools
 
-__all__ = ["Diagnosis", "Profile", "doctor", "native_tools", "path_and_content", "profile"]
+__all__ = [
+    "Diagnosis",
+    "PagedReport",
+    "Profile",
+    "doctor",
+    "native_tools",
+    "path_and_content",
+    "profile",
+]
 
 _PROFILE_TABLES = {"node": "nodes", "op": "ops", "module": "modules"}
 _PHASES = ("prompt", "steps")
@@ -51,12 +59,26 @@ class _Report:
         return [{"phase": phase} | row for phase in _PHASES for row in data[phase][table]]
 
 
-class Profile(_Report):
-    """Prints as `pellucid profile` does, and shows as its HTML page in a notebook."""
-
+class PagedReport(_Report):
     def __init__(self, text: str, data: str, page: str) -> None:
         super().__init__(text, data)
         self._page = page
+
+    def to_html(self) -> str:
+        """A whole page that loads nothing."""
+        return self._page
+
+    def _repr_html_(self) -> str:
+        # In a frame, the page's script and ids cannot meet those of another report.
+        return (
+            f'<iframe title="Pellucid {type(self).__name__.lower()}" sandbox="allow-scripts" '
+            f'style="width: 100%; height: 720px; border: 0" srcdoc="{html.escape(self._page)}">'
+            "</iframe>"
+        )
+
+
+class Profile(PagedReport):
+    """Prints as `pellucid profile` does, and shows as its HTML page in a notebook."""
 
     def to_dataframe(self, by: Literal["node", "op", "module"] = "node") -> DataFrame:
         """A row for each node, operator or module, slowest first."""
@@ -65,18 +87,6 @@ class Profile(_Report):
         with from_extra("tools"):
             from pandas import DataFrame
         return DataFrame(self._rows(_PROFILE_TABLES[by]))
-
-    def to_html(self) -> str:
-        """A whole page that loads nothing."""
-        return self._page
-
-    def _repr_html_(self) -> str:
-        # In a frame, the page's script and ids cannot meet those of another profile.
-        return (
-            '<iframe title="Pellucid profile" sandbox="allow-scripts" '
-            f'style="width: 100%; height: 720px; border: 0" srcdoc="{html.escape(self._page)}">'
-            "</iframe>"
-        )
 
 
 class Diagnosis(_Report):

@@ -1,6 +1,7 @@
 """The signatures of `pellucid._native.tools`. Paths are bytes; `content` is a model in memory."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from numpy.typing import ArrayLike
 
@@ -11,9 +12,21 @@ class Subject:
         self, path: bytes, content: bytes | None, options: Options, feeds: dict[str, ArrayLike]
     ) -> None: ...
 
-# Text, JSON and, for a profile, HTML.
+# Text, JSON and, but for `examine`, HTML.
 def profile_model(
     subject: Subject, runs: int | None, prompt: int | None, generate: int | None
+) -> tuple[str, str, str]: ...
+def quantize(
+    subject: Subject,
+    output: bytes,
+    max_error: float,
+    folder: bytes,
+    samples: list[dict[str, ArrayLike]] | None,
+    metric: Callable[[list[Any], list[Any]], float] | None,
+    forms: list[str] | None,
+    pins: list[tuple[str, str]],
+    progress: Callable[[str, float], None] | None,
+    draws_bar: bool,
 ) -> tuple[str, str, str]: ...
 def profile_trace(path: bytes, /) -> tuple[str, str, str]: ...
 def examine(subject: Subject, prompt: int | None, generate: int | None) -> tuple[str, str]: ...

@@ -7,6 +7,7 @@
 
 #include "core/fail.h"
 #include "graph/subgraphs.h"
+#include "graph/unfuse.h"
 #include "passes/passes.h"
 #include "passes/quantize/quantized.h"
 
@@ -55,27 +56,6 @@ void require_known(const std::string& name, std::span<const Pass> passes) {
   std::string known;
   for (const Pass& pass : passes) known += (known.empty() ? "" : ", ") + std::string(pass.name);
   fail(ErrorKind::kInvalidArgument, "there is no pass '{}'; the passes are {}", name, known);
-}
-
-void append_unfused(std::vector<Node>& from, std::vector<Node>& to);
-
-/// Puts each fused node's body in its place, as loading a saved file does.
-void unfuse(Graph& graph) {
-  std::vector<Node> nodes;
-  nodes.reserve(graph.nodes.size());
-  append_unfused(graph.nodes, nodes);
-  graph.nodes = std::move(nodes);
-}
-
-void append_unfused(std::vector<Node>& from, std::vector<Node>& to) {
-  for (Node& node : from) {
-    if (node.is_fused()) {
-      append_unfused(node.body, to);
-    } else {
-      edit_subgraphs(node, unfuse);
-      to.push_back(std::move(node));
-    }
-  }
 }
 
 /// Passes that run together, with their reports.

@@ -118,7 +118,7 @@ struct Engine::State {
             {.threads = threads,
              .tune = options.optimization == OptimizationLevel::kAll,
              .accelerator = accelerator,
-.precision = options.precision}};
+             .precision = options.precision}};
   }
 
   const Model& whole_source() const {
@@ -234,6 +234,11 @@ Engine::Engine(std::span<const std::byte> model, const SessionOptions& options)
     : state_(std::make_unique<State>("", options)) {
   if (model.empty()) fail(ErrorKind::kInvalidArgument, "the model is empty: no bytes were given");
   state_->prepare(read_onnx(model, options.external_data_folder));
+}
+
+Engine::Engine(Model model, const SessionOptions& options)
+    : state_(std::make_unique<State>("", options)) {
+  state_->prepare(std::move(model));
 }
 
 Engine::~Engine() = default;

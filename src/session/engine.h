@@ -48,6 +48,7 @@ class Engine {
  public:
   Engine(const std::string& path, const SessionOptions& options);
   Engine(std::span<const std::byte> model, const SessionOptions& options);
+  Engine(Model model, const SessionOptions& options);
   /// Writes the trace if profiling is still on.
   ~Engine();
 

@@ -21,9 +21,6 @@ namespace {
 
 /// The least that a node takes in a file, which folding it frees.
 constexpr int64_t kBytesOfNode = 16;
-/// More than the largest fill that is folded. Beyond it, folding would store a weight twice, as the
-/// Transpose of a tied embedding does, or wider.
-constexpr int64_t kBytesOfWeight = int64_t{4} << 20;
 
 void add_size(const Graph& graph, GraphSize& size) {
   size.nodes += graph.nodes.size();
@@ -94,7 +91,7 @@ Optimization optimize_model(Model model, const SessionOptions& options,
     chosen.disabled_passes.emplace_back("expose_lengths");  // It serves our planner alone.
   } else {
     translate_dialects(model, options.nchwc_block);
-    if (saves) chosen.most_growth = kBytesOfWeight;
+    if (saves) chosen.most_growth = kMostSavedGrowth;
   }
   fix_dimensions(model.graph, options.dimensions_by_name, options.dimensions_by_denotation);
 

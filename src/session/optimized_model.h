@@ -11,6 +11,11 @@
 
 namespace pellucid {
 
+/// OptimizerOptions::most_growth for a model to save: more than the largest fill that is folded.
+/// Beyond it, folding would store a weight twice, as the Transpose of a tied embedding does, or
+/// wider.
+inline constexpr int64_t kMostSavedGrowth = int64_t{4} << 20;
+
 struct GraphSize {
   /// Those in subgraphs included. A fused node counts as one.
   size_t nodes = 0;

@@ -10,7 +10,6 @@
 namespace pellucid {
 namespace {
 
-constexpr int kProgressWidth = 30;
 constexpr size_t kMostNameWidth = 40;
 
 Tick ticks(double nanoseconds) { return std::llround(nanoseconds); }
@@ -159,11 +158,5 @@ std::string bench_text(const GenerationBenchResult& result, Palette palette) {
 }
 
 std::string bench_json(const GenerationBenchResult& result) { return result_json(result); }
-
-std::string progress_text(double share) {
-  std::string filled = bar(share, kProgressWidth);
-  filled.append(kProgressWidth - display_width(filled), ' ');
-  return fmt::format("timing [{}] {:3.0f}%", filled, 100 * share);
-}
 
 }  // namespace pellucid

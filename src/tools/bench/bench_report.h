@@ -14,7 +14,4 @@ std::string bench_json(const BenchResult& result);
 std::string bench_text(const GenerationBenchResult& result, Palette palette);
 std::string bench_json(const GenerationBenchResult& result);
 
-/// One line of a progress bar, without a line end.
-std::string progress_text(double share);
-
 }  // namespace pellucid

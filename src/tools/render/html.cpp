@@ -61,7 +61,7 @@ std::string html_page(std::string_view title, std::string_view fragment) {
                      html_escaped(title), fragment);
 }
 
-void write_html_file(const std::string& path, std::string_view page) {
+void require_page_or_nothing(const std::string& path) {
   std::error_code ignored;
   if (std::filesystem::is_regular_file(path, ignored)) {
     const system::MappedFile file(path);
@@ -71,6 +71,10 @@ void write_html_file(const std::string& path, std::string_view page) {
            path);
     }
   }
+}
+
+void write_html_file(const std::string& path, std::string_view page) {
+  require_page_or_nothing(path);
   system::write_file(path, [&](const system::Sink& sink) { sink(page); });
 }
 

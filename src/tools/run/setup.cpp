@@ -15,8 +15,7 @@ std::unique_ptr<Engine> load_engine(const ModelRequest& request) {
   return std::make_unique<Engine>(request.path, request.options);
 }
 
-LoadedModel load_model(const ModelRequest& request,
-                       const std::function<InputRules(const Engine&)>& rules_for) {
+LoadedModel load_without_inputs(const ModelRequest& request) {
   const Tick start = now();
   auto engine = load_engine(request);
   const Tick load_time = now() - start;
@@ -28,6 +27,16 @@ LoadedModel load_model(const ModelRequest& request,
       .load_time = load_time,
       .precision = request.options.precision,
   };
+  if (const gpu::Device* device = engine->device()) {
+    setup.device = device->name();
+    setup.uses_tf32 = request.options.use_tf32;
+  }
+  return {std::move(engine), std::move(setup)};
+}
+
+LoadedModel load_model(const ModelRequest& request,
+                       const std::function<InputRules(const Engine&)>& rules_for) {
+  auto [engine, setup] = load_without_inputs(request);
   const InputRules rules = rules_for ? rules_for(*engine) : InputRules();
   try {
     setup.inputs = prepare_inputs(*engine, request.inputs, rules);
@@ -35,10 +44,6 @@ LoadedModel load_model(const ModelRequest& request,
     // The others are faults of the command line or of an input's own file.
     if (error.kind() != ErrorKind::kRuntime) throw;
     rethrow_in(request.path, error);
-  }
-  if (const gpu::Device* device = engine->device()) {
-    setup.device = device->name();
-    setup.uses_tf32 = request.options.use_tf32;
   }
   return {std::move(engine), std::move(setup)};
 }

@@ -51,6 +51,9 @@ struct LoadedModel {
 
 std::unique_ptr<Engine> load_engine(const ModelRequest& request);
 
+/// Leaves the setup's inputs empty.
+LoadedModel load_without_inputs(const ModelRequest& request);
+
 /// Loads the model and prepares its inputs, by the rules that `rules_for` finds for it.
 LoadedModel load_model(const ModelRequest& request,
                        const std::function<InputRules(const Engine&)>& rules_for = {});

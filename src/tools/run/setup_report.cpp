@@ -79,10 +79,17 @@ std::string version_text(const Installation& installation) {
 
 std::string engine_text(const Setup& setup) {
   const std::string processor =
-      fmt::format("{}, {}{}", setup.instruction_set, counted(setup.threads, "thread"), setup.precision == Precision::kFast ? ", fast precision" : "");
+      fmt::format("{}, {}{}", setup.instruction_set, counted(setup.threads, "thread"),
+                  setup.precision == Precision::kFast ? ", fast precision" : "");
   if (setup.device.empty()) return fmt::format("{}, optimization level {}", processor, setup.level);
   return fmt::format("{} in {}, optimization level {}; on the CPU: {}", setup.device,
                      setup.uses_tf32 ? "TF32" : "float32", setup.level, processor);
+}
+
+std::string input_text(const PreparedInput& input) {
+  const ElementType type = input.tensor.type();
+  const std::string shape = kContainers.contains(type) ? "" : " " + to_string(input.tensor.shape());
+  return fmt::format("{}: {}{}, {}", input.name, name_of(type), shape, source_text(input));
 }
 
 Table setup_table(const Setup& setup) {
@@ -90,13 +97,7 @@ Table setup_table(const Setup& setup) {
   table.add_row(
       {"model", fmt::format("{}, loaded in {}", setup.model, duration_text(setup.load_time))});
   table.add_row({"engine", engine_text(setup)});
-  for (const PreparedInput& input : setup.inputs) {
-    const ElementType type = input.tensor.type();
-    const std::string shape =
-        kContainers.contains(type) ? "" : " " + to_string(input.tensor.shape());
-    table.add_row({"input", fmt::format("{}: {}{}, {}", input.name, name_of(type), shape,
-                                        source_text(input))});
-  }
+  for (const PreparedInput& input : setup.inputs) table.add_row({"input", input_text(input)});
   if (const std::string defaults = defaults_text(setup.inputs); !defaults.empty()) {
     table.add_row(
         {"default", fmt::format("{} (as with {})", defaults, shape_option_text(setup.inputs))});

@@ -14,6 +14,9 @@ std::string version_text(const Installation& installation);
 /// "avx2, 2 threads, optimization level all".
 std::string engine_text(const Setup& setup);
 
+/// "x: float32 [1, 3], generated: all ones".
+std::string input_text(const PreparedInput& input);
+
 /// The rows with which every report starts: a label and its text. A report may add more.
 Table setup_table(const Setup& setup);
 
