@@ -117,6 +117,9 @@ bench-quantizer: extension ## Compare `pellucid quantize` with onnxruntime's qua
 	@VENV=.venv-export scripts/setup.sh export applications
 	.venv-export/bin/python -m bench.export_trained
 	$(WITH_PELLUCID) $(PYTHON) -m bench.quantizer $(BENCH_ARGS)
+.PHONY: bench-fast
+bench-fast: benchmark-models ## Benchmark --precision fast against full (BENCH_ARGS=FILES)
+	$(WITH_PELLUCID) $(PYTHON) -m bench.fast $(BENCH_ARGS)
 
 .PHONY: bench-language language-models
 bench-language: extension language-models ## Benchmark generation beside onnxruntime and llama.cpp

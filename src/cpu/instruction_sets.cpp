@@ -22,6 +22,7 @@ kernels::Kernels with_dot_products(kernels::Kernels table,
   table.quantized = faster.quantized;
   table.blocks = faster.blocks;
   table.byte_depthwise = faster.byte_depthwise;
+  table.fast = faster.fast;
   return table;
 }
 

@@ -2,7 +2,12 @@
 # that only adds dot products of integers builds only the folders that gain by them.
 
 file(GLOB all_sources CONFIGURE_DEPENDS table.cpp */*.cpp)
-file(GLOB dot_product_sources CONFIGURE_DEPENDS dot_products.cpp blocks/*.cpp integer/*.cpp)
+file(GLOB dot_product_sources CONFIGURE_DEPENDS dot_products.cpp blocks/*.cpp integer/*.cpp int16/*.cpp)
+# NEON multiplies no more int16 than floats.
+if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  list(FILTER all_sources EXCLUDE REGEX "/kernels/int16/")
+  list(FILTER dot_product_sources EXCLUDE REGEX "/kernels/int16/")
+endif()
 
 # `full_set` has the kernels that the set `name` lacks.
 function(pellucid_kernels name full_set highway_target)

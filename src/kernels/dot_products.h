@@ -11,6 +11,7 @@ struct DotProductKernels {
   const QuantizedKernels* quantized;
   const BlockKernels* blocks;
   const ByteDepthwiseKernel* byte_depthwise;
+  const FastKernels* fast;
 };
 
 namespace avxvnni {

@@ -63,5 +63,6 @@ extern const QuantizedKernels kQuantizedKernels;
 extern const BlockKernels kBlockKernels;
 extern const ByteKernels kByteKernels;
 extern const ByteDepthwiseKernel kByteDepthwiseKernel;
+extern const FastKernels kFastKernels;
 
 }  // namespace pellucid::kernels::PELLUCID_ISA

@@ -47,6 +47,9 @@ constinit const Kernels kKernels{
     .blocks = &kBlockKernels,
     .bytes = &kByteKernels,
     .byte_depthwise = &kByteDepthwiseKernel,
+#if HWY_ARCH_X86
+    .fast = &kFastKernels,
+#endif
     .saturate = saturate,
 };
 

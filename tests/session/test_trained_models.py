@@ -13,7 +13,7 @@ import pytest
 from onnx import helper
 
 import pellucid
-from bench import applications, trained
+from bench import applications, fast, trained
 from bench.accuracy import TOLERANCE, relative_error
 from bench.engines import ENGINES
 from model_checks import declare
@@ -38,6 +38,14 @@ def test_outputs(name):
         outputs = alone(feeds)
         assert relative_error(outputs, theirs(feeds)) <= case.tolerance
         assert relative_error(together(feeds), outputs) == 0
+
+
+# Kokoro's samples differ wholly between any two roundings.
+@pytest.mark.parametrize("name", [name for name in trained.NAMES if name != "kokoro"])
+def test_fast_precision_is_as_accurate_as_float16(name):
+    case = trained.case_of(name)
+    ours, float16s = fast.errors_of(case.path, case.calls[0])
+    assert ours <= max(3e-3, 2 * float16s)
 
 
 def test_kokoro_on_both_sides_of_each_step_that_magnifies_rounding():

@@ -50,6 +50,8 @@ struct Scoring {
   /// A row weighs nothing if its softmax is NaN, or with the second, if all its scores are -inf.
   bool zeroes_nan = false;
   bool zeroes_hidden = false;
+  /// Whether both products may be of 16 bits.
+  bool may_be_fast = false;
 };
 
 /// [batch, heads, tokens, size]

@@ -116,7 +116,8 @@ bool lower_attention(const Node& node, const Target& target) {
                   .fills_where = node.attributes.flag("fills_where"),
                   .filler = node.attributes.real("filler", 0),
                   .mask = stack("mask", *masked),
-                  .zeroes_nan = node.attributes.flag("zeroes_nan")};
+                  .zeroes_nan = node.attributes.flag("zeroes_nan"),
+                  .may_be_fast = target.is_fast(node)};
   const Operand query = builder.input(names[0]);
   const Operand key = builder.input(names[1]);
   const Operand value = builder.input(names[2]);
@@ -143,7 +144,8 @@ bool lower_attention_operator(const Node& node, const Target& target) {
   Scoring scoring{.scale = static_cast<float>(scale(node, query.shape[3])),
                   .softcap = std::abs(attribute<float>(node, "softcap")),
                   .filler = -std::numeric_limits<float>::infinity(),
-                  .zeroes_hidden = true};
+                  .zeroes_hidden = true,
+                  .may_be_fast = target.is_fast(node)};
   if (!std::isnormal(scoring.scale) || scoring.scale < 0) return false;
 
   const int64_t past = node.has_input(kPastKey) ? target.shape(node.inputs[kPastKey])[2] : 0;

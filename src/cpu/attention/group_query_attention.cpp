@@ -144,7 +144,8 @@ Scoring scoring_of(const Node& node, const group_query::Step& step, const Operan
                   .softcap = step.softcap,
                   .lengths = for_each_head(lengths, {step.batch, 1, 1, 1}),
                   .band = step.band,
-                  .zeroes_hidden = true};
+                  .zeroes_hidden = true,
+                  .may_be_fast = target.is_fast(node)};
   if (node.has_input(kBias)) {
     const Operand bias = float_input(node.inputs[kBias], target);
     scoring.bias = for_each_head(bias, bias.shape);

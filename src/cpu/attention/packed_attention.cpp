@@ -6,14 +6,14 @@
 #include <numeric>
 #include <utility>
 
-#include "cpu/attention/heads.h"
+#include "cpu/attention/fast_factors.h"
 #include "cpu/matmul/gemm.h"
 #include "cpu/packed/float_panels.h"
 
 namespace pellucid::cpu {
 namespace {
 
-constexpr int64_t kMostQueries = 48;
+constexpr int64_t kMostQueries = FastFactors::kMostQueries;
 
 /// The keys or the values in panels, as the right-hand side of GEMMs.
 class Factor {
@@ -76,7 +76,9 @@ struct PackedAttention : Heads {
   int64_t blocks = 0;
   /// The tasks among which a head's blocks of queries are divided.
   int64_t shares = 0;
-  /// For each thread: packed keys, packed values, and room for scores or for widening.
+  bool is_fast = false;
+  /// For each thread: packed keys, packed values, room for scores or for widening, and
+  /// FastFactors'.
   Address scratch;
   /// The offsets of a query's elements, then of a row's weights.
   Address tables;
@@ -84,14 +86,23 @@ struct PackedAttention : Heads {
   int64_t padded(int64_t floats) const { return round_up(floats, kernels.lanes); }
   int64_t key_room() const { return depth * padded(keys); }
   int64_t value_room() const { return keys * padded(width); }
-  int64_t scratch_size() const {
+  int64_t float_room() const {
     const int64_t widened = holds_halves() ? std::max(depth, width) : 0;
     return key_room() + value_room() +
            std::max(std::min(queries, kMostQueries), widened) * padded(keys);
   }
+  int64_t scratch_size() const {
+    return float_room() + (is_fast ? FastFactors::room_size(*this) : 0);
+  }
 
-  /// Packs the keys and values of the first `length` tokens.
-  void pack(const Frame& frame, int64_t head, int64_t length, float* room) const {
+  /// The group whose keys and values are in a thread's room.
+  struct Packed {
+    int64_t group;
+    bool is_rounded;
+  };
+
+  /// Packs the keys and values of the first `length` tokens. Returns whether it rounded them too.
+  bool pack(const Frame& frame, int64_t head, int64_t length, float* room) const {
     float* const spare = room + key_room() + value_room();
     const auto as_floats = [&](const std::byte* data, int64_t& token_stride, int64_t size) {
       if (!holds_halves()) return reinterpret_cast<const float*>(data);
@@ -114,23 +125,35 @@ struct PackedAttention : Heads {
               .run_stride = value.row_stride};
     from = as_floats(value_at(frame, head, 0), matrix.run_stride, width);
     pack_matrix(kernels, matrix, from, room + key_room());
+    return is_fast && FastFactors(*this, length, room + float_room())
+                          .round(room, room + key_room(), {from, matrix.run_stride});
   }
 
   /// For the queries [first, end), of which the first sees a key.
   void attend_block(const Frame& frame, int64_t head, int64_t first, int64_t end,
-                    const Factor& packed_keys, const Factor& packed_values, float* room) const {
+                    const Factor& packed_keys, const Factor& packed_values,
+                    const FastFactors* rounded, float* room) const {
     const int64_t seen = keys_seen(frame, head, end - 1).end;
     const int64_t skipped = packed_keys.start_before(keys_seen(frame, head, first).begin);
     const int64_t computed = packed_keys.columns_covering(seen) - skipped;
     const kernels::Block scores{room, computed, end - first, seen - skipped};
-    packed_keys.multiply_columns({query.at(frame, head, first), query.row_stride}, skipped,
-                                 {scores.data, scores.stride, scores.rows, computed});
+    const kernels::Source rows{query.at(frame, head, first), query.row_stride};
+    const kernels::Block products{scores.data, scores.stride, scores.rows, computed};
+    if (rounded != nullptr) {
+      rounded->multiply_keys(rows, skipped, products);
+    } else {
+      packed_keys.multiply_columns(rows, skipped, products);
+    }
 
     std::array<kernels::RowWeights, kMostQueries> weights;
     weigh(frame, head, first, skipped, scores, weights.data());
     const kernels::Block result{output.at(frame, head, first), output.row_stride, scores.rows,
                                 width};
-    packed_values.multiply_rows({scores.data, scores.stride}, skipped, scores.columns, result);
+    if (rounded != nullptr && skipped == 0) {
+      rounded->multiply_values(scores, result);
+    } else {
+      packed_values.multiply_rows({scores.data, scores.stride}, skipped, scores.columns, result);
+    }
     // A weight of zero does not hide a value that is not finite. That shows in every row, which
     // then gets only the values that it can see.
     if (!std::all_of(result.data, result.data + width, [](float x) { return std::isfinite(x); })) {
@@ -151,13 +174,10 @@ struct PackedAttention : Heads {
                    result);
   }
 
-  /// `packed_group` is the group whose keys and values are in `room`.
-  void attend(const Frame& frame, int64_t head, int64_t share, float* room,
-              int64_t& packed_group) const {
+  void attend(const Frame& frame, int64_t head, int64_t share, float* room, Packed& packed) const {
     const int64_t length = std::max<int64_t>(keys_seen(frame, head, queries - 1).end, 1);
-    if (std::exchange(packed_group, head / members) != head / members) {
-      pack(frame, head, length, room);
-    }
+    if (packed.group != head / members) packed = {head / members, pack(frame, head, length, room)};
+    const FastFactors rounded(*this, length, room + float_room());
     const int64_t* offsets = frame.at<int64_t>(tables);
     const Factor packed_keys(kernels, room, depth, length, offsets);
     const Factor packed_values(kernels, room + key_room(), length, width, offsets + depth);
@@ -170,7 +190,7 @@ struct PackedAttention : Heads {
       }
       if (first == end) continue;
       attend_block(frame, head, first, end, packed_keys, packed_values,
-                   room + key_room() + value_room());
+                   packed.is_rounded ? &rounded : nullptr, room + key_room() + value_room());
     }
   }
 
@@ -184,11 +204,11 @@ struct PackedAttention : Heads {
     std::iota(offsets + depth, offsets + depth + longest, 0);
 
     // A thread's tasks follow each other, so it seldom packs a group that another has too.
-    std::array<int64_t, Threads::kMost> packed_groups;
-    std::fill_n(packed_groups.begin(), frame.threads.count(), -1);
+    std::array<Packed, Threads::kMost> packed;
+    std::fill_n(packed.begin(), frame.threads.count(), Packed{-1, false});
     frame.threads.for_each(count() * shares, [&](int64_t task, int thread_id) {
       attend(frame, task / shares, task % shares, frame.at(scratch) + thread_id * scratch_size(),
-             packed_groups[thread_id]);
+             packed[thread_id]);
     });
   }
 };
@@ -203,6 +223,8 @@ void emit_packed_attention(Heads heads, const Target& target) {
   action.blocks = ceil_div(action.queries, is_wasteful ? kMostQueries / 2 : kMostQueries);
   const int64_t wanted = target.threads() == 1 ? 1 : ceil_div(6 * target.threads(), action.count());
   action.shares = std::min(action.blocks, wanted);
+  action.is_fast = action.scoring.may_be_fast && FastFactors::suit(action);
+  if (action.is_fast) set_fast_arithmetic(target);
   action.scratch = target.builder.scratch({target.threads(), action.scratch_size()}).address;
   action.tables = target.builder.scratch({action.depth + action.keys}, ElementType::kInt64).address;
   target.builder.emit(std::move(action));

@@ -37,20 +37,22 @@ struct ChainAction {
     return round_up(ring_size() + (project ? rows_at_once * window().output_row_size() : 0), 16);
   }
 
-  void expand_rows(const Frame& frame, int64_t image, int64_t begin, int64_t end,
-                   float* ring) const {
+  void expand_rows(const Frame& frame, int64_t image, int64_t begin, int64_t end, float* ring,
+                   int thread_id) const {
     const int64_t width = window().x.input;
     while (begin < end) {
       const int64_t rows = std::min(end - begin, ring_rows - begin % ring_rows);
       kernels::Gemm gemm =
           expand->rows_of(frame, (image * window().y.input + begin) * width, rows * width);
       gemm.c.data = ring + ring_offsets[begin % ring_rows];
-      kernels.multiply(gemm);
+      expand->multiply(kernels, frame, gemm, thread_id);
       begin += rows;
     }
   }
 
-  void run_band(const Frame& frame, int64_t image, int64_t begin, int64_t end, float* ring) const {
+  void run_band(const Frame& frame, int64_t image, int64_t begin, int64_t end,
+                int thread_id) const {
+    float* const ring = frame.at(scratch) + thread_id * scratch_size();
     const WindowAxis& y = window().y;
     const int64_t row_size = window().output_row_size();
     float* const filtered = ring + ring_size();
@@ -61,7 +63,7 @@ struct ChainAction {
       if (expand) {
         const int64_t origin = top * y.stride - y.pad_begin;
         const int64_t needed = std::min(y.input, origin + (rows - 1) * y.stride + y.kernel);
-        expand_rows(frame, image, std::max(expanded, origin), needed, ring);
+        expand_rows(frame, image, std::max(expanded, origin), needed, ring, thread_id);
         expanded = std::max(expanded, needed);
       }
       for (int64_t i = 0; i < rows; ++i) {
@@ -78,7 +80,7 @@ struct ChainAction {
         kernels::Gemm gemm =
             project->rows_of(frame, first * window().x.output, rows * window().x.output);
         gemm.a = filtered;
-        kernels.multiply(gemm);
+        project->multiply(kernels, frame, gemm, thread_id);
       }
     }
   }
@@ -87,8 +89,7 @@ struct ChainAction {
     const int64_t height = window().y.output;
     frame.threads.for_each(window().batch * bands, [&](int64_t task, int thread_id) {
       const int64_t band = task % bands;
-      run_band(frame, task / bands, height * band / bands, height * (band + 1) / bands,
-               frame.at(scratch) + thread_id * scratch_size());
+      run_band(frame, task / bands, height * band / bands, height * (band + 1) / bands, thread_id);
     });
   }
 };
@@ -155,10 +156,13 @@ bool lower_conv_chain(const Node& node, const Target& target) {
     action.expand = direct_gemms(*expand, input, {}, inner_epilogue(*expand), target);
     action.ring_rows = (action.rows_at_once - 1) * window.y.stride + window.y.kernel;
     action.ring_offsets = offsets_of({{2, action.ring_rows}, {0, window.input_row_size()}});
+    if (auto& fast = action.expand->fast) fast->reserve(action.ring_rows * window.x.input, target);
   }
   if (project) {
     const Operand filtered{Layout::dense(project->input, channels_last(4)), input.type};
     action.project = direct_gemms(*project, filtered, output.address, last_epilogue, target);
+    if (auto& fast = action.project->fast)
+      fast->reserve(action.rows_at_once * window.x.output, target);
   }
   // More bands than threads would even out delays, but each band repeats some rows.
   const int64_t wanted = target.threads() == 1 ? 1 : target.threads() * (expand ? 1 : 3);

@@ -121,14 +121,27 @@ class TransposedConvolution {
 
   void plan_gemms() const {
     const PhasePanels panels = filter_format();
-    Address filters = plan_filters(panels);
+    // The float32 form, once a phase needs it.
+    std::optional<Address> filters;
+    int64_t start = 0;
     PlannedEpilogue epilogue = epilogue_;
     epilogue.bias = repeated_for_neighbours(epilogue.bias);
     epilogue.slopes = repeated_for_neighbours(epilogue.slopes);
     for (size_t i = 0; i < phases_.size(); ++i) {
       const int64_t matrix_size = panels.matrix_size(target_.kernels, panels.phases[i]);
-      emit_phase(phases_[i], panels, filters, matrix_size, epilogue);
-      filters.byte_offset += groups_ * matrix_size * int64_t{sizeof(float)};
+      GemmBatch gemms = gemms_of(phases_[i], panels, epilogue);
+      if (const Weight& weight = builder_.weight(conv_.inputs[1]);
+          weight && target_.is_fast(conv_)) {
+        gemms.fast = FastProduct::of_constant(weight, {panels, start, groups_, gemms.columns},
+                                              {gemms.depth_offsets, gemms.columns, target_.kernels},
+                                              target_);
+      }
+      if (!gemms.fast) {
+        if (!filters) filters = plan_filters(panels);
+        gemms.b = {filters->buffer, filters->byte_offset + start * int64_t{sizeof(float)}};
+      }
+      emit_phase(phases_[i], panels, std::move(gemms), matrix_size);
+      start += groups_ * matrix_size;
     }
     builder_.name_kernel("conv_transpose");
   }
@@ -201,21 +214,26 @@ class TransposedConvolution {
     return repeated.address;
   }
 
-  void emit_phase(const Phase& phase, const PhasePanels& panels, Address filters,
-                  int64_t matrix_size, const PlannedEpilogue& epilogue) const {
-    const PhaseLayout layout = layout_of(phase);
+  /// All but their rows, members and right-hand sides.
+  GemmBatch gemms_of(const Phase& phase, const PhasePanels& panels,
+                     const PlannedEpilogue& epilogue) const {
     GemmBatch gemms{.columns = phase.width * panels.filters,
                     .a = input_.address,
-                    .b = filters,
                     .c = output_.address,
                     .epilogue = epilogue};
-    for (const int64_t offset : layout.tap_offsets) {
+    for (const PhaseLayout layout = layout_of(phase); const int64_t offset : layout.tap_offsets) {
       for (int64_t c = 0; c < panels.channels; ++c) gemms.depth_offsets.push_back(offset + c);
     }
     if (phase.taps.empty()) {
       gemms.a = zero_filler(builder_);
       gemms.depth_offsets = {0};
     }
+    return gemms;
+  }
+
+  void emit_phase(const Phase& phase, const PhasePanels& panels, GemmBatch gemms,
+                  int64_t matrix_size) const {
+    const PhaseLayout layout = layout_of(phase);
     const auto add_groups = [&](int64_t input, int64_t output) {
       for (int64_t g = 0; g < groups_; ++g) {
         const int64_t channel = g * panels.filters;
@@ -226,7 +244,8 @@ class TransposedConvolution {
 
     // The rows of a GEMM's result are evenly spaced, which a phase's pixels are within a line.
     const int64_t line = layout.outputs.shape.back();
-    if (line >= kShortLine || line == layout.outputs.size() || epilogue.residual != Address{}) {
+    if (line >= kShortLine || line == layout.outputs.size() ||
+        gemms.epilogue.residual != Address{}) {
       const std::vector<int64_t> inputs = offsets_of(leading(layout.inputs, 1));
       const std::vector<int64_t> outputs = offsets_of(leading(layout.outputs, 1));
       for (size_t i = 0; i < inputs.size(); ++i) {

@@ -73,6 +73,7 @@ std::optional<Convolution> match_convolution(const Node& node, const Target& tar
       .groups = attribute<int64_t>(conv, "group"),
       .window = window_of(conv, std::span(input).subspan(2), std::span(filters).subspan(2)),
       .epilogue = *epilogue,
+      .is_fast = target.is_fast(conv),
   };
 }
 
@@ -95,21 +96,27 @@ GemmBatch direct_gemms(const Convolution& convolution, const Operand& input, Add
   Layout patch;
   append_window(convolution, x, pixels, patch);
   const int64_t taps = patch.size();
-  patch.shape.push_back(channels);
-  patch.strides.push_back(x.strides[1]);
-
   const int64_t groups = convolution.groups;
   const int64_t columns = convolution.output_channels / groups;
   const int64_t depth = taps * channels;
-  const Matrices weights{
+  Matrices weights{
       offsets_of({{groups}, {columns * depth}}), columns, depth, channels, taps, taps, 1};
+  // Rounding reads runs of neighbours, so with separate planes it takes the channels first.
+  const bool by_planes = convolution.is_fast && x.strides[1] != 1;
+  if (by_planes) weights = {weights.offsets, columns, depth, depth, 1};
+  patch.shape.insert(by_planes ? patch.shape.begin() : patch.shape.end(), channels);
+  patch.strides.insert(by_planes ? patch.strides.begin() : patch.strides.end(), x.strides[1]);
+
   GemmBatch gemms{.columns = columns,
                   .a = x.address,
                   .depth_offsets = offsets_of(patch),
-                  .b = plan_packing(convolution.filters, filters, weights, target),
                   .c = output,
                   .c_stride = convolution.output_channels,
                   .epilogue = epilogue};
+  if (!convolution.is_fast ||
+      !gemms.round_constant(convolution.constant_filters(target), weights, target)) {
+    gemms.b = plan_packing(convolution.filters, filters, weights, target);
+  }
   gemms.set_rows(pixels);
   const int64_t packed_size = depth * Panels(target.kernels, columns).padded_columns();
   for (int64_t g = 0; g < groups; ++g) {

@@ -20,6 +20,8 @@ struct Convolution {
   int64_t groups = 1;
   std::vector<WindowAxis> window;
   EpilogueTerms epilogue;
+  /// Whether it may multiply in 16 bits.
+  bool is_fast = false;
 
   int rank() const { return static_cast<int>(input.size()); }
   int64_t input_channels() const { return input[1]; }

@@ -1,5 +1,6 @@
 // A pointwise convolution of a map whose channels are first scaled, as by squeeze-and-excitation.
 // Scaling the weights instead touches fewer numbers, as long as the pixels outnumber the filters.
+// At fast precision the gates join the factors that the input is rounded with.
 
 #include "cpu/conv/convolution.h"
 #include "cpu/matmul/packing.h"
@@ -21,7 +22,7 @@ struct GateAction {
     for (int64_t image = 0; image < images; ++image) {
       for (int64_t panel = 0; panel < panels.count(); ++panel) {
         const int64_t start = panels.start(panel);
-        const int64_t width = round_up(panels.start(panel + 1) - start, kernels.lanes);
+        const int64_t width = panels.padded_width(panel);
         float* to = frame.at(scaled) + (image * panels.padded_columns() + start) * depth;
         kernels.binary(kernels::Binary::kMul, {frame.at(weights) + start * depth, width},
                        {frame.at(gates) + image * depth, 1, true}, {to, width, depth, width});
@@ -45,7 +46,7 @@ bool lower_gated_conv(const Node& node, const Target& target) {
   const std::string_view gate = input_in_role(node, "gate");
   convolution->source = node.inputs[0];
   if (target.shape(convolution->source) != shape || target.shape(gate) != per_channel ||
-      pixels <= convolution->output_channels) {
+      (pixels <= convolution->output_channels && !convolution->is_fast)) {
     return false;
   }
 
@@ -57,9 +58,13 @@ bool lower_gated_conv(const Node& node, const Target& target) {
 
   const Panels panels(target.kernels, gemms.columns);
   const int64_t packed_size = depth * panels.padded_columns();
-  const Address scaled = builder.scratch({images, packed_size}).address;
-  builder.emit(GateAction{target.kernels, panels, images, depth, gemms.b, gates.address, scaled});
-  gemms.b = scaled;
+  if (gemms.fast) {
+    gemms.fast->gate(gates.address, images, target);
+  } else {
+    const Address scaled = builder.scratch({images, packed_size}).address;
+    builder.emit(GateAction{target.kernels, panels, images, depth, gemms.b, gates.address, scaled});
+    gemms.b = scaled;
+  }
   gemms.members.clear();
   for (int64_t i = 0; i < images; ++i) {
     gemms.members.push_back({i * image.strides[0], i * packed_size, i * pixels * gemms.columns});

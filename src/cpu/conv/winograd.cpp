@@ -38,33 +38,57 @@ std::vector<Pairing> pairings_of(const kernels::Winograd& winograd) {
   return pairings;
 }
 
-int64_t tiles_of(const Convolution& convolution, int64_t tile) {
-  return convolution.input[0] * ceil_div(convolution.window[0].output, tile) *
+int64_t tiles_in_image(const Convolution& convolution, int64_t tile) {
+  return ceil_div(convolution.window[0].output, tile) *
          ceil_div(convolution.window[1].output, tile);
+}
+
+/// At fast precision the methods' results differ too much for a batch to have a say.
+int64_t tiles_to_choose_by(const Convolution& convolution, int64_t tile) {
+  return (convolution.is_fast ? 1 : convolution.input[0]) * tiles_in_image(convolution, tile);
+}
+
+/// F(4 x 4) makes the factors' rounding errors five times as large, so its slices are short.
+Slicing slicing_of(const Convolution& convolution, const kernels::Winograd* winograd,
+                   const Target& target) {
+  const int64_t depth = convolution.input_channels() * (winograd != nullptr ? 1 : 9);
+  return {offsets_of({{depth}, {1}}), convolution.output_channels, target.kernels,
+          winograd != nullptr && winograd->tile == 4 ? kernels::kMostSliceLength / 4
+                                                     : kernels::kMostSliceLength};
 }
 
 /// Cycles for `rows` rows in all to be multiplied, each by one of `matrices` matrices of weights.
 /// Those come from main memory, since a model's other layers evict them, and fetching overlaps most
 /// of the work.
-double gemm_cycles(const Convolution& convolution, int64_t matrices, int64_t rows, int64_t lanes) {
+double gemm_cycles(const Convolution& convolution, const kernels::Winograd* winograd,
+                   int64_t matrices, int64_t rows, const Target& target) {
   constexpr double kMultiplyAddsPerCycle = 2;  // Of whole vectors.
   constexpr double kFloatsFetchedPerCycle = 1.25;
   constexpr double kExposed = 0.25;
+  const int64_t lanes = target.kernels.lanes;
   const auto weights = static_cast<double>(convolution.input_channels() *
                                            round_up(convolution.output_channels, lanes));
-  const double arithmetic =
+  double arithmetic =
       weights * static_cast<double>(rows) / static_cast<double>(lanes) / kMultiplyAddsPerCycle;
-  const double fetching = static_cast<double>(matrices) * weights / kFloatsFetchedPerCycle;
+  double fetching = static_cast<double>(matrices) * weights / kFloatsFetchedPerCycle;
+  if (convolution.is_fast) {
+    if (const Slicing slicing = slicing_of(convolution, winograd, target); slicing.gains()) {
+      arithmetic *= slicing.relative_time;
+      fetching /= 2;
+    }
+  }
   return std::max(arithmetic, fetching) + kExposed * std::min(arithmetic, fetching);
 }
 
 double winograd_cycles(const Convolution& convolution, const kernels::Winograd& winograd,
-                       int64_t lanes) {
+                       const Target& target) {
   constexpr double kCyclesPerTransformedVector = 4;
-  const int64_t tiles = tiles_of(convolution, winograd.tile);
+  const int64_t lanes = target.kernels.lanes;
+  const int64_t tiles = tiles_to_choose_by(convolution, winograd.tile);
   const int64_t vectors =
       ceil_div(convolution.input_channels(), lanes) + ceil_div(convolution.output_channels, lanes);
-  return gemm_cycles(convolution, matrices_of(winograd), positions_of(winograd) * tiles, lanes) +
+  return gemm_cycles(convolution, &winograd, matrices_of(winograd), positions_of(winograd) * tiles,
+                     target) +
          kCyclesPerTransformedVector *
              static_cast<double>(positions_of(winograd) * tiles * vectors);
 }
@@ -89,7 +113,9 @@ struct WinogradAction {
   Address input;
   kernels::WinogradInput input_geometry;
   Address zeros;
+  /// One of these two has the transformed filters.
   Address filters;
+  std::optional<FastProduct> fast;
   Address output;
   kernels::ImageSize output_size;
   PlannedEpilogue epilogue;
@@ -136,15 +162,18 @@ struct WinogradAction {
     });
     const int64_t depth = images.size.channels;
     const int64_t matrix_size = depth * round_up(output_size.channels, kernels.lanes);
-    threads.for_each(std::ssize(pairings), [&](int64_t task, int) {
+    threads.for_each(std::ssize(pairings), [&](int64_t task, int inner_thread_id) {
       const auto [matrix, position] = pairings[task];
-      kernels.multiply({.a = transformed + position * before.position_stride,
-                        .a_stride = before.tile_stride,
-                        .depth_offsets = depth_offsets.data(),
-                        .depth = depth,
-                        .b = frame.at(filters) + matrix * matrix_size,
-                        .c = {multiplied + position * after.position_stride, after.tile_stride,
-                              count, output_size.channels}});
+      const kernels::Gemm gemm{.a = transformed + position * before.position_stride,
+                               .a_stride = before.tile_stride,
+                               .depth_offsets = depth_offsets.data(),
+                               .depth = depth,
+                               .b = floats_at(frame, filters, matrix * matrix_size),
+                               .c = {multiplied + position * after.position_stride,
+                                     after.tile_stride, count, output_size.channels}};
+      if (!fast) return kernels.multiply(gemm);
+      fast->round(frame, gemm, matrix, together ? inner_thread_id : thread_id);
+      fast->multiply(frame, gemm, matrix, 0, together ? inner_thread_id : thread_id);
     });
     threads.for_ranges(count, 1, [&](int64_t begin, int64_t end, int inner_thread_id) {
       const kernels::WinogradTiles some = part(multiplied, after, begin, end);
@@ -184,12 +213,12 @@ std::optional<WinogradChoice> choose_winograd(const Convolution& convolution,
       !std::ranges::all_of(convolution.window, suits) || !convolution.constant_filters(target)) {
     return std::nullopt;
   }
-  const int64_t lanes = target.kernels.lanes;
   const kernels::Winograd* best = nullptr;
-  double least = gemm_cycles(convolution, 9, 9 * tiles_of(convolution, 1), lanes);
+  double least =
+      gemm_cycles(convolution, nullptr, 9, 9 * tiles_to_choose_by(convolution, 1), target);
   for (const kernels::Winograd& winograd : target.kernels.winograd) {
     if (winograd.stride != convolution.window[0].stride) continue;
-    const double cycles = winograd_cycles(convolution, winograd, lanes);
+    const double cycles = winograd_cycles(convolution, winograd, target);
     if (cycles < least) std::tie(best, least) = std::pair(&winograd, cycles);
   }
   if (best == nullptr) return std::nullopt;
@@ -210,20 +239,29 @@ void plan_winograd(const Convolution& convolution, const WinogradChoice& choice,
   const WindowAxis& x = convolution.window[1];
 
   const int64_t positions = positions_of(winograd);
-  const int64_t tiles = tiles_of(convolution, winograd.tile);
+  const int64_t tiles = convolution.input[0] * tiles_in_image(convolution, winograd.tile);
   const int64_t blocks = ceil_div(tiles, tiles_per_block(convolution, winograd));
   // With few blocks each, threads would finish far apart.
   const bool together = blocks < 3 * target.threads();
   const Transforms before(ceil_div(tiles, blocks), channels, positions);
   const Transforms after(ceil_div(tiles, blocks), convolution.output_channels, positions);
+  const Weight& filters = convolution.constant_filters(target);
+  const WinogradFilters format{&winograd};
+  std::optional<FastProduct> fast;
+  if (convolution.is_fast) {
+    fast = FastProduct::of_constant(filters,
+                                    {format, 0, matrices_of(winograd), convolution.output_channels},
+                                    slicing_of(convolution, &winograd, target), target);
+    if (fast) fast->reserve(ceil_div(tiles, blocks), target);
+  }
   builder.emit(WinogradAction{
       .kernels = target.kernels,
       .winograd = winograd,
       .input = input.address,
       .input_geometry = {nullptr, {y.input, x.input, channels}, y.pad_begin, x.pad_begin},
       .zeros = builder.embed(Tensor::of({channels}, std::vector<float>(channels))),
-      .filters =
-          embed_packed(convolution.constant_filters(target), WinogradFilters{&winograd}, target),
+      .filters = fast ? Address() : embed_packed(filters, format, target),
+      .fast = fast,
       .output = output.address,
       .output_size = {y.output, x.output, convolution.output_channels},
       .epilogue = epilogue,

@@ -173,10 +173,13 @@ bool lower_einsum(const Node& node, const Target& target) {
       .columns = columns.size,
       .a = left.address,
       .depth_offsets = offsets_of(along(roles.depth, left, &Axis::left)),
-      .b = plan_packing(right_name, right, matrices, target),
       .c = output.address,
       .c_stride = columns.size,
   };
+  if (!target.is_fast(node) ||
+      !gemms.round_constant(builder.weight(right_name), matrices, target)) {
+    gemms.b = plan_packing(right_name, right, matrices, target);
+  }
   gemms.set_rows(along(roles.rows, left, &Axis::left));
   const int64_t packed_size =
       matrices.depth() * Panels(target.kernels, columns.size).padded_columns();

@@ -1,6 +1,8 @@
 #include "cpu/matmul/gemm.h"
 
 #include <algorithm>
+#include <array>
+#include <utility>
 
 #include "core/system/memory_budget.h"
 #include "cpu/matmul/packing.h"
@@ -26,7 +28,7 @@ Blocks choose_blocks(const GemmBatch& gemms, const Panels& panels, int threads) 
   const int64_t members = std::ssize(gemms.members);
   // Every panel passes over a block's rows of A, so they should stay in the second-level cache.
   // Every block reads all the weights, so unless those stay there too, blocks should be tall.
-  const int64_t cache = l2_cache_floats();
+  const int64_t cache = l2_cache_floats() * (gemms.fast ? 2 : 1);
   const bool weights_stay = depth * gemms.columns <= cache / 4;
   const int64_t rows = weights_stay ? 2 * kRowUnit : std::max(2 * kRowUnit, cache / 2 / depth);
   Blocks blocks{.down = ceil_div(gemms.rows, std::min(rows, 10 * kRowUnit) + kRowUnit / 2)};
@@ -59,26 +61,36 @@ struct GemmAction {
     return panels.start(panels.count() * block / blocks.across);
   }
 
-  void run_block(const Frame& frame, const GemmBatch::Member& member, int64_t down,
-                 int64_t across) const {
+  /// `rounded` tells which rows this thread has rounded last.
+  void run_block(const Frame& frame, int64_t index, int64_t down, int64_t across, int thread_id,
+                 int64_t& rounded) const {
+    const GemmBatch::Member& member = gemms.members[index];
     const int64_t row = first_row(down);
     const int64_t column = first_column(across);
-    kernels.multiply(gemms.block_of(frame, member, row, first_row(down + 1) - row, column,
-                                    first_column(across + 1) - column));
+    const kernels::Gemm gemm = gemms.block_of(frame, member, row, first_row(down + 1) - row, column,
+                                              first_column(across + 1) - column);
+    if (!gemms.fast) return kernels.multiply(gemm);
+    const int64_t matrix = gemms.fast->matrix_at(member.b);
+    const int64_t rows = index * blocks.down + down;
+    if (std::exchange(rounded, rows) != rows) gemms.fast->round(frame, gemm, matrix, thread_id);
+    gemms.fast->multiply(frame, gemm, matrix, column, thread_id);
   }
 
   void operator()(const Frame& frame) const {
     const int64_t members = std::ssize(gemms.members);
     const int64_t count = blocks.down * blocks.across;
-    // Neighbouring tasks go to the same thread, so they should share what is larger. Groups of
-    // channels share their rows' cache lines.
-    const bool by_rows = gemms.rows > gemms.columns;
+    // Neighbouring tasks go to the same thread, so they should share what is larger, or rows that
+    // must be rounded. Groups of channels share their rows' cache lines.
+    const bool by_rows = gemms.rows > gemms.columns || gemms.fast;
     const bool interleaved = gemms.c_stride > gemms.columns;
-    frame.threads.for_each(members * count, [&](int64_t task, int) {
+    std::array<int64_t, Threads::kMost> rounded;
+    std::fill_n(rounded.begin(), frame.threads.count(), -1);
+    frame.threads.for_each(members * count, [&](int64_t task, int thread_id) {
       const int64_t block = interleaved ? task / members : task % count;
-      run_block(frame, gemms.members[interleaved ? task % members : task / count],
+      run_block(frame, interleaved ? task % members : task / count,
                 by_rows ? block / blocks.across : block % blocks.down,
-                by_rows ? block % blocks.across : block / blocks.down);
+                by_rows ? block % blocks.across : block / blocks.down, thread_id,
+                rounded[thread_id]);
     });
   }
 };
@@ -94,17 +106,40 @@ void GemmBatch::set_rows(const Layout& layout) {
   }
 }
 
+bool GemmBatch::round_constant(const Weight& weight, const Matrices& matrices,
+                               const Target& target) {
+  if (!weight) return false;
+  fast = FastProduct::of_constant(weight,
+                                  {.source = FloatPanels{matrices},
+                                   .matrices = std::ssize(matrices.offsets),
+                                   .columns = columns},
+                                  {depth_offsets, columns, target.kernels}, target);
+  return fast.has_value();
+}
+
+void GemmBatch::round_changing(int64_t matrices, int64_t rows_for_each, const Target& target) {
+  fast = FastProduct::of_changing(b, matrices, rows_for_each, columns,
+                                  {depth_offsets, columns, target.kernels}, target);
+}
+
+void GemmBatch::multiply(const kernels::Kernels& kernels, const Frame& frame,
+                         const kernels::Gemm& gemm, int thread_id) const {
+  if (!fast) return kernels.multiply(gemm);
+  fast->round(frame, gemm, 0, thread_id);
+  fast->multiply(frame, gemm, 0, 0, thread_id);
+}
+
 kernels::Gemm GemmBatch::block_of(const Frame& frame, const Member& member, int64_t row,
                                   int64_t height, int64_t column, int64_t width) const {
   const int64_t depth = std::ssize(depth_offsets);
   const int64_t c_offset = member.c + row * c_stride + column;
+  const int64_t b_offset = (member.b + column * depth) * (b_type == ElementType::kFloat32 ? 4 : 2);
   return {.a = floats_at(frame, a, member.a + row * a_stride),
           .a_stride = a_stride,
           .row_offsets = row_offsets.empty() ? nullptr : &row_offsets[row],
           .depth_offsets = depth_offsets.data(),
           .depth = depth,
-          .b = frame.at<std::byte>(b) +
-               (member.b + column * depth) * (b_type == ElementType::kFloat32 ? 4 : 2),
+          .b = fast ? nullptr : frame.at<std::byte>(b) + b_offset,
           .b_storage = storage_of(b_type),
           .c = {floats_at(frame, c, c_offset), c_stride, height, width},
           .epilogue = epilogue.at(frame, c_offset, member.channel + column)};
@@ -131,6 +166,11 @@ std::vector<int64_t> offsets_of(const Layout& layout) {
 void emit_gemms(GemmBatch gemms, const Target& target) {
   const Panels panels(target.kernels, gemms.columns);
   const Blocks blocks = choose_blocks(gemms, panels, target.threads());
+  if (gemms.fast) {
+    gemms.fast->reserve(
+        std::min(gemms.rows, ceil_div(ceil_div(gemms.rows, kTileRows), blocks.down) * kTileRows),
+        target);
+  }
   target.builder.emit(GemmAction{target.kernels, std::move(gemms), panels, blocks});
 }
 

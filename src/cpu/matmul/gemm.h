@@ -1,9 +1,11 @@
 #pragma once
 
 #include <algorithm>
+#include <optional>
 #include <vector>
 
 #include "cpu/matmul/epilogue.h"
+#include "cpu/matmul/fast_product.h"
 
 namespace pellucid::cpu {
 
@@ -31,9 +33,18 @@ struct GemmBatch {
   Address c;
   int64_t c_stride = 0;
   PlannedEpilogue epilogue;
+  /// If set, it has the right-hand sides in the place of `b`.
+  std::optional<FastProduct> fast;
 
   /// Takes the rows of A from the elements of `layout`, in row-major order.
   void set_rows(const Layout& layout);
+
+  // These set `fast` where it gains, once the columns and the depth are known.
+
+  /// False if the caller must pack `b` instead, as for no weight at all.
+  bool round_constant(const Weight& weight, const Matrices& matrices, const Target& target);
+  /// For the panels that each run writes to `b`. `rows_for_each` must leave out the batch.
+  void round_changing(int64_t matrices, int64_t rows_for_each, const Target& target);
 
   /// The kernel's arguments for a block of one member. Its first column must start a panel.
   kernels::Gemm block_of(const Frame& frame, const Member& member, int64_t row, int64_t height,
@@ -41,6 +52,9 @@ struct GemmBatch {
   kernels::Gemm rows_of(const Frame& frame, int64_t row, int64_t height) const {
     return block_of(frame, members.front(), row, height, 0, columns);
   }
+  /// Runs what rows_of() gave, in a thread's own room.
+  void multiply(const kernels::Kernels& kernels, const Frame& frame, const kernels::Gemm& gemm,
+                int thread_id) const;
 };
 
 /// The rows of a GEMM's usual tile.

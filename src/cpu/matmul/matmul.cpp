@@ -20,6 +20,20 @@ Operand as_matrices(const Node& node, int side, Operand operand) {
   return operand.viewed(operand.permuted(axes));
 }
 
+/// Rows are rounded along their depth, so for that a transposed factor is worth a copy.
+Operand left_factor(const Node& node, const Target& target) {
+  PlanBuilder& builder = target.builder;
+  const Operand a = as_matrices(node, 0, builder.input(node.inputs[0]));
+  const int rank = builder.fact(node.inputs[0]).rank();
+  if (!target.is_fast(node) || a.strides.back() == 1 || a.shape.back() == 1) return a;
+  constexpr int64_t kLeastColumns = 128;
+  const Shape result = target.shape(node.outputs[0]);
+  if (result.empty() || result.back() < kLeastColumns) return a;
+  const bool transposed = node.is("Gemm") && attribute<bool>(node, "transA");
+  return as_matrices(node, 0,
+                     builder.input(node.inputs[0], transposed ? AxisOrder{1, 0} : row_major(rank)));
+}
+
 /// Large constants lie in 16 bits where they can, which halves the time of a product with few rows.
 void plan_right_factor(std::string_view name, const Operand& b, Matrices matrices, GemmBatch& gemms,
                        const Target& target) {
@@ -36,7 +50,7 @@ void plan_right_factor(std::string_view name, const Operand& b, Matrices matrice
 }
 
 void plan_gemm(std::string_view b_name, const Operand& output, const PlannedEpilogue& epilogue,
-               const Operand& a, const Operand& b, const Target& target) {
+               const Operand& a, const Operand& b, bool is_fast, const Target& target) {
   const int64_t depth = a.shape.back();
   const int64_t columns = b.shape.back();
   const Layout b_stack = leading(b, 2);
@@ -48,9 +62,13 @@ void plan_gemm(std::string_view b_name, const Operand& output, const PlannedEpil
       .c_stride = columns,
       .epilogue = epilogue,
   };
-  plan_right_factor(b_name, b,
-                    {offsets_of(b_stack), columns, b.strides.back(), depth, b.strides.end()[-2]},
-                    gemms, target);
+  const Matrices matrices{offsets_of(b_stack), columns, b.strides.back(), depth,
+                          b.strides.end()[-2]};
+  const Weight& weight = target.builder.weight(b_name);
+  if (!is_fast || !gemms.round_constant(weight, matrices, target)) {
+    plan_right_factor(b_name, b, matrices, gemms, target);
+    if (is_fast && !weight) gemms.round_changing(b_stack.size(), a.shape.end()[-2], target);
+  }
 
   if (b_stack.size() == 1) {
     // All of A's matrices meet the same B, so they are one tall matrix.
@@ -74,14 +92,14 @@ void plan_gemm(std::string_view b_name, const Operand& output, const PlannedEpil
 /// alpha A B + beta C, as a GEMM and then a formula.
 void plan_scaled_gemm(const Node& node, const Target& target) {
   PlanBuilder& builder = target.builder;
-  const Operand a = as_matrices(node, 0, builder.input(node.inputs[0]));
+  const Operand a = left_factor(node, target);
   const Operand b = as_matrices(node, 1, packing_source(node.inputs[1], target));
   std::optional<Operand> c;
   if (node.has_input(2) && attribute<float>(node, "beta") != 0) {
     c = target.row_major_input(node.inputs[2]);
   }
   const Operand gemm = builder.scratch(target.shape(node.outputs[0]));
-  plan_gemm(node.inputs[1], gemm, {}, a, b, target);
+  plan_gemm(node.inputs[1], gemm, {}, a, b, target.is_fast(node), target);
 
   Formula formula;
   const auto scaled = [&](const Operand& operand, std::string_view name) {
@@ -124,13 +142,13 @@ bool lower_matmul(const Node& node, const Target& target) {
   const auto terms = match_epilogue(node, own, channel_axis, target);
   if (!terms) return false;
 
-  const Operand a = as_matrices(gemm, 0, builder.input(gemm.inputs[0]));
+  const Operand a = left_factor(gemm, target);
   const Operand source = packing_source(b_name, target);
   const Operand b =
       as_matrices(gemm, 1, transposes ? source.viewed(source.permuted({1, 0})) : source);
   const Operand output = builder.output(node.outputs[0], row_major(rank));
   plan_gemm(b_name, output, plan_epilogue(*terms, output, {gemm.inputs[0], b_name}, target), a, b,
-            target);
+            target.is_fast(gemm), target);
   builder.name_kernel("gemm");
   return true;
 }

@@ -16,6 +16,10 @@ class Panels {
   int64_t count() const { return count_; }
   /// The first column of a panel; for count(), the number of columns.
   int64_t start(int64_t panel) const { return panel < count_ ? panel * width_ : columns_; }
+  /// A panel's columns, filled up to whole vectors.
+  int64_t padded_width(int64_t panel) const {
+    return (panel + 1 < count_ ? start(panel + 1) : padded_columns_) - start(panel);
+  }
   /// The floats that one step of depth takes in all panels together.
   int64_t padded_columns() const { return padded_columns_; }
 

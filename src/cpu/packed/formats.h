@@ -8,6 +8,7 @@
 #include "cpu/packed/byte_filters.h"
 #include "cpu/packed/depthwise_filters.h"
 #include "cpu/packed/dequantized.h"
+#include "cpu/packed/fast_panels.h"
 #include "cpu/packed/float_panels.h"
 #include "cpu/packed/fourier_matrix.h"
 #include "cpu/packed/halves.h"
@@ -20,9 +21,9 @@ namespace pellucid::cpu {
 /// A format is a struct of the parameters that its packed form depends on. It has operator== and
 /// pack(). One with an exact inverse also has can_unpack() and unpack().
 using PackedFormat =
-    std::variant<BlockTableStrips, ByteDepthwiseFilters, DepthwiseFilters, Dequantized, FloatPanels,
-                 FourierMatrix, Int16WinogradFilters, Int8Panels, LevelStrips, PhasePanels,
-                 TapMajorFilters, Widened, WinogradChannelWeights, WinogradFilters>;
+    std::variant<BlockTableStrips, ByteDepthwiseFilters, DepthwiseFilters, Dequantized, FastPanels,
+                 FloatPanels, FourierMatrix, Int16WinogradFilters, Int8Panels, LevelStrips,
+                 PhasePanels, TapMajorFilters, Widened, WinogradChannelWeights, WinogradFilters>;
 
 /// The form of `weight` in `format`, packed once for all plans.
 Weight packed(const Weight& weight, const PackedFormat& format, const Target& target);

@@ -86,7 +86,7 @@ Tensor WinogradFilters::pack(const Tensor& plain, const Target& target) const {
   threads.for_each(panels.count(), [&](int64_t panel, int thread_id) {
     float* taps = &scratch[thread_id * room];
     pack_panel(kernels, matrices, panel, from, taps);
-    const int64_t width = round_up(panels.start(panel + 1) - panels.start(panel), kernels.lanes);
+    const int64_t width = panels.padded_width(panel);
     winograd->weights(taps, channels * width, to + panels.start(panel) * channels,
                       channels * panels.padded_columns());
   });

@@ -2,6 +2,7 @@
 // place, one broadcast value at a time; B is packed; a tile of C stays in registers.
 
 #include "kernels/float/epilogue.h"
+#include "kernels/simd/division.h"
 #include "kernels/simd/halves.h"
 
 namespace pellucid::kernels::PELLUCID_ISA {
@@ -145,19 +146,6 @@ struct TileFunctions {
 };
 
 constexpr TileFunctions kTileFunctions = TileFunctions().filled();
-
-/// Divides `total` into the fewest parts of at most `most`, as evenly as can be: `longer` parts of
-/// size + 1, then the others of `size`.
-struct Division {
-  Division(int64_t total, int64_t most)
-      : parts((total + most - 1) / most), size(total / parts), longer(total % parts) {}
-
-  int64_t size_of(int64_t part) const { return size + (part < longer ? 1 : 0); }
-
-  int64_t parts;
-  int64_t size;
-  int64_t longer;
-};
 
 /// Weights of 16 bits are widened by the first tile, beside its arithmetic.
 void multiply_slice(Slice& slice, int64_t vectors, const Division& tiles) {

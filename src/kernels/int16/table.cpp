@@ -1,0 +1,22 @@
+#include "kernels/families.h"
+#include "kernels/int16/int16.h"
+#include "kernels/simd/float_rows.h"
+
+namespace pellucid::kernels::PELLUCID_ISA {
+
+constinit const FastKernels kFastKernels{
+    .uses_float16 = false,
+#if defined(__AVX512VNNI__) || defined(__AVXVNNI__)
+    .relative_cost = 0.52F,
+#else
+    // The additions share units with the products.
+    .relative_cost = 0.6F,
+#endif
+    .gather = gather_runs,
+    .round_rows = int16::round_rows,
+    .round_panel = int16::round_panel,
+    .multiply = int16::multiply,
+    .saturate = int16::saturate,
+};
+
+}  // namespace pellucid::kernels::PELLUCID_ISA
