@@ -14,12 +14,12 @@
 namespace pellucid::cli {
 namespace {
 
-double parse_tolerance(const std::string& text) {
+double parse_error(std::string_view option, const std::string& text) {
   double tolerance = 0;
   const char* last = text.data() + text.size();
   const auto [end, error] = std::from_chars(text.data(), last, tolerance);
   if (error != std::errc() || end != last || !std::isfinite(tolerance) || tolerance < 0) {
-    fail(ErrorKind::kInvalidArgument, "--tolerance takes a number from 0 up, not '{}'", text);
+    fail(ErrorKind::kInvalidArgument, "{} takes a number from 0 up, not '{}'", option, text);
   }
   return tolerance;
 }
@@ -29,13 +29,22 @@ double parse_tolerance(const std::string& text) {
 Command verify_command() {
   struct Arguments : ModelArguments {
     std::optional<std::string> other;
-    Tolerance tolerance;
+    VerifyOptions verify;
   };
   const auto arguments = std::make_shared<Arguments>();
   std::vector<Option> options = arguments->options({
       {"--tolerance", "ERROR",
        fmt::format("The largest relative error to accept (default: {} in a step)", kStepTolerance),
-       [arguments](const std::string& text) { arguments->tolerance = parse_tolerance(text); }},
+       [arguments](const std::string& text) {
+         arguments->verify.tolerance = parse_error("--tolerance", text);
+       }},
+      {"--max-error", "ERROR",
+       "Judge each output by the norm of its difference over its own norm, not by its elements",
+       [arguments](const std::string& text) {
+         arguments->verify.max_error = parse_error("--max-error", text);
+       }},
+      {"--data", "DIR", "Try every sample in this folder, each the inputs in one .npz file",
+       [arguments](const std::string& path) { arguments->verify.data = path; }},
   });
   options.push_back({.name = "OTHER",
                      .help = "A second ONNX file, whose outputs should be the first's",
@@ -49,8 +58,8 @@ Command verify_command() {
           [arguments](Palette palette) {
             const VerifyResult result =
                 arguments->other
-                    ? verify_against(arguments->request, *arguments->other, arguments->tolerance)
-                    : verify_model(arguments->request, arguments->tolerance);
+                    ? verify_against(arguments->request, *arguments->other, arguments->verify)
+                    : verify_model(arguments->request, arguments->verify);
             return Outcome(arguments->json ? verify_json(result) : verify_text(result, palette),
                            result.verdict.agrees() ? 0 : kMismatch);
           },

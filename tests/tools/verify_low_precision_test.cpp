@@ -215,5 +215,29 @@ TEST(VerifyHalves, NamesAPassThatSkipsTheModelsOwnCast) {
       "y");
 }
 
+/// Its results are about 3 in size, and its terms about 0.25.
+Trial fast_product() {
+  Random random(6);
+  Trial trial = trial_of({make_node("MatMul", {"x", "w"}, {"y"})}, {{"x", random.tensor({8, 128})}},
+                         {{"w", random.tensor({128, 128})}});
+  trial.precision = Precision::kFast;
+  return trial;
+}
+
+TEST(VerifyFast, AFaultOfOneTermIsFound) {
+  Trial trial = fast_product();
+  const Verdict sound = trial.verify();
+  EXPECT_TRUE(sound.agrees());
+  trial.backend = std::make_shared<FaultyBackend>("MatMul", 0.25F);
+  expect_fault(trial.verify(), kKernel, "gemm", "y");
+}
+
+TEST(VerifyFast, OnlyFastStepsGetItsBounds) {
+  Trial trial = fast_product();
+  trial.precision = Precision::kFull;
+  trial.backend = std::make_shared<FaultyBackend>("MatMul", 0.004F);
+  expect_fault(trial.verify(), kKernel, "gemm", "y");
+}
+
 }  // namespace
 }  // namespace pellucid

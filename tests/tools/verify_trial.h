@@ -60,11 +60,12 @@ struct Trial {
   std::vector<Pass> passes{all_passes().begin(), all_passes().end()};
   std::shared_ptr<const Backend> backend = make_cpu_backend();
   OptimizerOptions options;
+  Precision precision = Precision::kFull;
 
   Verdict verify(Tolerance tolerance = {}) const {
     Graph graph = source;
     optimize(graph, options, passes);
-    const Program program(std::move(graph), backend, {});
+    const Program program(std::move(graph), backend, {.precision = precision});
     return verify_program({source, options, passes}, program, feeds, tolerance);
   }
 };

@@ -9,6 +9,7 @@
 #include "ops/schema/reference_evaluator.h"
 #include "ops/schema/traits.h"
 #include "tools/verify/error_bounds.h"
+#include "tools/verify/fast_bounds.h"
 #include "tools/verify/precision.h"
 #include "tools/verify/sensitivity.h"
 #include "tools/verify/sum_bounds.h"
@@ -76,6 +77,9 @@ void LocalCheck::visit(const Visit& at) {
       outputs.size() == 1 ? find_in(witness_->widened, at.place + node.outputs[0]) : nullptr;
   if (!are_identical(outputs[0].value, widened))
     bound_errors(node, inputs, witness_->tolerance, outputs);
+  if (witness_->arithmetic != Arithmetic::kFloat32) {
+    bound_rounded_factors(node, inputs, witness_->arithmetic, outputs);
+  }
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (node.has_output(i)) judge(at, i, std::move(outputs[i]), suspicion ? &*suspicion : nullptr);
   }

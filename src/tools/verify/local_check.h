@@ -4,6 +4,7 @@
 #include <string>
 #include <unordered_map>
 
+#include "profile/arithmetic.h"
 #include "tools/verify/estimate.h"
 #include "tools/verify/fault.h"
 #include "tools/verify/graph_values.h"
@@ -24,6 +25,8 @@ struct Witness {
   Values constants;
   /// Whether an intermediate value may differ if what is computed from it is the same.
   bool may_reuse_names = false;
+  /// What the float factors of products may have been rounded to.
+  Arithmetic arithmetic = Arithmetic::kFloat32;
 };
 
 /// Runs graphs on the reference evaluator, with a bound on each element's rounding error. Holds

@@ -13,6 +13,11 @@ struct StepTotals {
   /// Among the steps that agree, and the kernel that has it.
   double largest_error = 0;
   std::string roughest_kernel;
+  /// Those that round float factors, and the arithmetic in which they then multiply.
+  int fast_count = 0;
+  Arithmetic fast_arithmetic = Arithmetic::kFloat32;
+
+  StepTotals& operator+=(const StepTotals& other);
 };
 
 /// Holds each step of a run against the reference evaluator, which gets the inputs that the step

@@ -1,30 +1,28 @@
 #include "tools/verify/verify_model.h"
 
 #include <algorithm>
+#include <functional>
 #include <map>
 #include <set>
 #include <utility>
 
 #include "core/fail.h"
+#include "core/numeric/convert.h"
 #include "core/numeric/float_mode.h"
+#include "graph/model.h"
 #include "ops/control/control.h"
 #include "ops/schema/reference_evaluator.h"
 #include "ops/schema/traits.h"
 #include "ops/shapes/inference.h"
 #include "passes/passes.h"
 #include "runtime/program.h"
-#include "session/signature.h"
+#include "tools/run/samples.h"
 #include "tools/verify/graph_values.h"
 #include "tools/verify/precision.h"
+#include "tools/verify/run_values.h"
 
 namespace pellucid {
 namespace {
-
-std::vector<Tensor> run_observed(const Program& program, const Feeds& feeds,
-                                 const StepObserver& observer) {
-  const Signature signature(program.graph());
-  return program.run_observed(signature.bind(feeds), signature.all_output_positions(), observer);
-}
 
 /// What the steps compute, and the outputs that are constant.
 Values computed_values(const Program& program, const Feeds& feeds) {
@@ -108,10 +106,114 @@ std::map<std::string, std::string> pair_names(const std::vector<ValueInfo>& firs
   return pairs;
 }
 
+OutputComparison compare_output(const std::string& name, const Tensor& expected,
+                                const Tensor& actual, Tolerance tolerance) {
+  OutputComparison output{name, compare(expected, actual, tolerance)};
+  output.deviation.add(expected, actual);
+  return output;
+}
+
+/// Holds the values of a run against those that have their names in `reference`.
+void add_growth(const Program& program, const Feeds& feeds, const Values& reference,
+                ErrorGrowth& growth) {
+  const RunValues actual = observe_values(program, feeds);
+  RunValues expected = actual;
+  for (RunValue& value : expected) {
+    const auto found = reference.find(value.name);
+    const bool is_real =
+        value.numbers.size() > 0 && found != reference.end() && precision_of(found->second.type());
+    value.numbers = is_real ? convert(found->second, ElementType::kFloat32) : Tensor();
+  }
+  std::map<std::string, std::string> outputs;
+  for (const Declaration& output : program.structure().outputs) outputs[output.name] = output.name;
+  growth.add(expected, actual, outputs);
+}
+
+/// A model with the inputs to try it on: the user's samples, or else those of the request.
+class Subject {
+ public:
+  Subject(const ModelRequest& request, const VerifyOptions& options) : options_(options) {
+    if (!options.data) {
+      model_ = load_model(request);
+      return;
+    }
+    if (!request.inputs.files.empty() || !request.inputs.shapes.empty()) {
+      fail(ErrorKind::kInvalidArgument,
+           "--data gives all inputs, so leave out --input and --shape");
+    }
+    model_ = load_without_inputs(request);
+    samples_ = Samples::from_files(engine().source_structure().graph, *options.data);
+    for (const auto& [name, tensor] : samples_->read(0)) {
+      model_.setup.inputs.push_back({name, tensor, samples_->name(0)});
+    }
+  }
+
+  const Engine& engine() const { return *model_.engine; }
+
+  /// Joins the verdicts of `judge(feeds, growth)`, up to the first that has a culprit.
+  VerifyResult try_each(const std::function<Verdict(const Feeds&, ErrorGrowth&)>& judge) const {
+    VerifyResult result{model_.setup};
+    if (!samples_) result.verdict = judge(feeds_of(model_.setup.inputs), result.growth);
+    while (samples_ && result.samples < samples_->size() && !result.verdict.has_culprit()) {
+      const Feeds feeds = samples_->read(result.samples);
+      const std::string& name = samples_->name(result.samples);
+      Verdict verdict;
+      try {
+        verdict = judge(feeds, result.growth);
+      } catch (const Error& error) {
+        rethrow_in(name, error);
+      }
+      verdict.sample = name;
+      verdict.sample_error = verdict.norm_error();
+      if (result.samples++ == 0) {
+        result.verdict = std::move(verdict);
+      } else {
+        result.verdict.add(std::move(verdict));
+      }
+    }
+    result.verdict.max_error = options_.max_error;
+    return result;
+  }
+
+ private:
+  const VerifyOptions& options_;
+  LoadedModel model_;
+  std::optional<Samples> samples_;
+};
+
 }  // namespace
 
+void Verdict::add(Verdict next) {
+  if (next.has_culprit() || next.sample_error > sample_error) {
+    sample = next.sample;
+    sample_error = next.sample_error;
+  }
+  for (size_t i = 0; i < next.outputs.size(); ++i) {
+    outputs[i].deviation += next.outputs[i].deviation;
+    if (next.outputs[i].comparison.largest_error > outputs[i].comparison.largest_error) {
+      outputs[i].comparison = std::move(next.outputs[i].comparison);
+    }
+  }
+  if (steps && next.steps) *steps += *next.steps;
+  if (next.has_culprit() || !fault) fault = std::move(next.fault);
+}
+
+double Verdict::norm_error() const {
+  double largest = 0;
+  for (const OutputComparison& each : outputs) largest = std::max(largest, each.deviation.error());
+  return largest;
+}
+
+bool Verdict::agrees() const {
+  if (has_culprit()) return false;
+  // A run whose outputs are not those that its steps computed.
+  if (steps && !fault && !outputs_agree()) return false;
+  if (max_error) return norm_error() <= *max_error;
+  return fault ? accepts_rounding : outputs_agree();
+}
+
 Verdict verify_program(const Recipe& recipe, const Program& program, const Feeds& feeds,
-                       Tolerance tolerance) {
+                       Tolerance tolerance, ErrorGrowth* growth) {
   const Graph& source = recipe.source;
   StepCheck steps(tolerance);
   const auto first_fault = [&] {
@@ -136,12 +238,16 @@ Verdict verify_program(const Recipe& recipe, const Program& program, const Feeds
   for (size_t i = 0; i < source.outputs.size(); ++i) {
     expected.push_back(reference.at(source.outputs[i].name));
     verdict.outputs.push_back(
-        {source.outputs[i].name, compare(expected[i], actual[i], of_outputs)});
+        compare_output(source.outputs[i].name, expected[i], actual[i], of_outputs));
   }
   if (verdict.fault || verdict.outputs_agree()) return verdict;
   require_repeatable(source, feeds, expected);
   const Values computed = computed_values(program, feeds);
-  if (has_jump(source, facts)) verdict.fault = find_inexact_pass(recipe, feeds, computed);
+  if (steps.totals().fast_count > 0) {
+    if (growth != nullptr && !growth->has_enough()) add_growth(program, feeds, reference, *growth);
+  } else if (has_jump(source, facts)) {
+    verdict.fault = find_inexact_pass(recipe, feeds, computed);
+  }
   // Without such a difference, the run has handed on other values than its steps computed.
   if (!verdict.fault) {
     verdict.fault = first_difference(program.graph(), computed, reference, of_outputs);
@@ -149,46 +255,56 @@ Verdict verify_program(const Recipe& recipe, const Program& program, const Feeds
   return verdict;
 }
 
-VerifyResult verify_model(const ModelRequest& request, Tolerance tolerance) {
-  auto [engine, setup] = load_model(request);
-  const Recipe recipe{engine->source_graph(),
+VerifyResult verify_model(const ModelRequest& request, const VerifyOptions& options) {
+  const Subject subject(request, options);
+  const Engine& engine = subject.engine();
+  const Recipe recipe{engine.source_graph(),
                       {request.options.optimization, request.options.disabled_passes},
                       all_passes()};
   const FloatModeScope scope(float_mode_of(request.options));
-  try {
-    Verdict verdict = verify_program(recipe, engine->program(), feeds_of(setup.inputs), tolerance);
-    return {std::move(setup), std::nullopt, std::move(verdict)};
-  } catch (const Error& error) {
-    rethrow_in(request.path, error);
-  }
+  return subject.try_each([&](const Feeds& feeds, ErrorGrowth& growth) {
+    try {
+      return verify_program(recipe, engine.program(), feeds, options.tolerance, &growth);
+    } catch (const Error& error) {
+      rethrow_in(request.path, error);
+    }
+  });
 }
 
 VerifyResult verify_against(const ModelRequest& request, const std::string& other_path,
-                            Tolerance tolerance) {
-  auto [engine, setup] = load_model(request);
+                            const VerifyOptions& options) {
+  const Subject subject(request, options);
+  const Engine& engine = subject.engine();
   const Engine other(other_path, request.options);
-  const auto input_names = pair_names(engine->inputs(), other.inputs(), "inputs");
-  const auto output_names = pair_names(engine->outputs(), other.outputs(), "outputs");
-
-  const Feeds feeds = feeds_of(setup.inputs);
-  Feeds other_feeds;
-  for (const auto& [name, tensor] : feeds) {
-    other_feeds[input_names.contains(name) ? input_names.at(name) : name] = tensor;
-  }
+  const auto input_names = pair_names(engine.inputs(), other.inputs(), "inputs");
+  const auto output_names = pair_names(engine.outputs(), other.outputs(), "outputs");
   std::vector<std::string> other_outputs;
-  other_outputs.reserve(engine->outputs().size());
-  for (const ValueInfo& output : engine->outputs()) {
+  other_outputs.reserve(engine.outputs().size());
+  for (const ValueInfo& output : engine.outputs()) {
     other_outputs.push_back(output_names.at(output.name));
   }
 
-  const std::vector<Tensor> expected = engine->run(feeds);
-  const std::vector<Tensor> actual = other.run(other_feeds, other_outputs);
-  Verdict verdict;
-  for (size_t i = 0; i < expected.size(); ++i) {
-    verdict.outputs.push_back(
-        {engine->outputs()[i].name, compare(expected[i], actual[i], tolerance)});
-  }
-  return {std::move(setup), other_path, std::move(verdict)};
+  VerifyResult result = subject.try_each([&](const Feeds& feeds, ErrorGrowth& growth) {
+    Feeds other_feeds;
+    for (const auto& [name, tensor] : feeds) {
+      other_feeds[input_names.contains(name) ? input_names.at(name) : name] = tensor;
+    }
+    const std::vector<Tensor> expected = engine.run(feeds);
+    const std::vector<Tensor> actual = other.run(other_feeds, other_outputs);
+    Verdict verdict;
+    for (size_t i = 0; i < expected.size(); ++i) {
+      verdict.outputs.push_back(
+          compare_output(engine.outputs()[i].name, expected[i], actual[i], options.tolerance));
+    }
+    if (!verdict.outputs_agree() && !growth.has_enough()) {
+      const FloatModeScope scope(float_mode_of(request.options));
+      growth.add(observe_values(engine.program(), feeds),
+                 observe_values(other.program(), other_feeds), output_names);
+    }
+    return verdict;
+  });
+  result.other_model = other_path;
+  return result;
 }
 
 }  // namespace pellucid

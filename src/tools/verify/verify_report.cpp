@@ -1,6 +1,8 @@
 #include "tools/verify/verify_report.h"
 
+#include <algorithm>
 #include <array>
+#include <cmath>
 #include <variant>
 
 #include <fmt/core.h>
@@ -8,12 +10,17 @@
 #include "core/tensor/shape.h"
 #include "tools/render/value_text.h"
 #include "tools/run/setup_report.h"
+#include "tools/verify/growth_report.h"
 
 namespace pellucid {
 namespace {
 
 /// Indexed by Fault::Cause.
 constexpr std::array<std::string_view, 3> kCauseNames = {"pass", "kernel", "rounding"};
+
+bool has_fast_steps(const Verdict& verdict) {
+  return verdict.steps && verdict.steps->fast_count > 0;
+}
 
 std::string form_text(const TensorInfo& tensor) {
   return fmt::format("{} {}", name_of(tensor.type), to_string(tensor.shape));
@@ -35,27 +42,68 @@ std::string difference_text(const Comparison& comparison) {
                      exact_text(worst.actual), exact_text(worst.expected));
 }
 
+/// As many digits as it takes to tell it from 1.
+std::string cosine_text(double cosine) {
+  const double digits = cosine < 1 ? std::ceil(-std::log10(1 - cosine)) + 1 : 0;
+  return digits == 0 || digits > 9
+             ? "1"
+             : fmt::format("{:.{}f}", cosine, std::max(2, static_cast<int>(digits)));
+}
+
+/// Rounded down, so that 100% means all.
+std::string agreement_text(std::optional<double> share) {
+  return share ? fmt::format("{:g}%", std::floor(*share * 1000 + 1e-9) / 10) : "";
+}
+
 std::string outputs_text(const Verdict& verdict, Palette palette) {
-  Table table({{"output"}, {"type"}, {"error", Align::kRight}, {"tolerance", Align::kRight}, {""}});
-  for (const auto& [name, comparison] : verdict.outputs) {
-    table.add_row(
-        {name, form_text(comparison.expected), fmt::format("{:.2g}", comparison.largest_error),
-         fmt::format("{:g}", comparison.tolerance),
-         comparison.agrees() ? "agrees" : "differs: " + difference_text(comparison)},
-        comparison.agrees() ? Emphasis::kPlain : Emphasis::kAccent);
+  Table table({{"output"},
+               {"type"},
+               {"norm error", Align::kRight},
+               {"cosine", Align::kRight},
+               {"top-1", Align::kRight},
+               {"worst element", Align::kRight},
+               {"tolerance", Align::kRight},
+               {""}});
+  for (const auto& [name, comparison, deviation] : verdict.outputs) {
+    const bool agrees =
+        verdict.max_error ? deviation.error() <= *verdict.max_error : comparison.agrees();
+    table.add_row({name, form_text(comparison.expected), fmt::format("{:.2g}", deviation.error()),
+                   cosine_text(deviation.cosine()), agreement_text(deviation.top1()),
+                   fmt::format("{:.2g}", comparison.largest_error),
+                   fmt::format("{:g}", comparison.tolerance), agrees ? "agrees" : "differs"},
+                  agrees ? Emphasis::kPlain : Emphasis::kAccent);
+    if (!agrees && !comparison.agrees()) table.add_note("  " + difference_text(comparison));
   }
   return table.render(palette);
 }
 
 std::string conclusion(const VerifyResult& result) {
   const Verdict& verdict = result.verdict;
-  if (result.other_model) return verdict.agrees() ? "The models agree." : "The models differ.";
+  if (verdict.max_error && (result.other_model || verdict.is_only_rounding())) {
+    return fmt::format("{}he norm error of {:.2g} is {} the {:g} allowed.",
+                       verdict.agrees() ? "T" : "Mismatch: t", verdict.norm_error(),
+                       verdict.agrees() ? "within" : "beyond", *verdict.max_error);
+  }
+  if (result.other_model) {
+    if (verdict.agrees()) return "The models agree.";
+    return std::isinf(verdict.norm_error())
+               ? "The models differ."
+               : "The models differ. To judge them by the norm error instead, give --max-error.";
+  }
+  if (verdict.is_only_rounding() && verdict.agrees() && has_fast_steps(verdict)) {
+    return fmt::format("No pass or kernel is wrong. With {} products, the norm error is {:.2g}.",
+                       name_of(verdict.steps->fast_arithmetic), verdict.norm_error());
+  }
   if (verdict.is_only_rounding()) {
     return fmt::format(
         "{} pass or kernel is wrong, but the model magnifies their rounding.",
         verdict.agrees() ? "The outputs differ only by rounding: no" : "Mismatch: no");
   }
   if (verdict.agrees()) return "The optimized run agrees with the reference evaluator.";
+  if (!verdict.fault && verdict.outputs_agree()) {
+    return fmt::format("Mismatch: rounding alone gives a norm error of {:.2g}.",
+                       verdict.norm_error());
+  }
   if (!verdict.fault) return "Mismatch: the outputs are not those that the steps computed.";
   return fmt::format("Mismatch: the {} '{}' is responsible.",
                      kCauseNames.at(static_cast<size_t>(verdict.fault->cause)),
@@ -86,6 +134,10 @@ std::string fault_text(const Fault& fault, Palette palette) {
 
 std::string steps_text(const StepTotals& steps) {
   std::string text = fmt::format("{} checked", steps.count);
+  if (steps.fast_count > 0) {
+    text += fmt::format(", {} of them by the bounds of {}", steps.fast_count,
+                        name_of(steps.fast_arithmetic));
+  }
   if (steps.roughest_kernel.empty()) return text;
   return text + fmt::format("; rounding errors up to {:.2g}, in {}", steps.largest_error,
                             steps.roughest_kernel);
@@ -133,12 +185,22 @@ std::string verify_text(const VerifyResult& result, Palette palette) {
   const Verdict& verdict = result.verdict;
   Table heading = setup_table(result.setup);
   if (result.other_model) heading.add_row({"other", *result.other_model});
+  if (result.samples > 0) {
+    heading.add_row(
+        {"samples", verdict.has_culprit() || (result.samples > 1 && verdict.sample_error > 0)
+                        ? fmt::format("{}; the worst is {}", result.samples, verdict.sample)
+                        : std::to_string(result.samples)});
+  }
   if (verdict.steps) heading.add_row({"steps", steps_text(*verdict.steps)});
 
   std::string text = heading.render(palette) + '\n';
   if (!verdict.outputs.empty()) text += outputs_text(verdict, palette) + '\n';
+  text += growth_text(result.growth, palette);
   text += palette.paint(printable(conclusion(result)), Emphasis::kStrong) + '\n';
-  if (verdict.fault) text += fault_text(*verdict.fault, palette);
+  // With fast steps, the first value that rounding changes is no news.
+  if (verdict.has_culprit() || (verdict.fault && !has_fast_steps(verdict))) {
+    text += fault_text(*verdict.fault, palette);
+  }
   return text;
 }
 
@@ -150,19 +212,29 @@ std::string verify_json(const VerifyResult& result) {
     write_setup(json, result.setup);
     if (result.other_model) json.key("other_model").value(*result.other_model);
     json.key("agrees").value(verdict.agrees());
+    if (verdict.max_error) json.key("max_error").value(*verdict.max_error);
+    if (result.samples > 0) {
+      json.key("samples").value(result.samples);
+      json.key("worst_sample").value(verdict.sample);
+    }
     json.key("outputs").array(verdict.outputs, [&](const OutputComparison& output) {
       json.object([&] {
         json.key("name").value(output.name);
+        json.key("norm_error").value(output.deviation.error());
+        json.key("cosine").value(output.deviation.cosine());
+        if (const auto top1 = output.deviation.top1()) json.key("top1").value(*top1);
         write_comparison(json, output.comparison);
       });
     });
     if (verdict.steps) {
       json.key("steps").object([&] {
         json.key("checked").value(verdict.steps->count);
+        json.key("fast").value(verdict.steps->fast_count);
         json.key("largest_error").value(verdict.steps->largest_error);
         json.key("kernel").value(verdict.steps->roughest_kernel);
       });
     }
+    if (result.growth.samples() > 0) write_growth(json.key("growth"), result.growth);
     if (verdict.fault) json.key("fault").object([&] { write_fault(json, *verdict.fault); });
   });
   return text + '\n';
