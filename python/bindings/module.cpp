@@ -213,7 +213,9 @@ void bind_options(nb::module_& module) {
       .value("BASIC", OptimizationLevel::kBasic)
       .value("EXTENDED", OptimizationLevel::kExtended)
       .value("ALL", OptimizationLevel::kAll);
-  nb::enum_<Precision>(module, "Precision").value("FULL", Precision::kFull).value("FAST", Precision::kFast);
+  nb::enum_<Precision>(module, "Precision")
+      .value("FULL", Precision::kFull)
+      .value("FAST", Precision::kFast);
   nb::class_<SessionOptions>(module, "Options")
       .def(
           "__init__",
@@ -236,7 +238,8 @@ void bind_options(nb::module_& module) {
                                              .nchwc_block = nchwc_block,
                                              .device = std::move(device),
                                              .use_tf32 = use_tf32,
-                                             .use_cuda_graphs = use_cuda_graphs, .precision = precision});
+                                             .use_cuda_graphs = use_cuda_graphs,
+                                             .precision = precision});
           },
           nb::arg("optimization"), nb::arg("disabled_passes"), nb::arg("optimized_model_path"),
           nb::arg("threads"), nb::arg("enable_profiling"), nb::arg("profile_file_prefix"),
@@ -283,7 +286,10 @@ void bind_functions(nb::module_& module) {
   module.def("pass_names", &pass_names);
   module.def("optimize_file", &optimize_from_file);
   module.def("optimize_bytes", &optimize_from_bytes);
-  module.def("measure_peak_gflops", &measure_peak_gflops, nb::call_guard<nb::gil_scoped_release>());
+  module.def(
+      "measure_peak_gflops",
+      [](int threads) { return measure_peak_gflops(threads, Arithmetic::kFloat32); },
+      nb::call_guard<nb::gil_scoped_release>());
   module.def("flops_by_operator", &flops_by_operator);
 }
 

@@ -4,6 +4,8 @@
 #include <memory>
 #include <string_view>
 
+#include "profile/arithmetic.h"
+
 namespace pellucid {
 
 class Backend;
@@ -19,9 +21,9 @@ std::string_view cpu_instruction_set();
 std::shared_ptr<const Backend> make_cpu_backend();
 std::shared_ptr<const Backend> make_cpu_backend(const kernels::Kernels& kernels);
 
-/// The float32 arithmetic that `threads` threads reach on registers alone. Takes a tenth of a
-/// second.
-double measure_peak_gflops(int threads);
+/// The rate that `threads` threads reach on registers alone, where a multiply-add of any type
+/// counts as two. Takes a tenth of a second.
+double measure_peak_gflops(int threads, Arithmetic arithmetic);
 
 /// The GB/s at which `threads` threads together read `bytes` again and again, each its own part.
 /// The size decides which cache, if any, is measured. Takes at least a twentieth of a second.

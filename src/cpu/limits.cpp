@@ -7,6 +7,8 @@
 #include "core/threads/thread_pool.h"
 #include "cpu/cpu_backend.h"
 #include "cpu/instruction_sets.h"
+#include "kernels/fast.h"
+#include "kernels/integer/gemm.h"
 #include "profile/run_record.h"
 
 namespace pellucid {
@@ -27,12 +29,18 @@ double best_rate(const Threads& team, Tick duration, const Task& task) {
   return best;
 }
 
+auto saturation_of(Arithmetic arithmetic, const kernels::Kernels& kernels) {
+  if (arithmetic == Arithmetic::kInt8) return kernels.quantized->gemm->saturate_bytes;
+  if (arithmetic == Arithmetic::kInt16) return kernels.quantized->gemm->saturate_int16;
+  if (arithmetic == Arithmetic::kFloat16 && kernels.fast != nullptr) return kernels.fast->saturate;
+  return kernels.saturate;
+}
+
 }  // namespace
 
-double measure_peak_gflops(int threads) {
-  const kernels::Kernels& kernels = *cpu::instruction_set_in_use().kernels;
-  return best_rate(Threads(threads), 100'000'000,
-                   [&](int64_t) { return kernels.saturate(800'000); });
+double measure_peak_gflops(int threads, Arithmetic arithmetic) {
+  const auto saturate = saturation_of(arithmetic, *cpu::instruction_set_in_use().kernels);
+  return best_rate(Threads(threads), 100'000'000, [&](int64_t) { return saturate(800'000); });
 }
 
 double measure_read_bandwidth(int threads, size_t bytes) {

@@ -66,7 +66,8 @@ size_t TotalsCounter::row_of(const StepInfo& step, size_t parent) {
   if (const auto recent = recent_rows_.find(&step); recent != recent_rows_.end()) {
     return recent->second;
   }
-  Identity identity{parent, step.node_index, step.name, step.op_type, step.domain, step.kernel};
+  Identity identity{parent,      step.node_index, step.name,      step.op_type,
+                    step.domain, step.kernel,     step.arithmetic};
   const auto [entry, is_new] = rows_.try_emplace(std::move(identity), totals_.nodes.size());
   if (is_new) totals_.nodes.push_back({step, {}});
   recent_rows_.emplace(&step, entry->second);

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <tuple>
 #include <unordered_map>
@@ -60,8 +61,9 @@ class TotalsCounter {
 
  private:
   /// What stays the same of a step from plan to plan: the row of the step whose subgraph holds it,
-  /// its node's index, name, operator and domain, and its kernel.
-  using Identity = std::tuple<size_t, int, std::string, std::string, std::string, std::string>;
+  /// its node's index, name, operator and domain, and its kernel and arithmetic.
+  using Identity = std::tuple<size_t, int, std::string, std::string, std::string, std::string,
+                              std::optional<Arithmetic>>;
 
   size_t row_of(const StepInfo& step, size_t parent);
 

@@ -83,6 +83,7 @@ void write_step_arguments(JsonWriter& json, const StepInfo& step, int64_t run) {
   json.key("domain").value(step.domain);
   json.key("run").value(run);
   json.key("kernel").value(step.kernel);
+  if (step.arithmetic) json.key("precision").value(name_of(*step.arithmetic));
   json.key("source_nodes").array(step.source_nodes);
 }
 

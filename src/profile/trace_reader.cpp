@@ -53,6 +53,12 @@ StepKind kind_by_names(const StepInfo& step) {
   return StepKind::kCompute;
 }
 
+std::optional<Arithmetic> arithmetic_named(std::string_view name) {
+  const auto* const found = std::ranges::find(kArithmeticNames, name);
+  if (found == kArithmeticNames.end()) return std::nullopt;
+  return static_cast<Arithmetic>(found - kArithmeticNames.begin());
+}
+
 StepInfo describe_step(const TraceEvent& event) {
   std::string_view name = event.name;
   if (name.ends_with(kNodeSuffix)) name.remove_suffix(kNodeSuffix.size());
@@ -65,6 +71,7 @@ StepInfo describe_step(const TraceEvent& event) {
       std::min<int64_t>(event.count(index_key(event)), std::numeric_limits<int>::max()));
   step.source_nodes = parse_string_list(event.argument("source_nodes"));
   step.kernel = event.argument("kernel");
+  step.arithmetic = arithmetic_named(event.argument("precision"));
   step.kind = kind_by_names(step);
   step.provider = event.argument("provider");
   step.inputs = parse_tensor_list(event.argument("input_type_shape"));
@@ -80,8 +87,9 @@ class StepCatalog {
   const StepInfo* step_of(const TraceEvent& event) {
     const std::string_view op_type = event.argument("op_name");
     key_ = event.name;
-    for (const std::string_view part : {op_type, event.argument("domain"), event.argument("kernel"),
-                                        event.argument(index_key(event))}) {
+    for (const std::string_view part :
+         {op_type, event.argument("domain"), event.argument("kernel"), event.argument("precision"),
+          event.argument(index_key(event))}) {
       key_.append(1, '\0').append(part);
     }
     StepInfo*& step = by_key_[key_];

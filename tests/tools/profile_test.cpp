@@ -61,5 +61,15 @@ TEST(Roofline, DataIsJudgedByTheLevelThatHoldsIt) {
   EXPECT_FALSE(roofline_of({}, 100, limits, 0));
 }
 
+TEST(Roofline, EachArithmeticHasItsOwnPeak) {
+  const MachineLimits limits{1, 100, {{"memory", SIZE_MAX, 10}}, {{Arithmetic::kInt8, 400}}};
+  const auto efficiency = [&](Arithmetic arithmetic) {
+    const StepInfo step{.arithmetic = arithmetic, .executed_flops = 10'000};
+    return roofline_of(step, 100, limits, 0).value().efficiency;
+  };
+  EXPECT_EQ(efficiency(Arithmetic::kFloat32), 1);
+  EXPECT_EQ(efficiency(Arithmetic::kInt8), 0.25);
+}
+
 }  // namespace
 }  // namespace pellucid::test

@@ -151,3 +151,35 @@ def test_options_that_cannot_apply_are_refused(call, profile):
         result = call(line)
         assert result.returncode == 2
         assert message in result.stderr
+
+
+def test_each_step_has_its_precision_and_that_peak(profile, pellucid_program):
+    save(
+        """a = MatMul(x, w)  b = Softmax(a)  q, scale, zero = DynamicQuantizeLinear(b)
+           c = MatMulInteger(q, levels, zero)  y = Flatten(c)""",
+        {"x": normal(128, 256)},
+        {"w": normal(256, 256), "levels": (20 * normal(256, 256)).astype("int8")},
+    )
+    line = "model.onnx --precision fast --threads 1 --runs 2"
+    report = profile(f"{line} --json --trace trace.json")
+    expected = {"MatMul": "int16", "Softmax": "float32", "MatMulInteger": "int8", "Flatten": None}
+    peaks = report["limits"]["gflops_by_precision"]
+    assert peaks.keys() == {"float32", "int16", "int8"}
+    for source in (report, profile("trace.json --json")):
+        nodes = {node["op"]: node for node in source["nodes"]}
+        assert {op: nodes[op].get("precision") for op in expected} == expected
+    for node in report["nodes"]:
+        if node.get("bound") == "compute":
+            rate = node["efficiency"] * peaks[node["precision"]]
+            assert rate == pytest.approx(node["executed_gflops"], 1e-3)
+    flops = {group["precision"]: group["flops"] for group in report["precisions"]}
+    assert flops["int16"] == flops["int8"] == 2 * 128 * 256 * 256
+
+    rows = {row["op"]: row for row in csv.DictReader(io.StringIO(profile(f"{line} --csv")))}
+    assert {op: rows[op]["precision"] or None for op in expected} == expected
+    text = profile(line)
+    assert "MatMul (gemm) in int16" in text
+    assert "\nprecision " in text
+    command = [pellucid_program, "show", "model.onnx", "--plan", "--precision", "fast"]
+    plan = subprocess.run(command, capture_output=True, encoding="utf-8", check=True).stdout
+    assert ["MatMul", "gemm", "int16"] in [row.split()[1:4] for row in plan.splitlines()]

@@ -118,6 +118,7 @@ def test_a_model_has_every_section_in_both_themes(show, tmp_path):
     assert page.inner_text("h1") == "model.onnx"
     assert str(tmp_path) not in page.content()
     assert set(column(page, "Output")) == {"1x16x32x32"}
+    assert "float32" in column(page, "Precision")
 
     light = {plot: picture(page, plot) for plot in plots}
     page.emulate_media(color_scheme="dark")

@@ -33,6 +33,10 @@ std::string node_text(const NodeProfile* node, double run) {
                      share_text(time_of(node), run));
 }
 
+std::string compute_text(const StepInfo& step) {
+  return step.arithmetic ? fmt::format("{} compute", name_of(*step.arithmetic)) : "compute";
+}
+
 /// Completes `finding` from its nodes, and adds it unless too little is at stake.
 void add(std::vector<Finding>& findings, Finding finding, Nodes nodes, double run) {
   const bool is_roofline = finding.kind == Finding::Kind::kBelowRoofline;
@@ -50,7 +54,7 @@ void add(std::vector<Finding>& findings, Finding finding, Nodes nodes, double ru
     return fmt::format("{}, at {:.3g} GFLOP/s and {:.3g} GB/s: {} of its {} limit.",
                        node_text(node, run), roof.executed_gflops, roof.gbps,
                        share_text(roof.efficiency, 1),
-                       roof.bound == Bound::kCompute ? "compute" : "memory");
+                       roof.bound == Bound::kCompute ? compute_text(node->step) : "memory");
   });
   findings.push_back(std::move(finding));
 }

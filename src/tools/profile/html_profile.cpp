@@ -22,6 +22,7 @@
 #include "core/json_writer.h"
 #include "tools/generate/generation_report.h"
 #include "tools/render/html.h"
+#include "tools/render/precision_name.h"
 #include "tools/render/terminal.h"
 #include "tools/run/setup_report.h"
 
@@ -139,6 +140,7 @@ class PageData {
          step.name.empty() ? fmt::format("{} {}", step.op_type, step.node_index) : step.name);
     json_.key("op").value(printable(operator_label(step.op_type, step.domain)));
     text("kernel", step.kernel);
+    text("precision", precision_name(step));
     if (step.source_nodes.size() > 1) texts("covers", step.source_nodes);
     text("inputs", all_shapes_text(step.inputs));
     text("outputs", all_shapes_text(step.outputs));
@@ -169,7 +171,11 @@ class PageData {
   }
 
   void write_limits(const MachineLimits& limits) {
-    number("gflops", limits.gflops);
+    json_.key("peaks").object([&] {
+      number(name_of(Arithmetic::kFloat32), limits.gflops);
+      for (const auto& [arithmetic, gflops] : limits.narrow_gflops)
+        number(name_of(arithmetic), gflops);
+    });
     objects("levels", limits.levels, [&](const MemoryLevel& level) {
       text("name", level.name);
       number("gbps", level.gbps);

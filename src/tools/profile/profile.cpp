@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "profile/step_kinds.h"
+#include "tools/render/precision_name.h"
 
 namespace pellucid {
 namespace {
@@ -69,6 +70,16 @@ bool Profile::uses_device() const {
 
 std::vector<GroupProfile> Profile::operators() const {
   return grouped(*this, [](const StepInfo& step) { return GroupKey(step.op_type, step.domain); });
+}
+
+std::vector<GroupProfile> Profile::precisions() const {
+  return grouped(*this, [](const StepInfo& step) { return GroupKey(precision_name(step), ""); });
+}
+
+bool Profile::has_narrow_steps() const {
+  return std::ranges::any_of(nodes, [](const NodeProfile& node) {
+    return node.step.arithmetic.value_or(Arithmetic::kFloat32) != Arithmetic::kFloat32;
+  });
 }
 
 std::vector<GroupProfile> Profile::modules(int depth) const {

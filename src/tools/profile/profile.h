@@ -40,9 +40,9 @@ struct NodeProfile {
   std::optional<Roofline> roofline;
 };
 
-/// The nodes of one operator, or of one module.
+/// The nodes of one operator, one precision or one module.
 struct GroupProfile {
-  /// The operator's type, or the module's scope.
+  /// The operator's type, the precision's name or the module's scope.
   std::string name;
   std::string domain;
   /// Its median and quartiles are the sums of its nodes'.
@@ -121,6 +121,10 @@ struct Profile {
 
   /// Slowest first. Operators of one name in different domains stay apart.
   std::vector<GroupProfile> operators() const;
+  /// Slowest first, by the name of their arithmetic. Steps that have none are in "".
+  std::vector<GroupProfile> precisions() const;
+  /// Whether any step multiplies in another arithmetic than float32.
+  bool has_narrow_steps() const;
   /// Slowest first, by the first `depth` parts of the nodes' scopes: "/layer1/0/conv1/Conv" is in
   /// "/layer1/0" at depth 2. Nodes without a scope are in "".
   std::vector<GroupProfile> modules(int depth) const;

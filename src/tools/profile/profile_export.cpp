@@ -10,6 +10,7 @@
 #include "tools/generate/generation_report.h"
 #include "tools/profile/profile_report.h"
 #include "tools/render/csv.h"
+#include "tools/render/precision_name.h"
 #include "tools/run/setup_report.h"
 
 namespace pellucid {
@@ -65,6 +66,7 @@ void write_node(JsonWriter& json, const NodeProfile& node, const Profile& profil
   write_quartiles(json, node.times);
   json.key("node_index").value(step.node_index);
   json.key("kernel").value(step.kernel);
+  if (step.arithmetic) json.key("precision").value(name_of(*step.arithmetic));
   json.key("provider").value(step.provider);
   json.key("source_nodes").array(step.source_nodes);
   write_tensors(json.key("inputs"), step.inputs);
@@ -84,6 +86,12 @@ void write_node(JsonWriter& json, const NodeProfile& node, const Profile& profil
 
 void write_limits(JsonWriter& json, const MachineLimits& limits) {
   json.key("gflops").value(static_cast<float>(limits.gflops));
+  json.key("gflops_by_precision").object([&] {
+    json.key(name_of(Arithmetic::kFloat32)).value(static_cast<float>(limits.gflops));
+    for (const auto& [arithmetic, gflops] : limits.narrow_gflops) {
+      json.key(name_of(arithmetic)).value(static_cast<float>(gflops));
+    }
+  });
   json.key("levels").array(limits.levels, [&](const MemoryLevel& level) {
     json.object([&] {
       json.key("name").value(level.name);
@@ -131,7 +139,7 @@ void add_node_titles(CsvWriter& csv) {
   add_titles(csv, {"calls", "total_us", "first_us", "mean_us"});
   add_titles(csv, {"median_us", "lower_quartile_us", "upper_quartile_us"});
   add_titles(csv, {"flops", "executed_flops", "bytes", "gflops", "executed_gflops", "gbps"});
-  add_titles(csv, {"bound", "level", "efficiency"});
+  add_titles(csv, {"bound", "level", "efficiency", "precision"});
 }
 
 void add_node_rows(CsvWriter& csv, const Profile& profile, std::string_view phase) {
@@ -150,7 +158,7 @@ void add_node_rows(CsvWriter& csv, const Profile& profile, std::string_view phas
     } else {
       csv.blanks(9);
     }
-    csv.end_row();
+    csv.text(precision_name(step)).end_row();
   }
 }
 
@@ -217,6 +225,12 @@ void write_figures(JsonWriter& json, const Profile& profile, int module_depth) {
     json.object([&] {
       json.key("op").value(group.name);
       json.key("domain").value(group.domain);
+      write_group(json, group, profile);
+    });
+  });
+  json.key("precisions").array(profile.precisions(), [&](const GroupProfile& group) {
+    json.object([&] {
+      json.key("precision").value(group.name);
       write_group(json, group, profile);
     });
   });

@@ -53,6 +53,8 @@ GenerationProfile profile_generation(const ModelRequest& request, GenerationLeng
   if (const auto& limits = result.prompt.limits) {
     judge_against(*limits, result.steps);
     result.speed.memory_gbps = limits->levels.back().gbps;
+    // The steps may have an arithmetic that the prompt lacks.
+    result.prompt.limits = result.steps.limits;
   }
   return result;
 }

@@ -66,6 +66,7 @@ void judge_against(MachineLimits limits, Profile& profile) {
   // Steps may share a weight.
   if (profile.memory) weight_bytes = std::min(weight_bytes, profile.memory->weight_bytes);
   for (NodeProfile& node : profile.nodes) {
+    if (node.step.arithmetic) measure_peak(*node.step.arithmetic, limits);
     node.roofline = roofline_of(node.step, node.times.median, limits, weight_bytes);
   }
   profile.limits = std::move(limits);

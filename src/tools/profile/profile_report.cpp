@@ -25,6 +25,10 @@ std::string bytes_text(size_t bytes) { return scaled_text(static_cast<double>(by
 
 std::string limits_text(const MachineLimits& limits) {
   std::string text = fmt::format("{:.0f} GFLOP/s", limits.gflops);
+  if (!limits.narrow_gflops.empty()) text += " in float32";
+  for (const auto& [arithmetic, gflops] : limits.narrow_gflops) {
+    text += fmt::format(", {:.0f} in {}", gflops, name_of(arithmetic));
+  }
   for (const MemoryLevel& level : limits.levels) {
     text += fmt::format(", {} {:.0f} GB/s", level.name, level.gbps);
   }
@@ -129,6 +133,9 @@ std::string tables_text(const Profile& profile, const ProfileView& view, Palette
   }
   if (!view.grouping || view.grouping == Grouping::kOperator) {
     add(group_table(profile, profile.operators(), "operator", rows));
+  }
+  if (!view.grouping && profile.has_narrow_steps()) {
+    add(group_table(profile, profile.precisions(), "precision", kArithmeticNames.size()));
   }
   if (!view.grouping || view.grouping == Grouping::kNode) add(node_table(profile, rows));
   if (!view.grouping && !profile.load.empty()) add(load_table(profile.load));

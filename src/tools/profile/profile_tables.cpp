@@ -97,6 +97,7 @@ void add_node_notes(Table& table, const NodeProfile& node, int64_t runs, bool us
   const StepInfo& step = node.step;
   std::string note = operator_text(step.op_type, step.domain);
   if (!step.kernel.empty()) note += fmt::format(" ({})", step.kernel);
+  if (step.arithmetic) note += fmt::format(" in {}", name_of(*step.arithmetic));
   if (uses_device && step.provider == kCpuProvider) note += " on the CPU";
   if (step.source_nodes.size() > 1) note += fmt::format(", {} nodes", step.source_nodes.size());
   if (!step.outputs.empty()) {

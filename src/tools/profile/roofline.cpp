@@ -12,7 +12,8 @@ std::optional<Roofline> roofline_of(const StepInfo& step, double nanoseconds,
   const MemoryLevel& far = limits.level_for(std::max(run_weight_bytes, step.bytes));
 
   // A billion a second is one a nanosecond.
-  const double computing = static_cast<double>(step.executed_flops) / limits.gflops;
+  const double computing =
+      static_cast<double>(step.executed_flops) / limits.gflops_in(step.arithmetic);
   const double activations = static_cast<double>(activation_bytes) / near.gbps;
   const double weights = static_cast<double>(step.weight_bytes) / far.gbps;
   const double least_time = std::max(computing, activations + weights);

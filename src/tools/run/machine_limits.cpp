@@ -21,9 +21,20 @@ const MemoryLevel& MachineLimits::level_for(size_t bytes) const {
   return found != levels.end() ? *found : levels.back();
 }
 
+double MachineLimits::gflops_in(std::optional<Arithmetic> arithmetic) const {
+  const auto found = narrow_gflops.find(arithmetic.value_or(Arithmetic::kFloat32));
+  return found != narrow_gflops.end() ? found->second : gflops;
+}
+
+void measure_peak(Arithmetic arithmetic, MachineLimits& limits) {
+  if (arithmetic == Arithmetic::kFloat32 || limits.narrow_gflops.contains(arithmetic)) return;
+  limits.narrow_gflops[arithmetic] = measure_peak_gflops(limits.threads, arithmetic);
+}
+
 MachineLimits measure_machine_limits(int threads) {
   const auto cores = static_cast<size_t>(std::min(threads, system::usable_cores()));
-  MachineLimits limits{.threads = threads, .gflops = measure_peak_gflops(threads)};
+  MachineLimits limits{.threads = threads,
+                       .gflops = measure_peak_gflops(threads, Arithmetic::kFloat32)};
   size_t inner = 0;
   const auto add_cache = [&](std::string name, size_t capacity) {
     if (capacity <= inner) return;

@@ -7,6 +7,7 @@
 
 #include "core/tensor/shape.h"
 #include "profile/step_kinds.h"
+#include "tools/render/precision_name.h"
 #include "tools/render/quantities.h"
 #include "tools/render/value_text.h"
 #include "tools/run/setup_report.h"
@@ -49,6 +50,7 @@ std::string plan_text(const PlanResult& result, Palette palette) {
                {has_device ? "on" : ""},
                {"operator"},
                {"kernel", Align::kLeft, Emphasis::kAccent},
+               {"precision"},
                {"output"},
                {"layout"},
                {"source nodes"}});
@@ -72,14 +74,15 @@ std::string plan_text(const PlanResult& result, Palette palette) {
                                       has_device ? place : "",
                                       operators_text(step),
                                       step.info.kernel,
+                                      std::string(precision_name(step.info)),
                                       "",
                                       "",
                                       sources_text(step)};
     // Further outputs get rows of their own.
     for (const DescribedValue& output : step.outputs) {
-      cells.resize(std::max<size_t>(cells.size(), 6));
-      cells[4] = type_text(output);
-      cells[5] = layout_text(output);
+      cells.resize(std::max<size_t>(cells.size(), 7));
+      cells[5] = type_text(output);
+      cells[6] = layout_text(output);
       steps.add_row(std::exchange(cells, {}));
     }
     if (!cells.empty()) steps.add_row(std::move(cells));

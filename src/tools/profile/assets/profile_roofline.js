@@ -21,22 +21,31 @@ function rooflineCard({ limits, nodes, groups }) {
 
   const intensityOf = (node) => node.gflops / node.gbps;
   const levels = [...limits.levels].sort((a, b) => b.gbps - a.gbps);
-  const ridgeOf = (level) => limits.gflops / level.gbps;
-  const across = logAxis(Math.min(ridgeOf(levels[0]) / 4, smallest(plotted, intensityOf)),
+  const peaks = Object.entries(limits.peaks).sort(([, a], [, b]) => b - a);
+  const [highest, lowest] = [peaks[0][1], peaks.at(-1)[1]];
+  const ridgeOf = (level, gflops = highest) => gflops / level.gbps;
+  const across = logAxis(Math.min(ridgeOf(levels[0], lowest) / 4, smallest(plotted, intensityOf)),
     Math.max(ridgeOf(levels.at(-1)) * 4, largest(plotted, intensityOf)));
-  const up = logAxis(Math.min(limits.gflops / 10, smallest(plotted, (node) => node.gflops)),
-    Math.max(limits.gflops, largest(plotted, (node) => node.gflops)));
+  const up = logAxis(Math.min(lowest / 10, smallest(plotted, (node) => node.gflops)),
+    Math.max(highest, largest(plotted, (node) => node.gflops)));
   let dots = [];
 
   function paintRoofs(plot, area, at) {
     const slopeOf = (level) => {
       const foot = Math.max(across.least, up.least / level.gbps);
-      return [at(foot, foot * level.gbps), at(ridgeOf(level), limits.gflops)];
+      return [at(foot, foot * level.gbps), at(ridgeOf(level), highest)];
     };
-    const roof = [...slopeOf(levels[0]), at(across.most, limits.gflops)];
+    const roof = [...slopeOf(levels[0]), at(across.most, highest)];
     plot.area("text", 0.04, roof, area.bottom);
     plot.line("text", roof, { width: 1.5 });
-    plot.text(`compute ${rateText(limits.gflops)} GFLOP/s`, area.right - 4, roof.at(-1)[1] - 10, "right", "text");
+    let labelled = -Infinity;
+    for (const [precision, gflops] of peaks) {
+      const flat = [at(ridgeOf(levels[0], gflops), gflops), at(across.most, gflops)];
+      if (gflops < highest) plot.line("text", flat);
+      // Above its line, unless the one before is in the way.
+      labelled = Math.max(flat[1][1] - 7, labelled + 12);
+      plot.text(`${precision} ${rateText(gflops)} GFLOP/s`, area.right - 4, labelled, "right", "text");
+    }
 
     // Slopes can lie too close together to be labelled in place.
     for (const level of levels.slice(1)) plot.line("faint", slopeOf(level), { dashes: [3, 4] });
@@ -73,7 +82,7 @@ function rooflineCard({ limits, nodes, groups }) {
 
   const find = (x, y) => dots.findLast((dot) => Math.hypot(dot.x - x, dot.y - y) <= dot.radius + 2);
   return card(
-    { id: "roofline", title: "Roofline", caption: "A dot is a node, and its area is its time. The roofs are measured limits." },
+    { id: "roofline", title: "Roofline", caption: "A dot is a node, and its area is its time. The roofs are measured limits, one for each precision." },
     new Plot({ label: "Roofline plot", height: 310, paint, find }).canvas,
     legend(groups.filter((group) => plotted.some((node) => node.series === group.series))));
 }

@@ -23,12 +23,13 @@ function headlineTiles({ runs, load, memory, operators, limits }) {
   const typical = median ?? first;
   const flops = sum(operators, (operator) => operator.flops);
   const [top] = operators;
+  const peaks = Object.entries(limits?.peaks ?? {});
   return [
     known(median) && tile("Median run", timeText(median), `${spreadText(runs.spread)} in ${counted(runs.laterCount, "later run")}`),
     tile("First run", timeText(first), median > 0 ? `${(first / median).toFixed(2)}× the median` : "no later runs"),
     top && tile("Top operator", shareText(top.share), top.name),
     flops > 0 && typical > 0 && tile("Nominal GFLOP/s", rateText(flops / typical),
-      limits ? `machine's peak ${rateText(limits.gflops)}` : `${flopsText(flops)} a run`),
+      ...(limits ? peaks.map(([precision, gflops]) => `${precision} peak ${rateText(gflops)}`) : [`${flopsText(flops)} a run`])),
     memory && tile("Peak memory", bytesText(memory.peak), `and ${bytesText(memory.weights)} of weights`),
     load.length > 0 && tile("Loading", timeText(sum(load, (phase) => phase.time)), counted(load.length, "phase")),
   ];

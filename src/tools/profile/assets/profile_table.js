@@ -11,6 +11,7 @@ const COLUMNS = [
   { key: "coverCount", title: "Covers", width: 66, format: countText },
   { key: "op", title: "Operator", width: 116 },
   { key: "kernel", title: "Kernel", width: 170 },
+  { key: "precision", title: "Precision", width: 80 },
   { key: "outputs", title: "Output", width: 124 },
   { key: "share", title: "Share", width: 72, format: shareText },
   { key: "median", title: "Median", width: 74, format: timeText },
@@ -35,7 +36,7 @@ class NodeTable {
     this.count = element("span", { role: "status" });
     this.search = element("input", {
       type: "search",
-      placeholder: "Search name, operator, kernel, shape",
+      placeholder: "Search name, operator, kernel, precision",
       "aria-label": "Search nodes",
       input: () => this.filter(),
     });

@@ -64,6 +64,7 @@ function nodeFacts(node) {
   return [
     ["Operator", node.op],
     ["Kernel", node.kernel],
+    ["Precision", node.precision],
     ["Covers", node.covers && firstNames(node.covers)],
     ["Inputs", node.inputs],
     ["Outputs", node.outputs],
