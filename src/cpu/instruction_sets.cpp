@@ -13,6 +13,7 @@
 
 #include "core/fail.h"
 #include "kernels/dot_products.h"
+#include "kernels/fast.h"
 
 namespace pellucid::cpu {
 namespace {
@@ -101,8 +102,12 @@ auto detect() {
 }
 #else
 auto detect() {
-  static const auto kDotprod =
-      with_dot_products(kernels::neon::kKernels, kernels::dotprod::kDotProductKernels);
+  static const auto kDotprod = [] {
+    auto table = with_dot_products(kernels::neon::kKernels, kernels::dotprod::kDotProductKernels);
+    constexpr auto kFloat16 = HWCAP_FPHP | HWCAP_ASIMDHP;
+    if ((getauxval(AT_HWCAP) & kFloat16) == kFloat16) table.fast = &kernels::fp16::kFastKernels;
+    return table;
+  }();
   return std::to_array<InstructionSet>({
       {.name = "neon", .kernels = &kernels::neon::kKernels, .available = true},
       {.name = "dotprod",

@@ -9,6 +9,7 @@
 #include "cpu/instruction_sets.h"
 #include "kernels/fast.h"
 #include "kernels/integer/gemm.h"
+#include "kernels/integer/quantized.h"
 #include "profile/run_record.h"
 
 namespace pellucid {
@@ -32,7 +33,8 @@ double best_rate(const Threads& team, Tick duration, const Task& task) {
 auto saturation_of(Arithmetic arithmetic, const kernels::Kernels& kernels) {
   if (arithmetic == Arithmetic::kInt8) return kernels.quantized->gemm->saturate_bytes;
   if (arithmetic == Arithmetic::kInt16) return kernels.quantized->gemm->saturate_int16;
-  if (arithmetic == Arithmetic::kFloat16 && kernels.fast != nullptr) return kernels.fast->saturate;
+  if (arithmetic == Arithmetic::kFloat16 && kernels.fast != nullptr && kernels.fast->uses_float16)
+    return kernels.fast->saturate;
   return kernels.saturate;
 }
 

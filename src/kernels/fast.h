@@ -1,7 +1,7 @@
 #pragma once
 
 // GEMMs whose factors are rounded to 16 bits, for Precision::kFast. Each row of A and each column
-// of B has a scale of its own, which its Euclidean norm decides, so no sum can overflow. Like
+// of B has a scale of its own, chosen so that no sum can overflow. Like
 // kernels.h, this header must define no function.
 
 #include "kernels/kernels.h"
@@ -72,15 +72,20 @@ struct FastKernels {
   /// Copies the `runs` of each row one after the other. It may write a vector beyond them.
   void (*gather)(FloatRows rows, DepthSlices runs, float* to, int64_t stride);
   /// Rounds the rows, each element times the equalizer of its step of depth. A slice with a NaN or
-  /// an infinity gets that as its scale.
+  /// an infinity gives only such results.
   void (*round_rows)(FloatRows rows, DepthSlices slices, const float* equalizers, RoundedRows to);
   /// From a panel as Kernels::pack_panel writes it, `width` floats wide, each row times its factor.
   void (*round_panel)(const float* panel, int64_t width, DepthSlices slices, const float* factors,
                       uint32_t* to);
   /// A row's result does not depend on the other rows.
   void (*multiply)(const FastGemm& gemm);
-  /// As Kernels::saturate.
+  /// As Kernels::saturate, for float16. IntegerGemmKernels has that of int16.
   int64_t (*saturate)(int64_t rounds);
 };
+
+/// Only on Arm, and only for a processor with float16 arithmetic.
+namespace fp16 {
+extern const FastKernels kFastKernels;
+}
 
 }  // namespace pellucid::kernels

@@ -172,6 +172,24 @@ TEST_P(FastKernelTest, ConvolutionsOfAnyWindow) {
   }
 }
 
+TEST_P(FastKernelTest, TheChoiceOfWinogradsMethodKeepsTheErrorSmall) {
+  // With the true costs, small maps take F(2 x 2), and large ones F(4 x 4).
+  for (const int64_t size : {6, 16}) {
+    Trial trial(random);
+    const Graph graph = trial.build(
+        trial.graph.add("Conv", {trial.input({1, 64, size, size}), trial.constant({64, 64, 3, 3})},
+                        {{"pads", Shape{1, 1, 1, 1}}}));
+    const auto run = [&](Precision precision) {
+      const Program program(graph, make_cpu_backend(*GetParam().kernels), {.precision = precision});
+      return program.run(std::vector<const Tensor*>{&trial.feeds.begin()->second}, std::vector{0})
+          .front();
+    };
+    const Tensor fast = run(Precision::kFast);
+    const Tensor full = run(Precision::kFull);
+    EXPECT_LE(error_of(fast.values<float>(), full.values<float>()), 2e-3) << size;
+  }
+}
+
 TEST_P(FastKernelTest, AttentionOverSeveralSlicesOfKeys) {
   for (const int64_t keys : {64, 257, 300}) {
     for (const int64_t is_causal : {0, 1}) {

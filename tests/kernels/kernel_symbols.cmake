@@ -3,7 +3,7 @@
 execute_process(COMMAND ${NM} --defined-only --demangle ${OBJECTS} OUTPUT_VARIABLE listing
                 COMMAND_ERROR_IS_FATAL ANY)
 string(REGEX MATCHALL "[0-9a-f]+ [A-Zu] [^\n]+" symbols "${listing}")
-if(NOT symbols MATCHES "kernels::${ISA}::kBlockKernels")
+if(NOT symbols MATCHES "kernels::${ISA}::k(Block|Fast)Kernels")
   message(FATAL_ERROR "The table of kernels is not among the symbols:\n${listing}")
 endif()
 list(FILTER symbols EXCLUDE REGEX "pellucid::kernels::${ISA}::|personality|__odr_asan")

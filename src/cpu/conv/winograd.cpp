@@ -48,13 +48,16 @@ int64_t tiles_to_choose_by(const Convolution& convolution, int64_t tile) {
   return (convolution.is_fast ? 1 : convolution.input[0]) * tiles_in_image(convolution, tile);
 }
 
-/// F(4 x 4) makes the factors' rounding errors five times as large, so its slices are short.
+/// F(4 x 4) makes the factors' rounding errors five times as large, so its slices are short. That
+/// is no help to float16, so there it stays float32.
 Slicing slicing_of(const Convolution& convolution, const kernels::Winograd* winograd,
                    const Target& target) {
   const int64_t depth = convolution.input_channels() * (winograd != nullptr ? 1 : 9);
-  return {offsets_of({{depth}, {1}}), convolution.output_channels, target.kernels,
-          winograd != nullptr && winograd->tile == 4 ? kernels::kMostSliceLength / 4
-                                                     : kernels::kMostSliceLength};
+  const bool magnifies = winograd != nullptr && winograd->tile == 4;
+  Slicing slicing(offsets_of({{depth}, {1}}), convolution.output_channels, target.kernels,
+                  kernels::kMostSliceLength / (magnifies ? 4 : 1));
+  if (magnifies && target.kernels.fast->uses_float16) slicing.relative_time = 1;
+  return slicing;
 }
 
 /// Cycles for `rows` rows in all to be multiplied, each by one of `matrices` matrices of weights.

@@ -2,7 +2,7 @@
 
 // FastKernels in 16-bit integers, of which x86 multiplies twice as many as floats.
 
-#include "kernels/fast.h"
+#include "kernels/simd/fast_tiles.h"
 #include "kernels/simd/integers.h"
 
 namespace pellucid::kernels::PELLUCID_ISA::int16 {
@@ -17,15 +17,9 @@ static_assert((kRowNorm + 12.0) * (kColumnNorm + 12.0) < 0x1p31 && kMostSliceLen
 /// Slices whose values are all smaller keep fewer digits, so that their scales stay normal floats.
 inline constexpr float kSmallestScaled = 1e-30F;
 
-constexpr int64_t pairs_in(int64_t length) { return (length + 1) / 2; }
-constexpr int64_t aligned_length(int64_t length) {
-  return (length + kSliceAlignment - 1) / kSliceAlignment * kSliceAlignment;
-}
-
 void round_rows(FloatRows rows, DepthSlices slices, const float* equalizers, RoundedRows to);
 void round_panel(const float* panel, int64_t width, DepthSlices slices, const float* factors,
                  uint32_t* to);
 void multiply(const FastGemm& gemm);
-int64_t saturate(int64_t rounds);
 
 }  // namespace pellucid::kernels::PELLUCID_ISA::int16

@@ -16,7 +16,6 @@ constinit const FastKernels kFastKernels{
     .round_rows = int16::round_rows,
     .round_panel = int16::round_panel,
     .multiply = int16::multiply,
-    .saturate = int16::saturate,
 };
 
 }  // namespace pellucid::kernels::PELLUCID_ISA
