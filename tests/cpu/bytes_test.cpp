@@ -184,6 +184,18 @@ TEST_P(KernelTest, ResizesAndPadsBytes) {
   }
 }
 
+TEST_P(KernelTest, TransposesBytes) {
+  for (const int64_t rows : {2, 3, 16, 17, 100}) {
+    for (const int64_t columns : {3, 15, 16, 47, 700}) {
+      QuantizedTrial trial(random);
+      const Tensor x = trial.bytes(kUint8, {2, rows, columns});
+      const std::string y =
+          trial.graph.add("Transpose", {trial.input(x)}, {{"perm", Shape{0, 2, 1}}});
+      EXPECT_TRUE(is_close(run(trial, y), evaluate_graph(trial.build(y), trial.feeds).front(), 0));
+    }
+  }
+}
+
 /// Between DequantizeLinears, with weights of either type, and with or without zero points.
 std::string depthwise_conv(QuantizedTrial& trial, Random& random, const Shape& shape,
                            const Shape& size, Attributes window) {

@@ -40,6 +40,17 @@ void copy_block(const kernels::ByteKernels& kernels, const LoopNest::Piece& piec
   }
 }
 
+/// Transposes `x` first, if neighbours in `result` are apart in it.
+Operand without_gaps(const Operand& x, const Operand& result, const Target& target) {
+  const AxisOrder order = result.order();
+  if (x.shape != result.shape || LoopNest(std::array<Layout, 1>{x}, order).column_stride(0) <= 1) {
+    return x;
+  }
+  Operand copy = target.builder.scratch(x.shape, x.type).viewed(Layout::dense(x.shape, order));
+  target.builder.emit_copy(x, copy);
+  return copy;
+}
+
 /// Calls `kernel(frame, runs, count)` on the same elements of all operands. The last is the result.
 template <size_t kCount, typename Kernel>
 void emit_on_runs(const std::array<Operand, kCount>& operands, Kernel kernel,
@@ -50,8 +61,9 @@ void emit_on_runs(const std::array<Operand, kCount>& operands, Kernel kernel,
   std::array<Layout, kCount> layouts;
   std::array<Address, kCount> addresses;
   for (size_t i = 0; i < kCount; ++i) {
-    layouts[i] = operands[i].broadcast(result.shape);
-    addresses[i] = operands[i].address;
+    const Operand operand = i + 1 < kCount ? without_gaps(operands[i], result, target) : result;
+    layouts[i] = operand.broadcast(result.shape);
+    addresses[i] = operand.address;
   }
   if (std::ranges::all_of(layouts, [&](const Layout& each) { return each.is_dense(order); })) {
     target.builder.emit([=, size = result.size()](const Frame& frame) {

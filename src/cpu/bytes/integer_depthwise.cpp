@@ -5,9 +5,8 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
-#include <numeric>
 
-#include "cpu/conv/image_window.h"
+#include "cpu/bytes/padded_row.h"
 #include "cpu/packed/formats.h"
 #include "kernels/integer/depthwise.h"
 #include "kernels/integer/quantized.h"
@@ -16,76 +15,9 @@
 namespace pellucid::cpu {
 namespace {
 
-constexpr int64_t kCacheLine = 64;
-/// A strip's spread inputs take about this much of the first-level cache.
-constexpr int64_t kRingBytes = 14 << 10;
-
 int32_t byte_value(const uint8_t* byte, bool is_signed) {
   return byte == nullptr ? 0 : is_signed ? static_cast<int8_t>(*byte) : *byte;
 }
-
-/// An input row as the kernel reads it. The columns that are a stride apart form a phase, with its
-/// padding. A tap's input then lies at a fixed distance from each output.
-class PaddedRow {
- public:
-  PaddedRow(const ImageWindow& window, int64_t step_taps)
-      : x_(window.x),
-        channels_(window.channels),
-        width_(x_.output + (x_.kernel - 1) * x_.dilation / x_.stride) {
-    // Taps that only fill a step have weights of 0.
-    tap_offsets.resize(round_up(x_.kernel, step_taps));
-    const int64_t phases = std::min(x_.kernel, x_.stride / std::gcd(x_.stride, x_.dilation));
-    for (int64_t k = 0; k < x_.kernel; ++k) {
-      const int64_t column = k * x_.dilation;
-      tap_offsets[k] = k % phases * phase_size() + column / x_.stride * channels_;
-      if (k >= phases) continue;
-      const int64_t origin = column % x_.stride - x_.pad_begin;
-      const auto pixels_before = [&](int64_t limit) {
-        return std::min(width_, ceil_div(std::max<int64_t>(0, limit - origin), x_.stride));
-      };
-      phases_.push_back({origin, pixels_before(0), pixels_before(x_.input)});
-    }
-  }
-
-  int64_t size() const { return std::ssize(phases_) * phase_size(); }
-
-  /// Leaves the padding as it is.
-  void fill(const kernels::ByteKernels& kernels, const uint8_t* from, uint8_t flip,
-            uint8_t* to) const {
-    for (const auto [origin, begin, end] : phases_) {
-      if (begin < end) {
-        kernels.copy_rows(from + (origin + begin * x_.stride) * channels_, x_.stride * channels_,
-                          end - begin, channels_, flip, to + begin * channels_, channels_);
-      }
-      to += phase_size();
-    }
-  }
-
-  void pad(uint8_t zero, uint8_t* to) const {
-    for (const auto [origin, begin, end] : phases_) {
-      std::memset(to, zero, begin * channels_);
-      std::memset(to + end * channels_, zero, (width_ - end) * channels_);
-      to += phase_size();
-    }
-  }
-
-  std::vector<int64_t> tap_offsets;
-
- private:
-  /// Its pixels [begin, end) are in the input, and pixel 0 is at the column `origin`.
-  struct Phase {
-    int64_t origin = 0;
-    int64_t begin = 0;
-    int64_t end = 0;
-  };
-
-  int64_t phase_size() const { return round_up(width_ * channels_, kCacheLine); }
-
-  WindowAxis x_;
-  int64_t channels_;
-  int64_t width_;
-  std::vector<Phase> phases_;
-};
 
 /// The numbers that turn sums into outputs, as pointers or as addresses. Each may be absent.
 enum Term { kInputScale, kInputZero, kScales, kOffsets, kBias, kDivisor, kTermCount };
@@ -127,6 +59,7 @@ struct IntegerDepthwiseAction {
   PaddedRow padded;
   /// All but its pointers and its rows.
   kernels::ByteDepthwise shape;
+  std::vector<int64_t> tap_offsets;
   Address weights;
   Address lane_terms;
   int64_t lanes = 0;
@@ -147,16 +80,13 @@ struct IntegerDepthwiseAction {
   Address scratch;
 
   int64_t reach(int64_t rows) const {
-    return (rows - 1) * shape.stride + (shape.height - 1) * shape.dilation + 1;
+    return (rows - 1) * window.y.stride + (window.y.kernel - 1) * window.y.dilation + 1;
   }
-  int64_t ring_size() const {
-    return reach(1) * shape.steps * shape.ring_periods * kernels.byte_depthwise->step_bytes;
-  }
-  int64_t inputs_size() const { return reach(band_rows) * padded.size() + kCacheLine; }
-  /// For each thread: the ring, a band's inputs, and its floats.
+  int64_t inputs_size() const { return reach(band_rows) * padded.size() + PaddedRow::kAlignment; }
+  /// For each thread: a band's inputs, and its floats.
   int64_t scratch_size() const {
     const int64_t floats = epilogue ? band_rows * shape.row_size : 0;
-    return round_up(ring_size() + inputs_size() + floats * int64_t{sizeof(float)}, kCacheLine);
+    return round_up(inputs_size() + floats * int64_t{sizeof(float)}, PaddedRow::kAlignment);
   }
 
   void finish_floats(const Frame& frame, int64_t start, int64_t count, float* values) const {
@@ -184,10 +114,9 @@ struct IntegerDepthwiseAction {
   void run_rows(const Frame& frame, int64_t begin, int64_t end, int thread_id) const {
     const WindowAxis& y = window.y;
     kernels::ByteDepthwise band = shape;
-    band.ring = frame.at<uint8_t>(scratch) + thread_id * scratch_size();
-    uint8_t* const inputs = band.ring + ring_size();
+    uint8_t* const inputs = frame.at<uint8_t>(scratch) + thread_id * scratch_size();
     band.input = inputs;
-    band.tap_offsets = padded.tap_offsets.data();
+    band.tap_offsets = tap_offsets.data();
     band.weights = frame.at<uint8_t>(weights);
     band.offsets = frame.at<int32_t>(lane_terms);
     band.scales = frame.at(lane_terms) + lanes;
@@ -281,17 +210,34 @@ std::optional<kernels::ByteResult> requantization_of(const ProductTerms& terms,
   return ByteScale(*terms.quantize, target).result(function.alpha, function.beta);
 }
 
-void choose_sizes(IntegerDepthwiseAction& action) {
-  const int64_t tile = action.kernels.byte_depthwise->tile_periods;
-  kernels::ByteDepthwise& shape = action.shape;
-  shape.ring_periods = tile;
-  shape.ring_periods *= std::max<int64_t>(1, kRingBytes / action.ring_size());
-  // A band's inputs and outputs stay in the second-level cache, unless most would be read twice.
-  const int64_t row_bytes = shape.stride * action.padded.size() +
-                            shape.row_size * (action.gives_bytes && !action.epilogue ? 1 : 4);
-  const int64_t most = std::max(l2_cache_floats() / row_bytes, 2 * action.reach(1) / shape.stride);
-  const int64_t rows = action.window.y.output;
-  action.band_rows = ceil_div(rows, ceil_div(rows, std::max<int64_t>(most, 1)));
+/// A band's inputs and outputs stay in the second-level cache, unless most would be read twice.
+int64_t choose_band_rows(const IntegerDepthwiseAction& action) {
+  const WindowAxis& y = action.window.y;
+  const int64_t output_bytes = action.gives_bytes && !action.epilogue ? 1 : sizeof(float);
+  const int64_t row_bytes = y.stride * action.padded.size() + action.shape.row_size * output_bytes;
+  const auto room = static_cast<int64_t>(system::l2_cache_bytes() / 3);
+  const int64_t most = std::max(room / row_bytes, ceil_div(3 * action.reach(1), y.stride));
+  return ceil_div(y.output, ceil_div(y.output, most));
+}
+
+/// The rows of a filter share their inputs if they are as far apart as those of the output.
+int64_t sliding_height(const WindowAxis& y, const kernels::ByteDepthwiseKernel& kernel) {
+  const bool slides = y.stride == y.dilation && y.kernel % 2 == 1 && y.kernel <= kernel.most_height;
+  return slides ? y.kernel : 1;
+}
+
+std::vector<int64_t> tap_offsets_of(const IntegerDepthwiseAction& action) {
+  const ImageWindow& window = action.window;
+  const int64_t step_taps = action.kernels.byte_depthwise->step_taps;
+  const int64_t taps = window.y.kernel / action.shape.height * window.x.kernel;
+  std::vector<int64_t> offsets(action.shape.steps * step_taps);
+  for (int64_t i = 0; int64_t& offset : offsets) {
+    // Those that only fill a step have weights of 0.
+    const int64_t tap = std::min(i++ % round_up(taps, step_taps), taps - 1);
+    offset = tap / window.x.kernel * window.y.dilation * action.padded.size() +
+             action.padded.offset_of(tap % window.x.kernel);
+  }
+  return offsets;
 }
 
 }  // namespace
@@ -321,7 +267,8 @@ bool lower_integer_depthwise(const ProductTerms& terms, std::string_view result,
   const ImageWindow window(x.shape, window_of(*terms.gemm, std::span(x.shape).subspan(2),
                                               std::span(filter_shape).subspan(2)));
   const ByteDepthwiseFilters format{
-      Parameter(zero_points.empty() ? nullptr : builder.constant(zero_points))};
+      Parameter(zero_points.empty() ? nullptr : builder.constant(zero_points)),
+      sliding_height(window.y, kernel)};
   const Weight weights = packed(builder.weight(terms.b.values), format, target);
   DepthwiseLanes lanes(window.channels, target.kernels);
   const bool is_signed = x.type == ElementType::kInt8;
@@ -330,12 +277,9 @@ bool lower_integer_depthwise(const ProductTerms& terms, std::string_view result,
   IntegerDepthwiseAction action{
       .kernels = target.kernels,
       .window = window,
-      .padded = {window, kernel.step_taps},
-      .shape = {.height = window.y.kernel,
-                .stride = window.y.stride,
-                .dilation = window.y.dilation,
-                .steps = weights.shape()[3],
-                .layers = weights.shape()[1],
+      .padded = PaddedRow(window),
+      .shape = {.height = format.height,
+                .steps = weights.shape()[1],
                 .row_size = window.output_row_size(),
                 .period = lanes.period},
       .weights = builder.embed(weights),
@@ -349,7 +293,8 @@ bool lower_integer_depthwise(const ProductTerms& terms, std::string_view result,
       .output_scale = address_of(terms.result.scale),
       .output_zero = address_of(terms.result.zero_point),
       .table = terms.table == nullptr ? Address{} : builder.embed(*terms.table)};
-  action.shape.input_stride = action.padded.size();
+  action.shape.input_stride = window.y.stride * action.padded.size();
+  action.tap_offsets = tap_offsets_of(action);
   EpilogueTerms rest = terms.epilogue;
   rest.bias = {};
   if (requantization) {
@@ -375,7 +320,7 @@ bool lower_integer_depthwise(const ProductTerms& terms, std::string_view result,
                       {terms.a.scale, terms.a.zero_point, terms.b.scale, terms.offsets,
                        terms.epilogue.bias, requantization ? terms.result.scale : ""},
                       target);
-  choose_sizes(action);
+  action.band_rows = choose_band_rows(action);
   action.scratch =
       builder.scratch({target.threads(), action.scratch_size()}, ElementType::kUint8).address;
   builder.emit(std::move(action));

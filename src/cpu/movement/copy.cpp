@@ -70,6 +70,16 @@ Action make_copy(const kernels::Kernels& kernels, const Operand& from, const Ope
       });
     };
   }
+  if (bits_of(from.type) == 8 && nest.column_stride(kTo) == 1 &&
+      std::abs(nest.column_stride(kFrom)) > 1 && nest.turn_rows_along(kFrom)) {
+    return [=, transpose = kernels.bytes->transpose](const Frame& frame) {
+      nest.for_each_piece(frame.threads, [&](const LoopNest::Piece& piece, int) {
+        transpose(frame.at<uint8_t>(source) + nest.offset(kFrom, piece), nest.column_stride(kFrom),
+                  piece.rows, piece.columns, frame.at<uint8_t>(target) + nest.offset(kTo, piece),
+                  nest.row_stride(kTo));
+      });
+    };
+  }
   if (bits_of(from.type) == 8 && nest.column_stride(kTo) == 1 && nest.column_stride(kFrom) == 1) {
     return [=, copy_rows = kernels.bytes->copy_rows](const Frame& frame) {
       nest.for_each_piece(frame.threads, [&](const LoopNest::Piece& piece, int) {

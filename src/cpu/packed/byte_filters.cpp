@@ -1,7 +1,7 @@
 #include "cpu/packed/byte_filters.h"
 
 #include <algorithm>
-#include <cstring>
+#include <limits>
 
 #include "core/numeric/convert.h"
 #include "kernels/integer/depthwise.h"
@@ -35,46 +35,41 @@ std::vector<int16_t> ByteDepthwiseFilters::centered(const Tensor& plain) const {
 }
 
 Tensor ByteDepthwiseFilters::pack(const Tensor& plain, const Target& target) const {
-  const kernels::ByteDepthwiseKernel& kernel = *target.kernels.byte_depthwise;
-  const int64_t channels = plain.shape().front();
-  const int64_t width = plain.shape().back();
-  const int64_t height = plain.size() / channels / width;
-  const int64_t steps = ceil_div(width, kernel.step_taps);
-  const DepthwiseLanes lanes(channels, target.kernels);
+  const int64_t taps = target.kernels.byte_depthwise->step_taps;
+  const int64_t width = plain.size() / plain.shape().front() / height;
+  const int64_t layer_steps = ceil_div(width, taps);
+  const DepthwiseLanes lanes(plain.shape().front(), target.kernels);
   const int64_t vector = std::ssize(lanes.channel_of) / lanes.strips;
   const std::vector<int16_t> weights = centered(plain);
 
-  const bool holds_bytes = kernel.step_bytes == vector * kernel.step_taps;
-  const int least = holds_bytes ? INT8_MIN : INT16_MIN;
-  const int most = holds_bytes ? INT8_MAX : INT16_MAX;
-  int64_t layers = 1;
-  for (const int weight : weights) {
-    while (weight < layers * least || weight > layers * most) ++layers;
-  }
-  Tensor form = target.memory.allocate({lanes.strips, layers, height, steps, kernel.step_bytes},
-                                       ElementType::kUint8);
-  std::memset(form.data(), 0, form.byte_size());
-  for (int64_t lane = 0; lane < std::ssize(lanes.channel_of); ++lane) {
-    const int16_t* weight = &weights[lanes.channel_of[lane] * height * width];
-    for (int64_t tap = 0; tap < height * width; ++tap) {
-      const int64_t x = tap % width;
-      int rest = weight[tap];
-      for (int64_t layer = 0; rest != 0; ++layer) {
-        const int64_t row = (lane / vector * layers + layer) * height + tap / width;
-        const int64_t step = row * steps + x / kernel.step_taps;
-        const int64_t at =
-            (step * vector + lane % vector) * kernel.step_taps + x % kernel.step_taps;
-        const int part = std::clamp(rest, least, most);
-        if (holds_bytes) {
-          reinterpret_cast<int8_t*>(form.data())[at] = static_cast<int8_t>(part);
-        } else {
-          reinterpret_cast<int16_t*>(form.data())[at] = static_cast<int16_t>(part);
-        }
-        rest -= part;
-      }
+  const auto pack_as = [&]<typename T>(T, ElementType type) {
+    constexpr int kLeast = std::numeric_limits<T>::min();
+    constexpr int kMost = std::numeric_limits<T>::max();
+    int64_t layers = 1;
+    for (const int weight : weights) {
+      while (weight < layers * kLeast || weight > layers * kMost) ++layers;
     }
-  }
-  return form;
+    const int64_t steps = layers * layer_steps;
+    Tensor form = target.memory.allocate({lanes.strips, steps, height, vector, taps}, type);
+    const std::span<T> packed = form.values<T>();
+    std::ranges::fill(packed, 0);
+    for (int64_t lane = 0; const int32_t channel : lanes.channel_of) {
+      for (int64_t tap = 0; tap < height * width; ++tap) {
+        const int64_t x = tap % width;
+        int64_t step = lane / vector * steps + x / taps;
+        for (int rest = weights[channel * height * width + tap]; rest != 0; step += layer_steps) {
+          const int part = std::clamp(rest, kLeast, kMost);
+          packed[((step * height + tap / width) * vector + lane % vector) * taps + x % taps] =
+              static_cast<T>(part);
+          rest -= part;
+        }
+      }
+      ++lane;
+    }
+    return form;
+  };
+  return taps == 4 ? pack_as(int8_t{}, ElementType::kInt8)
+                   : pack_as(int16_t{}, ElementType::kInt16);
 }
 
 }  // namespace pellucid::cpu

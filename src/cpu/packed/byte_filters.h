@@ -18,10 +18,14 @@ struct DepthwiseLanes {
   std::vector<int32_t> channel_of;
 };
 
-/// The weights of kernels::ByteDepthwise, as [strips, layers, rows, steps, bytes of a step].
+/// The weights of kernels::ByteDepthwise, as [strips, steps, rows, lanes, taps]. A filter
+/// whose weights less their zero point are too large for int8 is a sum of several, whose steps
+/// follow each other.
 struct ByteDepthwiseFilters {
   /// None, one, or one for each channel.
   Parameter zero_points;
+  /// The filter's own, or 1.
+  int64_t height = 1;
 
   /// The weights less their zero points, in their plain order.
   std::vector<int16_t> centered(const Tensor& plain) const;

@@ -63,6 +63,9 @@ struct ByteKernels {
   /// Also flips the bits of `flip`. Unlike memcpy, it is quick for short rows.
   void (*copy_rows)(const uint8_t* x, int64_t x_stride, int64_t rows, int64_t length, uint8_t flip,
                     uint8_t* y, int64_t y_stride);
+  /// y(r, c) = x(c, r), where y has `rows` and `columns`.
+  void (*transpose)(const uint8_t* x, int64_t x_stride, int64_t rows, int64_t columns, uint8_t* y,
+                    int64_t y_stride);
 };
 
 }  // namespace pellucid::kernels

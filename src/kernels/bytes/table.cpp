@@ -10,6 +10,7 @@ constinit const ByteKernels kByteKernels{
     .maximum = bytes::maximum,
     .average = bytes::average,
     .copy_rows = bytes::copy_rows,
+    .transpose = bytes::transpose,
 };
 
 }  // namespace pellucid::kernels::PELLUCID_ISA

@@ -1,5 +1,7 @@
-// Depthwise convolution of int8. A dot product wants the neighbouring taps of one channel in one
-// lane. So each input row is spread in that way once, into a ring that the filter's rows share.
+// Depthwise convolution of int8. A dot product wants several taps of one channel in one lane, so
+// the inputs of a step are first spread in that way. That costs more than multiplying them. So a
+// vector moves down its column, and each row that it spreads adds to all the outputs that it
+// reaches.
 
 #include "kernels/integer/depthwise.h"
 
@@ -27,10 +29,10 @@ HWY_INLINE Integers add_step(Integers sums, Bytes x, Bytes w, int /*q*/) {
   return Integers(vdotq_s32(sums.raw, vreinterpretq_s8_u8(x.raw), vreinterpretq_s8_u8(w.raw)));
 #elif HWY_TARGET == HWY_AVX3
   // With the intrinsic, g++ 12 copies each sum before and after.
-  asm("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(x.raw), "v"(w.raw));
+  asm("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(x.raw), "vm"(w.raw));
   return sums;
 #else
-  asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums.raw) : "x"(x.raw), "x"(w.raw));
+  asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums.raw) : "x"(x.raw), "xm"(w.raw));
   return sums;
 #endif
 }
@@ -69,7 +71,6 @@ HWY_INLINE Integers add_step(Integers sums, Bytes x, Bytes w, int /*q*/) {
 #endif
 
 constexpr int64_t kStepBytes = kStepVectors * kSize;
-constexpr int kTilePeriods = kRegisters == 32 ? 4 : 3;
 
 /// Puts the quarters into the order of their bytes.
 HWY_INLINE void restore_order([[maybe_unused]] Vector (&x)[kQuarters]) {
@@ -101,148 +102,90 @@ HWY_INLINE Vector within_int32(Vector steps) {
 #endif
 }
 
-/// Some periods of one strip, down all rows.
-template <bool kGivesBytes>
-class Strip {
- public:
-  HWY_INLINE Strip(const ByteDepthwise& band, int64_t index, int64_t first, int64_t periods)
-      : band_(band),
-        lane_(index * kSize),
-        start_(first * band.period + lane_),
-        periods_(periods),
-        reach_((band.height - 1) * band.dilation + 1),
-        step_size_(periods * kStepBytes),
-        slot_size_(band.steps * step_size_),
-        weights_(band.weights + index * band.layers * band.height * band.steps * kStepBytes),
-        narrowing_(band.result) {}
-
-  HWY_INLINE void run() const {
-    const int64_t ring_size = reach_ * slot_size_;
-    // The next row takes the place of the oldest, at which the next window starts.
-    int64_t slot = 0;
-    for (int64_t row = 0, next = 0; row < band_.rows; ++row) {
-      const int64_t top = row * band_.stride;
-      for (next = greater(next, top); next < top + reach_; ++next) {
-        spread_row(band_.input + next * band_.input_stride + start_, band_.ring + slot);
-        slot = slot + slot_size_ == ring_size ? 0 : slot + slot_size_;
-      }
-      run_tiles<kTilePeriods>(row, slot, 0);
-    }
+/// Stores a vector of outputs, of which `room` or more are in their row.
+HWY_INLINE void finish(const ByteDepthwise& band, const Narrowing& narrowing,
+                       const Integers (&sums)[kQuarters], int64_t lane, int64_t at, int64_t room) {
+  Vector y[kQuarters];
+  unroll<kQuarters>([&](int q) {
+    y[q] = hn::ConvertTo(kTag, sums[q]) * kWhole.load(band.scales + lane + q * kLanes);
+  });
+  if (band.biases != nullptr) {
+    unroll<kQuarters>(
+        [&](int q) { y[q] = rounded(y[q]) + kWhole.load(band.biases + lane + q * kLanes); });
   }
-
- private:
-  HWY_INLINE void spread_row(const uint8_t* from, uint8_t* to) const {
-    for (int64_t step = 0; step < band_.steps; ++step) {
-      const uint8_t* sources[kStepTaps];
-      unroll<kStepTaps>(
-          [&](int k) { sources[k] = from + band_.tap_offsets[step * kStepTaps + k]; });
-      for (int64_t i = 0, end = periods_ * band_.period; i < end; i += band_.period) {
-        Bytes taps[kStepTaps];
-        unroll<kStepTaps>([&](int k) { taps[k] = load(sources[k] + i); });
-        unroll<kStepVectors>([&](int v) { store(spread(taps, v), to + v * kSize); });
-        to += kStepBytes;
-      }
-    }
+  if (band.bytes != nullptr) {
+    const Bytes result = narrowing([&](int q) { return within_int32(y[q]); });
+    if (HWY_LIKELY(room >= kSize)) return store(result, band.bytes + at);
+    return store_part(result, band.bytes + at, room);
   }
-
-  template <int kPeriods>
-  HWY_INLINE void run_tiles(int64_t row, int64_t top_slot, int64_t done) const {
-    for (; done + kPeriods <= periods_; done += kPeriods) run_tile<kPeriods>(row, top_slot, done);
-    if constexpr (kPeriods > 1) {
-      if (done < periods_) run_tiles<kPeriods - 1>(row, top_slot, done);
-    }
-  }
-
-  template <int kPeriods>
-  HWY_INLINE void run_tile(int64_t row, int64_t top_slot, int64_t first) const {
-    Integers sums[kPeriods][kQuarters];
-    unroll<kQuarters>([&](int q) {
-      const Integers offsets = hn::LoadU(kIntegerTag, band_.offsets + lane_ + q * kLanes);
-      unroll<kPeriods>([&](int p) { sums[p][q] = offsets; });
-    });
-    const int64_t ring_size = reach_ * slot_size_;
-    const uint8_t* w = weights_;
-    int64_t slot = top_slot;
-    // The rows of all layers in one loop, which cannot be empty, keep the sums in their registers.
-    int64_t y = 0;
-    int64_t left = band_.layers * band_.height;
-    do {
-      const uint8_t* x = band_.ring + slot + first * kStepBytes;
-      int64_t steps = band_.steps;
-      do {
-        unroll<kQuarters>([&](int q) {
-          const int64_t at = q * kStepVectors / kQuarters * kSize;
-          const Bytes weights = load(w + at);
-          unroll<kPeriods>([&](int p) {
-            sums[p][q] = add_step(sums[p][q], load(x + p * kStepBytes + at), weights, q);
-          });
-        });
-        x += step_size_;
-        w += kStepBytes;
-      } while (--steps > 0);
-      slot += band_.dilation * slot_size_;
-      if (slot >= ring_size) slot -= ring_size;
-      if (++y == band_.height) {
-        y = 0;
-        slot = top_slot;
-      }
-    } while (--left > 0);
-    unroll<kPeriods>([&](int p) { finish(sums[p], row, start_ + (first + p) * band_.period); });
-  }
-
-  HWY_INLINE void finish(const Integers (&sums)[kQuarters], int64_t row, int64_t place) const {
-    Vector y[kQuarters];
-    unroll<kQuarters>([&](int q) {
-      y[q] = hn::ConvertTo(kTag, sums[q]) * kWhole.load(band_.scales + lane_ + q * kLanes);
-    });
-    if (band_.biases != nullptr) {
-      unroll<kQuarters>(
-          [&](int q) { y[q] = rounded(y[q]) + kWhole.load(band_.biases + lane_ + q * kLanes); });
-    }
-    // What lies beyond the period is right too, since the filters go on.
-    const int64_t room = band_.row_size - place;
-    const int64_t at = row * band_.row_size + place;
-    if constexpr (kGivesBytes) {
-      const Bytes result = narrowing_([&](int q) { return within_int32(y[q]); });
-      if (HWY_LIKELY(room >= kSize)) return store(result, band_.bytes + at);
-      store_part(result, band_.bytes + at, room);
-    } else {
-      restore_order(y);
-      float part[kSize];
-      float* to = room >= kSize ? band_.floats + at : part;
-      unroll<kQuarters>([&](int q) { kWhole.store(y[q], to + q * kLanes); });
-      if (room < kSize) __builtin_memcpy(band_.floats + at, part, room * sizeof(float));
-    }
-  }
-
-  /// A copy, which no store of bytes can change.
-  const ByteDepthwise band_;
-  const int64_t lane_;
-  const int64_t start_;
-  const int64_t periods_;
-  const int64_t reach_;
-  const int64_t step_size_;
-  const int64_t slot_size_;
-  const uint8_t* const weights_;
-  const Narrowing narrowing_;
-};
-
-template <bool kGivesBytes>
-HWY_NOINLINE HWY_FLATTEN void run_strip(const ByteDepthwise& band, int64_t index, int64_t first,
-                                        int64_t periods) {
-  Strip<kGivesBytes>(band, index, first, periods).run();
+  restore_order(y);
+  float part[kSize];
+  float* to = room >= kSize ? band.floats + at : part;
+  unroll<kQuarters>([&](int q) { kWhole.store(y[q], to + q * kLanes); });
+  if (room < kSize) __builtin_memcpy(band.floats + at, part, room * sizeof(float));
 }
 
-void run_depthwise(const ByteDepthwise& band) {
-  for (int64_t first = 0; first * band.period < band.row_size; first += band.ring_periods) {
-    const int64_t rest = band.row_size - first * band.period;
-    for (int64_t index = 0; index * kSize < lesser(band.period, rest); ++index) {
-      const int64_t periods = (rest - index * kSize + band.period - 1) / band.period;
-      (band.bytes != nullptr
-           ? run_strip<true>
-           : run_strip<false>)(band, index, first, lesser(periods, band.ring_periods));
+/// The outputs at `place` in every row. kSteps is 0 where it may be any.
+template <int kHeight, int kSteps>
+HWY_INLINE void run_column(const ByteDepthwise& band, const Narrowing& narrowing, int64_t strip,
+                           int64_t place) {
+  const int64_t steps = kSteps > 0 ? kSteps : band.steps;
+  const int64_t lane = strip * kSize;
+  const uint8_t* input = band.input + place;
+  // sums[y] is the output for which the present input is under row y of the filter.
+  Integers sums[kHeight][kQuarters] = {};
+  for (int64_t row = 1 - kHeight; row < band.rows; ++row, input += band.input_stride) {
+    unroll<kQuarters>([&](int q) {
+      unroll<kHeight - 1>([&](int y) { sums[kHeight - 1 - y][q] = sums[kHeight - 2 - y][q]; });
+      sums[0][q] = hn::LoadU(kIntegerTag, band.offsets + lane + q * kLanes);
+    });
+    const auto add_products = [&](int64_t step) {
+      const uint8_t* w = band.weights + (strip * steps + step) * kHeight * kStepBytes;
+      Bytes taps[kStepTaps];
+      unroll<kStepTaps>(
+          [&](int k) { taps[k] = load(input + band.tap_offsets[step * kStepTaps + k]); });
+      unroll<kQuarters>([&](int q) {
+        const int v = q * kStepVectors / kQuarters;
+        const Bytes x = spread(taps, v);
+        unroll<kHeight>([&](int y) {
+          sums[y][q] = add_step(sums[y][q], x, load(w + y * kStepBytes + v * kSize), q);
+        });
+      });
+    };
+    if constexpr (kSteps > 0) {
+      unroll<kSteps>(add_products);
+    } else {
+      for (int64_t step = 0; step < steps; ++step) add_products(step);
+    }
+    if (row < 0) continue;
+    finish(band, narrowing, sums[kHeight - 1], lane, row * band.row_size + place,
+           band.row_size - place);
+  }
+}
+
+template <int kHeight, int kSteps>
+HWY_NOINLINE HWY_FLATTEN void run_columns(const ByteDepthwise band) {
+  const Narrowing narrowing(band.result);
+  for (int64_t start = 0; start < band.row_size; start += band.period) {
+    // What the last strip writes beyond its period is right too, since the filters go on.
+    const int64_t size = lesser(band.period, band.row_size - start);
+    for (int64_t strip = 0; strip * kSize < size; ++strip) {
+      run_column<kHeight, kSteps>(band, narrowing, strip, start + strip * kSize);
     }
   }
+}
+
+/// 16 registers hold the sums of three rows, but only a dot product leaves them that many.
+constexpr int kMostHeight = kRegisters == 32 ? 7 : kStepTaps == 4 ? 3 : 1;
+
+template <int kHeight = kMostHeight>
+void run_depthwise(const ByteDepthwise& band) {
+  if constexpr (kHeight > 1) {
+    if (band.height < kHeight) return run_depthwise<kHeight - 2>(band);
+  }
+  // The steps of a 3 x 3 filter are unrolled.
+  constexpr int kUsualSteps = kHeight > 3 ? 0 : (9 / kHeight + kStepTaps - 1) / kStepTaps;
+  (band.steps == kUsualSteps ? run_columns<kHeight, kUsualSteps> : run_columns<kHeight, 0>)(band);
 }
 
 }  // namespace
@@ -250,10 +193,9 @@ void run_depthwise(const ByteDepthwise& band) {
 
 constinit const ByteDepthwiseKernel kByteDepthwiseKernel{
     .step_taps = bytes::kStepTaps,
-    .step_bytes = bytes::kStepBytes,
+    .most_height = bytes::kMostHeight,
     .takes_signed = bytes::kTakesSigned,
-    .tile_periods = bytes::kTilePeriods,
-    .run = bytes::run_depthwise,
+    .run = bytes::run_depthwise<>,
 };
 
 }  // namespace pellucid::kernels::PELLUCID_ISA

@@ -15,20 +15,18 @@ namespace pellucid::kernels {
 /// Some rows of outputs. Arrays by lane have a vector of bytes' worth for each strip. In them the
 /// q-th quarter is for the q-th four bytes of each 16.
 struct ByteDepthwise {
-  /// Rows with their padding. Whole vectors are read, also from beyond the last.
+  /// With its padding. Whole vectors are read, also from beyond its end.
   const uint8_t* input = nullptr;
+  /// From the inputs of one row of outputs to those of the next.
   int64_t input_stride = 0;
-  /// Of the filter, down the rows.
+  /// An odd number up to `most_height`, for a filter whose rows are that same distance apart. Any
+  /// other filter is taken for one row of all its taps.
   int64_t height = 1;
-  int64_t stride = 1;
-  int64_t dilation = 1;
-  /// A step multiplies `step_taps` taps of one row. This many cover the filter's width.
+  /// For each row of the filter. A step multiplies `step_taps` taps.
   int64_t steps = 1;
-  /// For each tap of those steps, its distance in a row of the input from the output's place.
+  /// For each tap of those steps, its distance from the window's first input.
   const int64_t* tap_offsets = nullptr;
-  /// A filter that is too large for its type is a sum of several.
-  int64_t layers = 1;
-  /// By strip, layer, row, step, lane and tap: int8 if a step has four taps, and else int16.
+  /// By strip, step, row, lane and tap: int8 if a step has four taps, and else int16.
   const uint8_t* weights = nullptr;
 
   /// By lane. An output is (offset + sum) * scale + bias, rounded after each operation. The biases
@@ -44,20 +42,13 @@ struct ByteDepthwise {
   float* floats = nullptr;
   uint8_t* bytes = nullptr;
   ByteResult result;
-
-  /// Aligned room for the steps of as many rows as the filter reaches, in `ring_periods` periods.
-  uint8_t* ring = nullptr;
-  int64_t ring_periods = 0;
 };
 
 struct ByteDepthwiseKernel {
   int64_t step_taps;
-  /// The size of one step's inputs, and of its weights.
-  int64_t step_bytes;
+  int64_t most_height;
   /// Of the input.
   bool takes_signed;
-  /// How many periods share each load of the weights.
-  int64_t tile_periods;
   void (*run)(const ByteDepthwise& band);
 };
 

@@ -135,5 +135,7 @@ void average(const ByteWindow& window, const ByteTerm& x, float divisor, const B
              uint8_t* y);
 void copy_rows(const uint8_t* x, int64_t x_stride, int64_t rows, int64_t length, uint8_t flip,
                uint8_t* y, int64_t y_stride);
+void transpose(const uint8_t* x, int64_t x_stride, int64_t rows, int64_t columns, uint8_t* y,
+               int64_t y_stride);
 
 }  // namespace pellucid::kernels::PELLUCID_ISA::bytes
