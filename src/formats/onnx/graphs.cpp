@@ -273,7 +273,8 @@ void GraphReader::add_node(std::string_view bytes, Graph& graph) {
       node.name.empty() ? fmt::format("{}_{}", node.op_type, index) : node.name;
   if (sources.empty()) sources = {name};
   if (source_operator.empty()) source_operator = node.op_type;
-  node.origin = {name, std::move(source_operator), node.domain, index, std::move(sources), precision};
+  node.origin = {name,  std::move(source_operator), node.domain,
+                 index, std::move(sources),         precision};
   try {
     node.opset = opsets_.of(node.domain);
     for (const std::string_view attribute : attributes) add_attribute(attribute, node.attributes);

@@ -187,14 +187,7 @@ HWY_FLATTEN HWY_NOINLINE void multiply_tiles(const Panel& panel, int64_t row, in
       });
     }
 
-    const int64_t rows = lesser(kRows, end - row);
-    if (output.only_rounds) {
-      output.store_rounded(sums, row, rows);
-    } else {
-      Integers stored[kRows][kVectors];
-      unroll<kRows>([&](int r) { unroll<kVectors>([&](int v) { stored[r][v] = sums[r][v]; }); });
-      output.store(stored, row, rows);
-    }
+    output.store(sums, row, lesser(kRows, end - row));
   }
 }
 
@@ -297,10 +290,7 @@ void multiply_integers(const IntegerGemm& gemm) {
   } else if constexpr (kMayWiden) {
     multiply_panels<WideSteps>(gemm, b, a);
   }
-  if (!gemm.c.gives_bytes) {
-    activate(gemm.c.epilogue,
-             {static_cast<float*>(gemm.c.data), gemm.c.stride, gemm.rows, gemm.b.count});
-  }
+  activate_floats(gemm.c, 0, gemm.rows, gemm.b.count);
 }
 
 }  // namespace pellucid::kernels::PELLUCID_ISA

@@ -49,54 +49,161 @@ class Narrower {
   Bytes least_;
 };
 
-/// Stores the first `count` bytes, which reach into the last of `kVectors`.
-template <int kVectors>
-HWY_INLINE void store_bytes(Bytes x, int64_t count, uint8_t* to) {
-  if (HWY_LIKELY(count == kVectors * kLanes)) {
-    __builtin_memcpy(to, &x.raw, kVectors * kLanes);
-  } else {
-    bytes::store_part(x, to, count);
+/// A ByteTerm's values. A byte in the low bits of 2^23 adds its own value to that.
+class AddendReader {
+ public:
+  explicit HWY_INLINE AddendReader(const ByteTerm& addend)
+      : bits_(splat_integer(addend.is_signed ? kSignBit : 0) |
+              hn::BitCast(kIntegerTag, splat(kBase))),
+        zero_(splat(kBase + static_cast<float>(bytes::as_unsigned(addend.zero, addend.is_signed)))),
+        ratio_(splat(addend.ratio)) {}
+
+  HWY_INLINE Vector operator()(Whole /*lanes*/, const uint8_t* from) const {
+    return value_of(hn::LoadU(kNarrow, from));
   }
-}
+
+  HWY_INLINE Vector operator()(Part lanes, const uint8_t* from) const {
+#if HWY_TARGET == HWY_AVX3
+    return value_of(hn::MaskedLoad(hn::FirstN(kNarrow, lanes.count), kNarrow, from));
+#else
+    uint8_t bytes[kLanes] = {};
+    __builtin_memcpy(bytes, from, lanes.count);
+    return (*this)(kWhole, bytes);
+#endif
+  }
+
+ private:
+  static constexpr float kBase = 0x1p23F;
+  static constexpr hn::Rebind<uint8_t, Tag> kNarrow{};
+
+  HWY_INLINE Vector value_of(hn::Vec<decltype(kNarrow)> bytes) const {
+    const Vector raised = hn::BitCast(kTag, hn::PromoteTo(kIntegerTag, bytes) ^ bits_);
+    return bytes::rounded((raised - zero_) * ratio_);
+  }
+
+  Integers bits_;
+  Vector zero_;
+  Vector ratio_;
+};
+
+class FirstRounder {
+ public:
+  HWY_INLINE FirstRounder(const ByteResult& result, const ByteTerm& term)
+      : least_(splat(static_cast<float>(result.least - result.zero))),
+        most_(splat(static_cast<float>(result.most - result.zero))),
+        zero_(splat(kIntegerRounder + static_cast<float>(term.zero - result.zero))),
+        ratio_(splat(term.ratio)) {}
+
+  HWY_INLINE Vector operator()(Vector x) const {
+    const Vector within = number_at_most(number_at_least(x, least_), most_);
+    return bytes::rounded((within + splat(kIntegerRounder) - zero_) * ratio_);
+  }
+
+ private:
+  Vector least_;
+  Vector most_;
+  Vector zero_;
+  Vector ratio_;
+};
 
 /// Some columns of an IntegerOutput.
-struct OutputPanel {
+class OutputPanel {
+ public:
   /// `column_sums` are those of the panel's weights.
   OutputPanel(const IntegerOutput& all, int64_t first_column, int64_t columns,
               const int32_t* column_sums, int32_t a_zero_point);
 
-  /// Stores `rows` rows of sums, from `row` of the output on. The sums include `first_sums`, and
-  /// have as many vectors as the panel.
-  template <int kVectors>
-  void store(const Integers (*sums)[kVectors], int64_t row, int64_t rows) const;
-
-  /// The same in registers, if `only_rounds`, for the first `rows` of kRows.
+  /// Stores the first `rows` rows of a tile, from `row` of the output on. The sums include
+  /// `first_sums`, and have as many vectors as the panel.
   template <int kRows, int kVectors>
-  HWY_INLINE void store_rounded(const Integers (&sums)[kRows][kVectors], int64_t row,
-                                int64_t rows) const {
-    const Narrower narrowed(output.result);
-    const int64_t stride = output.stride;
-    const int64_t width = count;
-    uint8_t* to = static_cast<uint8_t*>(output.data) + row * stride + column;
-    Vector factors[kVectors];
-    unroll<kVectors>([&](int v) { factors[v] = scales[v]; });
-    unroll<kRows>([&](int r) {
-      if (r >= rows) return;
-      Vector values[kVectors];
-      unroll<kVectors>([&](int v) { values[v] = hn::ConvertTo(kTag, sums[r][v]) * factors[v]; });
-      store_bytes<kVectors>(narrowed(values), width, to + r * stride);
-    });
+  HWY_INLINE void store(const Integers (&sums)[kRows][kVectors], int64_t row, int64_t rows) const {
+    // With AVX-512's masks, a part of a vector costs no more than a whole one.
+    constexpr bool kMasks = kLanes == 16;
+    if (kRows > 1 && HWY_LIKELY(rows == kRows && (kMasks || last_lanes_ == kLanes))) {
+      if constexpr (kMasks) return store_tile(sums, row, Part{last_lanes_});
+      return store_tile(sums, row, kWhole);
+    }
+    Integers spilled[kRows][kVectors];
+    unroll<kRows>([&](int r) { unroll<kVectors>([&](int v) { spilled[r][v] = sums[r][v]; }); });
+    store_rows(spilled, row, rows);
   }
 
-  const IntegerOutput& output;
-  int64_t column;
-  int64_t count;
-  /// Whether the sums are scaled and rounded to bytes, and no more.
-  bool only_rounds;
   /// The offsets, and what makes up for A's zero point.
   Integers first_sums[kIntegerPanelVectors];
-  Vector scales[kIntegerPanelVectors];
-  Vector bias[kIntegerPanelVectors];
+
+ private:
+  template <int kVectors>
+  void store_rows(const Integers (*sums)[kVectors], int64_t row, int64_t rows) const;
+
+  /// Each stage passes over all the tile, which stays in registers.
+  template <int kRows, int kVectors, typename Lanes>
+  HWY_INLINE void store_tile(const Integers (&sums)[kRows][kVectors], int64_t row,
+                             Lanes last) const {
+    const int64_t stride = output_.stride;
+    const int64_t corner = row * stride + column_;
+    Vector values[kRows][kVectors];
+    const auto for_each_value = [&](const auto& body) {
+      unroll<kRows>([&](int r) { unroll<kVectors>([&](int v) { body(values[r][v], r, v); }); });
+    };
+    const auto for_each_place = [&](auto* data, const auto& body) {
+      unroll<kRows>([&](int r) {
+        auto* const start = data + corner + r * stride;
+        unroll<kVectors - 1>([&](int v) { body(values[r][v], kWhole, start + v * kLanes); });
+        body(values[r][kVectors - 1], last, start + (kVectors - 1) * kLanes);
+      });
+    };
+
+    if (output_.scales.data == nullptr) {
+      for_each_value([&](Vector& y, int r, int v) { y = hn::BitCast(kTag, sums[r][v]); });
+    } else {
+      for_each_value([&](Vector& y, int r, int v) {
+        y = bytes::rounded(hn::ConvertTo(kTag, sums[r][v]) * scales_[v]);
+      });
+    }
+    if (output_.bias != nullptr) for_each_value([&](Vector& y, int, int v) { y += bias_[v]; });
+    if (output_.rounds_first) for_each_value([&](Vector& y, int, int) { y = first_rounding_(y); });
+    if (output_.addend != nullptr) {
+      for_each_place(output_.addend,
+                     [&](Vector& y, auto lanes, auto* at) { y += addend_(lanes, at); });
+    }
+    if (output_.gives_bytes) {
+      // A copy, since a store of bytes might change anything else.
+      const Narrower narrowed = narrower_;
+      uint8_t* const to = static_cast<uint8_t*>(output_.data) + corner;
+      unroll<kRows>(
+          [&](int r) { store_bytes<kVectors>(narrowed(values[r]), last, to + r * stride); });
+      return;
+    }
+    if (const float* residual = output_.epilogue.residual) {
+      for_each_place(residual, [&](Vector& y, auto lanes, auto* at) { y += lanes.load(at); });
+    }
+    if (bounds_.clamps) for_each_value([&](Vector& y, int, int) { y = bounds_.clamped(y); });
+    for_each_place(static_cast<float*>(output_.data),
+                   [&](Vector& y, auto lanes, float* at) { lanes.store(y, at); });
+  }
+
+  template <int kVectors, typename Lanes>
+  static HWY_INLINE void store_bytes(Bytes x, Lanes last, uint8_t* to) {
+    if (HWY_LIKELY(last.size() == kLanes)) {
+      __builtin_memcpy(to, &x.raw, kVectors * kLanes);
+    } else {
+      bytes::store_part(x, to, (kVectors - 1) * kLanes + last.size());
+    }
+  }
+
+  Vector scales_[kIntegerPanelVectors];
+  Vector bias_[kIntegerPanelVectors];
+  FirstRounder first_rounding_;
+  AddendReader addend_;
+  Narrower narrower_;
+  const IntegerOutput& output_;
+  Bounds bounds_;
+  int64_t column_;
+  /// Of the last vector, that are inside the output.
+  int64_t last_lanes_;
 };
+
+/// Applies to finished rows of floats what OutputPanel leaves of their epilogue.
+void activate_floats(const IntegerOutput& output, int64_t row, int64_t rows, int64_t columns);
 
 }  // namespace pellucid::kernels::PELLUCID_ISA

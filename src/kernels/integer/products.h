@@ -74,7 +74,11 @@ HWY_INLINE Integers add_int16_products(Integers sums, Integers a, Integers b) {
 #elif HWY_TARGET == HWY_AVX3
   asm("vpaddd %1, %0, %0" : "+v"(sums.raw) : "v"(_mm512_madd_epi16(a.raw, b.raw)));
 #elif HWY_TARGET == HWY_AVX2
-  asm("vpaddd %1, %0, %0" : "+x"(sums.raw) : "x"(_mm256_madd_epi16(a.raw, b.raw)));
+  // As one, so that all products pass through the one register that a tile leaves.
+  __m256i products;
+  asm("vpmaddwd %3, %2, %1; vpaddd %1, %0, %0"
+      : "+x"(sums.raw), "=&x"(products)
+      : "x"(a.raw), "x"(b.raw));
 #else
   asm("paddd %1, %0" : "+x"(sums.raw) : "x"(_mm_madd_epi16(a.raw, b.raw)));
 #endif

@@ -253,24 +253,17 @@ HWY_FLATTEN void store_tiles(const IntegerTiles& tiles, const Integers* products
     const int64_t pixels = lesser(kTile, tiles.width - left);
     for (int64_t y = 0; y < lesser(kTile, tiles.height - top); ++y) {
       const int64_t pixel = (image * tiles.height + top + y) * tiles.width + left;
-      if (panel.only_rounds) {
-        panel.store_rounded(sums[y], pixel, pixels);
-      } else {
-        panel.store(sums[y], pixel, pixels);
-      }
+      panel.store(sums[y], pixel, pixels);
     }
   });
 }
 
 template <int kTile>
 void activate_tiles(const IntegerTiles& tiles) {
-  const IntegerOutput& output = tiles.output;
   for_each_tile<kTile>(tiles, [&](int64_t, int64_t image, int64_t top, int64_t left) {
     for (int64_t y = top; y < lesser(top + kTile, tiles.height); ++y) {
       const int64_t pixel = (image * tiles.height + y) * tiles.width + left;
-      activate(output.epilogue,
-               {static_cast<float*>(output.data) + pixel * output.stride, output.stride,
-                lesser(kTile, tiles.width - left), tiles.filters.count});
+      activate_floats(tiles.output, pixel, lesser(kTile, tiles.width - left), tiles.filters.count);
     }
   });
 }
@@ -351,7 +344,7 @@ void IntegerWinogradKernels<kTile>::convolve(const IntegerTiles& tiles) {
     const OutputPanel panel(tiles.output, column,
                             lesser(kIntegerPanelColumns, filters.count - column),
                             panels.column_sums + first, tiles.zero_point);
-    with_panel_vectors(panel.count, [&]<int kVectors> {
+    with_panel_vectors(filters.count - column, [&]<int kVectors> {
       multiply_positions<kVectors>({inputs, scratch.tile_bytes, panels.step_of(first / kLanes, 0),
                                     steps, products, kPositions * kVectors},
                                    kPositions, scratch.position_bytes, tiles.count);
