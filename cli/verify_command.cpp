@@ -1,5 +1,3 @@
-#include <charconv>
-#include <cmath>
 #include <memory>
 #include <optional>
 
@@ -12,19 +10,6 @@
 #include "tools/verify/verify_report.h"
 
 namespace pellucid::cli {
-namespace {
-
-double parse_error(std::string_view option, const std::string& text) {
-  double tolerance = 0;
-  const char* last = text.data() + text.size();
-  const auto [end, error] = std::from_chars(text.data(), last, tolerance);
-  if (error != std::errc() || end != last || !std::isfinite(tolerance) || tolerance < 0) {
-    fail(ErrorKind::kInvalidArgument, "{} takes a number from 0 up, not '{}'", option, text);
-  }
-  return tolerance;
-}
-
-}  // namespace
 
 Command verify_command() {
   struct Arguments : ModelArguments {

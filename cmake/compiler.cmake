@@ -30,7 +30,7 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # g++ 12 reports these falsely inside std::string, std::vector and std::optional.
   add_compile_options(-Wno-restrict -Wno-maybe-uninitialized -Wno-psabi)
   # It takes every source of a unity file for a header.
-  add_compile_options(-Wno-subobject-linkage)
+  add_compile_options($<$<NOT:$<COMPILE_LANGUAGE:C>>:-Wno-subobject-linkage>)
 endif()
 if(PELLUCID_WERROR)
   add_compile_options(-Werror)

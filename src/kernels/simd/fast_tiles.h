@@ -63,8 +63,8 @@ HWY_INLINE void store_sums(const Sums (&sums)[kRows][kVectors], const FastSlice&
       body(results[kVectors - 1], last, (kVectors - 1) * kLanes);
     };
     unroll<kVectors>([&](int v) {
-      results[v] =
-          scaled(sums[r][v], row_scales[r], load_scales(column_scales + v * kLanes), slice.bias[v]);
+      results[v] = scaled_sum(sums[r][v], row_scales[r], load_scales(column_scales + v * kLanes),
+                              slice.bias[v]);
     });
     if (addend != nullptr) {
       for_each_result(
