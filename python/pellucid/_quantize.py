@@ -1,5 +1,6 @@
 """The fastest model within an error budget."""
 
+import copy
 import os
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeAlias
@@ -65,7 +66,7 @@ def quantize(
     if isinstance(data, str | os.PathLike):
         folder, samples = _encoded("data", data), None
     else:
-        folder, samples = b"", None if data is None else [dict(feeds) for feeds in data]
+        folder, samples = b"", None if data is None else _listed(data)
     reports = native_tools.quantize(
         native_tools.Subject(path, content, options, {}),
         b"" if output_path is None else _encoded("output_path", output_path),
@@ -79,6 +80,12 @@ def quantize(
         progress is True,
     )
     return Quantization(*reports)
+
+
+def _listed(data: Iterable[Mapping[str, ArrayLike]]) -> list[dict[str, ArrayLike]]:
+    # A generator may fill the same arrays for each sample.
+    is_stored = isinstance(data, list | tuple)
+    return [dict(feeds) if is_stored else copy.deepcopy(dict(feeds)) for feeds in data]
 
 
 def _encoded(name: str, path: _Path) -> bytes:

@@ -68,6 +68,9 @@ struct FastKernels {
   bool uses_float16;
   /// The time of a multiply-add over that of one in float32.
   float relative_cost;
+  /// The typical error of a result over the product of its row's and its column's scale; 0 where
+  /// each term keeps its own digits.
+  float error_of_scales;
 
   /// Copies the `runs` of each row one after the other. It may write a vector beyond them.
   void (*gather)(FloatRows rows, DepthSlices runs, float* to, int64_t stride);

@@ -15,6 +15,7 @@ namespace pellucid {
 class Accelerator;
 class Backend;
 class GraphWeights;
+class WorkspacePool;
 struct ObservedStep;
 struct PlanDescription;
 
@@ -31,6 +32,8 @@ struct ProgramOptions {
   std::shared_ptr<const Accelerator> accelerator;
   /// For nodes without a note of their own.
   Precision precision = Precision::kFull;
+  /// Lets programs without an accelerator share their working memory. May be null.
+  std::shared_ptr<WorkspacePool> workspaces;
 };
 
 /// A graph made runnable. It plans once for each set of input shapes and requested outputs, and

@@ -89,7 +89,7 @@ GRADUAL = {
     ),
     "pad map": (
         "y = Pad(byte, pads)",
-        {"byte": np.uint8([1]), "pads": ints(0, 32 * MILLION)},
+        {"byte": np.array([True]), "pads": ints(0, 32 * MILLION)},
         "Pad",
     ),
     "taps": (

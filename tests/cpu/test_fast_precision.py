@@ -154,6 +154,65 @@ def test_weights_that_stay_float32(w, tmp_path):
     np.testing.assert_array_equal(run(model, x), run(model, x, precision="full"))
 
 
+@pytest.mark.parametrize("constant", ["w", None])
+def test_a_second_factor_that_changes_stays_float32(constant, tmp_path):
+    x = normal(256, 256)
+    nodes = f"y = MatMul({constant or 'x'}, x)"
+    model = make_model(nodes, {"x": x}, {constant: normal(256, 256)} if constant else {})
+    assert steps_of(model, x, tmp_path) == [("gemm", "float32")]
+
+
+def attention_error(change, columns=slice(None)):
+    feeds = {name: normal(1, 2, 128, 64) for name in "qkv"}
+    change(**feeds)
+    model = make_model("y = Attention(q, k, v)", feeds, opset=23)
+    fast, full = (load(model, precision).run(None, feeds)[0] for precision in ("fast", "full"))
+    return error_of(fast[..., columns], full[..., columns])
+
+
+@pytest.mark.parametrize("outlier", [1e2, 1e3, 1e6, 1e9])
+def test_an_outlying_value_leaves_the_other_channels_their_digits(outlier):
+    def change(v, **_):
+        v[:, :, 5, 0] = outlier
+
+    assert attention_error(change, slice(1, None)) < 1e-3
+
+
+@pytest.mark.parametrize("offset", [30, 1000])
+def test_keys_with_a_large_channel(offset):
+    def change(q, k, **_):
+        k[..., 0] += offset
+        q[..., 0] /= offset
+
+    assert attention_error(change) < 1.5e-3
+
+
+def test_a_residual_is_added_alike_in_a_batch_of_one():
+    feeds, constants = {"x": normal(3, 256), "r": normal(3, 256)}, {"w": weights(256, 256)}
+    first = {name: value[:1] for name, value in feeds.items()}
+    y, alone = (
+        load(make_model("y = Gemm(x, w, r)", each, constants)).run(None, each)[0]
+        for each in (feeds, first)
+    )
+    np.testing.assert_array_equal(y[:1], alone)
+
+
+@pytest.mark.parametrize("note", ["full", "a later kind"])
+def test_a_note_is_not_lost_to_a_twin_without_one(note, tmp_path):
+    x = normal(8, 256)
+    nodes = "p = MatMul(x, w)  q = MatMul(x, w)  y = Max(p, q)"
+    model = make_model(nodes, {"x": x}, {"w": weights(256, 256)})
+    model.graph.node[1].metadata_props.add(key="pellucid.precision", value=note)
+    assert steps_of(model, x, tmp_path)[:2] == [("gemm", NARROW), ("gemm", "float32")]
+
+
+@pytest.mark.parametrize("product", [0, 2])
+def test_either_product_keeps_attention_in_float32(product, tmp_path):
+    model, x = case("attention")
+    model.graph.node[product].metadata_props.add(key="pellucid.precision", value="full")
+    assert ("attention", "float32") in steps_of(model, x, tmp_path)
+
+
 def test_float16_weights_are_rounded_too(tmp_path):
     x, w = normal(20, 256), normal(256, 256).astype(np.float16)
     model = make_model("f = Cast<to = 1>(w)  y = MatMul(x, f)", {"x": x}, {"w": w})

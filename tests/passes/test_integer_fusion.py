@@ -1,5 +1,6 @@
 """The forms in which tools write quantized operators: which kernels run each, and its meaning."""
 
+import platform
 import re
 
 import numpy as np
@@ -43,6 +44,7 @@ CONSTANTS = {
     },
     **{"zero": np.float32(0), "six": np.float32(6), "half": np.float32(0.5), "one": np.float32(1)},
     **{"root": np.float32(2**0.5), "tall": np.ones((1, 1, 1, 1, 1), np.float32)},
+    **{"slope": np.full((1, 1, 1), 0.25, np.float32)},
     **{"twice": floats(1, 1, 2, 2), "border": ints(0, 0, 1, 2, 0, 0, 0, 1), "halves": ints(4, 4)},
 }
 FEEDS = {"x": (integers(int, 2, 8, 6, 8) + 121).astype(np.uint8)}
@@ -102,6 +104,7 @@ FORMS = {
         "table",
     ),
     "hard swish": ("a = HardSwish(r)  y = Q(a, odd, z)", "table"),
+    "one slope": ("a = PRelu(r, slope)  y = Q(a, odd, z)", "table"),
     "leaky": ("a = LeakyRelu(r)  y = Q(a, odd, i)", "table"),
     "other type": ("y = Q(r, s, i)", "table"),
     "constant of a higher rank": ("a = Add(r, tall)  y = Q(a, t, z)", "dequantize elementwise quantize"),
@@ -204,3 +207,51 @@ def test_sums_that_could_overflow_are_left_to_floats():
     np.testing.assert_allclose(y, -128.0 * 255 * depth, rtol=1e-4)
     passes = pellucid.optimize_model(model.SerializeToString()).passes
     assert "its sums could overflow int32" in [m.reason for p in passes for m in p.near_misses]
+
+
+def assert_like_reference(model, feeds):
+    expected = pellucid.ReferenceEvaluator(model).run(None, feeds)
+    assert_same(pellucid.InferenceSession(model).run(None, feeds), expected)
+
+
+@pytest.mark.parametrize("addend", ["a", "b"])
+def test_a_product_may_add_one_of_its_factors(addend):
+    feeds = {"x": integers(np.int8, 8, 8)}
+    nodes = f"a = DequantizeLinear(x, s)  b = DequantizeLinear(w, t)  y = Gemm(a, b, {addend})"
+    constants = {"w": integers(np.int8, 8, 8), "s": CONSTANTS["s"], "t": CONSTANTS["t"]}
+    assert_like_reference(make_model(nodes, feeds, constants), feeds)
+
+
+def test_a_factor_whose_depth_runs_backward():
+    feeds = {"x": integers(np.int8, 5, 12), "w": integers(np.int8, 7, 12)}
+    constants = {"last": ints(-1), "before": ints(-99)}
+    nodes = "r = Slice(w, last, before, last, last)  t = Transpose(r)  y = MatMulInteger(x, t)"
+    (y,) = pellucid.InferenceSession(make_model(nodes, feeds, constants)).run(None, feeds)
+    np.testing.assert_array_equal(y, feeds["x"].astype(int) @ feeds["w"][:, ::-1].T)
+
+
+def test_a_depth_that_only_a_run_knows_does_not_overflow():
+    feeds = {"x": np.full((1, 40_000), 255, np.uint8), "w": np.full((40_000, 2), 255, np.uint8)}
+    nodes = """a = DequantizeLinear(x, one)  b = DequantizeLinear(w, one)  c = MatMul(a, b)
+        y = QuantizeLinear(c, step)"""
+    model = make_model(nodes, feeds, {"one": np.float32(1), "step": np.float32(2**24)})
+    for value, axis in zip(model.graph.input, (1, 0), strict=True):
+        value.type.tensor_type.shape.dim[axis].dim_param = "depth"
+    assert pellucid.InferenceSession(model).run(None, feeds)[0].tolist() == [[155, 155]]
+
+
+def test_a_window_in_the_padding_gives_minus_infinity():
+    feeds = {"x": integers(np.int8, 1, 8, 2)}
+    pool = "MaxPool<kernel_shape = [2], dilations = [3], pads = [1, 1]>"
+    nodes = f"a = DequantizeLinear(x, s)  y = {pool}(a)"
+    assert_like_reference(make_model(nodes, feeds, {"s": CONSTANTS["s"]}), feeds)
+
+
+def test_ties_of_a_mean_do_not_depend_on_the_instruction_set(monkeypatch):
+    feeds = {"x": integers(np.int8, 200, 6, 12)}
+    nodes = """a = DequantizeLinear(x, odd)  b = ReduceMean<axes = [1]>(a)
+        y = QuantizeLinear(b, odd, i)"""
+    model = make_model(nodes, feeds, {"odd": CONSTANTS["odd"], "i": CONSTANTS["i"]}, opset=17)
+    expected = pellucid.InferenceSession(model).run(None, feeds)
+    monkeypatch.setenv("PELLUCID_ISA", "neon" if platform.machine() == "aarch64" else "baseline")
+    assert_same(pellucid.InferenceSession(model).run(None, feeds), expected, rtol=0, atol=0)

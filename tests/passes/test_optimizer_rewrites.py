@@ -211,6 +211,9 @@ def test_each_pass_can_be_switched_off(tmp_path):
         "h = Cast<to = 10>(x)  t = Tanh(h)  y = Cast<to = 1>(t)",
         """q = QuantizeLinear(x, eps)  d = DequantizeLinear(q, eps)  r = Relu(d)
         p = QuantizeLinear(r, eps)  t = Transpose(p)  y = DequantizeLinear(t, eps)""",
+        """q = QuantizeLinear(x, eps)  d = DequantizeLinear(q, eps)  p = QuantizeLinear(d, eps)
+        a = DequantizeLinear(p, eps)  b = Transpose<perm = [0, 1, 3, 2]>(a)  c = MatMul(a, b)
+        y = QuantizeLinear(c, eps)""",
     ]
     active = set()
     for text in nodes:

@@ -119,7 +119,7 @@ def test_text_has_the_top_rows_and_fits_while_csv_has_all(profile):
 
 def test_text_counts_the_nodes_of_a_fused_step(profile):
     save("a = Exp(x)  b = Add(a, x)  y = Tanh(b)", {"x": normal(256)})
-    assert "), 3 nodes  256" in profile("model.onnx")
+    assert ") in float32, 3 nodes  256" in profile("model.onnx")
     assert " nodes  256" not in profile("model.onnx --level none")
 
 

@@ -155,8 +155,8 @@ def test_shapes_name_a_node_that_can_never_run(call):
 
 def test_plan_shows_kernels_layouts_and_sources(call):
     text = call("show --plan --shape x=2x3x8x8", IMAGE)
-    row = r"1 +Conv\+Relu +conv_pointwise +float32\[2, 2, 8, 8\] +channels last +Conv_0, Relu_1\n"
-    assert re.search(row, text)
+    step = r"1 +Conv\+Relu +conv_pointwise +float32"
+    assert re.search(step + r" +float32\[2, 2, 8, 8\] +channels last +Conv_0, Relu_1\n", text)
     assert re.search(r"arena +[1-9]", text)
     assert "Neg" not in text
     assert "Neg" in call("show --plan --level none", IMAGE)

@@ -220,3 +220,22 @@ def test_fast_steps_keep_their_bounds_on_hard_inputs(verify, form):
         np.savez(f"hard/{index}.npz", x=x)
     report = verify("fast.onnx --precision fast --data hard --json")
     assert report["steps"]["fast"] == report["samples"] == 7
+
+
+def verify_product(verify, x, w, status):
+    onnx.save(make_model("p = MatMul(x, w)  y = Relu(p)", {"x": x}, {"w": w}), "product.onnx")
+    np.savez("product.npz", x=x)
+    return verify("product.onnx --data product.npz --precision fast", status)
+
+
+def test_tiny_factors_are_no_fault_of_a_kernel(verify):
+    w = random(256, 256)
+    verify_product(verify, random(4, 256) * np.float32(1e-35), w, 0)
+    w[:, :8] *= np.float32(1e-33)
+    verify_product(verify, random(4, 256), w, 0)
+
+
+def test_a_nan_that_fast_precision_makes_is_a_mismatch(verify):
+    x, w = random(4, 256), random(256, 256)
+    x[0, 0], w[0, :8] = -np.inf, 1e-12
+    assert "The note 'full'" in verify_product(verify, x, w, MISMATCH)

@@ -20,11 +20,13 @@ class FastFactors {
   FastFactors(const Heads& heads, int64_t length, float* room)
       : heads_(heads), length_(length), room_(room), places_(heads) {}
 
-  /// From their float32 panels, and the values' rows. False if a value is not finite, or nearly so.
+  /// From their float32 panels, and the values' rows. False if a value is not finite, or so much
+  /// larger than most that it would cost the other channels their digits.
   bool round(const float* key_panels, const float* value_panels, kernels::Source values) const;
 
-  /// scores = queries times the keys from `start` on, where a panel starts.
-  void multiply_keys(kernels::Source queries, int64_t start, const kernels::Block& scores) const;
+  /// scores = queries times the keys from `start` on, where a panel starts. False, having done
+  /// nothing, where their norms are so large that the error would show in the softmax.
+  bool multiply_keys(kernels::Source queries, int64_t start, const kernels::Block& scores) const;
   /// result = the weights of the first tokens times their values.
   void multiply_values(const kernels::Block& weights, const kernels::Block& result) const;
 
@@ -34,6 +36,7 @@ class FastFactors {
     explicit Places(const Heads& heads);
 
     int64_t ones = 0;
+    int64_t largest_key_scale;
     int64_t sizes;
     int64_t inverse_sizes;
     int64_t rows;
@@ -45,8 +48,9 @@ class FastFactors {
 
   uint32_t* words_at(int64_t place) const { return reinterpret_cast<uint32_t*>(room_ + place); }
   uint32_t* values_from(int64_t token) const;
-  void multiply(kernels::Source a, int64_t depth, const float* equalizers,
-                kernels::FastGemm gemm) const;
+  kernels::RoundedRows round_rows(kernels::Source a, int64_t rows, int64_t depth,
+                                  const float* equalizers) const;
+  void multiply(int64_t depth, kernels::FastGemm gemm) const;
 
   const Heads& heads_;
   int64_t length_;

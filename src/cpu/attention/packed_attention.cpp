@@ -139,9 +139,7 @@ struct PackedAttention : Heads {
     const kernels::Block scores{room, computed, end - first, seen - skipped};
     const kernels::Source rows{query.at(frame, head, first), query.row_stride};
     const kernels::Block products{scores.data, scores.stride, scores.rows, computed};
-    if (rounded != nullptr) {
-      rounded->multiply_keys(rows, skipped, products);
-    } else {
+    if (rounded == nullptr || !rounded->multiply_keys(rows, skipped, products)) {
       packed_keys.multiply_columns(rows, skipped, products);
     }
 

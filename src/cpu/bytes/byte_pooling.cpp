@@ -132,7 +132,9 @@ std::optional<PooledImage> pooled_image(const Node& pool, const Target& target) 
   const bool is_spatial = range.begin == 2 && range.end == rank && rank > 2;
   const Shape image = is_spatial ? Shape{shape[0], shape[1]}
                                  : Shape{size_of(0, range.begin), size_of(range.end, rank)};
-  if (!is_spatial && image[1] < target.kernels.lanes) return std::nullopt;
+  // Floats round ties differently, so the choice must not depend on the instruction set.
+  constexpr int64_t kLeastChannels = 8;
+  if (!is_spatial && image[1] < kLeastChannels) return std::nullopt;
   WindowAxis axes[2];
   axes[0].input = axes[0].kernel = size_of(range.begin, range.end);
   return PooledImage{{image, axes},

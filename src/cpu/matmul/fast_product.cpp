@@ -114,37 +114,6 @@ std::optional<FastProduct> FastProduct::of_constant(const Weight& weight, FastPa
   return product;
 }
 
-std::optional<FastProduct> FastProduct::of_changing(Address panels, int64_t matrices, int64_t rows,
-                                                    int64_t columns, Slicing slicing,
-                                                    const Target& target) {
-  // Rounding a matrix takes as long as so many rows do in float32.
-  constexpr double kRowsToRound = 20;
-  slicing.relative_time += kRowsToRound / static_cast<double>(rows);
-  if (!slicing.gains()) return std::nullopt;
-
-  PlanBuilder& builder = target.builder;
-  const int64_t depth = slicing.depth;
-  FastProduct product(std::move(slicing), columns, target);
-  product.equalizers_ = builder.embed(Tensor::of({depth}, std::vector<float>(depth, 1)));
-  product.panels_ = builder.scratch({matrices, product.panels_stride_}).address;
-  builder.emit([product, panels, matrices,
-                cut = Panels(target.kernels, columns)](const Frame& frame) {
-    const Slicing& own = product.slicing_;
-    const int64_t grain = ceil_div(kGrain, own.depth * product.kernels_->panel_columns);
-    frame.threads.for_ranges(matrices * cut.count(), grain, [&](int64_t begin, int64_t end, int) {
-      for (int64_t task = begin; task < end; ++task) {
-        const int64_t column =
-            task / cut.count() * cut.padded_columns() + cut.start(task % cut.count());
-        product.kernels_->fast->round_panel(
-            frame.at(panels) + column * own.depth, cut.padded_width(task % cut.count()),
-            view_of(own.slices), frame.at(product.equalizers_),
-            frame.at<uint32_t>(product.panels_) + column * product.column_words_);
-      }
-    });
-  });
-  return product;
-}
-
 void FastProduct::gate(Address gates, int64_t count, const Target& target) {
   const int64_t depth = slicing_.depth;
   const Address gated = target.builder.scratch({count, depth}).address;

@@ -1,7 +1,8 @@
 #pragma once
 
 // A float GEMM at Precision::kFast. A thread rounds the rows that it is about to multiply, so they
-// are read once, and their rounded form never leaves its cache.
+// are read once, and their rounded form never leaves its cache. The other factor is a constant: in
+// one that changes, an outlier would cost every row of the result its digits.
 
 #include <optional>
 #include <span>
@@ -36,10 +37,6 @@ class FastProduct {
   /// is faster, or the weights need it.
   static std::optional<FastProduct> of_constant(const Weight& weight, FastPanels panels,
                                                 Slicing slicing, const Target& target);
-  /// For matrices that each run packs as FloatPanels, and that then meet `rows` rows each.
-  static std::optional<FastProduct> of_changing(Address panels, int64_t matrices, int64_t rows,
-                                                int64_t columns, Slicing slicing,
-                                                const Target& target);
 
   /// Turns one matrix into one for each of the `count` rows of `gates`, which scale its steps of
   /// depth.

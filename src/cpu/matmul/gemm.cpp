@@ -117,11 +117,6 @@ bool GemmBatch::round_constant(const Weight& weight, const Matrices& matrices,
   return fast.has_value();
 }
 
-void GemmBatch::round_changing(int64_t matrices, int64_t rows_for_each, const Target& target) {
-  fast = FastProduct::of_changing(b, matrices, rows_for_each, columns,
-                                  {depth_offsets, columns, target.kernels}, target);
-}
-
 void GemmBatch::multiply(const kernels::Kernels& kernels, const Frame& frame,
                          const kernels::Gemm& gemm, int thread_id) const {
   if (!fast) return kernels.multiply(gemm);

@@ -39,12 +39,9 @@ struct GemmBatch {
   /// Takes the rows of A from the elements of `layout`, in row-major order.
   void set_rows(const Layout& layout);
 
-  // These set `fast` where it gains, once the columns and the depth are known.
-
-  /// False if the caller must pack `b` instead, as for no weight at all.
+  /// Sets `fast` where it gains, once the columns and the depth are known. False if the caller must
+  /// pack `b` instead, as for no weight at all.
   bool round_constant(const Weight& weight, const Matrices& matrices, const Target& target);
-  /// For the panels that each run writes to `b`. `rows_for_each` must leave out the batch.
-  void round_changing(int64_t matrices, int64_t rows_for_each, const Target& target);
 
   /// The kernel's arguments for a block of one member. Its first column must start a panel.
   kernels::Gemm block_of(const Frame& frame, const Member& member, int64_t row, int64_t height,

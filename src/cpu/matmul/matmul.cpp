@@ -67,7 +67,6 @@ void plan_gemm(std::string_view b_name, const Operand& output, const PlannedEpil
   const Weight& weight = target.builder.weight(b_name);
   if (!is_fast || !gemms.round_constant(weight, matrices, target)) {
     plan_right_factor(b_name, b, matrices, gemms, target);
-    if (is_fast && !weight) gemms.round_changing(b_stack.size(), a.shape.end()[-2], target);
   }
 
   if (b_stack.size() == 1) {

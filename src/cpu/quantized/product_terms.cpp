@@ -32,13 +32,21 @@ ProductTerms terms_of_operator(const Node& node) {
   return terms;
 }
 
+bool may_overflow(const ProductTerms& terms, const Target& target) {
+  const Shape filters = target.shape(terms.b.values);
+  const int64_t depth = terms.is_convolution ? element_count(std::span(filters).subspan(1))
+                                             : target.shape(terms.a.values).back();
+  return depth > INT32_MAX / (UINT8_MAX * UINT8_MAX);
+}
+
 /// For DequantizeLinears and a product of floats.
-ProductTerms terms_of_dequantized(const Node& node, const Target& target) {
+std::optional<ProductTerms> terms_of_dequantized(const Node& node, const Target& target) {
   const Node& product = node.body.back();
   ProductTerms terms{.gemm = &product,
                      .is_convolution = product.is("Conv"),
                      .a = names_at(*producer_in(node.body, product.inputs[0])),
                      .b = names_at(*producer_in(node.body, product.inputs[1]))};
+  if (!target.builder.weight(terms.b.values) && may_overflow(terms, target)) return std::nullopt;
   if (!product.has_input(2)) return terms;
   if (const Node* bias = producer_in(node.body, product.inputs[2])) {
     terms.offsets = bias->inputs[0];

@@ -6,14 +6,43 @@
 #include <array>
 
 #include "cpu/packed/formats.h"
+#include "cpu/scaled_conversion.h"
 
 namespace pellucid::cpu {
 namespace {
+
+/// kernels::Scaling in a plan, for a dense tensor.
+struct PlannedScaling {
+  Address scales;
+  Address zero_points;
+  bool is_signed = false;
+  ScaleSpread spread;
+};
 
 kernels::Scaling scaling_in(const Frame& frame, const PlannedScaling& planned) {
   return {.scales = frame.at(planned.scales),
           .zero_points = frame.at<uint8_t>(planned.zero_points),
           .is_signed = planned.is_signed};
+}
+
+// In these two, `floats` and `bytes` are dense, and lie alike.
+
+void emit_quantize(const Operand& floats, const PlannedScaling& scaling, Address bytes,
+                   const Target& target) {
+  target.builder.emit([kernel = target.kernels.quantized->quantize, from = floats.address,
+                       size = floats.size(), scaling, bytes](const Frame& frame) {
+    convert_scaled(kernel, frame.at<const float>(from), frame.at<uint8_t>(bytes), size,
+                   scaling_in(frame, scaling), scaling.spread, frame.threads);
+  });
+}
+
+void emit_dequantize(const Operand& bytes, const PlannedScaling& scaling, Address floats,
+                     const Target& target) {
+  target.builder.emit([kernel = target.kernels.quantized->dequantize, from = bytes.address,
+                       size = bytes.size(), scaling, floats](const Frame& frame) {
+    convert_scaled(kernel, frame.at<const uint8_t>(from), frame.at(floats), size,
+                   scaling_in(frame, scaling), scaling.spread, frame.threads);
+  });
 }
 
 Operand dense_input(std::string_view name, PlanBuilder& builder) {
@@ -149,24 +178,6 @@ bool lower_dynamic_rounding(const Node& node, const Target& target) {
 kernels::Function rounding_to(const Grid& grid) {
   return {kernels::Unary::kRoundToStep, static_cast<float>(grid.multiples.least) * grid.step,
           static_cast<float>(grid.multiples.most) * grid.step, grid.step};
-}
-
-void emit_quantize(const Operand& floats, const PlannedScaling& scaling, Address bytes,
-                   const Target& target) {
-  target.builder.emit([kernel = target.kernels.quantized->quantize, from = floats.address,
-                       size = floats.size(), scaling, bytes](const Frame& frame) {
-    convert_scaled(kernel, frame.at<const float>(from), frame.at<uint8_t>(bytes), size,
-                   scaling_in(frame, scaling), scaling.spread, frame.threads);
-  });
-}
-
-void emit_dequantize(const Operand& bytes, const PlannedScaling& scaling, Address floats,
-                     const Target& target) {
-  target.builder.emit([kernel = target.kernels.quantized->dequantize, from = bytes.address,
-                       size = bytes.size(), scaling, floats](const Frame& frame) {
-    convert_scaled(kernel, frame.at<const uint8_t>(from), frame.at(floats), size,
-                   scaling_in(frame, scaling), scaling.spread, frame.threads);
-  });
 }
 
 Address embed_int8(PlanBuilder& builder, uint8_t value, int64_t count) {

@@ -256,8 +256,9 @@ void GraphReader::add_node(std::string_view bytes, Graph& graph) {
           sources.emplace_back(value);
         } else if (key == kSourceOperatorKey) {
           source_operator = value;
-        } else if (key == kPrecisionKey && precision_named(value)) {
-          precision = precision_named(value);
+        } else if (key == kPrecisionKey) {
+          // One that a later release may know is safest at full precision.
+          precision = precision_named(value).value_or(Precision::kFull);
         } else {
           node.metadata.emplace_back(key, value);
         }

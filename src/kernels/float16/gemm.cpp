@@ -77,9 +77,8 @@ struct HalfTile {
 template <int kRows, int kVectors>
 HWY_FLATTEN void multiply_tiles(FastSlice& slice, int64_t row, int64_t tiles) {
   using Tile = HalfTile<kRows, kVectors>;
-  constexpr int64_t kLineBytes = 64;
   const int64_t stride = slice.gemm.a.stride;
-  const int64_t prefetch_step = lesser(kLineBytes, kRunLength / 2 * slice.prefetch_step);
+  const int64_t prefetch_step = lesser(kCacheLineBytes, kRunLength / 2 * slice.prefetch_step);
   for (; tiles > 0; --tiles, row += kRows) {
     const uint16_t* a = slice.a + row * stride;
     const uint32_t* b = slice.b + kVectors * kLanes;

@@ -36,8 +36,6 @@ HWY_INLINE Integers load_pairs(const uint32_t* words) {
   return hn::LoadU(kIntegerTag, reinterpret_cast<const int32_t*>(words));
 }
 
-constexpr int64_t kLineBytes = 64;
-
 /// Computes `tiles` tiles, one below the other from `row`.
 template <int kRows, int kVectors>
 HWY_FLATTEN void multiply_tiles(FastSlice& slice, int64_t row, int64_t tiles) {
@@ -66,7 +64,7 @@ HWY_FLATTEN void multiply_tiles(FastSlice& slice, int64_t row, int64_t tiles) {
     int64_t k = -pairs;
     if (k % 2 != 0) accumulate(k++);
     uintptr_t prefetch = slice.prefetch;
-    const int64_t prefetch_step = lesser(kLineBytes, 2 * slice.prefetch_step);
+    const int64_t prefetch_step = lesser(kCacheLineBytes, 2 * slice.prefetch_step);
     for (; k != 0; k += 2, prefetch += prefetch_step) {
       // NOLINTNEXTLINE(*-no-int-to-ptr): it may run past the weights, which a pointer must not.
       __builtin_prefetch(reinterpret_cast<const void*>(prefetch), 0, 2);
@@ -115,11 +113,11 @@ HWY_FLATTEN void multiply_row(const FastGemm& gemm, int64_t column) {
       unroll<kVectors>([&](int v) { add_pairs(sums[v], x, load_pairs(b + place(v))); });
     }
     unroll<kVectors>([&](int v) {
-      const Vector bias =
+      Vector x =
           s == 0 && gemm.bias != nullptr ? kWhole.load(gemm.bias + column + v * kLanes) : zeros();
-      Vector x = scaled_sum(sums[v], gemm.a.scales[s * gemm.a.scales_stride],
-                            load_scales(scales + place(v)), bias);
       if (addend != nullptr) x += kWhole.load(addend + v * kLanes);
+      x = scaled_sum(sums[v], gemm.a.scales[s * gemm.a.scales_stride],
+                     load_scales(scales + place(v)), x);
       if (gemm.clamps && s == gemm.slices.count - 1)
         x = clamp(x, splat(gemm.least), splat(gemm.most));
       kWhole.store(x, c + v * kLanes);

@@ -12,6 +12,8 @@ constinit const FastKernels kFastKernels{
     // The additions share units with the products.
     .relative_cost = 0.6F,
 #endif
+    // Each factor errs by 1 / sqrt(12) of a level, which meets kRowNorm or kColumnNorm.
+    .error_of_scales = 21'100,
     .gather = gather_runs,
     .round_rows = int16::round_rows,
     .round_panel = int16::round_panel,

@@ -16,7 +16,7 @@ inline constexpr int64_t kMostIntegerRows = 256;
 inline constexpr int64_t kInputSlack = 64;
 
 /// The offset of a weight that only fills up a step.
-inline constexpr int64_t kNoWeight = -1;
+inline constexpr int64_t kNoWeight = INT64_MIN;
 
 /// Where the weights of a matrix of bytes lie, before they are packed.
 struct IntegerMatrix {
@@ -133,7 +133,6 @@ struct IntegerWinograd {
 };
 
 struct IntegerGemmKernels {
-  int64_t tile_rows;
   int64_t panel_columns;
   /// The kind of byte that A must have.
   bool takes_signed;

@@ -33,7 +33,6 @@ HWY_FLATTEN int64_t saturate_with(int64_t rounds) {
 // A processor multiplies two vectors in a cycle. A step of bytes takes two such multiplications
 // without a dot product, and so does one of int16 on Arm.
 constinit const IntegerGemmKernels kIntegerGemmKernels{
-    .tile_rows = kIntegerTileRows,
     .panel_columns = kIntegerPanelColumns,
     .takes_signed = kTakesSigned,
     .splits_weights = kSplitsWeights,

@@ -7,6 +7,7 @@
 #include "kernels/fast.h"
 #include "kernels/simd/division.h"
 #include "kernels/simd/integers.h"
+#include "kernels/simd/streams.h"
 
 namespace pellucid::kernels::PELLUCID_ISA {
 
@@ -62,14 +63,16 @@ HWY_INLINE void store_sums(const Sums (&sums)[kRows][kVectors], const FastSlice&
       unroll<kVectors - 1>([&](int v) { body(results[v], kWhole, v * kLanes); });
       body(results[kVectors - 1], last, (kVectors - 1) * kLanes);
     };
-    unroll<kVectors>([&](int v) {
-      results[v] = scaled_sum(sums[r][v], row_scales[r], load_scales(column_scales + v * kLanes),
-                              slice.bias[v]);
-    });
+    // A residual is added as a bias is, since in a batch of one it is taken for one.
+    unroll<kVectors>([&](int v) { results[v] = slice.bias[v]; });
     if (addend != nullptr) {
       for_each_result(
           [&](Vector& x, auto lanes, int64_t i) { x += lanes.load(addend + start + i); });
     }
+    unroll<kVectors>([&](int v) {
+      results[v] = scaled_sum(sums[r][v], row_scales[r], load_scales(column_scales + v * kLanes),
+                              results[v]);
+    });
     if (clamps) {
       unroll<kVectors>([&](int v) {
         results[v] = clamp(results[v], splat(slice.gemm.least), splat(slice.gemm.most));

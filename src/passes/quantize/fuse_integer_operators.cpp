@@ -88,7 +88,8 @@ Tensor tabulate(const GraphEditor& graph, const ByteFunction& function) {
   for (const Node* node : function.nodes) {
     std::vector<const Tensor*> inputs;
     for (const std::string& name : node->inputs) {
-      inputs.push_back(values.contains(name) ? &values.at(name) : graph.constant(name));
+      if (const Tensor* number = graph.constant(name)) values[name] = number->reshaped({});
+      inputs.push_back(name.empty() ? nullptr : &values.at(name));
     }
     values[node->outputs[0]] = evaluate_node(*node, Inputs<Tensor>(inputs)).front();
   }

@@ -49,7 +49,8 @@ int channel_axis_of_weights(const Node& product, int rank) {
              : rank - 1;
 }
 
-/// The largest that a sum can be, as far as is known. A depth that is not known counts as 1.
+/// The largest that a sum can be, as far as is known. A depth that is not known counts as 1,
+/// and is checked in planning.
 double largest_sum(const GraphEditor& graph, const Node& product, const Node& weights) {
   const Fact& fact = graph.fact(weights.inputs[0]);
   const int channels = channel_axis_of_weights(product, fact.rank());
@@ -131,6 +132,9 @@ bool fuse_dequantized_product(GraphEditor& graph, const Node& product) {
       (!graph.fact(b->inputs[1]).is_concrete() ||
        quantized_axis(*b, rank) != channel_axis_of_weights(product, rank))) {
     return graph.decline(product, "the scales of its weights vary within a sum");
+  }
+  if (product.has_input(2) && std::ranges::count(product.inputs, product.inputs[2]) > 1) {
+    return graph.decline(product, "it adds one of its own factors");
   }
   if (largest_sum(graph, product, *b) > INT32_MAX) {
     return graph.decline(product, "its sums could overflow int32");

@@ -20,6 +20,23 @@ bool pads_with_zeros(const GraphEditor& graph, const Node& pad) {
   return filler != nullptr && filler->size() == 1 && to_doubles(*filler)[0] == 0;
 }
 
+/// A window that lies wholly in the padding gives minus infinity, which no byte can.
+bool may_miss_input(const Node& pool) {
+  const auto largest = [&](std::string_view name) {
+    int64_t most = 0;
+    for (const int64_t each : pool.attributes.integers(name, {})) most = std::max(most, each);
+    return most;
+  };
+  if (largest("dilations") > 1) {
+    return largest("pads") > 0 || attribute<std::string>(pool, "auto_pad").starts_with("SAME");
+  }
+  const auto sizes = pool.attributes.integers("kernel_shape");
+  for (size_t i = 0; const int64_t pad : pool.attributes.integers("pads", {})) {
+    if (pad >= sizes[i++ % sizes.size()]) return true;
+  }
+  return false;
+}
+
 /// Whether the node only moves the elements of its first input, and may take int8 in their place.
 bool moves_bytes_too(const GraphEditor& graph, const Node& node) {
   if (!graph.is_checked(node) || std::ranges::any_of(node.outputs, &std::string::empty)) {
@@ -30,7 +47,7 @@ bool moves_bytes_too(const GraphEditor& graph, const Node& node) {
     return attribute<std::string>(node, "mode") == "nearest" &&
            node.attributes.text("coordinate_transformation_mode", "") != "tf_crop_and_resize";
   }
-  if (node.is("MaxPool") && node.opset < 12) return false;
+  if (node.is("MaxPool") && (node.opset < 12 || may_miss_input(node))) return false;
   // onnxruntime would refuse a saved file in which these two move int8.
   if (node.is("DepthToSpace") || node.is("SpaceToDepth")) return false;
   return node.is("Split") || only_selects(graph, node);
@@ -62,6 +79,29 @@ bool sink_dequantize(GraphEditor& graph, const Node& node) {
                      node.outputs.size())) {
     expansion.repeat(*dequantize, part);
   }
+  return expansion.commit();
+}
+
+/// For weights with a scale for each channel, as exporters write a linear layer's.
+bool transpose_weights(GraphEditor& graph, const Node& transpose) {
+  if (!transpose.is("Transpose") || !graph.is_checked(transpose)) return false;
+  const Node* source = graph.producer(transpose.inputs[0]);
+  if (source == nullptr || !source->is("DequantizeLinear") || !graph.is_checked(*source) ||
+      graph.sole_reader(transpose.inputs[0]) == nullptr) {
+    return false;
+  }
+  const Tensor* weights = graph.constant(source->inputs[0]);
+  if (weights == nullptr || weights->rank() != 2 || !kInt8Types.kSet.contains(weights->type()) ||
+      source->opset < 13 || attribute<int64_t>(*source, "block_size") != 0 ||
+      is_per_tensor(*source, graph.fact(source->inputs[1])) ||
+      transpose.attributes.integers("perm", {1, 0}) != Shape{1, 0}) {
+    return false;
+  }
+  Expansion expansion(graph, transpose);
+  Node dequantize = Expansion::copy_of(*source);
+  dequantize.inputs[0] = expansion.repeat(transpose, source->inputs[0]);
+  dequantize.attributes.set("axis", int64_t{1 - quantized_axis(*source, 2)});
+  expansion.add(std::move(dequantize));
   return expansion.commit();
 }
 
@@ -129,8 +169,8 @@ bool raise_quantize(GraphEditor& graph, const Node& quantize) {
 
 int move_as_integers(GraphEditor& graph) {
   return graph.rewrite_each([&](const Node& node) {
-    return sink_dequantize(graph, node) || sink_dequantizes(graph, node) ||
-           raise_quantize(graph, node);
+    return sink_dequantize(graph, node) || transpose_weights(graph, node) ||
+           sink_dequantizes(graph, node) || raise_quantize(graph, node);
   });
 }
 

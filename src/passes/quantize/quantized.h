@@ -15,9 +15,6 @@ int simplify_quantized(GraphEditor& graph);
 /// Nodes that only move elements get int8, where their input or their result is quantized.
 int move_as_integers(GraphEditor& graph);
 
-/// Keeps a search through nodes that only select short.
-inline constexpr size_t kMostSelections = 8;
-
 /// Whether the node has Trait::kSelects and one output.
 bool only_selects(const GraphEditor& graph, const Node& node);
 

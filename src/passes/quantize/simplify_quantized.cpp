@@ -8,6 +8,9 @@
 namespace pellucid {
 namespace {
 
+/// Keeps a search through nodes that only select short.
+constexpr size_t kMostSelections = 8;
+
 constexpr std::string_view kDequantize = "DequantizeLinear";
 
 /// Where an axis of the node's input is found, whole, in its output.

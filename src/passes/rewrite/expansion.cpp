@@ -27,8 +27,10 @@ std::string Expansion::repeat(const Node& source, const std::string& input) {
 }
 
 bool Expansion::commit() {
-  auto last = nodes_.end() - std::ssize(replaced_.outputs);
-  for (const std::string& name : replaced_.outputs) (last++)->outputs = {name};
+  auto result = replaced_.outputs.rbegin();
+  for (auto node = nodes_.rbegin(); result != replaced_.outputs.rend(); ++node) {
+    for (size_t i = node->outputs.size(); i-- > 0;) node->outputs[i] = *result++;
+  }
   Node whole{.op_type = std::string(kKind),
              .outputs = replaced_.outputs,
              .opset = 1,

@@ -25,8 +25,8 @@ class Expansion {
   /// What add() needs to repeat `source`.
   static Node copy_of(const Node& source);
 
-  /// Makes the edit, in which each of the last nodes gives one of the outputs. Returns true, for a
-  /// rule to pass on.
+  /// Makes the edit, in which the last outputs that were added become the node's. Returns true, for
+  /// a rule to pass on.
   bool commit();
 
  private:

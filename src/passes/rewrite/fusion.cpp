@@ -24,6 +24,7 @@ Node fused_node(const Fusion& fusion) {
     }
     known.insert(node->outputs.begin(), node->outputs.end());
     absorb(fused.origin, *node);
+    if (node->origin.precision == Precision::kFull) fused.origin.precision = Precision::kFull;
     fused.body.push_back(*node);
   }
   for (const auto& [role, name] : fusion.roles) {

@@ -36,7 +36,7 @@ bool expose_length(GraphEditor& graph, const Node& node) {
   Node attention = node;
   attention.inputs[kTotalLength] =
       add("Cast", {size}, {{"to", static_cast<int64_t>(ElementType::kInt32)}});
-  nodes.add(std::move(attention));
+  nodes.add(std::move(attention), node.outputs.size());
   return nodes.commit();
 }
 

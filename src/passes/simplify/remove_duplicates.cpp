@@ -32,6 +32,7 @@ std::optional<Key> key_of(const GraphEditor& graph, const Node& node) {
   Key key;
   key.add(node.op_type);
   key.add(node.opset);
+  key.add(node.origin.precision ? 1 + static_cast<int>(*node.origin.precision) : 0);
   key.add(node.outputs.size());
   for (const std::string& name : node.outputs) key.add(name.empty());
   key.add(node.inputs.size());

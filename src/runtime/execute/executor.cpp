@@ -59,7 +59,7 @@ class Executor::Subgraphs final : public SubgraphRunner {
     const GraphBreak::Entrance& entrance =
         *std::ranges::find(graph_break.subgraphs, &graph, &GraphBreak::Entrance::graph);
     Executor& inner = *entrance.executor;
-    const WorkspacePool::Loan loan(inner.workspaces_);
+    const WorkspacePool::Loan loan(*inner.workspaces_);
     Workspace& workspace = *loan;
     std::vector<const Tensor*>& arguments = workspace.next_arguments;
     arguments.assign(graph.inputs.size(), nullptr);
@@ -130,7 +130,7 @@ Executor::Executor(const Graph& graph, const Backend& backend, const ProgramOpti
 std::vector<Tensor> Executor::run(std::span<const Tensor* const> arguments,
                                   std::span<const int> outputs, Watch watch,
                                   const Placement& placement, Targets targets) {
-  const WorkspacePool::Loan loan(workspaces_);
+  const WorkspacePool::Loan loan(*workspaces_);
   return run_plans(arguments, outputs, {.placement = &placement, .targets = targets}, *loan, watch);
 }
 

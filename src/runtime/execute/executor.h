@@ -92,7 +92,8 @@ class Executor {
   KernelCache kernels_;
   Planner planner_;
   PlanCache plans_;
-  WorkspacePool workspaces_;
+  std::shared_ptr<WorkspacePool> workspaces_ =
+      options_.workspaces ? options_.workspaces : std::make_shared<WorkspacePool>();
 };
 
 }  // namespace pellucid

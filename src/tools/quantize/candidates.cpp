@@ -7,6 +7,8 @@
 namespace pellucid::quantize {
 namespace {
 
+constexpr const char* kNotedFull = "its note asks for full precision";
+
 bool fits_pattern(std::string_view name, std::string_view pattern) {
   const size_t star = pattern.find('*');
   if (star == std::string_view::npos) return name == pattern;
@@ -45,6 +47,9 @@ Candidates free_candidates(const Layer& layer, const std::vector<Form>& allowed,
   }
   if (std::ranges::all_of(candidates.forms, is_float)) {
     candidates.obstacle = layer.product ? "none of the forms allowed suits it" : layer.obstacle;
+    if (layer.product && !has_data && std::ranges::any_of(allowed, is_static)) {
+      candidates.obstacle = obstacle_to(layer, Form::kInt8, has_data);
+    }
   }
   return candidates;
 }
@@ -57,7 +62,9 @@ void apply_pin(const Pin& pin, const Network& network, bool has_data,
     const Node& node = network.node_of(i);
     const auto fits = [&](const std::string& name) { return fits_pattern(name, pin.pattern); };
     if (std::ranges::none_of(node.origin.source_nodes, fits)) continue;
-    const std::string obstacle = obstacle_to(network.layers()[i], pin.form, has_data);
+    const bool stays = node.origin.precision == Precision::kFull && pin.form != Form::kFloat32;
+    const std::string obstacle =
+        stays ? kNotedFull : obstacle_to(network.layers()[i], pin.form, has_data);
     if (obstacle.empty()) {
       candidates[i] = {{pin.form}, true, is_float(pin.form) ? "it is pinned" : ""};
       is_applied = true;
@@ -81,14 +88,26 @@ Pin parse_pin(std::string_view text) {
   return {std::string(text.substr(0, sign)), form_named(text.substr(sign + 1))};
 }
 
+Choice original_choice(const Network& network) {
+  Choice choice;
+  for (size_t i = 0; i < network.layers().size(); ++i) {
+    const bool is_fast = network.node_of(i).origin.precision == Precision::kFast;
+    choice.push_back(is_fast ? Form::kFast : Form::kFloat32);
+  }
+  return choice;
+}
+
 std::vector<Candidates> candidates_for(const Network& network, const Restrictions& restrictions,
                                        bool has_data) {
+  const Choice noted = original_choice(network);
   std::vector<Candidates> candidates;
   for (size_t i = 0; i < network.layers().size(); ++i) {
+    std::vector<Form> allowed = restrictions.forms;
+    allowed.push_back(noted[i]);
     if (network.node_of(i).origin.precision == Precision::kFull) {
-      candidates.push_back({{Form::kFloat32}, false, "its note asks for full precision"});
+      candidates.push_back({{Form::kFloat32}, false, kNotedFull});
     } else {
-      candidates.push_back(free_candidates(network.layers()[i], restrictions.forms, has_data));
+      candidates.push_back(free_candidates(network.layers()[i], allowed, has_data));
     }
   }
   for (const Pin& pin : restrictions.pins) apply_pin(pin, network, has_data, candidates);

@@ -36,6 +36,9 @@ struct Candidates {
   std::string obstacle;
 };
 
+/// The forms that the model's own notes give.
+Choice original_choice(const Network& network);
+
 /// For each layer. Throws kInvalidArgument for a pin that no layer can take.
 std::vector<Candidates> candidates_for(const Network& network, const Restrictions& restrictions,
                                        bool has_data);

@@ -114,14 +114,14 @@ void Laboratory::measure_times(const std::vector<Extent>& extents) {
   subject_.progress("timing each form", 0);
   std::vector<double> work;
   for (const Extent& extent : extents) work.push_back(extent.work);
-  const Choice floats(extents.size(), Form::kFloat32);
+  const Choice original = original_choice(subject_.network);
   stopwatch_.emplace(
-      std::make_unique<Engine>(rewriter_.model(floats, Sources::kLayers), subject_.options),
+      std::make_unique<Engine>(rewriter_.model(original, Sources::kLayers), subject_.options),
       subject_.samples.read(timed_sample_), std::move(work));
   const LayerTimes& baseline = stopwatch_->baseline_times();
   baseline_time_ = baseline.total();
   table_.rest = baseline.rest;
-  trials_.push_back({floats, subject_.holdout.check(stopwatch_->baseline()), baseline});
+  trials_.push_back({original, subject_.holdout.check(stopwatch_->baseline()), baseline});
 
   for (const Form form : kForms) {
     subject_.progress("timing each form", share_of(index_of(form) + 1, kForms.size() + 1));

@@ -3,6 +3,8 @@
 #include <cmath>
 #include <filesystem>
 
+#include <unistd.h>
+
 #include "core/fail.h"
 #include "tools/render/html.h"
 
@@ -25,6 +27,9 @@ void require_place_for(const std::string& path) {
     fail(ErrorKind::kIo, "cannot write {}: it is a folder", path);
   if (!fs::is_directory(folder, ignored)) {
     fail(ErrorKind::kIo, "cannot write {}: there is no folder {}", path, folder.string());
+  }
+  if (!fs::exists(path, ignored) && access(folder.c_str(), W_OK) != 0) {
+    fail(ErrorKind::kIo, "cannot write {}: no permission in {}", path, folder.string());
   }
 }
 

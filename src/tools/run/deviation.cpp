@@ -36,6 +36,7 @@ void Deviation::add(const Tensor& expected, const Tensor& actual) {
   } else if (kContainers.contains(expected.type())) {
     add_items(expected, actual);
   } else if (expected.type() == ElementType::kString) {
+    elements_ += expected.size();
     add_labels(expected.values<std::string>(), actual.values<std::string>());
     if (!std::ranges::equal(expected.values<std::string>(), actual.values<std::string>())) {
       of_difference_ = kIncomparable;
@@ -80,6 +81,7 @@ void Deviation::add_numbers(std::span<const T> expected, std::span<const T> actu
     const double a = expected[i];
     const double b = actual[i];
     if (!(std::abs(a) < kLeastMask) && (a == b || (std::isnan(a) && std::isnan(b)))) continue;
+    ++sums.elements_;
     sums.of_difference_ += (a - b) * (a - b);
     sums.of_expected_ += a * a;
     sums.of_actual_ += b * b;
@@ -122,6 +124,7 @@ Deviation& Deviation::operator+=(const Deviation& other) {
   of_difference_ += other.of_difference_;
   of_expected_ += other.of_expected_;
   of_actual_ += other.of_actual_;
+  elements_ += other.elements_;
   rows_ += other.rows_;
   agreeing_rows_ += other.agreeing_rows_;
   return *this;

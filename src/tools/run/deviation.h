@@ -28,6 +28,9 @@ class Deviation {
   /// (integers of 32 or 64 bits, truth values and strings), the share that are equal. None where
   /// there are no such rows.
   std::optional<double> top1() const;
+  int64_t rows() const { return rows_; }
+  /// Whether no element has counted yet.
+  bool is_empty() const { return elements_ == 0; }
 
  private:
   void add_items(const Tensor& expected, const Tensor& actual);
@@ -42,6 +45,7 @@ class Deviation {
   double of_difference_ = 0;
   double of_expected_ = 0;
   double of_actual_ = 0;
+  int64_t elements_ = 0;
   int64_t rows_ = 0;
   int64_t agreeing_rows_ = 0;
 };

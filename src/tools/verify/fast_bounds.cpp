@@ -19,6 +19,8 @@ namespace {
 /// terms.
 constexpr double kLeastLevels = 32'700;
 constexpr double kMostSlicedTerms = 512;
+/// Scales stay normal floats, so smaller factors and results have the error that this would.
+constexpr double kSmallestScaled = 1e-28;
 /// Of the terms' magnitudes, for rounding both factors and the short sums to float16.
 constexpr double kFloat16Share = 0x1p-8;
 /// Of attention's queries and results, where the two products are not seen apart.
@@ -159,16 +161,20 @@ void bound_rounded_product(const Node& node, const Tensor& x, const Tensor& w,
   plain.inputs.resize(2);
   if (node.is("Gemm")) plain.attributes.set("alpha", 1.0F);
   // A NaN or an infinity leaves the norm so, and nothing is then known of its row or column.
+  const auto floored = [](const Shape& shape, std::vector<double> squares) {
+    for (double& each : squares) each += kSmallestScaled * kSmallestScaled;
+    return Tensor::of(shape, squares);
+  };
   std::vector<double> norms =
-      to_doubles(evaluate_with(plain, {Tensor::of(x.shape(), squares_of(x)),
-                                       Tensor::of(w.shape(), norm_weights(axes, squares_of(w)))})
+      to_doubles(evaluate_with(plain, {floored(x.shape(), squares_of(x)),
+                                       floored(w.shape(), norm_weights(axes, squares_of(w)))})
                      .front());
   const auto terms = static_cast<double>(axes.count(Role::kDepth));
   double share = arithmetic == Arithmetic::kFloat16
                      ? kFloat16Share
                      : std::sqrt(std::min(terms, kMostSlicedTerms)) / kLeastLevels;
   if (node.is("Gemm")) share *= std::abs(attribute<float>(node, "alpha"));
-  for (double& norm : norms) norm = share * std::sqrt(norm);
+  for (double& norm : norms) norm = share * std::sqrt(norm) + kSmallestScaled;
   if (may_use_winograd(node, w.shape())) share_within_tiles(y.value.shape(), norms);
   y.widen(norms);
 }

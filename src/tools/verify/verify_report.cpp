@@ -67,12 +67,17 @@ std::string outputs_text(const Verdict& verdict, Palette palette) {
   for (const auto& [name, comparison, deviation] : verdict.outputs) {
     const bool agrees =
         verdict.max_error ? deviation.error() <= *verdict.max_error : comparison.agrees();
-    table.add_row({name, form_text(comparison.expected), fmt::format("{:.2g}", deviation.error()),
-                   cosine_text(deviation.cosine()), agreement_text(deviation.top1()),
-                   fmt::format("{:.2g}", comparison.largest_error),
-                   fmt::format("{:g}", comparison.tolerance), agrees ? "agrees" : "differs"},
-                  agrees ? Emphasis::kPlain : Emphasis::kAccent);
-    if (!agrees && !comparison.agrees()) table.add_note("  " + difference_text(comparison));
+    const bool is_rounded = has_fast_steps(verdict) && verdict.agrees();
+    table.add_row(
+        {name, form_text(comparison.expected), fmt::format("{:.2g}", deviation.error()),
+         cosine_text(deviation.cosine()), agreement_text(deviation.top1()),
+         fmt::format("{:.2g}", comparison.largest_error), fmt::format("{:g}", comparison.tolerance),
+         agrees       ? "agrees"
+         : is_rounded ? "rounded"
+                      : "differs"},
+        agrees || is_rounded ? Emphasis::kPlain : Emphasis::kAccent);
+    if (!agrees && !is_rounded && !comparison.agrees())
+      table.add_note("  " + difference_text(comparison));
   }
   return table.render(palette);
 }
@@ -90,9 +95,13 @@ std::string conclusion(const VerifyResult& result) {
                ? "The models differ."
                : "The models differ. To judge them by the norm error instead, give --max-error.";
   }
-  if (verdict.is_only_rounding() && verdict.agrees() && has_fast_steps(verdict)) {
-    return fmt::format("No pass or kernel is wrong. With {} products, the norm error is {:.2g}.",
-                       name_of(verdict.steps->fast_arithmetic), verdict.norm_error());
+  if (verdict.is_only_rounding() && has_fast_steps(verdict)) {
+    constexpr double kUsualError = 1e-2;
+    return fmt::format(
+        "{} pass or kernel is wrong. With {} products, the norm error is {:.2g}.{}",
+        verdict.agrees() ? "No" : "Mismatch: no", name_of(verdict.steps->fast_arithmetic),
+        verdict.norm_error(),
+        verdict.norm_error() > kUsualError ? " The note 'full' keeps a node in float32." : "");
   }
   if (verdict.is_only_rounding()) {
     return fmt::format(

@@ -326,3 +326,39 @@ def test_the_page_plots_each_trial_and_keeps_names_as_text():
     limit = float(budget.get("d")[1:].split()[0])
     over = sum(float(each.get("cx")) > limit + 1 for each in points)
     assert 0 < over <= sum(each["error"] > 0.02 for each in trials)
+
+
+def classifier():
+    signature = "(float[n, 256] x) => (float[n, 16] y)"
+    return build(signature, "y = MatMul(x, w)", {"w": weights(256, 16)})
+
+
+def test_no_mistake_on_a_few_rows_does_not_prove_a_small_rate():
+    samples = [{"x": normal(1, 256, seed=i)} for i in range(30)]
+    arguments = {"data": samples, "metric": lambda *_: 0, "pins": {"*": "weights4"}}
+    with pytest.raises(pellucid.errors.InvalidArgument, match="over the budget"):
+        pellucid.quantize(classifier(), max_error=0.01, **arguments)
+    assert pellucid.quantize(classifier(), max_error=0.3, **arguments).changed
+
+
+def test_outputs_without_numbers_prove_nothing():
+    samples = [{"x": np.full((2, 256), np.nan, np.float32)}] * 6
+    with pytest.raises(pellucid.errors.InvalidArgument, match="'y' is empty or not finite"):
+        pellucid.quantize(classifier(), data=samples, max_error=0.01)
+
+
+def test_a_generator_may_reuse_its_arrays():
+    samples = rows(9, 256)
+    samples = [{"x": feeds["x"][:1] * (9 - i)} for i, feeds in enumerate(samples)]
+
+    def refilling():
+        buffer = np.empty_like(samples[0]["x"])
+        for feeds in samples:
+            buffer[:] = feeds["x"]
+            yield {"x": buffer}
+
+    listed, generated = (
+        pellucid.quantize(classifier(), data=data, max_error=1, pins={"*": "int8"}).error
+        for data in (samples, refilling())
+    )
+    assert generated == listed

@@ -287,3 +287,35 @@ def test_external_data_is_read_and_never_replaced(tmp_path):
     (tmp_path / "elsewhere").mkdir()
     pellucid.quantize(source, tmp_path / "elsewhere/out.onnx", **arguments)
     assert 0 < error_between(source, tmp_path / "elsewhere/out.onnx", sentences(2)) < 0.05
+
+
+@pytest.mark.parametrize(
+    "attributes", ["ceil_mode = 1, count_include_pad = 1", "dilations = [1, 1]"]
+)
+def test_means_that_onnxruntime_cannot_take_in_int8(pinned, attributes):
+    pool = f"AveragePool<kernel_shape = [2, 2], strides = [2, 2], {attributes}>"
+    original = build(
+        "(float[1, 8, 7, 7] x) => (float[1, 8, a, b] y)",
+        f"c = Conv(x, w)  r = Relu(c)  p = {pool}(r)  y = Conv(p, w)",
+        {"w": weights(8, 8, 1, 1)},
+        opset=19,
+    )
+    pinned(original, [{"x": normal(1, 8, 7, 7, seed=i)} for i in range(30)], "int8", 0.03)
+
+
+def test_pins_and_notes(tmp_path):
+    original = build(
+        "(float[n, 256] x) => (float[n, 256] y)",
+        "a = MatMul(x, w)  b = Tanh(a)  y = MatMul(b, v)",
+        {"w": weights(256, 256), "v": weights(256, 256, seed=1)},
+    )
+    for node, note in zip(original.graph.node[::2], ("full", "fast"), strict=True):
+        node.metadata_props.add(key="pellucid.precision", value=note)
+    path = tmp_path / "out.onnx"
+    for form, notes in [("float32", ["full"]), ("fast", ["full", "fast"]), ("int8", ["full"])]:
+        report = pellucid.quantize(
+            original, path, data=rows(9, 256), max_error=0.1, pins={"*": form}
+        )
+        assert [node["form"] for node in report.nodes] == ["float32", form]
+        entries = [entry for node in onnx.load(path).graph.node for entry in node.metadata_props]
+        assert [each.value for each in entries if each.key == "pellucid.precision"] == notes

@@ -7,19 +7,19 @@ const ROWS_ABOVE_VIEW = 10;
 // A column with a `format` holds numbers. One that no node has a value for is left out.
 const COLUMNS = [
   { key: "position", title: "#", width: 56, format: countText, ascending: true },
-  { key: "name", title: "Node", width: 230 },
+  { key: "name", title: "Node", width: 180 },
   { key: "coverCount", title: "Covers", width: 66, format: countText },
-  { key: "op", title: "Operator", width: 116 },
-  { key: "kernel", title: "Kernel", width: 170 },
+  { key: "op", title: "Operator", width: 106 },
+  { key: "kernel", title: "Kernel", width: 150 },
   { key: "precision", title: "Precision", width: 80 },
-  { key: "outputs", title: "Output", width: 124 },
+  { key: "outputs", title: "Output", width: 118 },
   { key: "share", title: "Share", width: 72, format: shareText },
   { key: "median", title: "Median", width: 74, format: timeText },
   { key: "spread", title: "Spread", width: 70, format: spreadText },
   { key: "first", title: "First", width: 70, format: timeText },
   { key: "gflops", title: "GFLOP/s", width: 76, format: rateText },
   { key: "gbps", title: "GB/s", width: 56, format: rateText },
-  { key: "bound", title: "Bound", width: 74 },
+  { key: "bound", title: "Bound", width: 80 },
   { key: "efficiency", title: "Of roof", width: 72, format: shareText },
 ];
 

@@ -47,8 +47,18 @@ void judge_by_norms(const std::vector<std::vector<Deviation>>& by_output, Accura
   }
 }
 
+/// Takes the place of what judge_by_norms() has found.
 void judge_by_scores(std::vector<double> scores, Accuracy& accuracy) {
   const auto count = static_cast<double>(scores.size());
+  if (std::ranges::all_of(scores, [](double score) { return score == 0; })) {
+    // A rate of mistakes that is 0 on so few rows may be up to 3 in that many, at 95% confidence.
+    double rows = count;
+    for (const Deviation& each : accuracy.outputs)
+      rows = std::max(rows, static_cast<double>(each.rows()));
+    accuracy.error = 0;
+    accuracy.bound = std::min(accuracy.bound, 3 / rows);
+    return;
+  }
   const double sum = std::accumulate(scores.begin(), scores.end(), 0.0);
   for (double& score : scores) score = (sum - score) / std::max(count - 1, 1.0);
   accuracy.error = std::isnan(sum) ? HUGE_VAL : sum / count;
@@ -60,7 +70,7 @@ void judge_by_scores(std::vector<double> scores, Accuracy& accuracy) {
 Holdout::Holdout(const Samples& samples, const Engine& original, Metric metric)
     : samples_(samples), metric_(std::move(metric)) {
   // Spread evenly, since the order of files often follows their classes.
-  const size_t stride = std::max<size_t>(3, samples.size() / kMostHeld);
+  const size_t stride = std::max<size_t>(3, (samples.size() + kMostHeld - 1) / kMostHeld);
   const size_t first = samples.size() > 1 ? 1 : 0;
   size_t bytes = 0;
   for (size_t i = 0; i < samples.size(); ++i) {
@@ -75,6 +85,22 @@ Holdout::Holdout(const Samples& samples, const Engine& original, Metric metric)
     }
     for (const Tensor& output : held_.back().outputs) bytes += bytes_in(output);
   }
+  require_numbers(original);
+}
+
+void Holdout::require_numbers(const Engine& original) const {
+  std::vector<std::string> lacking;
+  for (size_t i = 0; i < original.outputs().size(); ++i) {
+    Deviation itself;
+    for (const Held& held : held_) itself.add(held.outputs[i], held.outputs[i]);
+    if (itself.is_empty()) lacking.push_back(original.outputs()[i].name);
+  }
+  // One that lacks them on several samples, while others do not, probably always does.
+  if (lacking.empty() || (size() > 1 && lacking.size() < original.outputs().size())) return;
+  fail(ErrorKind::kInvalidArgument,
+       "the output '{}' is empty or not finite, so no error can be measured; give samples on which "
+       "it has numbers",
+       lacking.front());
 }
 
 Accuracy Holdout::check(const Engine& candidate) const {
@@ -90,11 +116,8 @@ Accuracy Holdout::check(const Engine& candidate) const {
   for (const std::vector<Deviation>& by_sample : by_output) {
     accuracy.outputs.push_back(pooled(by_sample));
   }
-  if (metric_) {
-    judge_by_scores(std::move(scores), accuracy);
-  } else {
-    judge_by_norms(by_output, accuracy);
-  }
+  judge_by_norms(by_output, accuracy);
+  if (metric_) judge_by_scores(std::move(scores), accuracy);
   return accuracy;
 }
 

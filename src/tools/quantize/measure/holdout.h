@@ -41,6 +41,8 @@ class Holdout {
     std::vector<Tensor> outputs;
   };
 
+  void require_numbers(const Engine& original) const;
+
   const Samples& samples_;
   Metric metric_;
   std::vector<Held> held_;

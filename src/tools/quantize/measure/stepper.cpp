@@ -8,6 +8,7 @@
 #include "core/tensor/element_types.h"
 #include "cpu/cpu_backend.h"
 #include "passes/optimizer.h"
+#include "runtime/execute/workspace.h"
 
 namespace pellucid::quantize {
 namespace {
@@ -29,11 +30,13 @@ Tensor through_bytes(const Tensor& value, Scaling scaling) {
 }  // namespace
 
 Stepper::Stepper(const Network& network, Threads threads)
-    : network_(network), threads_(threads), backend_(make_cpu_backend()) {
+    : network_(network),
+      options_{.threads = threads, .workspaces = std::make_shared<WorkspacePool>()},
+      backend_(make_cpu_backend()) {
   for (size_t node = 0; node < network.graph().nodes.size(); ++node) {
     std::optional<Program>& program = programs_.emplace_back();
     if (network.is_constant(network.graph().nodes[node].outputs.front())) continue;
-    program.emplace(network.part(node), backend_, ProgramOptions{.threads = threads});
+    program.emplace(network.part(node), backend_, options_);
   }
 }
 
@@ -95,7 +98,7 @@ Program Stepper::compile(Graph part, const Values& plain) const {
     for (const int64_t size : value.shape()) input.type.shape->push_back({size});
   }
   optimize(part, {});
-  return {std::move(part), backend_, {.threads = threads_}};
+  return {std::move(part), backend_, options_};
 }
 
 Values run_part(const Program& part, const Values& plain, const Values& changed) {

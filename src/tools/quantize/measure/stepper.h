@@ -42,7 +42,7 @@ class Stepper {
 
  private:
   const Network& network_;
-  Threads threads_;
+  ProgramOptions options_;
   std::shared_ptr<const Backend> backend_;
   /// By node; none for those that give constants.
   std::vector<std::optional<Program>> programs_;

@@ -35,8 +35,13 @@ bool holds_product(const Node& node) {
 bool has_int8_counterpart(const Node& node) {
   if (has_trait(node, Trait::kSelects | Trait::kFusibleActivation)) return true;
   if (node.is_fused()) return std::ranges::all_of(node.body, has_int8_counterpart);
-  return node.domain.empty() && is_any_of(node, {"Add", "Mul", "Concat", "Split", "Resize", "Pad",
-                                                 "AveragePool", "GlobalAveragePool"});
+  if (node.is("AveragePool")) {
+    // onnxruntime's int8 form refuses the first, and has other divisors with the second.
+    return !node.attributes.has("dilations") &&
+           !(node.attributes.flag("ceil_mode") && node.attributes.flag("count_include_pad"));
+  }
+  return node.domain.empty() &&
+         is_any_of(node, {"Add", "Mul", "Concat", "Split", "Resize", "Pad", "GlobalAveragePool"});
 }
 
 /// Whether none of `values` is a bound, a scale or the like, which rounding would falsify.
@@ -195,13 +200,13 @@ void Network::add_layer(size_t node, const std::string& opset_obstacle) {
   } else if (std::ranges::any_of(alone.nodes, is_quantized)) {
     layer.obstacle = "it is quantized already";
   } else if (has_default(gemm->inputs[1])) {
-    layer.obstacle = "its weights are inputs, which a run may override";
+    layer.obstacle = "a run may override its weights; remove them from the graph's inputs";
   } else if (!weights || std::ranges::count_if(alone.nodes, multiplies) > 1) {
     layer.obstacle = "its second factor is no constant";
   } else if (std::ranges::count(activations_[node], gemm->inputs[0]) == 0) {
     layer.obstacle = "its first factor is no computed float32 value";
   } else if (gemm->attributes.flag("transA") || gemm->attributes.real("alpha", 1) != 1 ||
-             gemm->attributes.real("beta", 1) != 1) {
+             (gemm->has_input(2) && gemm->attributes.real("beta", 1) != 1)) {
     layer.obstacle = "it has transA, alpha or beta";
   } else if (weights->tensor.size() == 0 || (!gemm->is("Conv") && weights->tensor.rank() != 2)) {
     layer.obstacle = "its weights are no matrix";

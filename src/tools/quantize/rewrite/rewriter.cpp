@@ -53,6 +53,8 @@ class Rewriter::Writer {
       rename_reads(leaf, names_from(stored_));
       if (is_float(form) || !multiplies(leaf)) {
         if (form == Form::kFast) edit_nested(leaf, note_fast);
+        if (form == Form::kFloat32 && leaf.origin.precision == Precision::kFast)
+          leaf.origin.precision.reset();
         append(std::move(leaf));
         continue;
       }
