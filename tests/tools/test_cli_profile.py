@@ -156,7 +156,7 @@ def test_options_that_cannot_apply_are_refused(call, profile):
 def test_each_step_has_its_precision_and_that_peak(profile, pellucid_program):
     save(
         """a = MatMul(x, w)  b = Softmax(a)  q, scale, zero = DynamicQuantizeLinear(b)
-           c = MatMulInteger(q, levels, zero)  y = Flatten(c)""",
+           c = MatMulInteger(q, levels, zero)  y = Flatten<axis = 0>(c)""",
         {"x": normal(128, 256)},
         {"w": normal(256, 256), "levels": (20 * normal(256, 256)).astype("int8")},
     )

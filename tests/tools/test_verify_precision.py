@@ -237,5 +237,5 @@ def test_tiny_factors_are_no_fault_of_a_kernel(verify):
 
 def test_a_nan_that_fast_precision_makes_is_a_mismatch(verify):
     x, w = random(4, 256), random(256, 256)
-    x[0, 0], w[0, :8] = -np.inf, 1e-12
+    x[0, 0], w[0, :8] = -np.inf, 1e-12  # Relu makes these 0, but keeps a NaN.
     assert "The note 'full'" in verify_product(verify, x, w, MISMATCH)

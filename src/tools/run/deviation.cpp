@@ -82,6 +82,7 @@ void Deviation::add_numbers(std::span<const T> expected, std::span<const T> actu
     const double b = actual[i];
     if (!(std::abs(a) < kLeastMask) && (a == b || (std::isnan(a) && std::isnan(b)))) continue;
     ++sums.elements_;
+    sums.loses_numbers_ |= std::isfinite(a) && !std::isfinite(b);
     sums.of_difference_ += (a - b) * (a - b);
     sums.of_expected_ += a * a;
     sums.of_actual_ += b * b;
@@ -124,6 +125,7 @@ Deviation& Deviation::operator+=(const Deviation& other) {
   of_difference_ += other.of_difference_;
   of_expected_ += other.of_expected_;
   of_actual_ += other.of_actual_;
+  loses_numbers_ |= other.loses_numbers_;
   elements_ += other.elements_;
   rows_ += other.rows_;
   agreeing_rows_ += other.agreeing_rows_;

@@ -29,6 +29,8 @@ class Deviation {
   /// there are no such rows.
   std::optional<double> top1() const;
   int64_t rows() const { return rows_; }
+  /// Whether a finite element has become a NaN or an infinity.
+  bool loses_numbers() const { return loses_numbers_; }
   /// Whether no element has counted yet.
   bool is_empty() const { return elements_ == 0; }
 
@@ -45,6 +47,7 @@ class Deviation {
   double of_difference_ = 0;
   double of_expected_ = 0;
   double of_actual_ = 0;
+  bool loses_numbers_ = false;
   int64_t elements_ = 0;
   int64_t rows_ = 0;
   int64_t agreeing_rows_ = 0;

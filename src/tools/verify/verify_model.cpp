@@ -209,8 +209,8 @@ bool Verdict::agrees() const {
   // A run whose outputs are not those that its steps computed.
   if (steps && !fault && !outputs_agree()) return false;
   if (max_error) return norm_error() <= *max_error;
-  // Fast precision is the user's choice, and must not cost an output its shape or its numbers.
-  if (steps && steps->fast_count > 0 && std::isinf(norm_error())) return false;
+  const auto is_lost = [](const OutputComparison& each) { return each.deviation.loses_numbers(); };
+  if (steps && steps->fast_count > 0 && std::ranges::any_of(outputs, is_lost)) return false;
   return fault ? accepts_rounding : outputs_agree();
 }
 

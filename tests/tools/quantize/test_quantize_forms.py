@@ -254,7 +254,7 @@ def test_each_obstacle_is_named(pinned):
     _, report = pinned(original, rows(9, 32), "int8", 0.06)
     assert reasons(report) == {
         "scaled": "it has transA, alpha or beta",
-        "overridable": "its weights are inputs, which a run may override",
+        "overridable": "a run may override its weights; remove them from the graph's inputs",
         "computed": "its second factor is no constant",
         "done": "it is quantized already",
         "y": "its products are inside a subgraph",
