@@ -107,7 +107,10 @@ FORMS = {
     "one slope": ("a = PRelu(r, slope)  y = Q(a, odd, z)", "table"),
     "leaky": ("a = LeakyRelu(r)  y = Q(a, odd, i)", "table"),
     "other type": ("y = Q(r, s, i)", "table"),
-    "constant of a higher rank": ("a = Add(r, tall)  y = Q(a, t, z)", "dequantize elementwise quantize"),
+    "constant of a higher rank": (
+        "a = Add(r, tall)  y = Q(a, t, z)",
+        "dequantize elementwise quantize",
+    ),
     "squeeze and excitation": (
         "a = GlobalAveragePool(r)  b = Round8(a, s, z)  c = HardSigmoid(b)  d = Round8(c, s, low)"
         "e = Mul(r, d)  y = Q(e, s, z)",
