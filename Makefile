@@ -68,14 +68,15 @@ test-cross: $(DEMO_MODEL) ## Run what depends on the processor under qemu: on Ar
 	$(pytest) $(IN_PARALLEL) -m emulated
 
 lint: ## Check formatting, layering, types and clang-tidy's findings
-	$(SETUP) engine extension googletest models tools lint tidy
+	$(SETUP) engine extension googletest models tools lint tidy cross
 	@clang-format-19 --dry-run --Werror $(CPP_FILES)
 	$(PYTHON) -m scripts.check_layers
 	$(PYTHON) -m ruff check --quiet
 	$(PYTHON) -m ruff format --check --quiet
 	$(PYTHON) -m mypy
 	@$(call configure,release,$(TESTS) $(EXTENSION))
-	$(PYTHON) -m scripts.tidy $(BUILD) --jobs $(JOBS)
+	@$(call configure,cross)
+	$(PYTHON) -m scripts.tidy $(BUILD) --cross build/cross --jobs $(JOBS)
 
 format: ## Format the C++ and Python sources
 	$(SETUP) lint

@@ -4,6 +4,7 @@ import argparse
 import hashlib
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -54,17 +55,25 @@ class Unit:
 def meaningful_flags(command: str) -> list[str]:
     """Leaves out warnings and code generation, where g++ has flags that clang rejects."""
     words = shlex.split(command.replace("-isystem ", "-isystem"))
-    return [word for word in words if word.startswith(("-I", "-isystem", "-D", "-std=", "-march="))]
+    kept = ("-I", "-isystem", "-D", "-std=", "-march=")
+    targets = re.findall(r"/(\w+-linux-gnu)-g\+\+", command)
+    return [f"--target={each}" for each in targets] + [w for w in words if w.startswith(kept)]
 
 
-def units_of(build: Path, files: list[Path]) -> list[Unit]:
-    """Those that cover `files`: a folder's unity file, or a source for one instruction set."""
+def compiled_in(build: Path) -> dict[Path, Unit]:
+    """By source: a folder's unity file, or the source itself for one instruction set."""
     entries = json.loads((build / "compile_commands.json").read_text(encoding="utf-8"))
     units: dict[Path, Unit] = {}
     for entry in entries:
         unit = Unit(Path(entry["file"]).resolve(), meaningful_flags(entry["command"]))
         sources = included_files(unit.file, []) if unit.file.suffix == ".cxx" else [unit.file]
         units |= dict.fromkeys(sources, unit)
+    return units
+
+
+def units_of(build: Path, files: list[Path], cross: Path | None = None) -> list[Unit]:
+    """Those that cover `files`. The build `cross` has the other architecture's kernels."""
+    units = (compiled_in(cross) if cross else {}) | compiled_in(build)
     if not any(file.suffix == ".cu" for file in units):
         files = [file for file in files if not any(map(file.is_relative_to, NEED_CUDA))]
     if unbuilt := [str(file) for file in files if file not in units]:
@@ -87,6 +96,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=Path, help="a folder configured with tests and Python")
     parser.add_argument("files", type=Path, nargs="*", help="default: every source")
+    parser.add_argument("--cross", type=Path, help="a folder configured for the other architecture")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     arguments = parser.parse_args()
 
@@ -94,7 +104,8 @@ def main() -> int:
     # Later lines name the host's processor.
     version = subprocess.check_output([CLANG_TIDY, "--version"], text=True).splitlines()[0]
     CACHE.mkdir(parents=True, exist_ok=True)
-    marked = [(unit, CACHE / unit.key(ROOT, version)) for unit in units_of(arguments.build, files)]
+    units = units_of(arguments.build, files, arguments.cross)
+    marked = [(unit, CACHE / unit.key(ROOT, version)) for unit in units]
     changed = [(unit, mark) for unit, mark in marked if not mark.exists()]
     print(f"clang-tidy: checking {len(changed)} of {len(marked)} translation units", flush=True)
     with ThreadPoolExecutor(arguments.jobs) as pool:

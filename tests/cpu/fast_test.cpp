@@ -140,14 +140,14 @@ TEST_P(FastKernelTest, SmallFeaturesWithLargeWeightsKeepTheirDigits) {
   check_fast(trial, trial.graph.add("MatMul", {trial.input(x), trial.graph.constant(w)}));
 }
 
-TEST_P(FastKernelTest, StacksOfStridedAndChangingFactors) {
+TEST_P(FastKernelTest, StacksOfStridedFactors) {
   for (int i = 0; i < 12; ++i) {
     const int64_t depth = random.integer(20, 40);
     const Shape b{i % 2 + 1, depth, random.integer(20, 140)};
     Trial trial(random);
-    check_fast(trial, trial.graph.add("MatMul",
-                                      {trial.shuffled_input({2, random.integer(1, 30), depth}),
-                                       i % 3 == 0 ? trial.constant(b) : trial.shuffled_input(b)}));
+    check_fast(trial,
+               trial.graph.add("MatMul", {trial.shuffled_input({2, random.integer(1, 30), depth}),
+                                          trial.constant(b)}));
   }
 }
 

@@ -286,7 +286,8 @@ std::string convolve_and_finish(Trial& trial, Random& random, const Shape& input
   const std::string x = trial.input(bytes(random, type, input));
   const std::string w = graph.constant(bytes(random, kInt8, filters));
   const Attributes window{{"pads", Shape(4, filters[2] / 2)}};
-  const float unit = 0.01F / std::sqrt(static_cast<float>(element_count(filters) / filters[0]));
+  const int64_t depth = element_count(filters) / filters[0];
+  const float unit = 0.01F / std::sqrt(static_cast<float>(depth));
   const Tensor scales = random.tensor({filters[0]}, unit / 2, unit);
   std::string y;
   if (parts % 2 == 0) {
@@ -334,7 +335,7 @@ TEST_P(IntegerKernelTest, IntegerWinogradHasEveryEpilogue) {
                                       : "conv_integer_winograd_f4";
   for (int parts = 0; parts < 4; ++parts) {
     Trial trial(random);
-    const Shape filters{2 * lanes() - parts, 4 * lanes(), 3, 3};
+    const Shape filters{32 - parts, 64, 3, 3};
     check(trial, convolve_and_finish(trial, random, {2, filters[1], 11, 12}, filters, parts),
           kernel, 0);
   }

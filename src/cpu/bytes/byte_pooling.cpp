@@ -133,7 +133,7 @@ std::optional<PooledImage> pooled_image(const Node& pool, const Target& target) 
   const Shape image = is_spatial ? Shape{shape[0], shape[1]}
                                  : Shape{size_of(0, range.begin), size_of(range.end, rank)};
   // Floats round ties differently, so the choice must not depend on the instruction set.
-  constexpr int64_t kLeastChannels = 8;
+  constexpr int64_t kLeastChannels = 4;
   if (!is_spatial && image[1] < kLeastChannels) return std::nullopt;
   WindowAxis axes[2];
   axes[0].input = axes[0].kernel = size_of(range.begin, range.end);

@@ -23,7 +23,7 @@ Operand as_matrices(const Node& node, int side, Operand operand) {
 /// Rows are rounded along their depth, so for that a transposed factor is worth a copy.
 Operand left_factor(const Node& node, const Target& target) {
   PlanBuilder& builder = target.builder;
-  const Operand a = as_matrices(node, 0, builder.input(node.inputs[0]));
+  Operand a = as_matrices(node, 0, builder.input(node.inputs[0]));
   const int rank = builder.fact(node.inputs[0]).rank();
   if (!target.is_fast(node) || a.strides.back() == 1 || a.shape.back() == 1) return a;
   constexpr int64_t kLeastColumns = 128;

@@ -43,8 +43,8 @@ Tensor ByteDepthwiseFilters::pack(const Tensor& plain, const Target& target) con
   const std::vector<int16_t> weights = centered(plain);
 
   const auto pack_as = [&]<typename T>(T, ElementType type) {
-    constexpr int kLeast = std::numeric_limits<T>::min();
     constexpr int kMost = std::numeric_limits<T>::max();
+    constexpr int kLeast = -kMost - 1;
     int64_t layers = 1;
     for (const int weight : weights) {
       while (weight < layers * kLeast || weight > layers * kMost) ++layers;

@@ -133,7 +133,9 @@ HWY_INLINE void run_column(const ByteDepthwise& band, const Narrowing& narrowing
   const int64_t lane = strip * kSize;
   const uint8_t* input = band.input + place;
   // sums[y] is the output for which the present input is under row y of the filter.
-  Integers sums[kHeight][kQuarters] = {};
+  Integers sums[kHeight][kQuarters];
+  unroll<kHeight>(
+      [&](int y) { unroll<kQuarters>([&](int q) { sums[y][q] = hn::Zero(kIntegerTag); }); });
   for (int64_t row = 1 - kHeight; row < band.rows; ++row, input += band.input_stride) {
     unroll<kQuarters>([&](int q) {
       unroll<kHeight - 1>([&](int y) { sums[kHeight - 1 - y][q] = sums[kHeight - 2 - y][q]; });

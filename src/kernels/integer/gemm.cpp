@@ -217,7 +217,9 @@ HWY_FLATTEN HWY_NOINLINE void sum_streams(const IntegerGemm& gemm, const Weights
   }
   const uint8_t* b = all.step_of(in_b / kLanes, 0);
   const int64_t stride = apart * gemm.steps * kStepDepth;
-  Integers sums[kStreams * kVectors] = {};
+  Integers sums[kStreams * kVectors];
+#pragma GCC unroll 16
+  for (int i = 0; i < kStreams * kVectors; ++i) sums[i] = splat_integer(0);
   for (int64_t step = 0; step < gemm.steps; ++step, b += kVectors * kStepBytes) {
     const uint8_t* const x = a + Steps::offset(gemm.step_offsets, step);
 #pragma GCC unroll 16

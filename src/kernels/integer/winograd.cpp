@@ -139,9 +139,11 @@ HWY_INLINE void for_each_tile(const IntegerTiles& tiles, const auto& body) {
   int64_t image = tiles.first / across / down;
   for (int64_t i = 0; i < tiles.count; ++i) {
     body(i, image, y, x);
-    if ((x += kTile) < tiles.width) continue;
+    x += kTile;
+    if (x < tiles.width) continue;
     x = 0;
-    if ((y += kTile) < tiles.height) continue;
+    y += kTile;
+    if (y < tiles.height) continue;
     y = 0;
     ++image;
   }

@@ -80,6 +80,7 @@ std::vector<Laboratory::Extent> Laboratory::extents_in(const Values& values) con
 
 void Laboratory::measure_errors(const Stepper& stepper) {
   std::vector<std::vector<Form>> forms;
+  forms.reserve(subject_.candidates.size());
   for (const Candidates& each : subject_.candidates) forms.push_back(each.forms);
   ErrorProbe probe(subject_.network, calibration_, stepper, rewriter_, forms);
 
@@ -113,6 +114,7 @@ void Laboratory::measure_errors(const Stepper& stepper) {
 void Laboratory::measure_times(const std::vector<Extent>& extents) {
   subject_.progress("timing each form", 0);
   std::vector<double> work;
+  work.reserve(extents.size());
   for (const Extent& extent : extents) work.push_back(extent.work);
   const Choice original = original_choice(subject_.network);
   stopwatch_.emplace(
@@ -143,6 +145,7 @@ void Laboratory::measure_times(const std::vector<Extent>& extents) {
 
 void Laboratory::measure_borders(const std::vector<Extent>& extents) {
   std::vector<int64_t> sizes;
+  sizes.reserve(extents.size());
   for (const Extent& extent : extents) sizes.push_back(extent.input_size);
   const std::vector<double> times = conversion_times(sizes, subject_.options);
   const std::vector<std::vector<size_t>> feeding = feeding_layers(subject_.network);

@@ -38,6 +38,7 @@ Deviation pooled(const std::vector<Deviation>& by_sample, size_t left_out = SIZE
 void judge_by_norms(const std::vector<std::vector<Deviation>>& by_output, Accuracy& accuracy) {
   for (const std::vector<Deviation>& by_sample : by_output) {
     std::vector<double> without_each;
+    without_each.reserve(by_sample.size());
     for (size_t i = 0; i < by_sample.size(); ++i) {
       without_each.push_back(pooled(by_sample, i).error());
     }

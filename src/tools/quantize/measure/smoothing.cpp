@@ -18,6 +18,7 @@ constexpr double kMostErrorLeft = 0.5;
 /// Channels above the median are lowered, and the others stay.
 Smoothing smoothing_with(const ChannelStatistics& channels, double strength) {
   std::vector<double> peaks;
+  peaks.reserve(channels.most.size());
   for (size_t k = 0; k < channels.most.size(); ++k) {
     peaks.push_back(std::max(channels.most[k], -channels.least[k]));
   }

@@ -155,6 +155,7 @@ std::string row_html(std::string_view tag, const std::vector<std::string>& cells
 std::string listing_html(std::string_view id, const Listing& listing) {
   if (listing.rows.empty()) return "";
   std::vector<std::string> titles;
+  titles.reserve(listing.columns.size());
   for (const Column& column : listing.columns) titles.push_back(column.title);
   std::string html = fmt::format("<table id=\"{}\">\n", id);
   if (!titles.front().empty()) html += row_html("th", titles, listing.columns);

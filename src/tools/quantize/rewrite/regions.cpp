@@ -31,9 +31,7 @@ std::map<std::string, size_t> wanted_values(const Network& network, const Choice
     for (const std::string& name : network.activations_read(i)) {
       if (product != nullptr && name == product->input()) {
         wanted[name] = network.layer_at(i).value();
-      } else if (product == nullptr && !network.passes_int8(i)) {
-        needed_in_float.insert(name);
-      } else if (leads_to) {
+      } else if (leads_to && (product != nullptr || network.passes_int8(i))) {
         wanted.try_emplace(name, *leads_to);
       } else if (product == nullptr) {
         needed_in_float.insert(name);
