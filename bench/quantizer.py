@@ -14,6 +14,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import onnx
 from onnxruntime import quantization
 
 import pellucid
@@ -95,11 +96,19 @@ def _outputs(engine: str, path: Path, samples: Sequence[Feeds]) -> np.ndarray:
     return np.concatenate([infer(feeds)[0].ravel() for feeds in samples])
 
 
+def _save_for_any_batch(source: Path, target: Path) -> None:
+    model = onnx.load(source)
+    for value in (*model.graph.input, *model.graph.output):
+        value.type.tensor_type.shape.dim[0].dim_param = "batch"
+    onnx.save(model, target)
+
+
 def measure(name: str, folder: Path, arguments: argparse.Namespace) -> list[str]:
     make_samples, variant, quantize_theirs = _CASES[name]
     samples = make_samples(arguments.samples + arguments.unseen)
     given, unseen = samples[: arguments.samples], samples[arguments.samples :]
-    source, ours, theirs = trained.path_of(name), folder / "ours.onnx", folder / "theirs.onnx"
+    source, ours, theirs = (folder / f"{each}.onnx" for each in (name, "ours", "theirs"))
+    _save_for_any_batch(trained.path_of(name), source)
     exact = _outputs("pellucid", source, unseen)
 
     def error(engine: str, path: Path) -> float:
