@@ -10,7 +10,8 @@ constexpr double kLeastSaving = 0.05;
 
 void explain_float(const CostTable& table, Choice choice, size_t layer, LayerResult& result) {
   const double noise = kLeastSaving * result.chosen.time;
-  double best_time = table.time(choice) - noise;
+  const double present = table.time(choice);
+  double best_time = present - noise;
   bool is_faster_alone = false;
   for (const Cost& cost : result.costs) {
     if (is_float(cost.form)) continue;
@@ -19,6 +20,7 @@ void explain_float(const CostTable& table, Choice choice, size_t layer, LayerRes
     if (const double time = table.time(choice); time < best_time) {
       best_time = time;
       result.forgone = cost;
+      result.forgone_time = present - time;
     }
   }
   result.reason = result.forgone    ? "too much error for the time saved"

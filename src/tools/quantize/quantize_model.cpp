@@ -9,6 +9,7 @@
 #include "core/fail.h"
 #include "core/numeric/float_mode.h"
 #include "core/system/system.h"
+#include "cpu/instruction_sets.h"
 #include "formats/onnx/encoder.h"
 #include "formats/onnx/reader.h"
 #include "formats/onnx/writer.h"
@@ -48,6 +49,16 @@ size_t stored_size(const ModelRequest& request, const Model& model) {
   return size;
 }
 
+/// With a dot product, weights of 7 bits are no faster, and noise in a timing must not choose them.
+Restrictions worthwhile(Restrictions restrictions) {
+  if (!cpu::instruction_set_in_use().adds_dot_products) return restrictions;
+  for (const auto& [whole, narrow] : {std::pair(Form::kInt8, Form::kInt8W7),
+                                      std::pair(Form::kDynamicInt8, Form::kDynamicInt8W7)}) {
+    if (std::ranges::count(restrictions.forms, whole) > 0) std::erase(restrictions.forms, narrow);
+  }
+  return restrictions;
+}
+
 /// One call of quantize_model().
 class Job {
  public:
@@ -65,7 +76,7 @@ class Job {
     check_targets(request, engine.source_structure(), *samples_);
     // Before the first run, after which the engine would have to unpack its weights again.
     network_.emplace(engine.source_model());
-    candidates_ = candidates_for(*network_, request.restrictions, has_data_);
+    candidates_ = candidates_for(*network_, worthwhile(request.restrictions), has_data_);
     holdout_.emplace(*samples_, engine, request.metric);
   }
 

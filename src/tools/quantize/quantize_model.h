@@ -50,6 +50,8 @@ struct LayerResult {
   std::string reason;
   /// The fastest form that is not float, where its error is that reason.
   std::optional<Cost> forgone;
+  /// What that would save the whole model, conversions included.
+  double forgone_time = 0;
 };
 
 /// A choice as the cost table predicts it.

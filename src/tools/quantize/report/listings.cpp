@@ -59,7 +59,7 @@ std::string saved_text(const Result& result) {
 std::string forgone_text(const LayerResult& layer) {
   if (!layer.forgone) return layer.reason;
   return fmt::format("{} would save {}, but add an error of {}", form_text(layer.forgone->form),
-                     time_text(std::max(0.0, layer.chosen.time - layer.forgone->time)),
+                     time_text(layer.forgone_time),
                      error_text(std::sqrt(layer.forgone->squared_error)));
 }
 
