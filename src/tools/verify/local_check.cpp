@@ -8,11 +8,11 @@
 #include "ops/control/control.h"
 #include "ops/schema/reference_evaluator.h"
 #include "ops/schema/traits.h"
-#include "tools/verify/error_bounds.h"
-#include "tools/verify/fast_bounds.h"
+#include "tools/verify/bounds/error_bounds.h"
+#include "tools/verify/bounds/fast_bounds.h"
+#include "tools/verify/bounds/sensitivity.h"
+#include "tools/verify/bounds/sum_bounds.h"
 #include "tools/verify/precision.h"
-#include "tools/verify/sensitivity.h"
-#include "tools/verify/sum_bounds.h"
 
 namespace pellucid {
 namespace {

@@ -5,7 +5,7 @@
 #include <unordered_map>
 
 #include "profile/arithmetic.h"
-#include "tools/verify/estimate.h"
+#include "tools/verify/bounds/estimate.h"
 #include "tools/verify/fault.h"
 #include "tools/verify/graph_values.h"
 

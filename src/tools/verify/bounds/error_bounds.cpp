@@ -1,4 +1,4 @@
-#include "tools/verify/error_bounds.h"
+#include "tools/verify/bounds/error_bounds.h"
 
 #include <algorithm>
 #include <array>
@@ -14,10 +14,10 @@
 #include "ops/schema/operator_id.h"
 #include "ops/schema/traits.h"
 #include "ops/shapes/broadcast.h"
+#include "tools/verify/bounds/sensitivity.h"
+#include "tools/verify/bounds/sum_bounds.h"
 #include "tools/verify/graph_values.h"
 #include "tools/verify/precision.h"
-#include "tools/verify/sensitivity.h"
-#include "tools/verify/sum_bounds.h"
 
 namespace pellucid {
 namespace {

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "graph/node.h"
-#include "tools/verify/estimate.h"
+#include "tools/verify/bounds/estimate.h"
 
 namespace pellucid {
 

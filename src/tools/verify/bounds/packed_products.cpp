@@ -1,4 +1,4 @@
-#include "tools/verify/packed_products.h"
+#include "tools/verify/bounds/packed_products.h"
 
 #include <algorithm>
 #include <cmath>

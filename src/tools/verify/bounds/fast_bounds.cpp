@@ -1,4 +1,4 @@
-#include "tools/verify/fast_bounds.h"
+#include "tools/verify/bounds/fast_bounds.h"
 
 #include <algorithm>
 #include <cmath>
@@ -9,8 +9,8 @@
 #include "core/tensor/shape.h"
 #include "ops/schema/attribute_schema.h"
 #include "ops/schema/traits.h"
+#include "tools/verify/bounds/sensitivity.h"
 #include "tools/verify/graph_values.h"
-#include "tools/verify/sensitivity.h"
 
 namespace pellucid {
 namespace {

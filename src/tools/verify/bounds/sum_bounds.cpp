@@ -1,4 +1,4 @@
-#include "tools/verify/sum_bounds.h"
+#include "tools/verify/bounds/sum_bounds.h"
 
 #include <algorithm>
 #include <cmath>
@@ -8,8 +8,8 @@
 #include "core/tensor/shape.h"
 #include "ops/schema/arguments.h"
 #include "ops/schema/traits.h"
+#include "tools/verify/bounds/packed_products.h"
 #include "tools/verify/graph_values.h"
-#include "tools/verify/packed_products.h"
 
 namespace pellucid {
 namespace {

@@ -4,7 +4,7 @@
 // its own terms' magnitudes.
 
 #include "graph/node.h"
-#include "tools/verify/estimate.h"
+#include "tools/verify/bounds/estimate.h"
 
 namespace pellucid {
 

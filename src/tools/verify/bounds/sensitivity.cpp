@@ -1,4 +1,4 @@
-#include "tools/verify/sensitivity.h"
+#include "tools/verify/bounds/sensitivity.h"
 
 #include <algorithm>
 #include <array>

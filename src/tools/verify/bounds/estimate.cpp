@@ -1,4 +1,4 @@
-#include "tools/verify/estimate.h"
+#include "tools/verify/bounds/estimate.h"
 
 #include <cmath>
 #include <limits>

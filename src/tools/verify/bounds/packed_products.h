@@ -3,7 +3,7 @@
 // The error bounds of MatMulNBits and MatMulBnb4, whose weights are never a tensor of floats.
 
 #include "graph/node.h"
-#include "tools/verify/estimate.h"
+#include "tools/verify/bounds/estimate.h"
 
 namespace pellucid {
 

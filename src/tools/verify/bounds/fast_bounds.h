@@ -6,7 +6,7 @@
 
 #include "graph/node.h"
 #include "profile/arithmetic.h"
-#include "tools/verify/estimate.h"
+#include "tools/verify/bounds/estimate.h"
 
 namespace pellucid {
 
