@@ -52,6 +52,26 @@ TEST_P(IntegerKernelTest, QuantizesAndDequantizesBitForBitInAnyLayout) {
   }
 }
 
+TEST_P(IntegerKernelTest, QuantizesNearTiesAsADivisionDoes) {
+  for (int i = 0; i < 2000; ++i) {
+    const float scale = std::ldexp(1 + static_cast<float>(random.integer(0, 1 << 23)) * 0x1p-23F,
+                                   static_cast<int>(random.integer(-70, 70)));
+    const auto zero = static_cast<uint8_t>(random.integer(0, 255));
+    std::vector<float> x{NAN, kInfinity, -kInfinity, 3e38F, -3e38F};
+    for (int level = -zero; level <= 255 - zero; ++level) {
+      const float tie = (static_cast<float>(level) + 0.5F) * scale;
+      x.insert(x.end(), {std::nextafter(tie, -kInfinity), tie, std::nextafter(tie, kInfinity)});
+    }
+    std::vector<uint8_t> y(x.size());
+    GetParam().kernels->quantized->quantize(x.data(), std::ssize(x), {&scale, &zero, true, false},
+                                            y.data());
+    for (size_t k = 0; k < x.size(); ++k) {
+      const float level = std::rint(x[k] / scale) + static_cast<float>(zero);
+      ASSERT_EQ(y[k], level > 0 ? std::min(level, 255.0F) : 0) << x[k] << " / " << scale;
+    }
+  }
+}
+
 TEST_P(IntegerKernelTest, RoundsTiesInfinitiesAndNanAsTheReferenceDoes) {
   std::vector<float> values{std::nanf(""), kInfinity, -kInfinity, 1e30F, -1e30F, -0.0F};
   for (int i = -600; i < 600; ++i) values.push_back(static_cast<float>(i) * 0.15F);

@@ -1,16 +1,17 @@
 // Conversions between float32 and int8. Signed bytes are made unsigned on their way in and out.
 
 #include "kernels/families.h"
+#include "kernels/integer/output.h"
 #include "kernels/simd/integers.h"
 #include "kernels/simd/rounding.h"
 
 namespace pellucid::kernels::PELLUCID_ISA {
 namespace {
 
-constexpr hn::Rebind<uint8_t, Tag> kByteTag;
+constexpr hn::Rebind<uint8_t, Tag> kInt8Tag;
 
 HWY_INLINE Integers load_int8(Whole /*lanes*/, const uint8_t* from, uint8_t flip) {
-  return hn::PromoteTo(kIntegerTag, hn::Xor(hn::LoadU(kByteTag, from), hn::Set(kByteTag, flip)));
+  return hn::PromoteTo(kIntegerTag, hn::Xor(hn::LoadU(kInt8Tag, from), hn::Set(kInt8Tag, flip)));
 }
 
 HWY_INLINE Integers load_int8(Part lanes, const uint8_t* from, uint8_t flip) {
@@ -21,7 +22,7 @@ HWY_INLINE Integers load_int8(Part lanes, const uint8_t* from, uint8_t flip) {
 
 /// Saturates.
 HWY_INLINE void store_int8(Whole /*lanes*/, Integers x, uint8_t flip, uint8_t* to) {
-  hn::StoreU(hn::Xor(hn::DemoteTo(kByteTag, x), hn::Set(kByteTag, flip)), kByteTag, to);
+  hn::StoreU(hn::Xor(hn::DemoteTo(kInt8Tag, x), hn::Set(kInt8Tag, flip)), kInt8Tag, to);
 }
 
 HWY_INLINE void store_int8(Part lanes, Integers x, uint8_t flip, uint8_t* to) {
@@ -46,7 +47,39 @@ HWY_INLINE void for_each_scaled(int64_t count, const Scaling scaling, const Body
   });
 }
 
+/// Whole vectors of bytes, with one scale. Returns how many it did.
+///
+/// A product with the rounded reciprocal, corrected by its remainder in fused multiply-adds, is the
+/// rounded quotient itself, and is faster than a division.
+HWY_INLINE int64_t quantize_without_dividing(const float* x, int64_t count, const Scaling& scaling,
+                                             uint8_t* y) {
+  const float scale = *scaling.scales;
+  if (HWY_TARGET == HWY_SSE4 || !scaling.repeats || !(scale > 0x1p-60F && scale < 0x1p60F))
+    return 0;
+  const int32_t least = scaling.is_signed ? INT8_MIN : 0;
+  const int32_t steps_to_zero = *scaling.zero_points ^ (scaling.is_signed ? kSignBit : 0);
+  const Narrower narrowed({least + steps_to_zero, least, least + UINT8_MAX, scaling.is_signed});
+  const Vector divisor = splat(scale);
+  const Vector reciprocal = splat(1 / scale);
+  int64_t done = 0;
+  for (; done + 4 * kLanes <= count; done += 4 * kLanes) {
+    Vector steps[4];
+    unroll<4>([&](int v) {
+      // What overflows below becomes NaN, and so the least byte.
+      const Vector value = at_most(kWhole.load(x + done + v * kLanes), splat(512 * scale));
+      const Vector guess = value * reciprocal;
+      steps[v] = hn::MulAdd(hn::NegMulAdd(guess, divisor, value), reciprocal, guess);
+    });
+    bytes::store(narrowed(steps), y + done);
+  }
+  return done;
+}
+
 HWY_FLATTEN void quantize(const float* x, int64_t count, const Scaling& scaling, uint8_t* y) {
+  const int64_t done = count == 0 ? 0 : quantize_without_dividing(x, count, scaling, y);
+  x += done;
+  y += done;
+  count -= done;
   for_each_scaled(
       count, scaling, [=](auto lanes, int64_t i, Vector scale, Integers zero_point, uint8_t flip) {
         const Vector rounder = splat(kIntegerRounder);
