@@ -7,6 +7,7 @@ import contextlib
 import html
 import json
 import os
+import platform
 import pty
 import subprocess
 import sys
@@ -138,7 +139,9 @@ def test_the_report_gives_speed_size_errors_and_the_nodes_left_in_float(quantize
         assert part in text
 
 
-def test_without_data_only_forms_that_need_none_are_tried(quantize):
+def test_without_data_only_forms_that_need_none_are_tried(quantize, monkeypatch):
+    # A set without a dot product, on which weights of 7 bits are tried too.
+    monkeypatch.setenv("PELLUCID_ISA", "neon" if platform.machine() == "aarch64" else "baseline")
     arguments = "--max-error 0.1 --shape x=2x7x40 --pin up=dynamic-int8"
     text = quantize(arguments)
     assert "from generated inputs" in text
@@ -147,6 +150,14 @@ def test_without_data_only_forms_that_need_none_are_tried(quantize):
     forms = {each["form"] for node in nodes for each in node["candidates"]}
     assert forms == {"float32", "fast", "weights8", "dynamic-int8", "dynamic-int8-w7", "weights4"}
     assert "static int8 needs samples" in quantize("--max-error 1 --pin up=int8", INVALID_ARGUMENT)
+
+
+def test_weights_of_7_bits_are_tried_only_without_a_dot_product(quantize, pellucid_program):
+    version = subprocess.check_output([pellucid_program, "--version"], text=True)
+    nodes = json.loads(quantize("--data data --max-error 0.1 --json"))["nodes"]
+    forms = {each["form"] for node in nodes for each in node["candidates"]}
+    has_dot_product = "vnni, " in version or "dotprod, " in version
+    assert ("int8-w7" in forms) == ("dynamic-int8-w7" in forms) == (not has_dot_product)
 
 
 def test_it_says_when_nothing_is_faster_and_writes_the_model_unchanged(quantize):
