@@ -1,8 +1,10 @@
 #include "session/recorder.h"
 
 #include <cstdio>
+#include <cstdlib>
 #include <exception>
 #include <filesystem>
+#include <set>
 #include <utility>
 
 #include "core/system/system.h"
@@ -19,7 +21,43 @@ std::string absolute_path(const std::string& path) {
 
 }  // namespace
 
+/// Many programs exit without releasing their sessions.
+class Recorder::Unfinished {
+ public:
+  static void add(Recorder* recorder) {
+    const std::scoped_lock lock(all().mutex_);
+    all().recorders_.insert(recorder);
+  }
+
+  static void remove(Recorder* recorder) {
+    const std::scoped_lock lock(all().mutex_);
+    all().recorders_.erase(recorder);
+  }
+
+ private:
+  Unfinished() {
+    std::atexit([] {
+      const std::scoped_lock lock(all().mutex_);
+      for (Recorder* recorder : all().recorders_) recorder->finish_or_complain();
+    });
+  }
+
+  /// Never destroyed, since a session may be a static object too.
+  static Unfinished& all() {
+    static Unfinished& instance = *new Unfinished;
+    return instance;
+  }
+
+  std::mutex mutex_;
+  std::set<Recorder*> recorders_;
+};
+
 Recorder::~Recorder() {
+  if (is_listed_) Unfinished::remove(this);
+  finish_or_complain();
+}
+
+void Recorder::finish_or_complain() noexcept {
   try {
     finish();
   } catch (const std::exception& error) {
@@ -29,6 +67,15 @@ Recorder::~Recorder() {
 }
 
 void Recorder::reserve_trace(const std::string& prefix) {
+  finish_at_exit();
+  reserve_file(prefix);
+}
+
+void Recorder::finish_at_exit() {
+  if (!is_listed_.exchange(true)) Unfinished::add(this);
+}
+
+void Recorder::reserve_file(const std::string& prefix) {
   trace_name_ = reserve_trace_file(prefix);
   trace_path_ = absolute_path(trace_name_);
   prefix_ = prefix;
@@ -58,9 +105,10 @@ std::shared_ptr<Profiler> Recorder::start() {
 }
 
 void Recorder::start_trace(const std::string& prefix) {
+  finish_at_exit();
   const std::scoped_lock lock(mutex_);
   if (!trace_path_.empty()) return;
-  reserve_trace(prefix);
+  reserve_file(prefix);
   profiler_ = new_profiler();
   is_on_ = true;
 }
@@ -69,7 +117,7 @@ std::shared_ptr<Profiler> Recorder::profiler() {
   if (!is_on_) return nullptr;
   const std::scoped_lock lock(mutex_);
   if (has_parents_trace()) {
-    reserve_trace(prefix_);
+    reserve_file(prefix_);
     profiler_ = new_profiler();
   }
   return profiler_;

@@ -14,7 +14,7 @@ namespace pellucid {
 
 /// A session's profiling: whether it is on, and the file that it ends in. Once the session is
 /// loaded, any thread may call it. A forked child that runs leaves its parent's trace alone and
-/// begins one of its own.
+/// begins one of its own. A trace is written at the latest when the process exits.
 class Recorder {
  public:
   Recorder() = default;
@@ -40,6 +40,12 @@ class Recorder {
   std::string finish();
 
  private:
+  class Unfinished;
+
+  void reserve_file(const std::string& prefix);
+  /// Call it without the lock, which the exit takes second.
+  void finish_at_exit();
+  void finish_or_complain() noexcept;
   std::shared_ptr<Profiler> new_profiler() const;
   bool has_parents_trace() const;
 
@@ -49,6 +55,8 @@ class Recorder {
 
   /// Spares unprofiled runs the lock.
   std::atomic<bool> is_on_ = false;
+  /// Whether Unfinished knows it.
+  std::atomic<bool> is_listed_ = false;
   std::mutex mutex_;
   std::shared_ptr<Profiler> profiler_;
   std::string prefix_;
