@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <utility>
 
+#include "core/fail.h"
 #include "core/tensor/element_types.h"
 #include "gpu/device/devices.h"
 
@@ -14,6 +15,17 @@ namespace {
 bool has_aligned_elements(const Tensor& tensor) {
   return kObjectTypes.contains(tensor.type()) ||
          reinterpret_cast<uintptr_t>(tensor.data()) % byte_size_of(tensor.type(), 1) == 0;
+}
+
+void check_target(const std::string& name, const Value& result, const Value& target) {
+  if (!result.is_tensor()) {
+    fail(ErrorKind::kInvalidArgument, "output '{}' is not a tensor, but is bound to one", name);
+  }
+  if (result.tensor().type() != target.tensor().type() ||
+      result.tensor().shape() != target.tensor().shape()) {
+    fail(ErrorKind::kInvalidArgument, "output '{}' is {}, but is bound to {}", name,
+         result.description(), target.description());
+  }
 }
 
 }  // namespace
@@ -54,14 +66,19 @@ std::vector<Tensor> Invocation::run(const std::vector<std::string>& outputs) con
 
 std::vector<Value> Invocation::run(const std::vector<std::string>& outputs,
                                    std::span<const Location> locations,
-                                   std::span<const Tensor* const> targets) const {
+                                   std::span<const Value* const> targets) const {
   OnDevice on_device{.inputs = inputs_on_device_};
   if (engine_.device() != nullptr) {
     for (const Location location : locations) {
       on_device.outputs.push_back(is_engines_device(location));
     }
   }
-  std::vector<Tensor> results = engine_.run(feeds_, outputs, on_device, targets);
+  std::vector<const Tensor*> in_place;
+  in_place.reserve(targets.size());
+  for (const Value* target : targets) {
+    in_place.push_back(target != nullptr && !target->location() ? &target->tensor() : nullptr);
+  }
+  std::vector<Tensor> results = engine_.run(feeds_, outputs, on_device, in_place);
   std::vector<Value> values;
   values.reserve(results.size());
   for (size_t i = 0; i < results.size(); ++i) {
@@ -69,6 +86,13 @@ std::vector<Value> Invocation::run(const std::vector<std::string>& outputs,
     const bool stayed = is_engines_device(wanted) && !kObjectTypes.contains(results[i].type());
     Value& value = values.emplace_back(std::move(results[i]), stayed ? wanted : kHost);
     if (wanted && !kObjectTypes.contains(value.content().type())) value = value.to(wanted);
+  }
+  // One wrong target keeps the others from being overwritten.
+  for (size_t i = 0; i < targets.size(); ++i) {
+    if (targets[i] != nullptr) check_target(outputs[i], values[i], *targets[i]);
+  }
+  for (size_t i = 0; i < targets.size(); ++i) {
+    if (targets[i] != nullptr) Value(*targets[i]).update(values[i]);
   }
   return values;
 }

@@ -29,11 +29,11 @@ class Invocation {
 
   /// See Session::run(). The results are on the host.
   std::vector<Tensor> run(const std::vector<std::string>& outputs) const;
-  /// The same with a location for each result. Strings and containers stay on the host. See
-  /// Program::run() for `targets`.
+  /// The same with a location for each result. Strings and containers stay on the host. Where
+  /// `targets` has a tensor, the result must have its type and shape, and is written into it.
   std::vector<Value> run(const std::vector<std::string>& outputs,
                          std::span<const Location> locations,
-                         std::span<const Tensor* const> targets = {}) const;
+                         std::span<const Value* const> targets = {}) const;
 
  private:
   bool is_engines_device(Location location) const;

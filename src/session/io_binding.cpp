@@ -19,17 +19,6 @@ std::string quoted_names(const std::vector<std::string>& names) {
   return "[" + list + "]";
 }
 
-void check_target(const std::string& name, const Value& result, const Value& target) {
-  if (!result.is_tensor()) {
-    fail(ErrorKind::kInvalidArgument, "output '{}' is not a tensor, but is bound to one", name);
-  }
-  if (result.tensor().type() != target.tensor().type() ||
-      result.tensor().shape() != target.tensor().shape()) {
-    fail(ErrorKind::kInvalidArgument, "output '{}' is {}, but is bound to {}", name,
-         result.description(), target.description());
-  }
-}
-
 }  // namespace
 
 IoBinding::IoBinding(const Engine& engine) {
@@ -83,25 +72,16 @@ IoBinding::Values IoBinding::compute(const Engine& engine) const {
   for (const auto& [name, value] : inputs_) call.add_input(name, value);
   std::vector<std::string> names;
   std::vector<Location> locations;
-  std::vector<const Tensor*> targets;
+  std::vector<const Value*> targets;
   for (const Output& output : outputs_) {
-    targets.push_back(output.is_target && !output.location ? &output.value->tensor() : nullptr);
+    targets.push_back(output.is_target ? &*output.value : nullptr);
     names.push_back(output.name);
     locations.push_back(output.location);
   }
   std::vector<Value> results = call.run(names, locations, targets);
-
-  for (size_t i = 0; i < outputs_.size(); ++i) {
-    if (outputs_[i].is_target) check_target(names[i], results[i], *outputs_[i].value);
-  }
   Values allocated;
   for (size_t i = 0; i < outputs_.size(); ++i) {
-    if (outputs_[i].is_target) {
-      Value target = *outputs_[i].value;
-      target.update(results[i]);
-    } else {
-      allocated.emplace(std::move(names[i]), std::move(results[i]));
-    }
+    if (!outputs_[i].is_target) allocated.emplace(std::move(names[i]), std::move(results[i]));
   }
   return allocated;
 }
@@ -111,6 +91,13 @@ void IoBinding::keep(const Values& results) {
     const auto result = results.find(output.name);
     if (result != results.end() && !output.is_target) output.value = result->second;
   }
+}
+
+std::vector<std::string> IoBinding::output_names() const {
+  std::vector<std::string> names;
+  names.reserve(outputs_.size());
+  for (const Output& output : outputs_) names.push_back(output.name);
+  return names;
 }
 
 std::vector<Value> IoBinding::outputs() const {

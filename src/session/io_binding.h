@@ -41,6 +41,8 @@ class IoBinding {
   Values compute(const Engine& engine) const;
   void keep(const Values& results);
 
+  /// In the order of binding.
+  std::vector<std::string> output_names() const;
   /// The targets and the last run's other outputs, in the order of binding.
   std::vector<Value> outputs() const;
 
