@@ -1,0 +1,22 @@
+#pragma once
+
+// Settings that reach a session as text, in the Python and C interfaces alike.
+
+#include <map>
+#include <string>
+
+#include "pellucid/options.h"
+
+namespace pellucid {
+
+using ConfigEntries = std::map<std::string, std::string>;
+
+/// Applies the entries that have an effect, and ignores the others. Throws kInvalidArgument for a
+/// value that its key does not allow.
+void apply_config_entries(const ConfigEntries& entries, SessionOptions& options);
+
+/// Applies PELLUCID_PROFILE and PELLUCID_PRECISION, which steer programs that cannot be edited. It
+/// comes before the entries, so that a program's own choice holds. `model_path` may be "".
+void apply_environment(const std::string& model_path, SessionOptions& options);
+
+}  // namespace pellucid
