@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -10,6 +11,8 @@
 #include "pellucid/options.h"
 
 namespace pellucid {
+
+struct CustomCall;
 
 /// The domain of the nodes that fusion makes.
 inline constexpr std::string_view kFusedDomain = "pellucid.fused";
@@ -49,6 +52,8 @@ struct Node {
   /// names. They are its whole definition; `inputs` lists what they read from outside.
   std::vector<Node> body;
   Metadata metadata;
+  /// For an operator that the caller has brought.
+  std::shared_ptr<const CustomCall> custom;
 
   /// Whether this is the standard operator `type`.
   bool is(std::string_view type) const { return domain.empty() && op_type == type; }

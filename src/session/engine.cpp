@@ -23,6 +23,7 @@
 #include "runtime/backend.h"
 #include "runtime/program.h"
 #include "runtime/weights/graph_weights.h"
+#include "session/additions.h"
 #include "session/optimized_model.h"
 #include "session/probes.h"
 #include "session/recorder.h"
@@ -69,16 +70,18 @@ struct Engine::State {
     stage_start = now();
   }
 
-  void prepare(Model model) {
+  void prepare(Model model, std::span<const NamedCustomOperator> custom_operators = {}) {
     recorder.end_phase(path.empty() ? "model_loading_array" : "model_loading_uri");
     end_stage("read");
     backend = make_cpu_backend();
     in_model([&] {
+      bind_custom_operators(model, custom_operators);
       std::optional<Model> to_save;
       if (!options.optimized_model_path.empty()) to_save = model;
       flatten(model, options);
       fix_dimensions(model.graph, options.dimensions_by_name, options.dimensions_by_denotation);
       require_supported(model.graph);
+      if (!custom_operators.empty()) make_custom_kernels(model.graph);
       source = model;
       end_stage("inline and check");
       if (to_save) optimize_model(*std::move(to_save), options);
@@ -226,14 +229,22 @@ struct Engine::State {
 };
 
 Engine::Engine(const std::string& path, const SessionOptions& options)
-    : state_(std::make_unique<State>(path, options)) {
-  state_->prepare(read_onnx_file(path));
-}
+    : Engine(path, options, {}) {}
 
 Engine::Engine(std::span<const std::byte> model, const SessionOptions& options)
+    : Engine(model, options, {}) {}
+
+Engine::Engine(const std::string& path, const SessionOptions& options, const Additions& additions)
+    : state_(std::make_unique<State>(path, options)) {
+  state_->prepare(read_onnx_file(path, additions.supplements), additions.operators);
+}
+
+Engine::Engine(std::span<const std::byte> model, const SessionOptions& options,
+               const Additions& additions)
     : state_(std::make_unique<State>("", options)) {
   if (model.empty()) fail(ErrorKind::kInvalidArgument, "the model is empty: no bytes were given");
-  state_->prepare(read_onnx(model, options.external_data_folder));
+  state_->prepare(read_onnx(model, options.external_data_folder, additions.supplements),
+                  additions.operators);
 }
 
 Engine::Engine(Model model, const SessionOptions& options)

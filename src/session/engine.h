@@ -15,6 +15,7 @@ namespace pellucid {
 class FloatMode;
 class Profiler;
 class Program;
+struct Additions;
 struct Graph;
 struct Model;
 struct PassReport;
@@ -48,6 +49,9 @@ class Engine {
  public:
   Engine(const std::string& path, const SessionOptions& options);
   Engine(std::span<const std::byte> model, const SessionOptions& options);
+  Engine(const std::string& path, const SessionOptions& options, const Additions& additions);
+  Engine(std::span<const std::byte> model, const SessionOptions& options,
+         const Additions& additions);
   Engine(Model model, const SessionOptions& options);
   /// Writes the trace if profiling is still on.
   ~Engine();

@@ -38,8 +38,9 @@ void drop_inferable_types(Graph& graph) {
   std::unordered_set<std::string> opaque;
   for (Node& node : graph.nodes) {
     edit_subgraphs(node, drop_inferable_types);
-    if (node.is_fused() || (find_operator(node) != nullptr && node.domain != kMicrosoftDomain))
-      continue;
+    const bool is_standard =
+        find_operator(node) != nullptr && node.domain != kMicrosoftDomain && !node.custom;
+    if (node.is_fused() || is_standard) continue;
     opaque.insert(node.outputs.begin(), node.outputs.end());
   }
   std::erase_if(graph.value_info,

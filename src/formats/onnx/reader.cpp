@@ -1,5 +1,6 @@
 #include "formats/onnx/reader.h"
 
+#include <algorithm>
 #include <filesystem>
 #include <limits>
 #include <map>
@@ -137,7 +138,22 @@ void read_functions(std::span<const std::string_view> functions, TensorReader& t
   for (const Function& function : model.functions) throw_if_called(faults, function.body);
 }
 
-Model parse_model(std::string_view bytes, TensorReader& tensors) {
+void replace_initializers(Graph& graph, const Supplements& supplements) {
+  for (const auto& [name, given] : supplements.initializers) {
+    const auto found = std::ranges::find(graph.initializers, name, &Initializer::name);
+    if (found == graph.initializers.end()) {
+      if (!given.is_required) continue;
+      fail(ErrorKind::kInvalidArgument, "the model has no initializer '{}' to replace", name);
+    }
+    try {
+      found->value = replacement_for(found->value.type(), found->value.shape(), given.value);
+    } catch (const Error& error) {
+      rethrow_in(fmt::format("tensor '{}'", name), error);
+    }
+  }
+}
+
+Model parse_model(std::string_view bytes, TensorReader& tensors, const Supplements& supplements) {
   Model model;
   // These need the opset imports, which usually come after them.
   std::optional<std::string_view> graph;
@@ -188,18 +204,26 @@ Model parse_model(std::string_view bytes, TensorReader& tensors) {
   // They follow the graph, so a file that is cut short there still parses.
   if (model.opsets.empty()) fail_incomplete("opset import");
 
+  for (const std::string& domain : supplements.domains) {
+    if (std::ranges::count(model.opsets, domain, &OpsetImport::domain) == 0) {
+      model.opsets.push_back({domain, 1});
+    }
+  }
   const OpsetVersions opsets(model.opsets);
   model.graph = GraphReader(tensors, opsets, model.ir_version, GraphReader::Place::kElsewhere)
                     .read_graph(*graph);
   sort_and_check(model.graph);
+  replace_initializers(model.graph, supplements);
   read_functions(functions, tensors, opsets, model);
   model.data_files = tensors.external_data().paths();
   return model;
 }
 
-Model read_model(std::span<const std::byte> bytes, TensorReader tensors) {
+Model read_model(std::span<const std::byte> bytes, ExternalData external,
+                 const system::MappedFile* file, const Supplements& supplements) {
   try {
-    return parse_model(as_text(bytes), tensors);
+    TensorReader tensors(std::move(external), file, &supplements);
+    return parse_model(as_text(bytes), tensors, supplements);
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::kInvalidFile) fail_if_mistaken_for_model(as_text(bytes));
     throw;
@@ -211,7 +235,7 @@ Model read_model(std::span<const std::byte> bytes, TensorReader tensors) {
 }  // namespace
 }  // namespace onnx
 
-Model read_onnx_file(const std::string& path) {
+Model read_onnx_file(const std::string& path, const Supplements& supplements) {
   limits();  // A bad variable is no fault of the file.
   std::error_code ignored;
   if (std::filesystem::is_directory(path, ignored)) {
@@ -219,14 +243,15 @@ Model read_onnx_file(const std::string& path) {
   }
   const system::MappedFile file(path);
   try {
-    return onnx::read_model(file.bytes(), {ExternalData::beside(path), &file});
+    return onnx::read_model(file.bytes(), ExternalData::beside(path), &file, supplements);
   } catch (const Error& error) {
     rethrow_in(path, error);
   }
 }
 
-Model read_onnx(std::span<const std::byte> bytes, const std::string& data_folder) {
-  return onnx::read_model(bytes, {ExternalData(data_folder), nullptr});
+Model read_onnx(std::span<const std::byte> bytes, const std::string& data_folder,
+                const Supplements& supplements) {
+  return onnx::read_model(bytes, ExternalData(data_folder), nullptr, supplements);
 }
 
 }  // namespace pellucid

@@ -4,6 +4,7 @@
 #include <span>
 #include <string>
 
+#include "formats/onnx/supplements.h"
 #include "graph/model.h"
 
 namespace pellucid {
@@ -12,9 +13,10 @@ namespace pellucid {
 // duplicate and dangling names, and every node has its opset and origin. Operators are not checked.
 
 /// Errors name the file.
-Model read_onnx_file(const std::string& path);
+Model read_onnx_file(const std::string& path, const Supplements& supplements = {});
 
 /// External data is looked for in `data_folder`, and refused when that is "".
-Model read_onnx(std::span<const std::byte> bytes, const std::string& data_folder = "");
+Model read_onnx(std::span<const std::byte> bytes, const std::string& data_folder = "",
+                const Supplements& supplements = {});
 
 }  // namespace pellucid

@@ -2,6 +2,7 @@
 
 #include <charconv>
 #include <cstring>
+#include <optional>
 
 #include "core/fail.h"
 #include "core/numeric/convert.h"
@@ -80,19 +81,29 @@ size_t parse_size(std::string_view key, std::string_view text) {
   return size;
 }
 
-std::string_view external_bytes(const Header& header, size_t size, ExternalData& external) {
+std::string_view external_bytes(const Header& header, size_t size, std::string_view file) {
   const size_t offset = parse_size("offset", header.offset);
   const size_t length = parse_size("length", header.length);
   if (length != 0 && length != size) {
     fail(ErrorKind::kInvalidFile, "it takes {} bytes, but its external data has length {}", size,
          length);
   }
-  const std::string_view file = as_text(external.file(header.location).bytes());
   if (offset > file.size() || size > file.size() - offset) {
     fail(ErrorKind::kInvalidFile, "it takes {} bytes at offset {} of '{}', which has only {}", size,
          offset, header.location, file.size());
   }
   return file.substr(offset, size);
+}
+
+/// External data that the caller has in memory.
+std::optional<Tensor> supplied(const Header& header, ElementType type, const Supplements& given) {
+  if (const auto found = given.initializers.find(header.name); found != given.initializers.end()) {
+    return replacement_for(type, header.shape, found->second.value);
+  }
+  const auto file = given.files.find(header.location);
+  if (file == given.files.end()) return std::nullopt;
+  return tensor_from_bytes(type, header.shape,
+                           external_bytes(header, stored_size(type, header.shape), file->second));
 }
 
 /// The list in which a type's values are stored.
@@ -221,6 +232,14 @@ std::pair<std::string_view, std::string_view> read_entry(std::string_view messag
   return entry;
 }
 
+Tensor replacement_for(ElementType type, const Shape& shape, const Tensor& given) {
+  if (given.type() != type || given.shape() != shape) {
+    fail(ErrorKind::kInvalidArgument, "it is {} {}, but the tensor given for it is {} {}",
+         name_of(type), to_string(shape), name_of(given.type()), to_string(given.shape()));
+  }
+  return given.clone();
+}
+
 Initializer TensorReader::read(std::string_view message) {
   const Header header = read_header(message);
   std::string name(header.name);
@@ -233,12 +252,16 @@ Initializer TensorReader::read(std::string_view message) {
     if (type == ElementType::kString) {
       fail(ErrorKind::kInvalidFile, "strings cannot be stored as raw or external data");
     }
+    if (header.is_external && supplements_ != nullptr) {
+      if (auto given = supplied(header, type, *supplements_)) return {name, *std::move(given)};
+    }
+    const system::MappedFile* file = header.is_external ? &external_.file(header.location) : file_;
     const std::string_view bytes =
-        header.is_external ? external_bytes(header, stored_size(type, header.shape), external_)
-                           : header.raw_data;
+        header.is_external
+            ? external_bytes(header, stored_size(type, header.shape), as_text(file->bytes()))
+            : header.raw_data;
     Tensor tensor = tensor_from_bytes(type, header.shape, bytes);
     // Or else loading would hold every weight twice.
-    const system::MappedFile* file = header.is_external ? &external_.file(header.location) : file_;
     if (file != nullptr) file->release(bytes);
     return {name, std::move(tensor)};
   } catch (const Error& error) {

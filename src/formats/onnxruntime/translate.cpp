@@ -20,7 +20,7 @@ using Names = std::unordered_set<std::string>;
 constexpr int kOpsetOfChoice = 21;
 
 const Translation* find_translation(const Node& node) {
-  if (node.is("LayerNormalization") && node.opset >= 17) return nullptr;
+  if (node.custom || (node.is("LayerNormalization") && node.opset >= 17)) return nullptr;
   for (const auto family :
        {fusion_translations, normalization_translations, attention_translations,
         quantization_translations, quantized_gemm_translations, nchwc_translations}) {

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "core/fail.h"
+#include "ops/custom/custom_operator.h"
 #include "ops/schema/families.h"
 
 namespace pellucid {
@@ -168,7 +169,7 @@ class Obstacles {
 
   void visit(const Node& node) {
     for (const Node& member : node.body) visit(member);
-    if (node.is_fused()) return;
+    if (node.is_fused() || node.custom) return;
 
     if (node.domain.empty() || node.domain == kMlDomain) {
       opsets_[node.domain] = std::max(opsets_[node.domain], node.opset);
@@ -233,6 +234,7 @@ const Operator* find_definition(OperatorId id) {
 }
 
 const Operator* find_operator(const Node& node) {
+  if (node.custom) return &custom_call_operator();
   const Operator* op = find_definition(OperatorId(node));
   return op != nullptr && node.opset >= op->since && node.opset <= newest_opset(op->domain)
              ? op
