@@ -16,6 +16,7 @@ include(cmake/precompiled.cmake)
 
 enable_testing()
 add_subdirectory(src)
+add_subdirectory(c_api)
 add_subdirectory(cli)
 if(PELLUCID_BUILD_PYTHON)
   add_subdirectory(python)

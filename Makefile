@@ -18,7 +18,7 @@ X86_BUILD := $(if $(filter aarch64,$(shell uname -m)),build/cross,$(BUILD))
 PYTHON := $(if $(OFFLINE),$(shell command -v python3),.venv/bin/python)
 WITH_PELLUCID := PYTHONPATH=$(BUILD)/python
 SETUP := $(if $(OFFLINE),@true,@scripts/setup.sh)
-CPP_FILES = $(shell find include src cli python examples tests -name '*.cpp' -o -name '*.cu' -o -name '*.h')
+CPP_FILES = $(shell find include src c_api cli python examples tests -name '*.cpp' -o -name '*.cu' -o -name '*.h')
 
 EXAMPLE_MODELS := python/pellucid/tools/example_models.py
 DEMO_MODEL := models/demo_mobilenet_v1.onnx

@@ -7,7 +7,7 @@ file(GLOB sources CONFIGURE_DEPENDS bindings/*.cpp bindings/*.h)
 nanobind_add_module(pellucid_python NB_STATIC NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
 pellucid_unity(pellucid_python)
 target_include_directories(pellucid_python PRIVATE .)
-target_link_libraries(pellucid_python PRIVATE pellucid_tools Python::NumPy)
+target_link_libraries(pellucid_python PRIVATE pellucid_tools pellucid_c_api Python::NumPy)
 if(TARGET nanobind-static)
   # Its warnings are not ours to fix.
   target_compile_options(nanobind-static PRIVATE -w)
@@ -16,6 +16,8 @@ endif()
 set(package ${PROJECT_BINARY_DIR}/python/pellucid)
 set_target_properties(pellucid_python PROPERTIES OUTPUT_NAME _native
                                                  LIBRARY_OUTPUT_DIRECTORY ${package})
+
+add_dependencies(pellucid_python pellucid_onnxruntime)
 
 if(SKBUILD)
   install(TARGETS pellucid_python LIBRARY DESTINATION pellucid)
@@ -33,4 +35,6 @@ else()
     file(CREATE_LINK ${source}/${file} ${package}/${file} SYMBOLIC)
   endforeach()
   file(CREATE_LINK ../../libpellucid_cuda.so ${package}/libpellucid_cuda.so SYMBOLIC)
+  file(CREATE_LINK ../../../onnxruntime/libonnxruntime.so.1 ${package}/capi/libonnxruntime.so.1
+       SYMBOLIC)
 endif()

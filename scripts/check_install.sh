@@ -36,6 +36,8 @@ check_package() {
   echo "== pip install $2"
   pip_install "$1" "$2"
   "$1/bin/python" -I "$checkout/scripts/check_package.py" "$model" "${@:3}"
+  python3 "$checkout/scripts/check_c_library.py" \
+    "$("$1/bin/python" -I -c 'import pellucid; print(pellucid.get_library_path())')"
 }
 
 check_cmake_package() {
@@ -46,6 +48,7 @@ check_cmake_package() {
   if nm --extern-only --demangle prefix/lib*/libpellucid.a | grep -E ' (inflate|unz|utf8proc_|re2::)'; then
     fail "the library's symbols would clash with a program's own zlib, utf8proc or RE2"
   fi
+  python3 "$checkout/scripts/check_c_library.py" prefix/lib*/pellucid/libonnxruntime.so
   cp -r "$checkout/examples/cpp" example
   cmake -S example -B example/build -G Ninja --log-level=NOTICE -DCMAKE_PREFIX_PATH="$PWD/prefix"
   cmake --build example/build
@@ -64,7 +67,7 @@ build_distributions() {
   files=$(python3 -m zipfile --list "$wheel")
   tag=$(grep -o 'manylinux_2_[0-9]*' <<<"$wheel" | tail -n 1)
   echo "$(basename "$wheel"): $bytes bytes"
-  if ((bytes >= 10000000)); then fail "the wheel is not under 10 MB"; fi
+  if ((bytes >= 15000000)); then fail "the wheel is not under 15 MB"; fi
   if grep 'pellucid\.libs/[^ ]' <<<"$files"; then fail "auditwheel bundled a library"; fi
   if grep libpellucid_cuda <<<"$files"; then fail "the default wheel has the CUDA module"; fi
   if grep -qs '^12\.' /etc/debian_version && ! grep -q "$tag" "$checkout/docs/building.md"; then

@@ -21,7 +21,10 @@ def allowed_layers(root: Path) -> dict[str, set[str]]:
     library = set(allowed)
     allowed["gpu/cuda"] = {"gpu/cuda", "gpu/device", "include"}
     allowed["examples"] = {"examples", "include"}
-    return allowed | {front_end: library | {front_end} for front_end in ("cli", "python")}
+    allowed["c_api"] = allowed.get("session", set()) | {"c_api"}
+    allowed["cli"] = library | {"cli"}
+    allowed["python"] = library | {"c_api", "python"}
+    return allowed
 
 
 def layer_of(file: Path, layers: Container[str]) -> str:

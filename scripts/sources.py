@@ -5,7 +5,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 
-_FOLDERS = ("include", "src", "cli", "python", "examples", "tests")
+_FOLDERS = ("include", "src", "c_api", "cli", "python", "examples", "tests")
 _INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([^">]+)[">]', re.MULTILINE)
 
 

@@ -15,6 +15,7 @@
 #include <nanobind/stl/unique_ptr.h>
 #include <nanobind/stl/vector.h>
 
+#include "bindings/additions.h"
 #include "bindings/arrays.h"
 #include "bindings/containers.h"
 #include "bindings/engine_call.h"
@@ -31,6 +32,8 @@
 #include "graph/outline_functions.h"
 #include "ops/math/random_seed.h"
 #include "profile/profiler.h"
+#include "session/additions.h"
+#include "session/configuration.h"
 #include "session/engine.h"
 #include "session/invocation.h"
 
@@ -144,16 +147,18 @@ nb::list run_reference(const Engine& engine, nb::handle output_names, nb::handle
       call.results_of(stop, [&] { return engine.run_reference(call.invocation.feeds(), names); }));
 }
 
-std::unique_ptr<Engine> from_file(const nb::bytes& path, const SessionOptions& options) {
+std::unique_ptr<Engine> from_file(const nb::bytes& path, const SessionOptions& options,
+                                  const Additions& additions) {
   const std::string name = to_path(path);
   const EngineCall call;
-  return std::make_unique<Engine>(name, options);
+  return std::make_unique<Engine>(name, options, additions);
 }
 
-std::unique_ptr<Engine> from_bytes(const nb::bytes& model, const SessionOptions& options) {
+std::unique_ptr<Engine> from_bytes(const nb::bytes& model, const SessionOptions& options,
+                                   const Additions& additions) {
   const std::span bytes(static_cast<const std::byte*>(model.data()), model.size());
   const EngineCall call;
-  return std::make_unique<Engine>(bytes, options);
+  return std::make_unique<Engine>(bytes, options, additions);
 }
 
 /// One message that holds all weights, external ones too.
@@ -207,23 +212,29 @@ nb::dict flops_by_operator(const nb::bytes& path, nb::handle mapping) {
   return result;
 }
 
+template <typename Work>
+void with_value_errors(const Work& work) {
+  try {
+    work();
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kInvalidArgument) throw;
+    throw nb::value_error(to_text(error.what()).c_str());
+  }
+}
+
 void bind_options(nb::module_& module) {
   nb::enum_<OptimizationLevel>(module, "OptimizationLevel")
       .value("NONE", OptimizationLevel::kNone)
       .value("BASIC", OptimizationLevel::kBasic)
       .value("EXTENDED", OptimizationLevel::kExtended)
       .value("ALL", OptimizationLevel::kAll);
-  nb::enum_<Precision>(module, "Precision")
-      .value("FULL", Precision::kFull)
-      .value("FAST", Precision::kFast);
   nb::class_<SessionOptions>(module, "Options")
       .def(
           "__init__",
           [](SessionOptions* self, OptimizationLevel optimization,
              std::vector<std::string> disabled, const nb::bytes& saved, int threads, bool profiling,
-             const nb::bytes& prefix, const nb::bytes& folder, bool flush, DimensionSizes by_name,
-             DimensionSizes by_denotation, int nchwc_block, std::string device, bool use_tf32,
-             bool use_cuda_graphs, Precision precision) {
+             const nb::bytes& prefix, DimensionSizes by_name, DimensionSizes by_denotation,
+             std::string device, bool use_tf32, bool use_cuda_graphs) {
             std::construct_at(self,
                               SessionOptions{.optimization = optimization,
                                              .disabled_passes = std::move(disabled),
@@ -231,22 +242,27 @@ void bind_options(nb::module_& module) {
                                              .threads = threads,
                                              .enable_profiling = profiling,
                                              .profile_file_prefix = to_path(prefix),
-                                             .external_data_folder = to_path(folder),
-                                             .flush_subnormals = flush,
                                              .dimensions_by_name = std::move(by_name),
                                              .dimensions_by_denotation = std::move(by_denotation),
-                                             .nchwc_block = nchwc_block,
                                              .device = std::move(device),
                                              .use_tf32 = use_tf32,
-                                             .use_cuda_graphs = use_cuda_graphs,
-                                             .precision = precision});
+                                             .use_cuda_graphs = use_cuda_graphs});
           },
           nb::arg("optimization"), nb::arg("disabled_passes"), nb::arg("optimized_model_path"),
           nb::arg("threads"), nb::arg("enable_profiling"), nb::arg("profile_file_prefix"),
-          nb::arg("external_data_folder"), nb::arg("flush_subnormals"),
-          nb::arg("dimensions_by_name"), nb::arg("dimensions_by_denotation"),
-          nb::arg("nchwc_block"), nb::arg("device"), nb::arg("use_tf32"),
-          nb::arg("use_cuda_graphs"), nb::arg("precision"));
+
+          nb::arg("dimensions_by_name"), nb::arg("dimensions_by_denotation"), nb::arg("device"),
+          nb::arg("use_tf32"), nb::arg("use_cuda_graphs"))
+      .def("apply_environment",
+           [](SessionOptions& self, const nb::bytes& model_path) {
+             with_value_errors([&] { apply_environment(to_path(model_path), self); });
+           })
+      .def("apply_entries",
+           [](SessionOptions& self, const std::map<std::string, nb::bytes>& given) {
+             ConfigEntries entries;
+             for (const auto& [key, value] : given) entries[key] = to_path(value);
+             with_value_errors([&] { apply_config_entries(entries, self); });
+           });
   nb::class_<StopFlag>(module, "StopFlag")
       .def(nb::init<>())
       .def_prop_rw(
@@ -303,6 +319,7 @@ NB_MODULE(_native, module) {
   pellucid::python::translate_errors();
   pellucid::python::EngineCall::guard_forks();
   pellucid::python::bind_options(module);
+  pellucid::python::bind_additions(module);
   pellucid::python::bind_engine(module);
   pellucid::python::bind_values(module);
   pellucid::python::bind_functions(module);

@@ -2,6 +2,7 @@
 
 from pellucid import _native, capi, datasets, errors
 from pellucid._analysis import doctor, profile
+from pellucid._c_library import get_library_path
 from pellucid._ignored import (
     disable_telemetry_events,
     enable_telemetry_events,
@@ -52,6 +53,7 @@ __all__ = [
     "get_all_providers",
     "get_available_providers",
     "get_device",
+    "get_library_path",
     "optimize_model",
     "preload_dlls",
     "profile",

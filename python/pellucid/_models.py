@@ -35,5 +35,13 @@ def hand_over(
     raise TypeError(f"a model is a path, bytes or a ModelProto, not {type(model).__name__}")
 
 
-def load_engine(model: Model, options: _native.Options) -> _native.Engine:
-    return hand_over(model, options, _native.Engine.from_file, _native.Engine.from_bytes)
+def load_engine(
+    model: Model, options: _native.Options, additions: _native.Additions | None = None
+) -> _native.Engine:
+    added = additions or _native.Additions()
+    return hand_over(
+        model,
+        options,
+        lambda path, settings: _native.Engine.from_file(path, settings, added),
+        lambda content, settings: _native.Engine.from_bytes(content, settings, added),
+    )

@@ -16,10 +16,6 @@ class OptimizationLevel(enum.Enum):
     EXTENDED = 2
     ALL = 3
 
-class Precision(enum.Enum):
-    FULL = 0
-    FAST = 1
-
 class Options:
     def __init__(
         self,
@@ -29,16 +25,27 @@ class Options:
         threads: int,
         enable_profiling: bool,
         profile_file_prefix: bytes,
-        external_data_folder: bytes,
-        flush_subnormals: bool,
         dimensions_by_name: Mapping[str, int],
         dimensions_by_denotation: Mapping[str, int],
-        nchwc_block: int,
         device: str,
         use_tf32: bool,
         use_cuda_graphs: bool,
-        precision: Precision,
     ) -> None: ...
+    def apply_environment(self, model_path: bytes, /) -> None: ...
+    def apply_entries(self, entries: Mapping[str, bytes], /) -> None: ...
+
+class Additions:
+    @staticmethod
+    def of(
+        initializers: Mapping[str, tuple[Value, bool]],
+        files: Mapping[str, bytes],
+        libraries: Sequence[bytes],
+        entries: Mapping[str, str],
+        threads: int,
+        /,
+    ) -> Additions: ...
+
+def check_custom_ops_library(path: bytes, /) -> None: ...
 
 class StopFlag:
     is_set: bool
@@ -87,9 +94,9 @@ class IoBinding:
 
 class Engine:
     @staticmethod
-    def from_file(path: bytes, options: Options, /) -> Engine: ...
+    def from_file(path: bytes, options: Options, additions: Additions, /) -> Engine: ...
     @staticmethod
-    def from_bytes(model: bytes, options: Options, /) -> Engine: ...
+    def from_bytes(model: bytes, options: Options, additions: Additions, /) -> Engine: ...
     def inputs(self) -> list[_ValueInfo]: ...
     def optional_inputs(self) -> list[_ValueInfo]: ...
     def outputs(self) -> list[_ValueInfo]: ...

@@ -4,19 +4,17 @@ import copy
 import enum
 import operator
 import os
-import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import SupportsIndex
+from pathlib import Path
+from typing import Any, SupportsIndex
 
 from pellucid import _native, errors
+from pellucid._given_weights import Buffer, GivenWeights
+from pellucid._models import Model, load_engine
 from pellucid._providers import Cuda
+from pellucid._values import OrtValue
 
-_EXTERNAL_DATA_FOLDER = "session.model_external_initializers_file_folder_path"
-_FLUSH_SUBNORMALS = "session.set_denormal_as_zero"
-_DISABLED_OPTIMIZERS = "optimization.disable_specified_optimizers"
-_SAVED_FORMAT = "session.save_model_format"
-_PRECISION = "pellucid.precision"
 NCHWC_BLOCK = "pellucid.nchwc_block"
 
 
@@ -74,8 +72,6 @@ _NATIVE_LEVELS = {
     GraphOptimizationLevel.ORT_ENABLE_ALL: _native.OptimizationLevel.ALL,
 }
 
-_PRECISIONS = {"full": _native.Precision.FULL, "fast": _native.Precision.FAST}
-
 
 def _names(names: Iterable[str], setting: str) -> list[str]:
     listed = list(names)
@@ -125,6 +121,14 @@ class SessionOptions:
     _entries: dict[str, str] = field(default_factory=dict, init=False, repr=False)
     _dimensions_by_name: dict[str, int] = field(default_factory=dict, init=False, repr=False)
     _dimensions_by_denotation: dict[str, int] = field(default_factory=dict, init=False, repr=False)
+    _weights: GivenWeights = field(default_factory=GivenWeights, init=False, repr=False)
+    _libraries: list[bytes] = field(default_factory=list, init=False, repr=False)
+
+    def __setstate__(self, state: tuple[None, dict[str, Any]]) -> None:
+        """A setting that is newer than the pickle has its default."""
+        SessionOptions.__init__(self)
+        for name, value in state[1].items():
+            setattr(self, name, value)
 
     def add_session_config_entry(self, key: str, value: str) -> None:
         """Accepts any key. The manual lists the few that have an effect."""
@@ -141,34 +145,73 @@ class SessionOptions:
         """Fixes the inputs' dimensions of this denotation, such as "DATA_BATCH"."""
         self._dimensions_by_denotation[denotation] = operator.index(size)
 
-    def register_custom_ops_library(self, path: str, /) -> None:
-        """Always raises: the library might also replace operators that Pellucid has."""
-        raise errors.Unsupported(f"{path} is not loaded, since Pellucid runs no custom operators")
+    def add_initializer(self, name: str, value: OrtValue, /) -> None:
+        """Replaces the model's initializer of this name, if it has one. Sessions take a copy."""
+        self._weights.add_initializer(name, value, is_required=False)
+
+    def add_external_initializers(
+        self, names: Sequence[str], values: Sequence[OrtValue], /
+    ) -> None:
+        """Gives the elements of these initializers, whose data files then need not exist."""
+        for name, value in zip(_names(names, "names"), values, strict=True):
+            self._weights.add_initializer(name, value, is_required=True)
+
+    def add_external_initializers_from_files_in_memory(
+        self, names: Sequence[str], buffers: Sequence[Buffer], lengths: Sequence[int], /
+    ) -> None:
+        """Gives the contents of the data files that the model knows by these names."""
+        for name, buffer, length in zip(_names(names, "names"), buffers, lengths, strict=True):
+            self._weights.add_file(name, buffer, length)
+
+    def register_custom_ops_library(self, path: str | os.PathLike[str], /) -> None:
+        """Loads a library of operators that was built for onnxruntime."""
+        # A bare name is for the loader to search.
+        name = os.fsencode(Path(path).absolute() if os.sep in os.fspath(path) else path)
+        _native.check_custom_ops_library(name)
+        if name not in self._libraries:
+            self._libraries.append(name)
 
     def _settled(self, disabled_optimizers: Iterable[str] = ()) -> "SessionOptions":
         """A copy that later changes do not reach, with all the passes to leave out in a list."""
         # Code written for onnxruntime names that engine's passes, so here any name is welcome.
         named = _names(disabled_optimizers, "disabled_optimizers")
-        named += re.split("[,;]", self._entries.get(_DISABLED_OPTIMIZERS, ""))
         ours = set(named) & set(_native.pass_names())
         settled = copy.copy(self)
         settled.disabled_passes = [*_names(self.disabled_passes, "disabled_passes"), *sorted(ours)]
         return copy.deepcopy(settled)
 
+    def _load(self, model: Model, cuda: Cuda | None) -> _native.Engine:
+        """For a program's session, which the environment may steer too."""
+        options = self._native_fields(cuda)
+        options.apply_environment(
+            os.fsencode(model) if isinstance(model, str | os.PathLike) else b""
+        )
+        self._apply_entries(options)
+        additions = _native.Additions.of(
+            self._weights.native_initializers(),
+            self._weights.files,
+            self._libraries,
+            self._entries if self._libraries else {},
+            self.intra_op_num_threads,
+        )
+        return load_engine(model, options, additions)
+
     def _to_native(self, cuda: Cuda | None = None) -> _native.Options:
+        """For the tools, which read the model by themselves."""
+        if self._libraries or self._weights.initializers or self._weights.files:
+            raise errors.Unsupported(
+                "only an InferenceSession takes custom operators and initializers"
+            )
+        options = self._native_fields(cuda)
+        self._apply_entries(options)
+        return options
+
+    def _apply_entries(self, options: _native.Options) -> None:
+        options.apply_entries({key: os.fsencode(value) for key, value in self._entries.items()})
+
+    def _native_fields(self, cuda: Cuda | None) -> _native.Options:
         if not isinstance(self.intra_op_num_threads, SupportsIndex):
             raise TypeError(f"intra_op_num_threads is an int, not {self.intra_op_num_threads!r}")
-        flush = self._entries.get(_FLUSH_SUBNORMALS, "0")
-        if flush not in ("0", "1"):
-            raise ValueError(f'{_FLUSH_SUBNORMALS} is "0" or "1", not {flush!r}')
-        block = self._entries.get(NCHWC_BLOCK)
-        if block not in (None, "8", "16"):
-            raise ValueError(f'{NCHWC_BLOCK} is "8" or "16", not {block!r}')
-        precision = self._entries.get(_PRECISION, "full")
-        if precision not in _PRECISIONS:
-            raise ValueError(f'{_PRECISION} is "full" or "fast", not {precision!r}')
-        if self.optimized_model_filepath and self._entries.get(_SAVED_FORMAT) == "ORT":
-            raise errors.Unsupported(f'{_SAVED_FORMAT} is "ORT", but Pellucid saves only ONNX')
         return _native.Options(
             optimization=_NATIVE_LEVELS[GraphOptimizationLevel(self.graph_optimization_level)],
             disabled_passes=_names(self.disabled_passes, "disabled_passes"),
@@ -176,15 +219,11 @@ class SessionOptions:
             threads=self.intra_op_num_threads,
             enable_profiling=bool(self.enable_profiling),
             profile_file_prefix=os.fsencode(self.profile_file_prefix),
-            external_data_folder=os.fsencode(self._entries.get(_EXTERNAL_DATA_FOLDER, "")),
-            flush_subnormals=flush == "1",
             dimensions_by_name=self._dimensions_by_name,
             dimensions_by_denotation=self._dimensions_by_denotation,
-            nchwc_block=int(block or 0),
             device=f"cuda:{cuda.device_id}" if cuda else "cpu",
             use_tf32=cuda is not None and cuda.use_tf32,
             use_cuda_graphs=cuda is None or cuda.enable_cuda_graph,
-            precision=_PRECISIONS[precision],
         )
 
 

@@ -10,8 +10,9 @@ from typing import Any, Protocol, TypeAlias, TypeVar
 from numpy.typing import ArrayLike, NDArray
 
 from pellucid import _native
+from pellucid._given_weights import GivenWeights
 from pellucid._io_binding import IOBinding
-from pellucid._models import Model, load_engine
+from pellucid._models import Model
 from pellucid._options import RunOptions, SessionOptions
 from pellucid._providers import CPU, CUDA, CudaAfterStream, Provider, choose
 from pellucid._values import OrtValue
@@ -84,19 +85,20 @@ class InferenceSession:
         if not isinstance(sess_options, SessionOptions | None):
             raise TypeError(f"sess_options is a pellucid.SessionOptions, not {type(sess_options)}")
         self._options = (sess_options or SessionOptions())._settled(disabled_optimizers or ())
-        self._engine = load_engine(path_or_bytes, self._options._to_native(self._cuda))
+        self._engine = self._options._load(path_or_bytes, self._cuda)
 
     def __getstate__(self) -> dict[str, Any]:
         """Holds the model itself, since its files may be gone or out of the receiver's reach."""
         options = self.get_session_options()
         options.optimized_model_filepath = ""
+        options._weights = GivenWeights()
         return vars(self) | {"_options": options, "_engine": self._engine.serialize_source()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         if self._cuda:
             self._cuda = choose([(CUDA, self._cuda.options())])
-        self._engine = load_engine(state["_engine"], self._options._to_native(self._cuda))
+        self._engine = self._options._load(state["_engine"], self._cuda)
 
     def run(
         self,
@@ -203,7 +205,7 @@ class InferenceSession:
         cuda = choose(providers, provider_options)
         if cuda != self._cuda:
             state = InferenceSession.__getstate__(self)
-            self._engine = load_engine(state["_engine"], state["_options"]._to_native(cuda))
+            self._engine = state["_options"]._load(state["_engine"], cuda)
             self._cuda = cuda
 
     def disable_fallback(self) -> None:

@@ -20,11 +20,15 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view kModuleFile = "libpellucid_cuda.so";
 
-/// Beside the program or the extension, and where CMake and pip install it for a program in `bin`.
+/// Beside the program or the extension, above the C library, and where CMake and pip install it for
+/// a program in `bin`.
 std::vector<fs::path> module_folders() {
   const fs::path own = fs::path(system::own_binary()).parent_path();
   const fs::path libraries = own.parent_path() / "lib";
   std::vector<fs::path> folders{own, libraries / "pellucid"};
+  if (own.filename() == "capi" || own.filename() == "onnxruntime") {
+    folders.push_back(own.parent_path());
+  }
   std::error_code absent;
   for (const fs::path& folder : fs::directory_iterator(libraries, absent)) {
     if (folder.filename().string().starts_with("python3")) {
