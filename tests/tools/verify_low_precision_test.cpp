@@ -109,9 +109,16 @@ TEST(VerifyQuantized, AllowsOneStepOnlyAtATie) {
   expect_fault(with_one_step_more(7.49F), kKernel, "quantize", "y");
 }
 
-TEST(VerifyQuantized, NamesAKernelThatIsOneStepOff) {
+/// No processor runs it as Winograd, so its kernel has the same name on all.
+Trial dilated_layer() {
   Trial trial = quantized_network(1);
+  trial.source.nodes.front().attributes.set("dilations", Shape{2, 2});
   trial.options.level = OptimizationLevel::kNone;
+  return trial;
+}
+
+TEST(VerifyQuantized, NamesAKernelThatIsOneStepOff) {
+  Trial trial = dilated_layer();
   trial.backend = std::make_shared<FaultyBackend>("QLinearConv", [](Tensor& y) {
     for (uint8_t& value : y.values<uint8_t>().first(4)) value ^= 1;
   });
@@ -119,8 +126,7 @@ TEST(VerifyQuantized, NamesAKernelThatIsOneStepOff) {
 }
 
 TEST(VerifyQuantized, NamesAKernelThatMovesABiasByAFewSteps) {
-  Trial trial = quantized_network(1);
-  trial.options.level = OptimizationLevel::kNone;
+  Trial trial = dilated_layer();
   Graph moved = trial.source;
   Tensor& bias = moved.initializers.back().value;
   bias = bias.clone();
