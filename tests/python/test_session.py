@@ -288,15 +288,15 @@ def test_an_impossible_ortvalue_is_a_runtime_error(element_type, shape, message)
 @pytest.mark.parametrize(
     ("key", "value", "operators"),
     [
-        ("optimization.disable_specified_optimizers", "Theirs;fold_constants", ["Neg", "Max"]),
-        ("optimization.disable_specified_optimizers", "Theirs,fold", ["Max"]),
-        ("pellucid.optimization", "none", ["Neg", "Max"]),
+        ("optimization.disable_specified_optimizers", "Theirs;remove_no_ops", ["Identity", "Abs"]),
+        ("optimization.disable_specified_optimizers", "Theirs,remove", ["Abs"]),
+        ("pellucid.optimization", "none", ["Identity", "Abs"]),
     ],
 )
 def test_a_config_entry_leaves_passes_out(key, value, operators, tmp_path):
     options = ort.SessionOptions(optimized_model_filepath=tmp_path / "saved.onnx")
     options.add_session_config_entry(key, value)
-    model = parse("g (float x) => (float y) <float c = {2}> { n = Neg(c) y = Max(x, n) }")
+    model = parse("g (float x) => (float y) { same = Identity(x) y = Abs(same) }")
     ort.InferenceSession(model, options)
     assert [node.op_type for node in onnx.load(tmp_path / "saved.onnx").graph.node] == operators
 
