@@ -16,7 +16,7 @@ struct Setting {
   size_t Limits::* limit;
   const char* variable;
   std::string_view subject;
-  bool is_int8 = false;
+  bool is_bytes = false;
   size_t least = 1;
   size_t most = std::numeric_limits<int64_t>::max();
 };
@@ -35,24 +35,24 @@ constexpr auto kSettings = std::to_array<Setting>({
     {.limit = &Limits::folded_bytes,
      .variable = "PELLUCID_MAX_FOLDED_BYTES",
      .subject = "folded constants",
-     .is_int8 = true,
+     .is_bytes = true,
      .least = 0},
     {.limit = &Limits::memory,
      .variable = "PELLUCID_MAX_MEMORY",
      .subject = "memory",
-     .is_int8 = true},
+     .is_bytes = true},
 });
 
 /// What the text after a number multiplies it by; 0 when it is no suffix.
-size_t factor_of(std::string_view suffix, bool is_int8) {
+size_t factor_of(std::string_view suffix, bool is_bytes) {
   if (suffix.empty()) return 1;
   const auto letter = static_cast<char>(std::toupper(static_cast<unsigned char>(suffix.front())));
   const size_t power = std::string_view("KMGT").find(letter);
   const std::string_view unit = suffix.substr(1);
   if (power == std::string_view::npos) return 0;
-  if (!unit.empty() && !(is_int8 && (unit == "B" || unit == "iB"))) return 0;
+  if (!unit.empty() && !(is_bytes && (unit == "B" || unit == "iB"))) return 0;
   size_t factor = 1;
-  for (size_t i = 0; i <= power; ++i) factor *= is_int8 ? 1024 : 1000;
+  for (size_t i = 0; i <= power; ++i) factor *= is_bytes ? 1024 : 1000;
   return factor;
 }
 
@@ -60,12 +60,12 @@ size_t parse(const Setting& setting, std::string_view text) {
   size_t number = 0;
   const char* const end = text.data() + text.size();
   const auto [rest, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  const size_t factor = factor_of({rest, end}, setting.is_int8);
+  const size_t factor = factor_of({rest, end}, setting.is_bytes);
   if (error == std::errc() && factor != 0 && number <= setting.most / factor &&
       number * factor >= setting.least) {
     return number * factor;
   }
-  if (setting.is_int8) {
+  if (setting.is_bytes) {
     fail(ErrorKind::kInvalidArgument, "{} must be a size such as 512M or 8G, but is '{}'",
          setting.variable, text);
   }
