@@ -68,7 +68,8 @@ find_missing() {
       need cmake has_program cmake
       ;;
     tidy) need clang-tidy-19 has_program clang-tidy-19 ;;
-    models | tools | test | packaging | bench | export | applications | genai | optimum | language) ;;
+    models | tools | test | headers | packaging | bench | export | applications) ;;
+    genai | optimum | clients | language) ;;
     *)
       echo "$0: there is no group '$1'" >&2
       exit 2
@@ -117,9 +118,21 @@ install_python_packages() {
   cp "$list" "$installed"
 }
 
+# tests/c_api/CMakeLists.txt names the same release.
+fetch_onnxruntime_headers() {
+  local folder=${XDG_CACHE_HOME:-$HOME/.cache}/pellucid/src/onnxruntime-1.24.2
+  if [[ -d $folder ]]; then return; fi
+  echo "Fetching onnxruntime's headers into $folder"
+  if ! "$venv/bin/python" scripts/fetch_onnxruntime.py "$folder"; then
+    echo "$0: without those headers, most tests of the C interface are left out" >&2
+    if [[ -n ${CI:-} ]]; then exit 1; fi
+  fi
+}
+
 for group in "$@"; do find_missing "$group"; done
 if ((${#missing[@]} > 0)); then install_debian_packages "${missing[@]}"; fi
 if [[ " $* " == *" engine "* ]]; then
   scripts/fetch_sources.sh || echo "$0: CMake will try to download those sources instead" >&2
 fi
 for group in "$@"; do install_python_packages "$group"; done
+if [[ " $* " == *" headers "* ]]; then fetch_onnxruntime_headers; fi

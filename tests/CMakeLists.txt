@@ -28,6 +28,8 @@ foreach(layer core graph formats ops passes profile runtime cpu gpu session tool
   endif()
 endforeach()
 
+add_subdirectory(c_api)
+
 # The kernels' tests take longest, so they run in parts side by side.
 function(pellucid_sharded_test name)
   foreach(shard RANGE 7)
