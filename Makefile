@@ -51,7 +51,7 @@ demo: $(DEMO_MODEL) ## Build the program and profile a MobileNetV1
 	$(BUILD)/pellucid profile $(DEMO_MODEL)
 
 test: ## Run the C++ and Python tests
-	$(SETUP) engine extension googletest models tools test browser
+	$(SETUP) engine extension googletest headers models tools test browser
 	@$(call configure,release,$(TESTS) $(EXTENSION))
 	$(call build_and_test,release)
 	$(pytest) $(IN_PARALLEL)
@@ -68,7 +68,7 @@ test-cross: $(DEMO_MODEL) ## Run what depends on the processor under qemu: on Ar
 	$(pytest) $(IN_PARALLEL) -m emulated
 
 lint: ## Check formatting, layering, types and clang-tidy's findings
-	$(SETUP) engine extension googletest models tools lint tidy cross
+	$(SETUP) engine extension googletest headers models tools lint tidy cross
 	@clang-format-19 --dry-run --Werror $(CPP_FILES)
 	$(PYTHON) -m scripts.check_layers
 	$(PYTHON) -m ruff check --quiet
@@ -146,10 +146,18 @@ test-models: extension ## Download trained models; check outputs and speed besid
 	$(pytest) -m trained_models
 	$(WITH_PELLUCID) $(PYTHON) -m bench --suite trained --rounds 6 $(BENCH_ARGS)
 
+.PHONY: test-clients
+test-clients: extension ## Run optimum, sherpa-onnx and others on both engines; check answers and speed
+	@VENV=.venv-export scripts/setup.sh export applications
+	@BASE_VENV=.venv-export VENV=.venv-optimum scripts/setup.sh optimum
+	@BASE_VENV=.venv-export VENV=.venv-genai scripts/setup.sh genai clients
+	.venv-genai/bin/python -m bench.clients.prepare
+	$(WITH_PELLUCID) $(PYTHON) -m bench.clients $(BENCH_ARGS)
+
 test-all: test lint test-cross test-sanitize test-threads test-install test-nine ## Run every check that needs no model hub
 
 test-sanitize: ## Run the C++ tests under the address and undefined-behaviour sanitizers
-	$(SETUP) engine googletest
+	$(SETUP) engine googletest headers
 	@$(call configure,sanitize)
 	$(call build_and_test,sanitize)
 
@@ -165,7 +173,7 @@ test-kernels: ## The same for the kernels and the runtime alone
 	$(call build_and_test,kernels)
 
 test-threads: ## Build everything with clang, and run the C++ tests under the thread sanitizer
-	$(SETUP) engine extension googletest clang
+	$(SETUP) engine extension googletest headers clang
 	@$(call configure,threads,$(EXTENSION) -DPELLUCID_WERROR=ON)
 	$(call build_and_test,threads)
 

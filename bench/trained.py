@@ -30,7 +30,7 @@ NAMES = (
 TIMED = tuple(name for name in NAMES if name != "distilgpt2")
 DECODED_TOKENS = 50
 
-_TOLERANCES = {
+TOLERANCES = {
     # Its vocoder magnifies rounding 300 times, so the order of a sum can take it past 1e-4.
     "piper": 5e-4,
     # Only types, shapes and finiteness. It takes the phase of values that are rounding noise, so
@@ -61,7 +61,7 @@ def decode(infer: Infer, prompt: Feeds, tokens: int) -> list[Feeds]:
 def case_of(name: str) -> Case:
     case = of_file(path_of(name))
     if name != "distilgpt2":
-        return dataclasses.replace(case, tolerance=_TOLERANCES.get(name, case.tolerance))
+        return dataclasses.replace(case, tolerance=TOLERANCES.get(name, case.tolerance))
     infer = ENGINES["onnxruntime"].open(case.path, case.calls, 1)
     steps = decode(infer, case.calls[0], DECODED_TOKENS)
     return Case(name, case.path, steps)

@@ -1,0 +1,1 @@
+"""Programs written for onnxruntime, run unedited on it and on Pellucid."""
