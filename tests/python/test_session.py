@@ -285,12 +285,19 @@ def test_an_impossible_ortvalue_is_a_runtime_error(element_type, shape, message)
         ort.OrtValue.ortvalue_from_shape_and_type(shape, element_type)
 
 
-def test_a_config_entry_leaves_passes_out():
-    name = ort._native.pass_names()[0]
-    options = ort.SessionOptions()
-    options.add_session_config_entry("optimization.disable_specified_optimizers", f"Theirs;{name}")
-    session = ort.InferenceSession(ort.datasets.get_example("mul_1.onnx"), options)
-    assert session.get_session_options().disabled_passes == [name]
+@pytest.mark.parametrize(
+    ("key", "value", "operators"),
+    [
+        ("optimization.disable_specified_optimizers", "Theirs;remove_unused", ["Neg", "Abs"]),
+        ("optimization.disable_specified_optimizers", "Theirs,remove", ["Abs"]),
+        ("pellucid.optimization", "none", ["Neg", "Abs"]),
+    ],
+)
+def test_a_config_entry_leaves_passes_out(key, value, operators, tmp_path):
+    options = ort.SessionOptions(optimized_model_filepath=tmp_path / "saved.onnx")
+    options.add_session_config_entry(key, value)
+    ort.InferenceSession(parse("g (float x) => (float y) { unused = Neg(x) y = Abs(x) }"), options)
+    assert [node.op_type for node in onnx.load(tmp_path / "saved.onnx").graph.node] == operators
 
 
 def test_a_model_is_not_saved_in_another_format_than_asked(tmp_path):
