@@ -51,6 +51,11 @@ void Invocation::add_input(std::string name, const Value& value) {
 }
 
 void Invocation::add_input(std::string name, Tensor tensor) {
+  // onnxruntime does not check a scalar's rank, and programs count on that.
+  if (tensor.rank() != 0 && tensor.size() == 1 && !kContainers.contains(tensor.type())) {
+    const auto& declared = declaration(name).shape;
+    if (declared && declared->empty()) tensor = tensor.reshaped({});
+  }
   feeds_.emplace(std::move(name), std::move(tensor));
 }
 
