@@ -51,9 +51,6 @@ void define_empty_slots(Table& table) {
       "ReleaseROCMProviderOptions", "ReleaseOpAttr", "ReleaseOp", "ReleaseLoraAdapter",
       "ReleaseValueInfo", "ReleaseNode", "ReleaseGraph", "ReleaseModel", "ReleaseSyncStream",
       "ReleaseExternalInitializerInfo", "ReleaseDeviceEpIncompatibilityDetails",
-      "HardwareDevice_Type", "HardwareDevice_VendorId", "HardwareDevice_Vendor",
-      "HardwareDevice_DeviceId", "HardwareDevice_Metadata", "EpDevice_EpName", "EpDevice_EpVendor",
-      "EpDevice_EpMetadata", "EpDevice_EpOptions", "EpDevice_Device", "EpDevice_MemoryInfo",
       "ExternalInitializerInfo_GetFilePath", "ExternalInitializerInfo_GetFileOffset",
       "ExternalInitializerInfo_GetByteSize", "SyncStream_GetHandle", "RunOptionsSetSyncStream"});
   // clang-format on
@@ -77,8 +74,8 @@ Table make_table() {
   for (const auto define :
        {define_statuses, define_empty_slots, define_key_values, define_memory, define_types,
         define_tensors, define_strings, define_containers, define_environment, define_options,
-        define_providers, define_sessions, define_metadata, define_runs, define_bindings,
-        define_custom_domains, define_kernel_info, define_kernel_context}) {
+        define_providers, define_provider_devices, define_sessions, define_metadata, define_runs,
+        define_bindings, define_custom_domains, define_kernel_info, define_kernel_context}) {
     define(table);
   }
   table.define_plain("GetBuildInfoString", &build_info);

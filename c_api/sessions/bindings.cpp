@@ -7,6 +7,7 @@
 
 #include "c_api/sessions/sessions.h"
 #include "c_api/values/values.h"
+#include "pellucid/error.h"
 #include "session/io_binding.h"
 
 namespace pellucid::c_api {
@@ -42,7 +43,11 @@ void define_bindings(Table& table) {
   });
   table.define_release<IoBinding>("ReleaseIoBinding");
   table.define("BindInput", [](IoBinding& binding, std::string_view name, const OrtValue& value) {
-    binding.bind_input(std::string(name), value.value);
+    try {
+      binding.bind_input(std::string(name), value.value);
+    } catch (const Error& error) {
+      throw Failure(error.what());
+    }
   });
   table.define("BindOutput", [](IoBinding& binding, std::string_view name, const OrtValue& value) {
     binding.bind_output(std::string(name), value.value);

@@ -37,5 +37,6 @@ struct OrtSessionOptions {
 
 void define_options(Table& table);
 void define_providers(Table& table);
+void define_provider_devices(Table& table);
 
 }  // namespace pellucid::c_api

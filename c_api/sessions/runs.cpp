@@ -33,7 +33,8 @@ StopFlag stop_flag_of(const OrtRunOptions* options) {
   return options == nullptr ? nullptr : options->stop;
 }
 
-/// Ends a run between two steps once the flag is set.
+/// Ends a run between two steps once the flag is set. One step may do the work of many nodes,
+/// between which onnxruntime would stop, so callers check once more after the last.
 class Termination final : public Supervisor {
  public:
   explicit Termination(StopFlag stop) : stop_(std::move(stop)) { check(); }
@@ -72,8 +73,9 @@ class RunRequest {
       targets[i] = &outputs_[i]->value;
       locations[i] = targets[i]->location();
     }
-    const Termination termination(stop_);
+    Termination termination(stop_);
     std::vector<Value> results = invocation_.run(names_, locations, targets);
+    termination.check();
 
     std::vector<std::unique_ptr<OrtValue>> made(outputs_.size());
     for (size_t i = 0; i < outputs_.size(); ++i) {
@@ -169,8 +171,9 @@ void define_runs(Table& table) {
       });
   table.define("RunWithBinding",
                [](const OrtSession& session, const OrtRunOptions* options, IoBinding& binding) {
-                 const Termination termination(stop_flag_of(options));
+                 Termination termination(stop_flag_of(options));
                  binding.run(*session.engine);
+                 termination.check();
                });
 }
 

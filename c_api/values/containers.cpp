@@ -75,6 +75,7 @@ Tensor map_of(const std::vector<Tensor>& items) {
 Tensor sequence_of(std::vector<Tensor> items) {
   if (items.empty()) throw Failure("a sequence is made of at least one value");
   for (const Tensor& item : items) {
+    if (item.type() == ElementType::kSequence) throw Failure("a sequence cannot hold sequences");
     if (item.type() != items[0].type()) {
       throw Failure(fmt::format("a sequence cannot hold both {} and {}", name_of(items[0].type()),
                                 name_of(item.type())));

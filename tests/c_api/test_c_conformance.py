@@ -1,4 +1,4 @@
-"""CTest runs the conformance program on Pellucid. Here onnxruntime shows that it expects rightly."""
+"""CTest runs the conformance program on Pellucid. Here onnxruntime confirms what it expects."""
 
 import re
 import subprocess

@@ -2,6 +2,7 @@
 
 import gc
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -47,9 +48,16 @@ CASES = {
 }
 
 
-def load(engine, body, trace_folder=None):
+@pytest.fixture(scope="module")
+def libraries(tmp_path_factory):
+    """A library keeps the table of the engine that has loaded it first, so each has its own."""
+    copy = shutil.copy(LIBRARY, tmp_path_factory.mktemp("library"))
+    return {pellucid: LIBRARY, onnxruntime: copy}
+
+
+def load(engine, libraries, body, trace_folder=None):
     options = engine.SessionOptions()
-    options.register_custom_ops_library(str(LIBRARY))
+    options.register_custom_ops_library(str(libraries[engine]))
     if trace_folder:
         options.enable_profiling = True
         options.profile_file_prefix = str(trace_folder / "trace")
@@ -58,16 +66,16 @@ def load(engine, body, trace_folder=None):
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_operators_give_what_they_give_in_onnxruntime(case):
-    ours, theirs = (load(engine, CASES[case]) for engine in (pellucid, onnxruntime))
+def test_operators_give_what_they_give_in_onnxruntime(case, libraries):
+    ours, theirs = (load(engine, libraries, CASES[case]) for engine in (pellucid, onnxruntime))
     gc.collect()
     for x in (X, -X, np.tile(X, 4), X):
         actual, expected = (session.run(None, {"x": x})[0] for session in (ours, theirs))
         np.testing.assert_array_equal(actual, expected, strict=True)
 
 
-def test_they_appear_in_profiles(tmp_path):
-    session = load(pellucid, CASES["whose shape others use"], tmp_path)
+def test_they_appear_in_profiles(libraries, tmp_path):
+    session = load(pellucid, libraries, CASES["whose shape others use"], tmp_path)
     session.run(None, {"x": X})
     events = json.loads(Path(session.end_profiling()).read_text())
     steps = [(e["args"]["domain"], e["args"]["op_name"]) for e in events if e["cat"] == "Node"]
@@ -75,8 +83,8 @@ def test_they_appear_in_profiles(tmp_path):
 
 
 @pytest.mark.parametrize("engine", [pellucid, onnxruntime])
-def test_a_kernels_status_chooses_the_exception(engine):
-    session = load(engine, 'float[n] y) { y = test.pellucid.Fail<when = "run">(x) }')
+def test_a_kernels_status_chooses_the_exception(engine, libraries):
+    session = load(engine, libraries, 'float[n] y) { y = test.pellucid.Fail<when = "run">(x) }')
     with pytest.raises(Exception, match="the kernel cannot be run") as raised:
         session.run(None, {"x": X})
     assert raised.type.__name__ == InvalidArgument.__name__

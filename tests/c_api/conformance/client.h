@@ -39,6 +39,9 @@ Failure failure_of(Action action) {
 OrtErrorCode code_of(OrtStatus* status);
 testing::AssertionResult mentions(const std::string& text, const std::string& part);
 
+/// For the few answers that differ on purpose. docs/c-api.md lists them.
+inline bool is_pellucid() { return Ort::GetBuildInfoString().starts_with("Pellucid"); }
+
 inline const OrtApi& api() { return Ort::GetApi(); }
 inline OrtAllocator* heap() { return Ort::AllocatorWithDefaultOptions(); }
 inline Ort::MemoryInfo cpu() {

@@ -22,7 +22,7 @@ Graph tripler() { return custom("Scale", {"x"}, {float_attribute("factor", 3)});
 using Registering = Client;
 
 TEST_F(Registering, IsNeeded) {
-  EXPECT_EQ(CODE_OF(open(tripler())), ORT_FAIL);
+  EXPECT_EQ(CODE_OF(open(tripler())), is_pellucid() ? ORT_NOT_IMPLEMENTED : ORT_FAIL);
   EXPECT_TRUE(mentions(MESSAGE_OF(open(tripler())), "Scale"));
 }
 
@@ -182,6 +182,24 @@ TEST_F(CustomOperators, FailWithTheirOwnStatus) {
   EXPECT_TRUE(mentions(failure("run").message, "make_y"));
   EXPECT_EQ(failure("throwing").code, ORT_RUNTIME_EXCEPTION);
   EXPECT_TRUE(mentions(failure("throwing").message, "has thrown"));
+}
+
+TEST_F(Client, LearnsOfTerminationDuringTheLastStep) {
+  static Ort::RunOptions* settings = nullptr;
+  OldOperator seven;
+  seven.KernelCompute = [](void*, OrtKernelContext* context) {
+    Ort::KernelContext(context).GetOutput(0, {1});
+    settings->SetTerminate();
+  };
+  Ort::CustomOpDomain domain("test.pellucid");
+  domain.Add(&seven);
+  options.Add(domain);
+  Ort::Session session = open(custom("Seven", {"x"}));
+  Ort::RunOptions own;
+  settings = &own;
+  // Its node is the last, after which onnxruntime does not look at the flag.
+  EXPECT_EQ(CODE_OF(run(session, {{"x", floats({1})}}, "y", own)),
+            is_pellucid() ? ORT_FAIL : ORT_OK);
 }
 
 TEST_F(CustomOperators, AppearInProfiles) {

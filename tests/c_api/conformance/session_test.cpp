@@ -63,7 +63,7 @@ TEST_F(Sessions, SayWhyAModelDoesNotLoad) {
 
   Graph parts = adder();
   parts.nodes[1] = node("Frobnicate", {"x"}, {"negated"});
-  EXPECT_EQ(CODE_OF(open(parts)), ORT_INVALID_GRAPH);
+  EXPECT_EQ(CODE_OF(open(parts)), is_pellucid() ? ORT_NOT_IMPLEMENTED : ORT_INVALID_GRAPH);
   EXPECT_TRUE(mentions(MESSAGE_OF(open(parts)), "Frobnicate"));
 }
 

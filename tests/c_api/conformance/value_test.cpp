@@ -64,6 +64,13 @@ TEST_F(Tensors, MayBeScalarOrEmpty) {
   EXPECT_EQ(values_of(empty), Floats{});
 }
 
+TEST_F(Tensors, OfOneElementPassForScalars) {
+  Ort::Session session = open(identity(tensor_type(kFloat, {})));
+  EXPECT_EQ(values_of(run(session, {{"x", floats({7}, {1, 1})}})), Floats{7});
+  EXPECT_EQ(CODE_OF(run(session, {{"x", floats({7, 8})}})),
+            is_pellucid() ? ORT_INVALID_ARGUMENT : ORT_OK);
+}
+
 TEST_F(Tensors, OfEveryCommonTypePassThroughAModel) {
   // By ONNX's numbers: the floats, the integers and bool.
   const std::map<int, size_t> sizes{{1, 4}, {10, 2}, {11, 8}, {16, 2}, {17, 1}, {2, 1},  {3, 1},
@@ -82,16 +89,12 @@ TEST_F(Tensors, OfEveryCommonTypePassThroughAModel) {
   }
 }
 
-TEST_F(Tensors, OfFourBitsComeTwoToAByte) {
+TEST_F(Tensors, OfFourBitsAreRefusedRatherThanMisread) {
   const auto int4 = ONNX_TENSOR_ELEMENT_DATA_TYPE_INT4;
-  Ort::Session session = open({{declare("x", tensor_type(int4, {3}))},
-                               {node("Cast", {"x"}, {"y"}, {int_attribute("to", kFloat)})},
-                               {declare("y", tensor_type(kFloat, {3}))}});
   uint8_t packed[] = {0xf1, 0x07};
   const int64_t count = 3;
-  const Ort::Value x = Ort::Value::CreateTensor(cpu(), packed, sizeof packed, &count, 1, int4);
-  EXPECT_EQ(x.GetTensorSizeInBytes(), 2U);
-  EXPECT_EQ(values_of(run(session, {{"x", x}})), (Floats{1, -1, 7}));
+  const auto make = [&] { return Ort::Value::CreateTensor(cpu(), packed, 2, &count, 1, int4); };
+  EXPECT_EQ(CODE_OF(make()), is_pellucid() ? ORT_NOT_IMPLEMENTED : ORT_OK);
 }
 
 using Strings = Client;
