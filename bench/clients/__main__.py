@@ -6,9 +6,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import machine, report, trained
+from bench import machine, report
 from bench.clients import sherpa
-from bench.clients.answers import check_answer
+from bench.clients.answers import check_speech
 from bench.clients.processes import ONNXRUNTIME, PELLUCID, ROOT, Client, Outcome, Turn
 from bench.engines import BenchmarkError
 from bench.rounds import Timing, turns
@@ -38,7 +38,7 @@ def all_clients() -> dict[str, Client]:
         "genai": python_client(".venv-genai", "-m", "bench.clients.genai"),
         "extensions": python_client(".venv-genai", "-m", "bench.clients.extensions"),
         "sherpa_vad": Client(sherpa.detect_voice),
-        "sherpa_tts": Client(sherpa.synthesize, trained.TOLERANCES["piper"]),
+        "sherpa_tts": Client(sherpa.synthesize, check_speech),
     }
 
 
@@ -50,7 +50,7 @@ def compare(client: Client, threads: int, rounds: int) -> dict[str, Timing]:
         for engine in turns(list(outcomes), rounds):
             outcomes[engine].append(client.run(Turn(engine, threads, Path(folder))))
     for outcome in outcomes[PELLUCID]:
-        check_answer(outcome.answer, outcomes[ONNXRUNTIME][0].answer, client.tolerance)
+        client.check(outcome.answer, outcomes[ONNXRUNTIME][0].answer)
     return {engine: Timing([one.seconds for one in each]) for engine, each in outcomes.items()}
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 import pellucid
-from bench.accuracy import TOLERANCE
+from bench.clients.answers import check_answer
 from bench.engines import BenchmarkError
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -63,8 +63,8 @@ Run: TypeAlias = Callable[[Turn], Outcome]
 @dataclass(frozen=True)
 class Client:
     run: Run
-    # For real numbers in its answer, as a share of the largest.
-    tolerance: float = TOLERANCE
+    # Takes Pellucid's answer and onnxruntime's.
+    check: Callable[[Any, Any], None] = check_answer
 
 
 def engines_among(libraries: Sequence[str]) -> set[str]:

@@ -25,7 +25,7 @@ _PHONEMES = (
     "turns tˈɜːnz, north nˈɔːɹθ, harbour hˈɑːɹbɚ, master mˈæstɚ, objects əbdʒˈɛkts"  # noqa: RUF001
 )
 _DETECTOR_RATE = 16000
-_REPETITIONS = 12
+_REPETITIONS = 25
 
 
 def synthesize(turn: Turn) -> Outcome:
@@ -49,7 +49,7 @@ def synthesize(turn: Turn) -> Outcome:
 
 
 def detect_voice(turn: Turn) -> Outcome:
-    """The spans of speech that silero finds in five minutes of that voice and of silence."""
+    """The spans of speech that silero finds in 25 repetitions of those, with pauses."""
     recording = turn.folder / "recording.wav"
     if not recording.exists():
         synthesize(Turn(ONNXRUNTIME, 1, turn.folder))
