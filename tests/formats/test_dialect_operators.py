@@ -428,14 +428,14 @@ def test_the_domain_need_not_be_imported(tmp_path):
 
 
 def test_an_operator_without_a_translation_stays(tmp_path):
-    model = foreign_model("t = com.microsoft.Gelu(x)  y = com.microsoft.Inverse(t)", {"x": X})
-    with pytest.raises(errors.NotImplemented, match=r"com.microsoft.Inverse \(1 node\)$"):
+    model = foreign_model("t = com.microsoft.Gelu(x)  y = com.microsoft.Irfft(t)", {"x": X})
+    with pytest.raises(errors.NotImplemented, match=r"com.microsoft.Irfft \(1 node\)$"):
         load(model)
     pellucid.optimize_model(model, tmp_path / "saved.onnx")
     assert MICROSOFT.encode() in (tmp_path / "saved.onnx").read_bytes()
 
-    model = foreign_model("t = com.microsoft.Inverse(x)  y = com.microsoft.Gelu(t)", {"x": X})
-    with pytest.raises(errors.NotImplemented, match=r"after the unsupported node .* \(Inverse\)"):
+    model = foreign_model("t = com.microsoft.Irfft(x)  y = com.microsoft.Gelu(t)", {"x": X})
+    with pytest.raises(errors.NotImplemented, match=r"after the unsupported node .* \(Irfft\)"):
         load(model)
 
 

@@ -1,8 +1,11 @@
-// Layer normalization, with and without the mean, and the sums that come before it.
+// Layer normalization, with and without the mean, the sums that come before it, and the
+// normalization of images.
 
 #include <array>
 #include <numeric>
 
+#include "core/fail.h"
+#include "core/numeric/convert.h"
 #include "core/tensor/shape.h"
 #include "formats/onnxruntime/standard_forms.h"
 #include "formats/onnxruntime/translation.h"
@@ -143,6 +146,26 @@ void write_embedding(Builder& b) {
   b.set_output(2, sum);
 }
 
+/// An experimental operator of early ONNX, which converters wrote before an image's first layer.
+void write_image_scaler(Builder& b) {
+  const Value x = b.input(0);
+  const auto* given = b.attributes().find<std::vector<float>>("bias");
+  const int64_t channels = given != nullptr ? std::ssize(*given) : 0;
+  const int rank = b.fact(x).dims ? b.rank(x) : 4;
+  if (rank < 4) fail(ErrorKind::kInvalidGraph, "an image has at least 4 axes, not {}", rank);
+  Value bias;
+  if (channels > 0) {
+    if (b.size(x, 1).differs_from(channels)) {
+      fail(ErrorKind::kInvalidGraph, "'bias' has {} values, but the image has shape {}", channels,
+           to_string(*b.fact(x).dims));
+    }
+    Shape shape(rank - 1, 1);
+    shape[0] = channels;
+    bias = b.constant(convert(Tensor::of(shape, *given), b.type(x)));
+  }
+  b.set_output(0, add(b, scale(b, x, b.attributes().real("scale", 1)), bias));
+}
+
 constexpr std::string_view kNormAttributes = "axis epsilon stash_type";
 
 constexpr std::array kNormalizations = {
@@ -153,6 +176,7 @@ constexpr std::array kNormalizations = {
     Translation{
         "EmbedLayerNormalization", write_embedding<false>, {1, 9}, "epsilon mask_index_type", 3},
     Translation{"QEmbedLayerNormalization", write_embedding<true>, {1, 18}, "epsilon", 2},
+    Translation{"ImageScaler", write_image_scaler, {1, 1}, "bias scale", 1, ""},
 };
 
 }  // namespace

@@ -7,16 +7,15 @@
 #include <unordered_set>
 #include <vector>
 
-#include <re2/re2.h>
-
 #include "core/fail.h"
-#include "core/system/memory_budget.h"
 #include "core/utf8.h"
 #include "ops/ml/tables.h"
 #include "ops/schema/families.h"
 #include "ops/shapes/broadcast.h"
 #include "ops/shapes/rules.h"
 #include "ops/text/letter_case.h"
+#include "ops/text/regex.h"
+#include "ops/text/tokenizer.h"
 
 namespace pellucid {
 namespace {
@@ -153,22 +152,6 @@ void infer_full_match(const Node& /*node*/, Inputs<Fact> inputs, std::span<Fact>
   outputs[0] = {.type = ElementType::kBool, .dims = inputs[0].dims};
 }
 
-std::shared_ptr<const RE2> compile_pattern(const std::string& pattern) {
-  // RE2's own limit holds only once it has parsed, and the class \pL parses to 5 KiB.
-  constexpr size_t kMostParsedBytesPerByte = 2048;
-  require_room(pattern.size(), kMostParsedBytesPerByte);
-  RE2::Options options;
-  options.set_max_mem(8 << 20);
-  options.set_log_errors(false);
-  auto regex = std::make_shared<const RE2>(pattern, options);
-  if (!regex->ok()) {
-    const bool is_too_large = regex->error_code() == RE2::ErrorPatternTooLarge;
-    fail(is_too_large ? ErrorKind::kUnsupported : ErrorKind::kInvalidGraph,
-         "RE2 refuses the pattern: {}", regex->error().substr(0, 200));
-  }
-  return regex;
-}
-
 Kernel prepare_full_match(const Node& node) {
   const auto regex = compile_pattern(node.attributes.text("pattern", ""));
   return [regex](Inputs<Tensor> inputs, std::span<Tensor> outputs) {
@@ -211,6 +194,7 @@ std::span<const Operator> string_operators() {
        .types = kStrings,
        .infer = infer_full_match,
        .prepare = prepare_full_match},
+      tokenizer_operator(),
   };
   return kOperators;
 }

@@ -5,10 +5,12 @@ import pandas as pd
 import pytest
 from onnx import TensorProto, helper
 from skl2onnx import to_onnx
+from skl2onnx.common.data_types import StringTensorType
 from sklearn import compose, ensemble, impute, linear_model, pipeline, preprocessing, svm, tree
 from sklearn.base import clone
+from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 
-from ml_checks import assert_same_values, run
+from ml_checks import assert_same_values, run, strings
 from model_checks import normal, run_onnxruntime
 
 pytestmark = pytest.mark.filterwarnings("ignore:Attribute `prob[AB]_` was deprecated")
@@ -143,3 +145,71 @@ def test_a_pipeline_over_a_table(classifier, dtype):
     )
     whole = pipeline.make_pipeline(columns, clone(classifier))
     check_classifier(whole.fit(table[TRAIN], TARGETS["two words"][TRAIN]), table[TEST])
+
+
+DOCUMENTS = strings(
+    [
+        "The cat sat on the mat, and the dog sat on the cat.",
+        "Stocks fell by 12 percent; bonds rose.",
+        "My dog barks at every cat in town!",
+        "The bank raised its rates, and stocks fell again.",
+        "Is the dog on the mat or at the bank?",
+        "BONDS ROSE as the rates fell",
+        "nothing known here",
+    ]
+)
+
+
+def predict_from_text(estimator, texts, **options):
+    model = to_onnx(
+        estimator,
+        initial_types=[("X", StringTensorType([None, 1]))],
+        target_opset=OPSETS,
+        # onnxruntime fails without the locale that is named, and every system has this one.
+        options={kind: {"locale": "C", **options} for kind in (CountVectorizer, TfidfVectorizer)},
+    )
+    assert "Tokenizer" in {node.op_type for node in model.graph.node}
+    feeds = {"X": texts[:, None]}
+    outputs = run((model, feeds))
+    assert_same_values(outputs, run_onnxruntime(model, feeds))
+    return outputs
+
+
+@pytest.mark.parametrize(
+    "vectorizer",
+    [
+        CountVectorizer(),
+        CountVectorizer(binary=True, lowercase=False),
+        CountVectorizer(token_pattern="[a-z]{3,}", ngram_range=(1, 3)),
+        TfidfVectorizer(),
+        TfidfVectorizer(ngram_range=(1, 2), norm="l1"),
+        TfidfVectorizer(stop_words=["the", "and"]),
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("rows", [slice(None), slice(4, 5)])
+def test_a_vectorizer(vectorizer, rows):
+    vectorizer = clone(vectorizer).fit(DOCUMENTS[:4])
+    (features,) = predict_from_text(vectorizer, DOCUMENTS[rows])
+    np.testing.assert_allclose(features, vectorizer.transform(DOCUMENTS[rows]).toarray(), atol=1e-6)
+
+
+def test_a_vectorizer_that_is_exported_with_separators():
+    vectorizer = CountVectorizer().fit(DOCUMENTS[:4])
+    (counts,) = predict_from_text(vectorizer, DOCUMENTS, separators=[" ", "[.,;!?]"])
+    assert counts.tolist() == vectorizer.transform(DOCUMENTS).toarray().tolist()
+
+
+def test_documents_without_a_token():
+    vectorizer = TfidfVectorizer().fit(DOCUMENTS)
+    (features,) = predict_from_text(vectorizer, strings(["?", "..."]))
+    assert features.tolist() == [[0] * len(vectorizer.vocabulary_)] * 2
+
+
+def test_a_pipeline_that_classifies_text():
+    whole = pipeline.make_pipeline(TfidfVectorizer(), linear_model.LogisticRegression())
+    whole.fit(DOCUMENTS[:4], ["pets", "money"] * 2)
+    labels, scores = predict_from_text(whole, DOCUMENTS[:6])
+    assert labels.tolist() == whole.predict(DOCUMENTS[:6]).tolist()
+    chances = [[row[label] for label in whole.classes_] for row in scores]
+    np.testing.assert_allclose(chances, whole.predict_proba(DOCUMENTS[:6]), atol=1e-5)
