@@ -1,14 +1,19 @@
 #include "bindings/dlpack.h"
 
+#include <algorithm>
 #include <array>
 #include <cstdio>
 #include <memory>
 #include <utility>
 #include <vector>
 
+#include <nanobind/ndarray.h>
+
+#include "bindings/arrays.h"
 #include "bindings/engine_call.h"
 #include "core/fail.h"
 #include "core/tensor/element_types.h"
+#include "core/tensor/shape.h"
 
 namespace pellucid::python {
 namespace {
@@ -23,6 +28,10 @@ constexpr auto kCodes = std::to_array<std::pair<Code, TypeSet>>({
     {Code::UInt, kUnsignedIntegers},
     {Code::Bool, kBools},
 });
+
+/// Memory that the processor can read.
+constexpr std::array kHostDevices{nb::device::cpu::value, nb::device::cuda_host::value,
+                                  nb::device::rocm_host::value, nb::device::cuda_managed::value};
 
 std::optional<nb::dlpack::dtype> dlpack_type_of(ElementType type) {
   for (const auto& [code, types] : kCodes) {
@@ -52,39 +61,98 @@ void release_exported(void* held) noexcept {
   }
 }
 
-}  // namespace
+/// Any tensor, on any device. A capsule is used up only if it is taken.
+struct Imported {
+  nb::ndarray<nb::ro> tensor;
+  bool is_writable = false;
+};
 
-std::optional<Value> from_cuda_dlpack(nb::handle object) {
-  const nb::object where = nb::getattr(object, "__dlpack_device__", nb::none());
-  if (where.is_none() || nb::cast<int>(nb::int_(where()[0])) != nb::device::cuda::value)
-    return std::nullopt;
-  using Foreign = nb::ndarray<nb::ro, nb::c_contig, nb::device::cuda>;
-  const auto foreign = std::make_shared<Foreign>();
-  if (!nb::try_cast(object, *foreign, false)) {
-    fail(ErrorKind::kInvalidArgument,
-         "this {} cannot be shared by DLPack: it must be contiguous, and need no gradient",
-         nb::inst_name(object).c_str());
+std::optional<Imported> import_tensor(nb::handle object) {
+  if (nb::ndarray<> writable; nb::try_cast(object, writable, false)) {
+    return Imported{nb::ndarray<nb::ro>(writable), true};
   }
-  const EngineCall call;
-  return Value::borrow(element_type_of(foreign->dtype()),
-                       Shape(foreign->shape_ptr(), foreign->shape_ptr() + foreign->ndim()),
-                       const_cast<void*>(foreign->data()), foreign->device_id(), foreign);
+  if (nb::ndarray<nb::ro> fixed; nb::try_cast(object, fixed, false)) return Imported{fixed};
+  return std::nullopt;
 }
 
-nb::ndarray<nb::array_api> to_cuda_dlpack(const Value& value) {
+Shape shape_of(const nb::ndarray<nb::ro>& tensor) {
+  return {tensor.shape_ptr(), tensor.shape_ptr() + tensor.ndim()};
+}
+
+bool is_row_major(const nb::ndarray<nb::ro>& tensor) {
+  if (tensor.size() == 0) return true;
+  const Strides dense = row_major_strides(shape_of(tensor));
+  for (size_t axis = 0; axis < dense.size(); ++axis) {
+    if (tensor.shape(axis) > 1 && tensor.stride(axis) != dense[axis]) return false;
+  }
+  return true;
+}
+
+/// NumPy gathers the elements as plain bits, since it has no bfloat16.
+Value dense_copy(const nb::ndarray<nb::ro>& tensor, ElementType type) {
+  const std::vector<size_t> shape(tensor.shape_ptr(), tensor.shape_ptr() + tensor.ndim());
+  const nb::dlpack::dtype bits{static_cast<uint8_t>(Code::UInt), tensor.dtype().bits, 1};
+  nb::ndarray<nb::numpy, nb::ro> view(tensor.data(), shape.size(), shape.data(), nb::handle(),
+                                      tensor.stride_ptr(), bits);
+  return share_array(view.cast(nb::rv_policy::reference).attr("copy")()).reinterpreted(type);
+}
+
+[[noreturn]] void refuse_to_share(nb::handle object) {
+  fail(ErrorKind::kInvalidArgument,
+       "this {} cannot be shared by DLPack: it must be contiguous, and need no gradient",
+       nb::inst_name(object).c_str());
+}
+
+template <typename... Access>
+nb::object export_as(const Value& value, nb::dlpack::dtype type) {
   Tensor tensor = value.tensor();
-  const std::optional<nb::dlpack::dtype> type = dlpack_type_of(tensor.type());
-  if (!type) throw nb::buffer_error("DLPack has no type for this tensor's elements");
   const std::vector<size_t> shape(tensor.shape().begin(), tensor.shape().end());
   const nb::capsule owner(std::make_unique<Value>(value).release(), release_exported);
-  return {tensor.data(),
-          shape.size(),
-          shape.data(),
-          owner,
-          nullptr,
-          *type,
-          nb::device::cuda::value,
-          value.location().value()};
+  const int device = value.location() ? nb::device::cuda::value : nb::device::cpu::value;
+  return nb::cast(nb::ndarray<nb::array_api, Access...>(tensor.data(), shape.size(), shape.data(),
+                                                        owner, nullptr, type, device,
+                                                        value.location().value_or(0)));
+}
+
+}  // namespace
+
+std::optional<Value> from_dlpack(nb::handle object) {
+  const bool is_capsule = PyCapsule_CheckExact(object.ptr());
+  if (!is_capsule && !nb::hasattr(object, "__dlpack__")) return std::nullopt;
+  const std::optional<Imported> imported = import_tensor(object);
+  if (!imported) {
+    if (is_capsule) {
+      fail(ErrorKind::kInvalidArgument, "this capsule holds no DLPack tensor, or is used up");
+    }
+    const nb::object where = nb::getattr(object, "__dlpack_device__", nb::none());
+    if (!where.is_none() && nb::cast<int>(nb::int_(where()[0])) == nb::device::cuda::value) {
+      refuse_to_share(object);
+    }
+    return std::nullopt;
+  }
+  const auto tensor = std::make_shared<nb::ndarray<nb::ro>>(imported->tensor);
+  const ElementType type = element_type_of(tensor->dtype());
+  void* data = const_cast<void*>(tensor->data());
+  if (tensor->device_type() == nb::device::cuda::value) {
+    if (!is_row_major(*tensor)) refuse_to_share(object);
+    const EngineCall call;
+    return Value::borrow(type, shape_of(*tensor), data, tensor->device_id(), tensor);
+  }
+  if (std::ranges::find(kHostDevices, tensor->device_type()) == kHostDevices.end()) {
+    fail(ErrorKind::kInvalidArgument, "DLPack's device type {} is not supported",
+         tensor->device_type());
+  }
+  if (!is_row_major(*tensor) || reinterpret_cast<uintptr_t>(data) % tensor->itemsize() != 0) {
+    return dense_copy(*tensor, type);
+  }
+  return Value(Tensor::view(type, shape_of(*tensor), data, tensor), kHost,
+               imported->is_writable ? Value::Access::kReadWrite : Value::Access::kReadOnly);
+}
+
+nb::object to_dlpack(const Value& value) {
+  const std::optional<nb::dlpack::dtype> type = dlpack_type_of(value.tensor().type());
+  if (!type) throw nb::buffer_error("DLPack has no type for this tensor's elements");
+  return value.is_read_only() ? export_as<nb::ro>(value, *type) : export_as<>(value, *type);
 }
 
 }  // namespace pellucid::python

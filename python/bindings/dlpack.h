@@ -1,20 +1,20 @@
 #pragma once
 
-// Sharing a GPU's memory by DLPack; on the host NumPy does that. Every function needs the GIL.
+// Sharing memory by DLPack. Every function needs the GIL.
 
 #include <optional>
 
 #include <nanobind/nanobind.h>
-#include <nanobind/ndarray.h>
 
 #include "session/value.h"
 
 namespace pellucid::python {
 
-/// Nothing unless `object` offers DLPack for CUDA.
-std::optional<Value> from_cuda_dlpack(nanobind::handle object);
+/// From a capsule, or an object that offers DLPack; nothing for any other. On the host a strided
+/// tensor is copied, and one that its library will not export gives nothing too.
+std::optional<Value> from_dlpack(nanobind::handle object);
 
-/// `value` lies on a GPU.
-nanobind::ndarray<nanobind::array_api> to_cuda_dlpack(const Value& value);
+/// An object that offers DLPack.
+nanobind::object to_dlpack(const Value& value);
 
 }  // namespace pellucid::python

@@ -129,7 +129,7 @@ void bind_value(nb::module_& module) {
       .def("update", checked(&update))
       .def("numpy", checked(&as_numpy))
       .def("copy_to_python", &copied)
-      .def("to_dlpack", &to_cuda_dlpack);
+      .def("to_dlpack", checked(&to_dlpack));
 }
 
 // The next two work on a copy, since other threads may bind anew while the GIL is released.
@@ -170,13 +170,17 @@ std::optional<Value> value_behind(nb::handle object) {
   if (is_array(object)) return std::nullopt;
   const nb::object own = nb::getattr(object, "_native_value", nb::none());
   if (nb::isinstance<Value>(own)) return nb::cast<const Value&>(own);
-  return from_cuda_dlpack(object);
+  return from_dlpack(object);
 }
 
 void bind_values(nb::module_& module) {
   bind_value(module);
   bind_io_binding(module);
   module.def("find_location", checked(&location_named));
+  module.def("has_cuda_device", [] {
+    const EngineCall call;
+    return gpu::has_cuda_device();
+  });
   module.def("cuda_device_name", [](int device_id) {
     const EngineCall call;
     return gpu::cuda_device(device_id).name();

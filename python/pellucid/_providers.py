@@ -54,7 +54,7 @@ class CudaAfterStream(Cuda):
 
 
 def cuda_obstacle(device_id: int = 0) -> str | None:
-    """Why that GPU cannot be used. The first call loads the CUDA module."""
+    """Why that GPU cannot be used. If it can, this starts CUDA."""
     if not 0 <= device_id < 2**31:
         return f"there is no device cuda:{device_id}"
     try:
@@ -66,7 +66,7 @@ def cuda_obstacle(device_id: int = 0) -> str | None:
 
 def get_available_providers() -> list[str]:
     """The providers that a session can use, the preferred one first."""
-    return [CPU] if cuda_obstacle() else [CUDA, CPU]
+    return [CUDA, CPU] if _native.has_cuda_device() else [CPU]
 
 
 def get_all_providers() -> list[str]:
@@ -76,7 +76,7 @@ def get_all_providers() -> list[str]:
 
 def get_device() -> str:
     """The best kind of device that can be used: "GPU" or "CPU"."""
-    return "CPU" if cuda_obstacle() else "GPU"
+    return "GPU" if _native.has_cuda_device() else "CPU"
 
 
 def choose(

@@ -114,13 +114,14 @@ def test_a_spoilt_recording_costs_no_run(stand_in, capfd):
 def test_a_forked_child_is_told_why_it_has_no_gpu():
     program = """if True:
         import os, pellucid
-        assert pellucid.get_device() == "GPU"
+        assert pellucid._providers.cuda_obstacle() is None
         if os.fork() == 0:
-            print(pellucid._providers.cuda_obstacle(), flush=True)
+            print(pellucid._providers.cuda_obstacle(), pellucid.get_device(), flush=True)
             os._exit(0)
         os.wait()"""
     said = subprocess.check_output([sys.executable, "-c", program], text=True)
     assert "CUDA was started before this process was forked" in said
+    assert said.endswith(" CPU\n")
 
 
 def test_an_index_out_of_range_names_its_node():

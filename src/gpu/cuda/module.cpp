@@ -8,12 +8,10 @@
 #include "gpu/cuda/launch.h"
 #include "gpu/cuda/memory.h"
 #include "gpu/cuda/stream.h"
+#include "gpu/device/driver.h"
 
 namespace pellucid::cuda {
 namespace {
-
-/// Turing, the oldest that CUDA 13 supports.
-constexpr std::pair kLeastCapability{7, 5};
 
 class KernelCall final : public gpu::Routine {
  public:
@@ -90,7 +88,7 @@ std::unique_ptr<gpu::Device> open_device(int index) {
   if (index >= count) fail("the last device is cuda:" + std::to_string(count - 1));
   cudaDeviceProp properties{};
   check(cudaGetDeviceProperties(&properties, index), "cudaGetDeviceProperties");
-  if (std::pair(properties.major, properties.minor) < kLeastCapability) {
+  if (std::pair(properties.major, properties.minor) < gpu::kLeastCapability) {
     fail(std::string(properties.name) + " has a compute capability below 7.5");
   }
   return std::make_unique<Device>(index, properties.name);

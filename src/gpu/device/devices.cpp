@@ -1,5 +1,6 @@
 #include "gpu/device/devices.h"
 
+#include <atomic>
 #include <charconv>
 #include <cstdlib>
 #include <filesystem>
@@ -12,6 +13,7 @@
 #include "core/system/shared_library.h"
 #include "core/system/system.h"
 #include "gpu/device/device.h"
+#include "gpu/device/driver.h"
 
 namespace pellucid::gpu {
 namespace {
@@ -34,9 +36,14 @@ std::vector<fs::path> module_folders() {
   return folders;
 }
 
-std::string module_path() {
+/// Null unless the user has chosen a module. That one may be a simulator, which needs no driver.
+const char* named_module() {
   const char* named = std::getenv("PELLUCID_CUDA_MODULE");
-  if (named != nullptr && *named != '\0') return named;
+  return named != nullptr && *named != '\0' ? named : nullptr;
+}
+
+std::string module_path() {
+  if (const char* named = named_module()) return named;
   const std::vector<fs::path> folders = module_folders();
   std::error_code absent;
   for (const fs::path& folder : folders) {
@@ -47,14 +54,23 @@ std::string module_path() {
        kModuleFile, folders.front().string());
 }
 
-const Module& load_module() {
-  const std::string path = module_path();
+const Module& load_module(const std::string& path) {
   const auto& module = *static_cast<const Module*>(system::load_symbol(path, "pellucid_module"));
   if (module.interface_version != kInterfaceVersion) {
     fail(ErrorKind::kUnsupported, "{} is of another release of Pellucid", path);
   }
   return module;
 }
+
+std::unique_ptr<Device> open_device(int index) {
+  const std::string path = module_path();
+  // The module brings cuDNN and cuBLAS, which are large and stay mapped.
+  if (named_module() == nullptr) start_driver();
+  return load_module(path).open(index);
+}
+
+/// The process that has opened a device, or 0.
+std::atomic<int64_t> device_owner = 0;
 
 }  // namespace
 
@@ -76,19 +92,35 @@ Device& cuda_device(int index) {
   // Never destroyed: tensors may outlive main, and by then CUDA may have shut down.
   static auto& devices = *new std::map<int, std::unique_ptr<Device>>;
   const std::lock_guard lock(mutex);
-  static int64_t owner = 0;
-  if (!devices.empty() && owner != system::process_id()) {
+  if (!devices.empty() && device_owner != system::process_id()) {
     fail(ErrorKind::kUnsupported,
          "cuda:{} cannot be used: CUDA was started before this process was forked; ask for it only "
          "after the fork, or start the process with spawn",
          index);
   }
-  owner = system::process_id();
   if (const auto found = devices.find(index); found != devices.end()) return *found->second;
   try {
-    return *devices.emplace(index, load_module().open(index)).first->second;
+    Device& device = *devices.emplace(index, open_device(index)).first->second;
+    device_owner = system::process_id();
+    return device;
   } catch (const Error& error) {
     fail(ErrorKind::kUnsupported, "cuda:{} cannot be used: {}", index, error.what());
+  }
+}
+
+bool has_cuda_device() {
+  try {
+    const std::string path = module_path();
+    const std::optional<bool> has_gpu = device_owner == 0 ? survey_gpus() : std::nullopt;
+    if (has_gpu == false && named_module() == nullptr) return false;
+    if (has_gpu == true) {
+      load_module(path);
+    } else {
+      cuda_device(0);
+    }
+    return true;
+  } catch (const Error&) {
+    return false;
   }
 }
 

@@ -8,6 +8,8 @@ target_include_directories(pellucid_simulator PUBLIC ../.. ${PROJECT_SOURCE_DIR}
 add_library(simulated_cuda MODULE module.cpp)
 target_link_libraries(simulated_cuda PRIVATE pellucid_simulator)
 
+add_library(simulated_driver MODULE driver.cpp)
+
 if(PELLUCID_HAS_CUDA)
   file(GLOB mocks CONFIGURE_DEPENDS mocks/*.cpp)
   add_library(mocked_cuda MODULE ${mocks})
