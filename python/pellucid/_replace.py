@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
 
-# The release whose interface is followed. Libraries compare it with their minimum.
-_VERSION = "1.32.0"
-_NAME = "onnxruntime"
-_SHIM = Path(__file__).absolute().with_name("_shim")
+from pellucid import _installed, _submodules
+from pellucid._about import FOLLOWED_VERSION
+from pellucid._installed import NAME
+from pellucid._submodules import SHIM
 
 
 def _list_as_installed() -> None:
@@ -22,10 +22,11 @@ def _list_as_installed() -> None:
 
     class Distribution(importlib.metadata.Distribution):
         def read_text(self, filename: str) -> str | None:
-            return f"Name: {_NAME}\nVersion: {_VERSION}\n" if filename == "METADATA" else None
+            metadata = f"Name: {NAME}\nVersion: {FOLLOWED_VERSION}\n"
+            return metadata if filename == "METADATA" else None
 
         def locate_file(self, path: str | os.PathLike[str]) -> Path:
-            return _SHIM / path
+            return SHIM / path
 
     class Finder:
         def find_spec(self, *_: object, **__: object) -> None:
@@ -34,33 +35,25 @@ def _list_as_installed() -> None:
         def find_distributions(
             self, context: importlib.metadata.DistributionFinder.Context | None = None
         ) -> Iterator[Distribution]:
-            if context is not None and context.name == _NAME:
+            if context is not None and context.name == NAME:
                 yield Distribution()
 
     sys.meta_path.append(Finder())
-
-
-class _BackendFinder:
-    """Gives `onnxruntime.backend` on demand, since it imports the onnx package."""
-
-    def find_spec(self, name: str, *_: object) -> importlib.machinery.ModuleSpec | None:
-        if name != f"{_NAME}.backend":
-            return None
-        return importlib.util.spec_from_file_location(name, _SHIM / "_backend.py")
 
 
 def _make_package() -> ModuleType:
     """A module of its own, since it has another version and none of Pellucid's other submodules."""
     import pellucid
 
-    spec = importlib.machinery.ModuleSpec(_NAME, None, origin=pellucid.__file__, is_package=True)
+    spec = importlib.machinery.ModuleSpec(NAME, None, origin=pellucid.__file__, is_package=True)
+    spec.submodule_search_locations = [_submodules.PACKAGE_PATH]
     package = importlib.util.module_from_spec(spec)
     vars(package).update(
         {name: getattr(pellucid, name) for name in pellucid.__all__},
         __all__=pellucid.__all__,
         __doc__=f"Pellucid {pellucid.__version__}, standing in for onnxruntime.",
         __file__=pellucid.__file__,
-        __version__=_VERSION,
+        __version__=FOLLOWED_VERSION,
         __pellucid_version__=pellucid.__version__,
     )
     return package
@@ -71,21 +64,22 @@ def replace_onnxruntime() -> None:
 
     Call it before importing the libraries that use onnxruntime.
     """
-    if hasattr(sys.modules.get(_NAME), "__pellucid_version__"):
+    if hasattr(sys.modules.get(NAME), "__pellucid_version__"):
         return
-    if sys.modules.get(_NAME) is not None:
+    if sys.modules.get(NAME) is not None:
         warnings.warn(
             "onnxruntime is imported already, and the modules that imported it go on using it",
             stacklevel=2,
         )
+    _installed.keep_loaded_extension()
     for name in list(sys.modules):
-        if name.startswith(f"{_NAME}."):
+        if name.startswith(f"{NAME}."):
             del sys.modules[name]
-    sys.modules[_NAME] = _make_package()
+    sys.modules[NAME] = _make_package()
     for name, module in list(sys.modules.items()):
         if name.startswith(("pellucid.capi", "pellucid.datasets")):
-            sys.modules[_NAME + name.removeprefix("pellucid")] = module
-    if str(_SHIM) not in sys.path:
-        sys.path.insert(1, str(_SHIM))  # Scripts take the first entry for their own folder.
-    sys.meta_path.insert(0, _BackendFinder())
+            sys.modules[NAME + name.removeprefix("pellucid")] = module
+    if str(SHIM) not in sys.path:
+        sys.path.insert(1, str(SHIM))  # Scripts take the first entry for their own folder.
+    _submodules.install_finder()
     _list_as_installed()

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from pellucid import _native
 from pellucid._io_binding import IOBinding
+from pellucid._low_level import InnerSessionAttribute
 from pellucid._models import Model, load_engine
 from pellucid._options import RunOptions, SessionOptions
 from pellucid._providers import CPU, CUDA, CudaAfterStream, Provider, choose
@@ -65,6 +66,10 @@ class InferenceSession:
     forked child.
     """
 
+    # None for a model that was given in memory. optimum reads it.
+    _model_path: str | None = None
+    _sess = InnerSessionAttribute()
+
     def __init__(
         self,
         path_or_bytes: Model,
@@ -85,6 +90,8 @@ class InferenceSession:
             raise TypeError(f"sess_options is a pellucid.SessionOptions, not {type(sess_options)}")
         self._options = (sess_options or SessionOptions())._settled(disabled_optimizers or ())
         self._engine = load_engine(path_or_bytes, self._options._to_native(self._cuda))
+        if isinstance(path_or_bytes, str | os.PathLike):
+            self._model_path = os.fspath(path_or_bytes)
 
     def __getstate__(self) -> dict[str, Any]:
         """Holds the model itself, since its files may be gone or out of the receiver's reach."""

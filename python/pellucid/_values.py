@@ -11,8 +11,8 @@ from pellucid._native import Value, find_location
 # A NumPy type, or a number of onnx.TensorProto.
 ElementType: TypeAlias = DTypeLike | int
 
-_STRING = 8
-_DLPACK_CUDA = 2
+_STRING, _BFLOAT16 = 8, 16
+_DLPACK_CPU, _DLPACK_CUDA = 1, 2
 
 
 def type_number(element_type: ElementType) -> int:
@@ -93,9 +93,22 @@ class OrtValue:
 
     @classmethod
     def from_dlpack(cls, data: Any, /) -> "OrtValue":
-        """Shares the memory of a contiguous tensor that has `__dlpack__`, on a GPU too."""
+        """Shares a contiguous tensor, on a GPU too: a capsule, or an object with `__dlpack__`."""
+        if isinstance(data, np.ndarray):
+            return cls(data)
         value = Value.behind(data)
+        # NumPy's attempt fails too, but with the reason that the tensor's library gives.
         return cls(np.from_dlpack(data)) if value is None else cls._of(value)
+
+    def to_dlpack(self) -> object:
+        """A capsule."""
+        return self.__dlpack__()
+
+    def _get_c_value(self) -> "OrtValue":
+        """onnxruntime has two classes of this name, and this leads from one to the other."""
+        return self
+
+    _ortvalue = property(_get_c_value)
 
     def numpy(self) -> NDArray[Any]:
         """An array over the same memory, or a copy of what is on a GPU."""
@@ -147,12 +160,13 @@ class OrtValue:
         return array.astype(array.dtype if dtype is None else dtype, copy=bool(copy) and on_host)
 
     def __dlpack__(self, **options: Any) -> object:
-        on_host = self._value.location() is None
-        return (self.numpy() if on_host else self._value.to_dlpack()).__dlpack__(**options)
+        # NumPy serves more options, such as a copy, but lacks one of DLPack's types.
+        by_numpy = self._value.location() is None and self.element_type() != _BFLOAT16
+        return (self.numpy() if by_numpy else self._value.to_dlpack()).__dlpack__(**options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         location = self._value.location()
-        return self.numpy().__dlpack_device__() if location is None else (_DLPACK_CUDA, location)
+        return (_DLPACK_CPU, 0) if location is None else (_DLPACK_CUDA, location)
 
     def __reduce__(self) -> tuple[Any, ...]:
         if not self.is_tensor():
@@ -179,3 +193,11 @@ class _Container(OrtValue):
 
     def __init__(self, content: object) -> None:
         self._strings, self._value = None, Value.holding(content)
+
+
+def copy_tensors(src: Sequence[OrtValue], dst: Sequence[OrtValue], stream: None = None) -> None:
+    """Overwrites each of `dst` with its partner in `src`, from any device to any."""
+    if len(src) != len(dst):
+        raise RuntimeError(f"there are {len(src)} sources, but {len(dst)} destinations")
+    for source, target in zip(src, dst, strict=True):
+        target.update_inplace(source)

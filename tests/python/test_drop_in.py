@@ -57,6 +57,18 @@ def test_the_modules_functions(ort):
     assert inner.GraphOptimizationLevel is ort.GraphOptimizationLevel
 
 
+def test_the_version_and_the_build(ort):
+    assert ort.get_version_string() == importlib.import_module("onnxruntime").__version__
+    assert isinstance(ort.get_build_info(), str)
+    assert not ort.has_collective_ops()
+
+
+def test_a_session_knows_its_file(ort, session, tmp_path):
+    onnx.save(SUM, tmp_path / "sum.onnx")
+    assert ort.InferenceSession(tmp_path / "sum.onnx")._model_path == str(tmp_path / "sum.onnx")
+    assert session._model_path is None
+
+
 def test_providers(ort, session):
     assert session.get_provider_options() == {"CPUExecutionProvider": {}}
     session.disable_fallback()

@@ -1,30 +1,6 @@
 """Programs that import onnxruntime, run unedited on Pellucid."""
 
-import os
-import subprocess
-import sys
-import textwrap
-from pathlib import Path
-
 import pytest
-
-import pellucid
-
-
-@pytest.fixture
-def python(tmp_path):
-    def run(*arguments, **scripts):
-        for name, text in scripts.items():
-            (tmp_path / f"{name}.py").write_text(textwrap.dedent(text))
-        environment = os.environ | {
-            "PYTHONPATH": str(Path(pellucid.__file__).absolute().parents[1])
-        }
-        command = [sys.executable, *arguments]
-        return subprocess.run(
-            command, cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=120
-        )
-
-    return run
 
 
 def test_every_way_to_import(python):
@@ -44,7 +20,6 @@ def test_every_way_to_import(python):
         assert GraphOptimizationLevel is pellucid.GraphOptimizationLevel
         assert onnxruntime.capi.onnxruntime_pybind11_state.Fail is pellucid.errors.Fail
         assert importlib.util.find_spec("onnxruntime")
-        assert importlib.util.find_spec("onnxruntime.quantization") is None
         print(onnxruntime.__version__, importlib.metadata.version("onnxruntime"))
         print(InferenceSession(get_example("mul_1.onnx")).get_inputs()[0].shape)"""
     ended = python("-W", "error", "main.py", main=script)
@@ -111,3 +86,25 @@ def test_the_backend_is_imported_on_demand(python):
         print(run(onnxruntime.datasets.get_example("mul_1.onnx"), [[[1, 1]] * 3])[0].sum())"""
     ended = python("main.py", main=script)
     assert (ended.stdout, ended.stderr) == ("21.0\n", "")
+
+
+def test_the_c_library_is_where_onnxruntime_genai_looks(python):
+    script = """
+        import importlib.util, os, onnxruntime, pellucid
+        first = importlib.util.find_spec("onnxruntime").submodule_search_locations[0]
+        for folder in first, onnxruntime.__path__[0], os.path.dirname(onnxruntime.__file__):
+            assert os.path.samefile(os.path.join(folder, "capi"), pellucid.capi.__path__[0])"""
+    ended = python("-m", "pellucid", "main.py", main=script)
+    assert (ended.returncode, ended.stderr) == (0, "")
+
+
+def test_pellucids_own_modules_are_not_onnxruntimes(python):
+    script = """
+        import importlib.util, pkgutil, sys, onnxruntime
+        for _ in range(2):
+            for name in "_session", "_native", "_shim", "__main__", "training":
+                assert importlib.util.find_spec(f"onnxruntime.{name}") is None, name
+            assert not list(pkgutil.iter_modules(onnxruntime.__path__))
+            sys.path_importer_cache.clear()"""
+    ended = python("-m", "pellucid", "main.py", main=script)
+    assert (ended.returncode, ended.stderr) == (0, "")
