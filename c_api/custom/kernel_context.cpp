@@ -79,10 +79,8 @@ void define_kernel_context(Table& table) {
                [](const Context& /*context*/, const OrtMemoryInfo& memory, size_t bytes,
                   void*& out) { out = allocate_bytes(allocator_for(memory), bytes); });
   // Custom kernels run on the CPU, where there are no streams.
-  for (const std::string_view name :
-       {"KernelContext_GetGPUComputeStream", "KernelContext_GetSyncStream"}) {
-    table.define(name, [](const Context& /*context*/, void*& out) { out = nullptr; });
-  }
+  table.define_each({"KernelContext_GetGPUComputeStream", "KernelContext_GetSyncStream"},
+                    [](const Context& /*context*/, void*& out) { out = nullptr; });
 }
 
 }  // namespace pellucid::c_api

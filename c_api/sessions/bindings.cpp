@@ -7,7 +7,6 @@
 
 #include "c_api/sessions/sessions.h"
 #include "c_api/values/values.h"
-#include "pellucid/error.h"
 #include "session/io_binding.h"
 
 namespace pellucid::c_api {
@@ -43,11 +42,7 @@ void define_bindings(Table& table) {
   });
   table.define_release<IoBinding>("ReleaseIoBinding");
   table.define("BindInput", [](IoBinding& binding, std::string_view name, const OrtValue& value) {
-    try {
-      binding.bind_input(std::string(name), value.value);
-    } catch (const Error& error) {
-      throw Failure(error.what());
-    }
+    as_failure([&] { binding.bind_input(std::string(name), value.value); });
   });
   table.define("BindOutput", [](IoBinding& binding, std::string_view name, const OrtValue& value) {
     binding.bind_output(std::string(name), value.value);
@@ -60,9 +55,8 @@ void define_bindings(Table& table) {
       "ClearBoundInputs", +[](IoBinding* binding) noexcept { binding->clear_inputs(); });
   table.define_plain(
       "ClearBoundOutputs", +[](IoBinding* binding) noexcept { binding->clear_outputs(); });
-  for (const std::string_view name : {"SynchronizeBoundInputs", "SynchronizeBoundOutputs"}) {
-    table.define(name, [](const IoBinding& binding) { binding.synchronize_devices(); });
-  }
+  table.define_each({"SynchronizeBoundInputs", "SynchronizeBoundOutputs"},
+                    [](const IoBinding& binding) { binding.synchronize_devices(); });
   table.define("GetBoundOutputNames", [](const IoBinding& binding, OrtAllocator& allocator,
                                          char*& characters, size_t*& lengths, size_t& count) {
     const std::vector<std::string> names = binding.output_names();

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <atomic>
 #include <map>
 #include <memory>
@@ -74,7 +75,8 @@ class RunRequest {
       locations[i] = targets[i]->location();
     }
     Termination termination(stop_);
-    std::vector<Value> results = invocation_.run(names_, locations, targets);
+    const auto invoke = [&] { return invocation_.run(names_, locations, targets); };
+    std::vector<Value> results = only_lacks_inputs() ? as_failure(invoke) : invoke();
     termination.check();
 
     std::vector<std::unique_ptr<OrtValue>> made(outputs_.size());
@@ -91,6 +93,12 @@ class RunRequest {
   }
 
  private:
+  bool only_lacks_inputs() const {
+    return !invocation_.is_complete() && std::ranges::all_of(invocation_.feeds(), [&](auto& feed) {
+      return invocation_.declaration(feed.first).type != ElementType::kUndefined;
+    });
+  }
+
   std::shared_ptr<const Engine> engine_;
   StopFlag stop_;
   Invocation invocation_;

@@ -5,8 +5,6 @@
 #include <memory>
 #include <utility>
 
-#include "pellucid/error.h"
-
 namespace pellucid::c_api {
 namespace {
 

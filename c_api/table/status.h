@@ -3,6 +3,8 @@
 #include <stdexcept>
 #include <string>
 
+#include "pellucid/error.h"
+
 namespace pellucid::c_api {
 
 /// Those of OrtErrorCode that Pellucid gives.
@@ -36,5 +38,15 @@ void throw_if_failed(OrtStatus* status);
 struct Failure : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
+
+/// For a call whose errors onnxruntime reports so.
+template <typename Call>
+decltype(auto) as_failure(const Call& call) {
+  try {
+    return call();
+  } catch (const Error& error) {
+    throw Failure(error.what());
+  }
+}
 
 }  // namespace pellucid::c_api

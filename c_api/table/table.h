@@ -75,11 +75,11 @@ T& entry_of(T* pointer) {
 }
 inline const char* text_of(const char* entry) { return &entry_of(entry); }
 
-/// The C function for a lambda that reports failure by throwing.
-template <typename Lambda, typename Call = decltype(&Lambda::operator())>
+/// The C function for a lambda that reports failure by throwing. Each copy has its own name.
+template <typename Lambda, size_t kCopy, typename Call = decltype(&Lambda::operator())>
 struct Guarded;
-template <typename Lambda, typename... Args>
-struct Guarded<Lambda, void (Lambda::*)(Args...) const> {
+template <typename Lambda, size_t kCopy, typename... Args>
+struct Guarded<Lambda, kCopy, void (Lambda::*)(Args...) const> {
   static inline std::string_view name;
 
   static OrtStatus* call(typename Parameter<Args>::InC... args) noexcept {
@@ -114,10 +114,18 @@ class Table {
   const Slot* slots() const { return slots_.data(); }
 
   /// For a slot that returns a status.
-  template <typename Lambda>
+  template <size_t kCopy = 0, typename Lambda>
   void define(std::string_view name, Lambda /*function*/) {
-    Guarded<Lambda>::name = name;
-    define_plain(name, &Guarded<Lambda>::call);
+    Guarded<Lambda, kCopy>::name = name;
+    define_plain(name, &Guarded<Lambda, kCopy>::call);
+  }
+
+  /// For several such slots that do the same.
+  template <size_t kCount, typename Lambda>
+  void define_each(const std::string_view (&names)[kCount], Lambda function) {
+    [&]<size_t... kCopies>(std::index_sequence<kCopies...>) {
+      (define<kCopies>(names[kCopies], function), ...);
+    }(std::make_index_sequence<kCount>());
   }
 
   /// For a slot that returns anything else, and so cannot fail.

@@ -9,7 +9,7 @@ namespace {
 
 std::span<std::string> strings_of(const OrtValue& value) {
   if (value.value.content().type() != ElementType::kString) {
-    fail(ErrorKind::kInvalidArgument, "{} is not a tensor of strings", value.value.description());
+    throw Failure(value.value.description() + " is not a tensor of strings");
   }
   return value.tensor().values<std::string>();
 }

@@ -31,7 +31,7 @@ void require_fitting(ElementType type, const Shape& shape, const void* data, siz
   if (type == ElementType::kString) {
     fail(ErrorKind::kInvalidArgument, "strings cannot lie in the caller's memory");
   }
-  const size_t needed = byte_size_of(type, element_count(shape));
+  const size_t needed = as_failure([&] { return byte_size_of(type, element_count(shape)); });
   require_buffer(bytes, needed);
   if (data == nullptr && needed != 0) fail_on_null("the tensor's memory");
 }
@@ -53,8 +53,9 @@ void* element_at(const OrtValue& value, std::span<const int64_t> index) {
 
 void define_constructors(Table& table) {
   table.define("CreateTensorAsOrtValue", [](OrtAllocator& allocator, const int64_t* sizes,
-                                            size_t rank, int type, Created<OrtValue> out) {
-    out.emplace(allocate_tensor(allocator, numbered_type(type), shape_of(sizes, rank)));
+                                            size_t rank, int number, Created<OrtValue> out) {
+    const ElementType type = numbered_type(number);
+    as_failure([&] { out.emplace(allocate_tensor(allocator, type, shape_of(sizes, rank))); });
   });
   table.define("CreateTensorWithDataAsOrtValue", [](const OrtMemoryInfo& memory, void* data,
                                                     size_t bytes, const int64_t* sizes, size_t rank,
@@ -91,10 +92,10 @@ void define_queries(Table& table) {
   table.define("GetTypeInfo", [](const OrtValue& value, Created<OrtTypeInfo> out) {
     out.emplace(OrtTypeInfo::of(value.value.content()));
   });
-  table.define("GetTensorTypeAndShape",
-               [](const OrtValue& value, Created<OrtTensorTypeAndShapeInfo> out) {
-                 out.emplace(OrtTensorTypeAndShapeInfo::of(value.value.tensor()));
-               });
+  table.define(
+      "GetTensorTypeAndShape", [](const OrtValue& value, Created<OrtTensorTypeAndShapeInfo> out) {
+        as_failure([&] { out.emplace(OrtTensorTypeAndShapeInfo::of(value.value.tensor())); });
+      });
   table.define("GetTensorElementTypeAndShapeDataReference",
                [](const OrtValue& value, ElementType& type, const int64_t*& sizes, size_t& rank) {
                  const Tensor& tensor = value.value.tensor();
@@ -110,10 +111,9 @@ void define_queries(Table& table) {
   });
   table.define("GetTensorMemoryInfo",
                [](const OrtValue& value, const OrtMemoryInfo*& out) { out = &value.memory; });
-  for (const std::string_view name : {"GetTensorData", "GetTensorMutableData"}) {
-    table.define(
-        name, [](const OrtValue& value, const void*& out) { out = value.value.tensor().data(); });
-  }
+  table.define_each(
+      {"GetTensorData", "GetTensorMutableData"},
+      [](const OrtValue& value, const void*& out) { out = value.value.tensor().data(); });
   table.define("TensorAt", [](const OrtValue& value, const int64_t* index, size_t rank,
                               void*& out) { out = element_at(value, array_of(index, rank)); });
   table.define("CopyTensors", [](const void* /*env*/, const OrtValue* const* sources,

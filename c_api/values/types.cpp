@@ -35,12 +35,11 @@ void define_type_infos(Table& table) {
   table.ignore({"ReleaseMapTypeInfo", "ReleaseSequenceTypeInfo"});
   table.define("GetMapKeyType",
                [](const OrtTypeInfo& map, ElementType& out) { out = map.tensor.type; });
-  for (const std::string_view name :
-       {"GetMapValueType", "GetSequenceElementType", "GetOptionalContainedTypeInfo"}) {
-    table.define(name, [](const OrtTypeInfo& container, Created<OrtTypeInfo> out) {
-      out.emplace(container.content.empty() ? OrtTypeInfo{} : container.content.front());
-    });
-  }
+  table.define_each(
+      {"GetMapValueType", "GetSequenceElementType", "GetOptionalContainedTypeInfo"},
+      [](const OrtTypeInfo& container, Created<OrtTypeInfo> out) {
+        out.emplace(container.content.empty() ? OrtTypeInfo{} : container.content.front());
+      });
 }
 
 void define_tensor_infos(Table& table) {

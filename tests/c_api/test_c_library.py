@@ -34,7 +34,8 @@ def table(version):
 
 def declared_slots():
     """The name of each function of OrtApi in the real header, and whether it returns a status."""
-    text = subprocess.check_output(["cc", "-E", "-P", HEADERS / "onnxruntime_c_api.h"], text=True)
+    header = HEADERS / "onnxruntime_c_api.h"
+    text = subprocess.check_output(["cc", "-w", "-E", "-P", header], text=True)
     members = re.search(r"struct OrtApi \{(.*?)\};", text, re.DOTALL)[1].split(";")[:-1]
     found = (re.match(r"\s*(.*?)\s*\(\s*\*\s*(\w+)\)", member, re.DOTALL) for member in members)
     return [(match[2], match[1] == "OrtStatusPtr") for match in found]

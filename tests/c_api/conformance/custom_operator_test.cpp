@@ -108,7 +108,7 @@ TEST_F(CustomOperators, OfOneNameAreChosenByType) {
   const Graph whole = custom("Scale", {"x"}, {float_attribute("factor", 3)}, kInt64, kInt64);
   EXPECT_EQ(values_of<int64_t>(run_once(whole, {{"x", tensor(Ints{5})}})), Ints{15});
   const Graph of_text = custom("Scale", {"x"}, {float_attribute("factor", 3)}, kText, kText);
-  EXPECT_NE(CODE_OF(run_once(of_text, {{"x", texts({"a"})}})), ORT_OK);
+  EXPECT_EQ(CODE_OF(run_once(of_text, {{"x", texts({"a"})}})), ORT_INVALID_GRAPH);
 }
 
 TEST_F(CustomOperators, ReadTheirNode) {
@@ -151,8 +151,8 @@ TEST_F(CustomOperators, TakeOptionalInputs) {
             (Floats{1, 5}));
   EXPECT_EQ(values_of(run_once(custom("Bound", {"x", "", "high"}), {{"x", x}, {"high", one}})),
             (Floats{-5, 1}));
-  EXPECT_NE(CODE_OF(open(custom("Bound", {}))), ORT_OK);
-  EXPECT_NE(CODE_OF(open(custom("Bound", {"a", "b", "c", "d"}))), ORT_OK);
+  EXPECT_EQ(CODE_OF(open(custom("Bound", {}))), ORT_INVALID_GRAPH);
+  EXPECT_EQ(CODE_OF(open(custom("Bound", {"a", "b", "c", "d"}))), ORT_INVALID_GRAPH);
 }
 
 TEST_F(CustomOperators, TakeAndGiveAnyNumber) {
@@ -175,7 +175,7 @@ TEST_F(CustomOperators, FailWithTheirOwnStatus) {
     const Graph parts = custom("Fail", {"x"}, {text_attribute("when", when)});
     return failure_of([&] { run_once(parts, {{"x", floats({1})}}); });
   };
-  EXPECT_NE(failure("created").code, ORT_OK);
+  EXPECT_EQ(failure("created").code, is_pellucid() ? ORT_FAIL : ORT_RUNTIME_EXCEPTION);
   EXPECT_TRUE(mentions(failure("created").message, "cannot be created"));
   EXPECT_EQ(failure("run").code, ORT_INVALID_ARGUMENT);
   EXPECT_TRUE(mentions(failure("run").message, "cannot be run"));

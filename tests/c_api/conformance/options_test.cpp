@@ -114,8 +114,9 @@ TEST_F(Providers, EndWithTheProcessor) {
 
 TEST_F(Providers, ThatAreAbsentFailAndLeaveTheOptionsUsable) {
   EXPECT_EQ(CODE_OF(options.AppendExecutionProvider("Nonsense")), ORT_INVALID_ARGUMENT);
-  EXPECT_NE(CODE_OF(options.AppendExecutionProvider_OpenVINO_V2()), ORT_OK);
-  EXPECT_NE(CODE_OF(Ort::TensorRTProviderOptions()), ORT_OK);
+  const OrtErrorCode absent = is_pellucid() ? ORT_NOT_IMPLEMENTED : ORT_FAIL;
+  EXPECT_EQ(CODE_OF(options.AppendExecutionProvider_OpenVINO_V2()), absent);
+  EXPECT_EQ(CODE_OF(Ort::TensorRTProviderOptions()), absent);
   expect_to_add(open(adder()));
 }
 

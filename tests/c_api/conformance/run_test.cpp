@@ -91,7 +91,8 @@ TEST_F(Runs, RefuseWrongInputsAndGoOn) {
   EXPECT_EQ(failure({{"x", tensor(Ints{1, 2}, {1, 2})}}).code, ORT_INVALID_ARGUMENT);
   EXPECT_EQ(failure({{"x", floats({1, 2})}}).code, ORT_INVALID_ARGUMENT);
   EXPECT_EQ(failure({{"x", floats({1, 2, 3}, {1, 3})}}).code, ORT_INVALID_ARGUMENT);
-  EXPECT_NE(failure({}).code, ORT_OK);
+  EXPECT_EQ(failure({}).code, ORT_FAIL);
+  EXPECT_EQ(failure({{"stranger", x}}).code, ORT_INVALID_ARGUMENT);
   const char* input = "x";
   EXPECT_EQ(CODE_OF(session.Run(Ort::RunOptions(), &input, &x, 1, nullptr, 0)),
             ORT_INVALID_ARGUMENT);
@@ -107,8 +108,8 @@ TEST_F(Runs, RefuseWrongGivenOutputs) {
   EXPECT_EQ(code(floats(Floats(4))), ORT_INVALID_ARGUMENT);
   EXPECT_EQ(code(floats(Floats(6), {2, 3})), ORT_INVALID_ARGUMENT);
   // These fit the declaration, but not this run.
-  EXPECT_NE(code(floats(Floats(2), {1, 2})), ORT_OK);
-  EXPECT_NE(code(floats(Floats(6), {3, 2})), ORT_OK);
+  EXPECT_EQ(code(floats(Floats(2), {1, 2})), ORT_INVALID_ARGUMENT);
+  EXPECT_EQ(code(floats(Floats(6), {3, 2})), ORT_INVALID_ARGUMENT);
 }
 
 TEST_F(Runs, NameTheNodeThatFails) {
@@ -249,7 +250,7 @@ TEST_F(Bindings, CanBeCleared) {
   binding.BindInput("x", x);
   binding.BindOutput("y", cpu());
   binding.ClearBoundInputs();
-  EXPECT_NE(CODE_OF(run_bound()), ORT_OK);
+  EXPECT_EQ(CODE_OF(run_bound()), is_pellucid() ? ORT_INVALID_ARGUMENT : ORT_FAIL);
   binding.ClearBoundOutputs();
   EXPECT_EQ(binding.GetOutputNames(), Names{});
   EXPECT_TRUE(binding.GetOutputValues().empty());

@@ -40,12 +40,12 @@ TEST_F(Tensors, RefuseWrongShapesAndPlaces) {
   Floats values(4);
   EXPECT_EQ(CODE_OF(borrow(values, {5})), ORT_INVALID_ARGUMENT);
   EXPECT_EQ(CODE_OF(borrow(values, {-2, -2})), ORT_INVALID_ARGUMENT);
-  EXPECT_NE(CODE_OF(borrow(values, {int64_t{1} << 62, int64_t{1} << 62})), ORT_OK);
-  EXPECT_NE(CODE_OF(floats({}, {2, -3})), ORT_OK);
-  EXPECT_NE(CODE_OF(floats({}, {int64_t{1} << 62, 4})), ORT_OK);
-  EXPECT_NE(CODE_OF(Ort::Value::CreateTensor(cpu(), values.data(), 16, nullptr, 0,
+  EXPECT_EQ(CODE_OF(borrow(values, {int64_t{1} << 62, int64_t{1} << 62})), ORT_FAIL);
+  EXPECT_EQ(CODE_OF(floats({}, {2, -3})), ORT_FAIL);
+  EXPECT_EQ(CODE_OF(floats({}, {int64_t{1} << 62, 4})), ORT_FAIL);
+  EXPECT_EQ(CODE_OF(Ort::Value::CreateTensor(cpu(), values.data(), 16, nullptr, 0,
                                              ONNX_TENSOR_ELEMENT_DATA_TYPE_UNDEFINED)),
-            ORT_OK);
+            ORT_NOT_IMPLEMENTED);
 
   Ort::Value value = borrow(values, {2, 2});
   EXPECT_EQ(CODE_OF(value.At<float>({1})), ORT_INVALID_ARGUMENT);
@@ -133,8 +133,8 @@ TEST_F(Strings, RefuseWrongCountsAndShortBuffers) {
   EXPECT_EQ(CODE_OF(value.GetStringTensorElement(2, 0, buffer)), ORT_FAIL);
   EXPECT_EQ(CODE_OF(value.GetStringTensorContent(buffer, 5, offsets, 2)), ORT_FAIL);
   EXPECT_EQ(CODE_OF(value.GetStringTensorContent(buffer, 6, offsets, 1)), ORT_FAIL);
-  EXPECT_NE(CODE_OF(floats({1}).GetStringTensorDataLength()), ORT_OK);
-  EXPECT_NE(CODE_OF(floats({1}).FillStringTensor(&word, 1)), ORT_OK);
+  EXPECT_EQ(CODE_OF(floats({1}).GetStringTensorDataLength()), ORT_FAIL);
+  EXPECT_EQ(CODE_OF(floats({1}).FillStringTensor(&word, 1)), ORT_FAIL);
 }
 
 using Sequences = Client;
@@ -146,10 +146,11 @@ TEST_F(Sequences, GoInAndComeOut) {
   EXPECT_EQ(y.GetTypeInfo().GetONNXType(), ONNX_TYPE_SEQUENCE);
   ASSERT_EQ(y.GetCount(), 2U);
   EXPECT_EQ(values_of(y.GetValue(1, heap())), (Floats{2, 3}));
-  EXPECT_NE(CODE_OF(y.GetValue(2, heap())), ORT_OK);
-  EXPECT_NE(CODE_OF(y.GetValue(-1, heap())), ORT_OK);
-  EXPECT_NE(CODE_OF(y.GetTensorTypeAndShapeInfo()), ORT_OK);
-  EXPECT_NE(CODE_OF(y.GetTensorRawData()), ORT_OK);
+  EXPECT_EQ(CODE_OF(y.GetValue(2, heap())), ORT_FAIL);
+  EXPECT_EQ(CODE_OF(y.GetValue(-1, heap())), ORT_FAIL);
+  EXPECT_EQ(CODE_OF(y.GetTensorTypeAndShapeInfo()), ORT_FAIL);
+  EXPECT_EQ(CODE_OF(y.GetTensorRawData()),
+            is_pellucid() ? ORT_INVALID_ARGUMENT : ORT_RUNTIME_EXCEPTION);
 }
 
 TEST_F(Sequences, GiveCopiesOfTheirElements) {
@@ -160,7 +161,7 @@ TEST_F(Sequences, GiveCopiesOfTheirElements) {
 
 TEST_F(Sequences, HaveElementsOfOneType) {
   EXPECT_EQ(CODE_OF(sequence_of()), ORT_FAIL);
-  EXPECT_NE(CODE_OF(sequence_of(floats({1}), tensor(Ints{1}))), ORT_OK);
+  EXPECT_EQ(CODE_OF(sequence_of(floats({1}), tensor(Ints{1}))), ORT_FAIL);
   EXPECT_EQ(CODE_OF(sequence_of(floats({1}), sequence_of(floats({1})))), ORT_FAIL);
   EXPECT_EQ(CODE_OF(sequence_of(sequence_of(floats({1})))), ORT_FAIL);
   EXPECT_EQ(CODE_OF(floats({1}).GetCount()), ORT_FAIL);
