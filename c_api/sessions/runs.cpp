@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <atomic>
 #include <map>
 #include <memory>
@@ -33,7 +34,8 @@ StopFlag stop_flag_of(const OrtRunOptions* options) {
   return options == nullptr ? nullptr : options->stop;
 }
 
-/// Ends a run between two steps once the flag is set.
+/// Ends a run between two steps once the flag is set. One step may do the work of many nodes,
+/// between which onnxruntime would stop, so callers check once more after the last.
 class Termination final : public Supervisor {
  public:
   explicit Termination(StopFlag stop) : stop_(std::move(stop)) { check(); }
@@ -72,8 +74,10 @@ class RunRequest {
       targets[i] = &outputs_[i]->value;
       locations[i] = targets[i]->location();
     }
-    const Termination termination(stop_);
-    std::vector<Value> results = invocation_.run(names_, locations, targets);
+    Termination termination(stop_);
+    const auto invoke = [&] { return invocation_.run(names_, locations, targets); };
+    std::vector<Value> results = only_lacks_inputs() ? as_failure(invoke) : invoke();
+    termination.check();
 
     std::vector<std::unique_ptr<OrtValue>> made(outputs_.size());
     for (size_t i = 0; i < outputs_.size(); ++i) {
@@ -89,6 +93,12 @@ class RunRequest {
   }
 
  private:
+  bool only_lacks_inputs() const {
+    return !invocation_.is_complete() && std::ranges::all_of(invocation_.feeds(), [&](auto& feed) {
+      return invocation_.declaration(feed.first).type != ElementType::kUndefined;
+    });
+  }
+
   std::shared_ptr<const Engine> engine_;
   StopFlag stop_;
   Invocation invocation_;
@@ -169,8 +179,9 @@ void define_runs(Table& table) {
       });
   table.define("RunWithBinding",
                [](const OrtSession& session, const OrtRunOptions* options, IoBinding& binding) {
-                 const Termination termination(stop_flag_of(options));
+                 Termination termination(stop_flag_of(options));
                  binding.run(*session.engine);
+                 termination.check();
                });
 }
 
