@@ -61,18 +61,34 @@ void release_exported(void* held) noexcept {
   }
 }
 
-/// Any tensor, on any device. A capsule is used up only if it is taken.
+/// None if the object's library will not export it.
+nb::object capsule_of(nb::handle object) {
+  try {
+    try {
+      return object.attr("__dlpack__")(nb::arg("max_version") = nb::make_tuple(1, 0));
+    } catch (const nb::python_error& error) {
+      // Libraries from before DLPack 1.0 lack the keyword.
+      if (!error.matches(PyExc_TypeError)) throw;
+      return object.attr("__dlpack__")();
+    }
+  } catch (const nb::python_error& error) {
+    if (!error.matches(PyExc_Exception)) throw;
+    return nb::none();
+  }
+}
+
 struct Imported {
   nb::ndarray<nb::ro> tensor;
   bool is_writable = false;
 };
 
-std::optional<Imported> import_tensor(nb::handle object) {
-  if (nb::ndarray<> writable; nb::try_cast(object, writable, false)) {
-    return Imported{nb::ndarray<nb::ro>(writable), true};
+/// Uses the capsule up.
+Imported import_tensor(nb::handle capsule) {
+  if (nb::ndarray<> writable; nb::try_cast(capsule, writable, false)) {
+    return {nb::ndarray<nb::ro>(writable), true};
   }
-  if (nb::ndarray<nb::ro> fixed; nb::try_cast(object, fixed, false)) return Imported{fixed};
-  return std::nullopt;
+  if (nb::ndarray<nb::ro> fixed; nb::try_cast(capsule, fixed, false)) return {fixed};
+  fail(ErrorKind::kInvalidArgument, "this capsule holds no DLPack tensor, or is used up");
 }
 
 Shape shape_of(const nb::ndarray<nb::ro>& tensor) {
@@ -119,18 +135,16 @@ nb::object export_as(const Value& value, nb::dlpack::dtype type) {
 std::optional<Value> from_dlpack(nb::handle object) {
   const bool is_capsule = PyCapsule_CheckExact(object.ptr());
   if (!is_capsule && !nb::hasattr(object, "__dlpack__")) return std::nullopt;
-  const std::optional<Imported> imported = import_tensor(object);
-  if (!imported) {
-    if (is_capsule) {
-      fail(ErrorKind::kInvalidArgument, "this capsule holds no DLPack tensor, or is used up");
-    }
+  const nb::object capsule = is_capsule ? nb::borrow(object) : capsule_of(object);
+  if (capsule.is_none()) {
     const nb::object where = nb::getattr(object, "__dlpack_device__", nb::none());
     if (!where.is_none() && nb::cast<int>(nb::int_(where()[0])) == nb::device::cuda::value) {
       refuse_to_share(object);
     }
     return std::nullopt;
   }
-  const auto tensor = std::make_shared<nb::ndarray<nb::ro>>(imported->tensor);
+  const Imported imported = import_tensor(capsule);
+  const auto tensor = std::make_shared<nb::ndarray<nb::ro>>(imported.tensor);
   const ElementType type = element_type_of(tensor->dtype());
   void* data = const_cast<void*>(tensor->data());
   if (tensor->device_type() == nb::device::cuda::value) {
@@ -146,7 +160,7 @@ std::optional<Value> from_dlpack(nb::handle object) {
     return dense_copy(*tensor, type);
   }
   return Value(Tensor::view(type, shape_of(*tensor), data, tensor), kHost,
-               imported->is_writable ? Value::Access::kReadWrite : Value::Access::kReadOnly);
+               imported.is_writable ? Value::Access::kReadWrite : Value::Access::kReadOnly);
 }
 
 nb::object to_dlpack(const Value& value) {

@@ -4,17 +4,16 @@ import numpy as np
 import pytest
 
 from dialect_checks import check_translated, load
-from model_checks import assert_same, make_model, normal, run_onnxruntime
+from model_checks import assert_same, floats, make_model, normal, run_onnxruntime
 from pellucid import errors
 
 BIAS = "bias = [1.0, -2.0, 0.5]"
 
 
 @pytest.mark.parametrize("opset", [7, 9, 17])
-@pytest.mark.parametrize("shape", [(2, 3, 3, 3), (1, 3, 2, 4, 3)])
 @pytest.mark.parametrize("attributes", [BIAS, f"scale = 0.25, {BIAS}"])
-def test_an_image_is_scaled_and_then_shifted(attributes, shape, opset, tmp_path):
-    nodes, feeds = f"y = ImageScaler<{attributes}>(x)", {"x": normal(*shape)}
+def test_an_image_is_scaled_and_then_shifted(attributes, opset, tmp_path):
+    nodes, feeds = f"y = ImageScaler<{attributes}>(x)", {"x": normal(2, 3, 3, 3)}
     expected = run_onnxruntime(make_model(nodes, feeds, opset=8), feeds)
     check_translated(make_model(nodes, feeds, opset=opset), feeds, expected, tmp_path)
 
@@ -24,6 +23,12 @@ def test_other_types_and_no_bias(dtype):
     x = normal(1, 3, 2, 2).astype(dtype)
     model = make_model("y = ImageScaler<scale = 0.5>(x)", {"x": x}, opset=8)
     assert_same(load(model).run(None, {"x": x}), [x / 2], 0, 0)
+
+
+def test_further_axes_follow_the_channels():
+    x = normal(1, 3, 3, 3, 3)
+    model = make_model(f"y = ImageScaler<{BIAS}>(x)", {"x": x}, opset=8)
+    assert_same(load(model).run(None, {"x": x}), [x + floats(1, -2, 0.5).reshape(3, 1, 1, 1)])
 
 
 def test_an_input_of_unknown_rank_is_taken_for_an_image():

@@ -1,5 +1,6 @@
 """Each public name of onnxruntime is one of Pellucid's, or the manual says that it is missing."""
 
+import enum
 import importlib
 import inspect
 import re
@@ -60,6 +61,9 @@ def test_an_inner_module(name):
 @pytest.mark.parametrize("name", CLASSES)
 def test_a_class(name):
     theirs, ours = getattr(onnxruntime, name), getattr(pellucid, name)
+    if issubclass(ours, enum.Enum):
+        assert set(ours.__members__) == set(theirs.__members__)
+        return
     assert lacking(theirs, ours) == MISSING.get(name, set())
 
 

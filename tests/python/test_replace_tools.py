@@ -46,12 +46,20 @@ def test_calibration_runs_on_pellucid(python, tmp_path):
             def get_next(self):
                 return next(self.batches, None)
 
-        quantization.quant_pre_process("model.onnx", "prepared.onnx")
-        quantization.quantize_static("prepared.onnx", sys.argv[1], Reader())
+        quantization.quantize_static("model.onnx", sys.argv[1], Reader())
         print(mapped.is_onnxruntime_mapped())"""
     theirs, ours, said = written_by_both(python, tmp_path, script)
     assert said == "False\n"
     assert "QuantizeLinear" in {node.op_type for node in ours.graph.node}
+    assert_same(run_onnxruntime(ours, FEEDS), run_onnxruntime(theirs, FEEDS))
+
+
+def test_a_model_is_prepared_by_pellucids_optimizer(python, tmp_path):
+    script = """
+        import sys
+        from onnxruntime.quantization import quant_pre_process
+        quant_pre_process("model.onnx", sys.argv[1])"""
+    theirs, ours, _ = written_by_both(python, tmp_path, script)
     assert_same(run_onnxruntime(ours, FEEDS), run_onnxruntime(theirs, FEEDS))
 
 
