@@ -8,6 +8,7 @@
 
 #include "c_api/custom/domains.h"
 #include "c_api/custom/kernels.h"
+#include "c_api/custom/shape_function.h"
 #include "c_api/sessions/environment.h"
 #include "c_api/sessions/options.h"
 #include "c_api/sessions/sessions.h"
@@ -72,10 +73,11 @@ void define_statuses(Table& table) {
 Table make_table() {
   Table table;
   for (const auto define :
-       {define_statuses, define_empty_slots, define_key_values, define_memory, define_types,
-        define_tensors, define_strings, define_containers, define_environment, define_options,
-        define_providers, define_provider_devices, define_sessions, define_metadata, define_runs,
-        define_bindings, define_custom_domains, define_kernel_info, define_kernel_context}) {
+       {define_statuses,       define_empty_slots, define_key_values,     define_memory,
+        define_types,          define_tensors,     define_strings,        define_containers,
+        define_environment,    define_options,     define_providers,      define_provider_devices,
+        define_sessions,       define_metadata,    define_runs,           define_bindings,
+        define_custom_domains, define_kernel_info, define_kernel_context, define_shape_functions}) {
     define(table);
   }
   table.define_plain("GetBuildInfoString", &build_info);

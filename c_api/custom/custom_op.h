@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <exception>
 
 #include "c_api/table/status.h"
 #include "pellucid/element_type.h"
@@ -10,6 +11,7 @@ namespace pellucid::c_api {
 
 struct OrtKernelContext;
 struct OrtKernelInfo;
+struct OrtShapeInferContext;
 
 enum class Presence : int { kRequired = 0, kOptional = 1, kVariadic = 2 };
 
@@ -47,11 +49,22 @@ struct OrtCustomOp {
   OrtStatus* (*create_kernel_v2)(Self, const void* api, const OrtKernelInfo* info, void** kernel);
   OrtStatus* (*compute_v2)(void* kernel, OrtKernelContext* context);
 
-  /// Not called: a plan waits for the shapes that the kernel chooses.
-  OrtStatus* (*infer_shapes)(Self, void* context);
+  OrtStatus* (*infer_shapes)(Self, OrtShapeInferContext* context);
   int (*first_opset)(Self);
   int (*last_opset)(Self);
   // What follows allows outputs to share memory with inputs, which they never do here.
 };
+
+/// Libraries also report failure by throwing through their C functions.
+template <typename Call>
+void call_library(const Call& call) {
+  try {
+    call();
+  } catch (const Error&) {
+    throw;
+  } catch (const std::exception& error) {
+    throw Error(ErrorKind::kRuntime, error.what());
+  }
+}
 
 }  // namespace pellucid::c_api

@@ -1,37 +1,16 @@
 #include "c_api/custom/library_operator.h"
 
-#include <exception>
+#include <algorithm>
+#include <array>
 #include <string>
 #include <utility>
 
+#include "c_api/custom/shape_function.h"
 #include "core/fail.h"
 #include "ops/shapes/rules.h"
 
 namespace pellucid::c_api {
 namespace {
-
-OrtTypeInfo type_info_of(const Fact* fact) {
-  if (fact == nullptr) return {};
-  ValueInfo info{.type = fact->type == ElementType::kMap ? ElementType::kUndefined : fact->type};
-  if (fact->dims) {
-    std::vector<Dimension>& shape = info.shape.emplace();
-    for (const Dim dim : *fact->dims)
-      shape.push_back(dim.is_number() ? Dimension{dim.number()} : Dimension{});
-  }
-  return OrtTypeInfo::of(info);
-}
-
-/// Kernels of the first form report failure by throwing through their C functions.
-template <typename Call>
-void call_library(const Call& call) {
-  try {
-    call();
-  } catch (const Error&) {
-    throw;
-  } catch (const std::exception& error) {
-    fail(ErrorKind::kRuntime, "{}", error.what());
-  }
-}
 
 /// A library's kernel for one node.
 class LibraryKernel {
@@ -94,9 +73,20 @@ class LibraryKernel {
 
 }  // namespace
 
-std::vector<ElementType> LibraryOperator::output_types(const Node& node,
-                                                       Inputs<Fact> inputs) const {
-  return overload_for(node, inputs).output_types(node, inputs);
+std::vector<Fact> LibraryOperator::infer(const Node& node, Inputs<Fact> inputs,
+                                         std::span<const Fact> declared) const {
+  const Overload& overload = overload_for(node, inputs);
+  std::vector<Fact> outputs = inferred_by(overload.op(), node, inputs);
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    // From the surest to a guess. The kernel will write elements of this size.
+    const std::array types{overload.output_type(i), outputs[i].type, declared[i].type,
+                           overload.open_input_type(inputs)};
+    const auto* known =
+        std::ranges::find_if(types, [](ElementType type) { return kTensorTypes.contains(type); });
+    outputs[i].type = known == types.end() ? ElementType::kUndefined : *known;
+    if (!outputs[i].dims) outputs[i].dims = declared[i].dims;
+  }
+  return outputs;
 }
 
 Kernel LibraryOperator::make_kernel(const Node& node, Inputs<Fact> inputs,

@@ -15,7 +15,8 @@ class LibraryOperator final : public CustomOperator {
   LibraryOperator(std::vector<Overload> overloads, std::shared_ptr<const KernelHost> host)
       : overloads_(std::move(overloads)), host_(std::move(host)) {}
 
-  std::vector<ElementType> output_types(const Node& node, Inputs<Fact> inputs) const override;
+  std::vector<Fact> infer(const Node& node, Inputs<Fact> inputs,
+                          std::span<const Fact> declared) const override;
   Kernel make_kernel(const Node& node, Inputs<Fact> inputs,
                      std::span<const Fact> outputs) const override;
 

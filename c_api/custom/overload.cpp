@@ -59,6 +59,10 @@ std::string Overload::objection_to(const Node& node, Inputs<Fact> inputs) const 
   ElementType variadic = ElementType::kUndefined;
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (inputs.find(i) == nullptr || inputs[i].type == ElementType::kUndefined) continue;
+    if (kContainers.contains(inputs[i].type)) {
+      return fmt::format("input {} is a {}, but the operator takes a tensor", i,
+                         name_of(inputs[i].type));
+    }
     ElementType wanted = inputs_.at(i).type;
     if (wanted == ElementType::kUndefined && inputs_.at(i).presence == Presence::kVariadic &&
         inputs_.are_alike) {
@@ -72,20 +76,13 @@ std::string Overload::objection_to(const Node& node, Inputs<Fact> inputs) const 
   return "";
 }
 
-std::vector<ElementType> Overload::output_types(const Node& node, Inputs<Fact> inputs) const {
+ElementType Overload::open_input_type(Inputs<Fact> inputs) const {
   ElementType open = ElementType::kUndefined;
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (inputs.find(i) != nullptr && inputs_.at(i).type == ElementType::kUndefined)
       open = inputs[i].type;
   }
-  std::vector<ElementType> types;
-  types.reserve(node.outputs.size());
-  for (size_t i = 0; i < node.outputs.size(); ++i) {
-    const auto [type, presence] = outputs_.at(i);
-    const bool is_free = presence == Presence::kVariadic && !outputs_.are_alike;
-    types.push_back(type == ElementType::kUndefined && !is_free ? open : type);
-  }
-  return types;
+  return open;
 }
 
 bool Overload::is_optional_output(size_t index) const {

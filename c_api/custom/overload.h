@@ -19,9 +19,12 @@ class Overload {
 
   /// Why it does not fit, or "". An input of unknown type fits.
   std::string objection_to(const Node& node, Inputs<Fact> inputs) const;
-  /// For a node that fits. A type that it leaves open is that of an input whose type it leaves
-  /// open.
-  std::vector<ElementType> output_types(const Node& node, Inputs<Fact> inputs) const;
+  // These are for a node that fits.
+
+  /// kUndefined if it is left open.
+  ElementType output_type(size_t index) const { return outputs_.at(index).type; }
+  /// The type of the last input that may have any, which such an output most likely has too.
+  ElementType open_input_type(Inputs<Fact> inputs) const;
   bool is_optional_output(size_t index) const;
 
  private:

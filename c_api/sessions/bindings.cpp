@@ -1,5 +1,3 @@
-// An OrtIoBinding is the engine's own IoBinding.
-
 #include <algorithm>
 #include <memory>
 #include <string>
@@ -7,7 +5,6 @@
 
 #include "c_api/sessions/sessions.h"
 #include "c_api/values/values.h"
-#include "session/io_binding.h"
 
 namespace pellucid::c_api {
 namespace {
@@ -25,11 +22,14 @@ void copy_names(const std::vector<std::string>& names, OrtAllocator& allocator, 
   lengths = sizes.release();
 }
 
-OrtValue** share_values(const std::vector<Value>& values, OrtAllocator& allocator) {
+OrtValue** share_values(const OrtIoBinding& binding, const std::vector<Value>& values,
+                        OrtAllocator& allocator) {
   Allocated<OrtValue*> array = allocate<OrtValue*>(allocator, values.size());
   std::vector<std::unique_ptr<OrtValue>> made;
   made.reserve(values.size());
-  for (const Value& value : values) made.push_back(std::make_unique<OrtValue>(value));
+  const std::vector<std::string> names = binding.output_names();
+  for (size_t i = 0; i < values.size(); ++i)
+    made.push_back(OrtValue::output(values[i], names[i], binding.declared));
   std::ranges::transform(made, array.get(), [](auto& value) { return value.release(); });
   return array.release();
 }
@@ -37,36 +37,38 @@ OrtValue** share_values(const std::vector<Value>& values, OrtAllocator& allocato
 }  // namespace
 
 void define_bindings(Table& table) {
-  table.define("CreateIoBinding", [](const OrtSession& session, Created<IoBinding> out) {
+  table.define("CreateIoBinding", [](const OrtSession& session, Created<OrtIoBinding> out) {
     out.emplace(*session.engine);
   });
-  table.define_release<IoBinding>("ReleaseIoBinding");
-  table.define("BindInput", [](IoBinding& binding, std::string_view name, const OrtValue& value) {
-    as_failure([&] { binding.bind_input(std::string(name), value.value); });
-  });
-  table.define("BindOutput", [](IoBinding& binding, std::string_view name, const OrtValue& value) {
-    binding.bind_output(std::string(name), value.value);
-  });
+  table.define_release<OrtIoBinding>("ReleaseIoBinding");
+  table.define("BindInput",
+               [](OrtIoBinding& binding, std::string_view name, const OrtValue& value) {
+                 as_failure([&] { binding.bind_input(std::string(name), value.value); });
+               });
+  table.define("BindOutput",
+               [](OrtIoBinding& binding, std::string_view name, const OrtValue& value) {
+                 binding.bind_output(std::string(name), value.value);
+               });
   table.define("BindOutputToDevice",
-               [](IoBinding& binding, std::string_view name, const OrtMemoryInfo& memory) {
+               [](OrtIoBinding& binding, std::string_view name, const OrtMemoryInfo& memory) {
                  binding.bind_output(std::string(name), memory.location());
                });
   table.define_plain(
-      "ClearBoundInputs", +[](IoBinding* binding) noexcept { binding->clear_inputs(); });
+      "ClearBoundInputs", +[](OrtIoBinding* binding) noexcept { binding->clear_inputs(); });
   table.define_plain(
-      "ClearBoundOutputs", +[](IoBinding* binding) noexcept { binding->clear_outputs(); });
+      "ClearBoundOutputs", +[](OrtIoBinding* binding) noexcept { binding->clear_outputs(); });
   table.define_each({"SynchronizeBoundInputs", "SynchronizeBoundOutputs"},
-                    [](const IoBinding& binding) { binding.synchronize_devices(); });
-  table.define("GetBoundOutputNames", [](const IoBinding& binding, OrtAllocator& allocator,
+                    [](const OrtIoBinding& binding) { binding.synchronize_devices(); });
+  table.define("GetBoundOutputNames", [](const OrtIoBinding& binding, OrtAllocator& allocator,
                                          char*& characters, size_t*& lengths, size_t& count) {
     const std::vector<std::string> names = binding.output_names();
     copy_names(names, allocator, characters, lengths);
     count = names.size();
   });
-  table.define("GetBoundOutputValues", [](const IoBinding& binding, OrtAllocator& allocator,
+  table.define("GetBoundOutputValues", [](const OrtIoBinding& binding, OrtAllocator& allocator,
                                           OrtValue**& out, size_t& count) {
     const std::vector<Value> values = binding.outputs();
-    out = share_values(values, allocator);
+    out = share_values(binding, values, allocator);
     count = values.size();
   });
 }

@@ -83,7 +83,8 @@ void define_ineffective_settings(Table& table) {
   table.define("GetMemPatternEnabled",
                [](const Options& self, int& out) { out = self.has_memory_pattern ? 1 : 0; });
   table.ignore({"EnableCpuMemArena", "DisableCpuMemArena", "SetInterOpNumThreads",
-                "SetDeterministicCompute", "SetSessionLogVerbosityLevel"});
+                "SetDeterministicCompute", "SetSessionLogVerbosityLevel",
+                "SessionOptionsSetLoadCancellationFlag"});
 }
 
 void define_entries(Table& table) {

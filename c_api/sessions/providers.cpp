@@ -33,15 +33,6 @@ struct OrtCudaOptionsV2 {
   }
 };
 
-bool has_cuda_device() {
-  try {
-    gpu::cuda_device(0);
-    return true;
-  } catch (const Error&) {
-    return false;
-  }
-}
-
 /// Fails here unless the device can be used, since that is where programs fall back to the CPU.
 void choose_cuda(SessionOptions& options, const std::string& device_id, bool has_user_stream) {
   if (has_user_stream)
@@ -85,7 +76,7 @@ void define_cuda(Table& table) {
 void define_providers(Table& table) {
   table.define("GetAvailableProviders", [](const char* const*& out, int& count) {
     static constexpr std::array kProviders{"CUDAExecutionProvider", "CPUExecutionProvider"};
-    const std::span available = std::span(kProviders).last(has_cuda_device() ? 2 : 1);
+    const std::span available = std::span(kProviders).last(gpu::has_cuda_device() ? 2 : 1);
     out = available.data();
     count = static_cast<int>(available.size());
   });

@@ -3,7 +3,6 @@
 #include <map>
 #include <memory>
 #include <string>
-#include <thread>
 #include <utility>
 #include <vector>
 
@@ -13,7 +12,6 @@
 #include "core/fail.h"
 #include "core/threads/checkpoint.h"
 #include "session/invocation.h"
-#include "session/io_binding.h"
 
 namespace pellucid::c_api {
 namespace {
@@ -81,7 +79,8 @@ class RunRequest {
 
     std::vector<std::unique_ptr<OrtValue>> made(outputs_.size());
     for (size_t i = 0; i < outputs_.size(); ++i) {
-      if (targets[i] == nullptr) made[i] = std::make_unique<OrtValue>(std::move(results[i]));
+      if (targets[i] == nullptr)
+        made[i] = OrtValue::output(std::move(results[i]), names_[i], engine_->outputs());
     }
     for (size_t i = 0; i < outputs_.size(); ++i) {
       if (outputs_[i] == nullptr) {
@@ -108,9 +107,9 @@ class RunRequest {
 
 using RunCallback = void (*)(void* user_data, OrtValue** outputs, size_t count, OrtStatus* status);
 
-void run_in_background(std::unique_ptr<RunRequest> request, std::span<OrtValue*> outputs,
-                       RunCallback callback, void* user_data) {
-  std::thread([=, owned = std::move(request)]() mutable {
+void run_in_background(const JobQueue& queue, std::shared_ptr<RunRequest> request,
+                       std::span<OrtValue*> outputs, RunCallback callback, void* user_data) {
+  queue.submit([=, owned = std::move(request)]() mutable {
     OrtStatus* status = nullptr;
     try {
       owned->run();
@@ -120,7 +119,7 @@ void run_in_background(std::unique_ptr<RunRequest> request, std::span<OrtValue*>
     // Once called back, the program may free the inputs' allocators, or exit.
     owned.reset();
     callback(user_data, outputs.data(), status == nullptr ? outputs.size() : 0, status);
-  }).detach();
+  });
 }
 
 void define_run_options(Table& table) {
@@ -172,13 +171,14 @@ void define_runs(Table& table) {
         if (callback == nullptr) fail_on_null("the callback");
         const std::span outputs = array_of(first_output, output_count);
         run_in_background(
-            std::make_unique<RunRequest>(session, options, array_of(input_names, input_count),
+            session.background,
+            std::make_shared<RunRequest>(session, options, array_of(input_names, input_count),
                                          array_of(inputs, input_count),
                                          array_of(output_names, output_count), outputs),
             outputs, callback, user_data);
       });
   table.define("RunWithBinding",
-               [](const OrtSession& session, const OrtRunOptions* options, IoBinding& binding) {
+               [](const OrtSession& session, const OrtRunOptions* options, OrtIoBinding& binding) {
                  Termination termination(stop_flag_of(options));
                  binding.run(*session.engine);
                  termination.check();

@@ -90,7 +90,7 @@ void define_queries(Table& table) {
     out = onnx_type_of(value.value.content().type());
   });
   table.define("GetTypeInfo", [](const OrtValue& value, Created<OrtTypeInfo> out) {
-    out.emplace(OrtTypeInfo::of(value.value.content()));
+    out.emplace(value.type ? *value.type : OrtTypeInfo::of(value.value.content()));
   });
   table.define(
       "GetTensorTypeAndShape", [](const OrtValue& value, Created<OrtTensorTypeAndShapeInfo> out) {
@@ -134,6 +134,17 @@ OrtValue::OrtValue(Value content)
 
 OrtValue::OrtValue(Value content, OrtMemoryInfo info)
     : value(std::move(content)), memory(std::move(info)) {}
+
+std::unique_ptr<OrtValue> OrtValue::output(Value result, const std::string& name,
+                                           std::span<const ValueInfo> declared) {
+  auto output = std::make_unique<OrtValue>(std::move(result));
+  if (output->value.is_tensor() || !output->value.content().items().empty()) return output;
+  const auto found = std::ranges::find(declared, name, &ValueInfo::name);
+  if (found != declared.end() && found->type == output->value.content().type()) {
+    output->type = std::make_shared<const OrtTypeInfo>(OrtTypeInfo::of(*found));
+  }
+  return output;
+}
 
 Shape shape_of(const int64_t* sizes, size_t rank) {
   const std::span given = array_of(sizes, rank);

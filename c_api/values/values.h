@@ -1,9 +1,13 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
 
 #include "c_api/table/table.h"
 #include "c_api/values/memory.h"
+#include "c_api/values/types.h"
 #include "session/value.h"
 
 namespace pellucid::c_api {
@@ -13,11 +17,17 @@ struct OrtValue {
   explicit OrtValue(Value content);
   OrtValue(Value content, OrtMemoryInfo info);
 
+  /// The result of that name, of a model with these outputs.
+  static std::unique_ptr<OrtValue> output(Value result, const std::string& name,
+                                          std::span<const ValueInfo> declared);
+
   /// Throws for a container. Its elements are the caller's to write.
   Tensor tensor() const { return value.tensor(); }
 
   Value value;
   OrtMemoryInfo memory;
+  /// For a container without items to tell its type.
+  std::shared_ptr<const OrtTypeInfo> type;
 };
 
 /// From a caller's array. Throws for a negative size.

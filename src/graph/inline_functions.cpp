@@ -108,7 +108,7 @@ class Inliner {
     // First, so that a graph handed to a function may call that function without being recursive.
     edit_subgraphs(node, [&](Graph& inner) { expand(inner, depth + 1); });
     const auto found = functions_.find({node.domain, node.op_type, node.overload});
-    if (found == functions_.end()) {
+    if (found == functions_.end() || node.custom) {
       expanded.push_back(std::move(node));
       return;
     }

@@ -45,7 +45,8 @@ class Counter {
     Size size{.nodes = 1};
     if (depth > limits().nesting) return size;
     const auto found = callees_.find({node.domain, node.op_type, node.overload});
-    const Size* body = found != callees_.end() ? &size_of(found->second, depth + 1) : nullptr;
+    const Size* body =
+        found != callees_.end() && !node.custom ? &size_of(found->second, depth + 1) : nullptr;
     if (body != nullptr) size.nodes += body->nodes;
     for (const Attribute& attribute : node.attributes) {
       const double times = body != nullptr ? uses_of(*body, attribute.name) : 1;

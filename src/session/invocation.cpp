@@ -56,7 +56,7 @@ void Invocation::add_input(std::string name, Tensor tensor) {
     const auto& declared = declaration(name).shape;
     if (declared && declared->empty()) tensor = tensor.reshaped({});
   }
-  feeds_.emplace(std::move(name), std::move(tensor));
+  feeds_.insert_or_assign(std::move(name), std::move(tensor));
 }
 
 bool Invocation::is_complete() const {

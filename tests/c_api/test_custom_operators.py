@@ -2,6 +2,7 @@
 
 import gc
 import json
+import pickle
 import shutil
 from pathlib import Path
 
@@ -12,7 +13,12 @@ import pytest
 
 import pellucid
 from c_clients import BUILT, needs_headers
-from pellucid.capi.onnxruntime_pybind11_state import Fail, InvalidArgument
+from pellucid.capi.onnxruntime_pybind11_state import (
+    Fail,
+    InvalidArgument,
+    InvalidGraph,
+    RuntimeException,
+)
 
 pytestmark = needs_headers
 
@@ -36,6 +42,16 @@ CASES = {
     "that differ in an attribute": """float[n] y) {
         a = test.pellucid.Scale<factor = 3.0>(x)  b = test.pellucid.Scale<factor = 5.0>(x)
         y = Sub(a, b)
+    }""",
+    "whose type only its shape function knows": """double[n] y) {
+        a = test.pellucid.Widen<to = 11>(x)  y = Neg(a)
+    }""",
+    "with a function to fall back on": """float[n] y) { y = test.pellucid.Bound(x) }
+        <domain: "test.pellucid", opset_import: ["" : 21]> Bound (a) => (b) { b = Neg(a) }""",
+    "before an operator that needs its declared rank": """float[1, 2, 2] y)
+        <float[1, 2, 2] w = {1, 2, 0, 1}, float[1, 2, 2] a> {
+        a = test.pellucid.Scale<factor = 0.0>(w)
+        y = com.microsoft.MultiHeadAttention<num_heads = 1>(a, a, w)
     }""",
     "on strings": """string[n] y) {
         a = Cast<to = 7>(x)  b = Cast<to = 8>(a)  y = test.pellucid.Shout(b)
@@ -72,6 +88,29 @@ def test_operators_give_what_they_give_in_onnxruntime(case, libraries):
     for x in (X, -X, np.tile(X, 4), X):
         actual, expected = (session.run(None, {"x": x})[0] for session in (ours, theirs))
         np.testing.assert_array_equal(actual, expected, strict=True)
+
+
+def test_a_model_need_not_import_their_domain():
+    options = pellucid.SessionOptions()
+    options.register_custom_ops_library(LIBRARY)
+    model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["" : 21]>
+        g (float[3] x) => (float[3] y) { y = test.pellucid.Scale<factor = 2.0>(x) }""")
+    session = pellucid.InferenceSession(model, options)
+    for each in session, pickle.loads(pickle.dumps(session)):
+        np.testing.assert_array_equal(each.run(None, {"x": X})[0], 2 * X)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "message"),
+    [
+        ("a = test.pellucid.Bound(x)  y = Neg(a)", "has rank 1, but is declared with rank 2"),
+        ("s = SequenceConstruct(x)  y = test.pellucid.Widen<to = 1>(s)", "input 0 is a sequence"),
+    ],
+)
+def test_what_a_kernel_or_the_optimizer_cannot_rely_on_is_refused(nodes, message, libraries):
+    body = f"float[n] y) <float[1, n] a> {{ {nodes} }}"
+    with pytest.raises((InvalidGraph, RuntimeException), match=message):
+        load(pellucid, libraries, body).run(None, {"x": X})
 
 
 def test_they_appear_in_profiles(libraries, tmp_path):

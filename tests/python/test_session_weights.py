@@ -18,10 +18,14 @@ GIVEN = np.array([1, -1, 2, -2], np.float32)
 either_engine = pytest.mark.parametrize("ort", [pellucid, onnxruntime], ids=["ours", "theirs"])
 
 
+def parse(body):
+    return onnx.parser.parse_model(
+        f'<ir_version: 8, opset_import: ["" : 17]> g (float[4] x) => (float[4] y) {{ {body} }}'
+    )
+
+
 def scaling_model(*, is_external=False):
-    model = onnx.parser.parse_model("""
-        <ir_version: 8, opset_import: ["" : 17]>
-        g (float[4] x) => (float[4] y) { y = Mul(x, w) }""")
+    model = parse("y = Mul(x, w)")
     weight = numpy_helper.from_array(STORED, "w")
     if is_external:
         onnx.external_data_helper.set_external_data(weight, "absent.bin", offset=4, length=16)
@@ -49,6 +53,25 @@ def test_an_added_initializer_replaces_the_models_and_an_unknown_one_is_ignored(
 
 
 @either_engine
+@pytest.mark.parametrize(
+    "body",
+    [
+        "w = Constant<value = float[4] {0, 0, 0, 0}>() y = Mul(x, w)",
+        """total = ReduceSum<keepdims = 0>(x) c = Cast<to = 9>(total)
+           y = If(c) <then_branch = a () => (float[4] p) <float[4] w = {0, 0, 0, 0}> {
+                          p = Mul(x, w) },
+                      else_branch = b () => (float[4] q) { q = Neg(x) }>""",
+    ],
+    ids=["constant", "branch"],
+)
+def test_constants_and_the_initializers_of_subgraphs_are_replaced_too(ort, body):
+    options, value = ort.SessionOptions(), ort.OrtValue.ortvalue_from_numpy(GIVEN)
+    options.add_initializer("w", value)
+    model = parse(body).SerializeToString()
+    assert_array_equal(result(ort.InferenceSession(model, options)), X * GIVEN)
+
+
+@either_engine
 def test_external_initializers_need_no_file(ort):
     options, value = ort.SessionOptions(), ort.OrtValue.ortvalue_from_numpy(GIVEN)
     options.add_external_initializers(["w"], [value])
@@ -59,7 +82,7 @@ def test_external_initializers_need_no_file(ort):
 @either_engine
 def test_a_data_file_may_be_in_memory(ort):
     options, content = ort.SessionOptions(), b"head" + GIVEN.tobytes()
-    options.add_external_initializers_from_files_in_memory(["absent.bin"], [content], [20])
+    options.add_external_initializers_from_files_in_memory(["./absent.bin"], [content], [20])
     session = ort.InferenceSession(scaling_model(is_external=True), options)
     assert_array_equal(result(session), X * GIVEN)
 

@@ -1,10 +1,10 @@
 #include "formats/onnx/reader.h"
 
-#include <algorithm>
 #include <filesystem>
 #include <limits>
 #include <map>
 #include <optional>
+#include <set>
 
 #include "core/fail.h"
 #include "core/system/limits.h"
@@ -138,19 +138,50 @@ void read_functions(std::span<const std::string_view> functions, TensorReader& t
   for (const Function& function : model.functions) throw_if_called(faults, function.body);
 }
 
-void replace_initializers(Graph& graph, const Supplements& supplements) {
-  for (const auto& [name, given] : supplements.initializers) {
-    const auto found = std::ranges::find(graph.initializers, name, &Initializer::name);
-    if (found == graph.initializers.end()) {
-      if (!given.is_required) continue;
-      fail(ErrorKind::kInvalidArgument, "the model has no initializer '{}' to replace", name);
-    }
+/// Also in subgraphs, and in Constant nodes, which onnxruntime takes for initializers.
+void replace_in(Graph& graph, const Supplements& supplements, std::set<std::string>& replaced) {
+  const auto replace = [&](const std::string& name, const Tensor* stored) -> std::optional<Tensor> {
+    const auto given = supplements.initializers.find(name);
+    if (given == supplements.initializers.end()) return std::nullopt;
+    replaced.insert(name);
+    const Tensor& like = stored != nullptr ? *stored : given->second.value;
     try {
-      found->value = replacement_for(found->value.type(), found->value.shape(), given.value);
+      return replacement_for(like.type(), like.shape(), given->second.value);
     } catch (const Error& error) {
       rethrow_in(fmt::format("tensor '{}'", name), error);
     }
+  };
+  for (Initializer& each : graph.initializers) {
+    each.value = replace(each.name, &each.value).value_or(each.value);
   }
+  for (Node& node : graph.nodes) {
+    edit_subgraphs(node, [&](Graph& inner) { replace_in(inner, supplements, replaced); });
+    if (!node.is("Constant") || !node.has_output(0)) continue;
+    if (auto value = replace(node.outputs[0], node.attributes.find<Tensor>("value"))) {
+      node.attributes = {{"value", *std::move(value)}};
+    }
+  }
+}
+
+void replace_initializers(Graph& graph, const Supplements& supplements) {
+  if (supplements.initializers.empty()) return;
+  std::set<std::string> replaced;
+  replace_in(graph, supplements, replaced);
+  for (const auto& [name, given] : supplements.initializers) {
+    if (given.is_required && !replaced.contains(name)) {
+      fail(ErrorKind::kInvalidArgument, "the model has no initializer '{}' to replace", name);
+    }
+  }
+}
+
+OpsetVersions implied_opsets(const Supplements& supplements) {
+  // What onnxruntime takes for the newest version of a custom domain.
+  constexpr int kNewest = 1000;
+  std::vector<OpsetImport> imports;
+  for (const std::string& domain : supplements.domains) {
+    if (!domain.empty()) imports.push_back({domain, kNewest});
+  }
+  return OpsetVersions(imports);
 }
 
 Model parse_model(std::string_view bytes, TensorReader& tensors, const Supplements& supplements) {
@@ -204,12 +235,8 @@ Model parse_model(std::string_view bytes, TensorReader& tensors, const Supplemen
   // They follow the graph, so a file that is cut short there still parses.
   if (model.opsets.empty()) fail_incomplete("opset import");
 
-  for (const std::string& domain : supplements.domains) {
-    if (std::ranges::count(model.opsets, domain, &OpsetImport::domain) == 0) {
-      model.opsets.push_back({domain, 1});
-    }
-  }
-  const OpsetVersions opsets(model.opsets);
+  const OpsetVersions implied = implied_opsets(supplements);
+  const OpsetVersions opsets(model.opsets, &implied);
   model.graph = GraphReader(tensors, opsets, model.ir_version, GraphReader::Place::kElsewhere)
                     .read_graph(*graph);
   sort_and_check(model.graph);

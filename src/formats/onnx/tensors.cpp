@@ -1,7 +1,9 @@
 #include "formats/onnx/tensors.h"
 
+#include <algorithm>
 #include <charconv>
 #include <cstring>
+#include <filesystem>
 #include <optional>
 
 #include "core/fail.h"
@@ -100,7 +102,10 @@ std::optional<Tensor> supplied(const Header& header, ElementType type, const Sup
   if (const auto found = given.initializers.find(header.name); found != given.initializers.end()) {
     return replacement_for(type, header.shape, found->second.value);
   }
-  const auto file = given.files.find(header.location);
+  const auto file = std::ranges::find_if(given.files, [&](const auto& each) {
+    using std::filesystem::path;
+    return path(each.first).lexically_normal() == path(header.location).lexically_normal();
+  });
   if (file == given.files.end()) return std::nullopt;
   return tensor_from_bytes(type, header.shape,
                            external_bytes(header, stored_size(type, header.shape), file->second));

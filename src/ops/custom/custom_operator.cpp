@@ -15,18 +15,41 @@ constexpr Arity kAnyWithOmissions = {0, Arity::kAny - 1};
 
 void infer_custom(const Node& node, Inputs<Fact> inputs, std::span<Fact> outputs) {
   const CustomCall& call = *node.custom;
-  const std::vector<ElementType> types = call.definition->output_types(node, inputs);
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    outputs[i].type = types[i] != ElementType::kUndefined ? types[i] : call.declared_types[i];
+  if (call.kernel) {
+    std::ranges::copy(call.outputs, outputs.begin());
+  } else {
+    std::ranges::move(call.definition->infer(node, inputs, call.outputs), outputs.begin());
   }
 }
 
-ElementType declared_type(const Graph& graph, const std::string& name) {
-  for (const auto* declarations : {&graph.outputs, &graph.value_info}) {
-    const auto found = std::ranges::find(*declarations, name, &Declaration::name);
-    if (found != declarations->end()) return value_type_of(found->type);
+/// Never sizes, and no rank of a graph's output or of a scalar: authors are careless of those, and
+/// onnxruntime lets them be.
+Fact declared_fact(const Graph& graph, const std::string& name) {
+  if (const auto output = std::ranges::find(graph.outputs, name, &Declaration::name);
+      output != graph.outputs.end()) {
+    return {.type = value_type_of(output->type)};
   }
-  return ElementType::kUndefined;
+  const auto value = std::ranges::find(graph.value_info, name, &Declaration::name);
+  if (value == graph.value_info.end()) return {};
+  Fact fact{.type = value_type_of(value->type)};
+  if (const auto& shape = value->type.shape; shape && !shape->empty())
+    fact.dims = Dims(shape->size());
+  return fact;
+}
+
+/// The optimizer has relied on the ranks.
+Kernel checking_ranks(Kernel kernel, std::vector<Fact> facts) {
+  return [unchecked = std::move(kernel), expected = std::move(facts)](Inputs<Tensor> inputs,
+                                                                      std::span<Tensor> outputs) {
+    unchecked(inputs, outputs);
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      if (!expected[i].dims || outputs[i].type() == ElementType::kOptional ||
+          outputs[i].rank() == expected[i].rank())
+        continue;
+      fail(ErrorKind::kRuntime, "output {} has rank {}, but is declared with rank {}", i,
+           outputs[i].rank(), expected[i].rank());
+    }
+  };
 }
 
 void bind_in(Graph& graph, std::span<const NamedCustomOperator> operators) {
@@ -42,7 +65,7 @@ void bind_in(Graph& graph, std::span<const NamedCustomOperator> operators) {
     }
     CustomCall call{.definition = found->definition};
     for (const std::string& name : node.outputs) {
-      call.declared_types.push_back(declared_type(graph, name));
+      call.outputs.push_back(declared_fact(graph, name));
     }
     node.custom = std::make_shared<const CustomCall>(std::move(call));
   }
@@ -55,10 +78,10 @@ void make_kernel_of(Node& node, const Facts& facts) {
     inputs.push_back(name.empty() ? nullptr : &facts.at(name));
   }
   try {
-    std::vector<Fact> outputs(node.outputs.size());
-    infer_custom(node, Inputs<Fact>(inputs), outputs);
     CustomCall call = *node.custom;
-    call.kernel = call.definition->make_kernel(node, Inputs<Fact>(inputs), outputs);
+    call.outputs = call.definition->infer(node, Inputs<Fact>(inputs), call.outputs);
+    call.kernel = checking_ranks(
+        call.definition->make_kernel(node, Inputs<Fact>(inputs), call.outputs), call.outputs);
     node.custom = std::make_shared<const CustomCall>(std::move(call));
   } catch (const Error& error) {
     rethrow_in(node.label(), error);

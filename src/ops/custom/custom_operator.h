@@ -16,8 +16,10 @@ class CustomOperator {
  public:
   virtual ~CustomOperator() = default;
 
-  /// Throws unless it takes these inputs. A type that it leaves open is kUndefined.
-  virtual std::vector<ElementType> output_types(const Node& node, Inputs<Fact> inputs) const = 0;
+  /// The types of the node's outputs, and perhaps their ranks, given what the model declares of
+  /// them. Throws unless it takes these inputs.
+  virtual std::vector<Fact> infer(const Node& node, Inputs<Fact> inputs,
+                                  std::span<const Fact> declared) const = 0;
   /// The kernel assigns its outputs, and must not refer to the arguments.
   virtual Kernel make_kernel(const Node& node, Inputs<Fact> inputs,
                              std::span<const Fact> outputs) const = 0;
@@ -32,8 +34,8 @@ struct NamedCustomOperator {
 /// Ties a node to its operator.
 struct CustomCall {
   std::shared_ptr<const CustomOperator> definition;
-  /// What the model says of the node's outputs, for those whose types the operator leaves open.
-  std::vector<ElementType> declared_types;
+  /// What the model declares of the node's outputs; once there is a kernel, what that was made for.
+  std::vector<Fact> outputs;
   /// Empty until make_custom_kernels().
   Kernel kernel;
 };

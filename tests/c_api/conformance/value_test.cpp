@@ -269,5 +269,16 @@ TEST_F(Types, CanBeMadeByTheCaller) {
   EXPECT_EQ(Ort::TensorTypeAndShapeInfo(kFloat, {2, 3}).GetElementCount(), 6U);
 }
 
+TEST_F(Client, AnEmptySequenceKnowsWhatItWouldHold) {
+  Ort::Session session = open({.inputs = {declare("x", tensor_type(kFloat, {"n"}))},
+                               .nodes = {node("SplitToSequence", {"x"}, {"y"})},
+                               .outputs = {declare("y", sequence_type(shapeless_type(kFloat)))}});
+  const Ort::Value y = run(session, {{"x", floats({})}});
+  EXPECT_EQ(y.GetCount(), 0U);
+  const Ort::TypeInfo item = y.GetTypeInfo().GetSequenceTypeInfo().GetSequenceElementType();
+  ASSERT_EQ(item.GetONNXType(), ONNX_TYPE_TENSOR);
+  EXPECT_EQ(item.GetTensorTypeAndShapeInfo().GetElementType(), kFloat);
+}
+
 }  // namespace
 }  // namespace pellucid::test

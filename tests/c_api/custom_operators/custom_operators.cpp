@@ -136,6 +136,28 @@ struct Positives : Operator<Positives, PositivesKernel, kFloat> {
   }
 };
 
+/// Converts floats to doubles, though the operator leaves both types open.
+struct WidenKernel {
+  static constexpr const char* kName = "Widen";
+
+  void Compute(OrtKernelContext* raw) const {
+    const Ort::KernelContext context(raw);
+    const std::vector<float> values = values_of<float>(context.GetInput(0));
+    const Ort::UnownedValue output = context.GetOutput(0, shape_of(context.GetInput(0)));
+    if (output.GetTensorTypeAndShapeInfo().GetElementType() !=
+        ONNX_TENSOR_ELEMENT_DATA_TYPE_DOUBLE) {
+      throw std::runtime_error("the output has no room for doubles");
+    }
+    fill(output, std::vector<double>(values.begin(), values.end()));
+  }
+};
+struct Widen : Operator<Widen, WidenKernel, ONNX_TENSOR_ELEMENT_DATA_TYPE_UNDEFINED> {
+  static Ort::Status InferOutputShape(Ort::ShapeInferContext& context) {
+    const auto type = static_cast<ONNXTensorElementDataType>(context.GetAttrInt("to"));
+    return context.SetOutputShape(0, {int64_t{-1}}, type);
+  }
+};
+
 /// Clamps between two optional inputs.
 struct BoundKernel {
   static constexpr const char* kName = "Bound";
@@ -225,7 +247,8 @@ extern "C" [[gnu::visibility("default")]] OrtStatus* RegisterCustomOps(OrtSessio
   Ort::InitApi(base->GetApi(ORT_API_VERSION));
   // The library owns its domain, and releases it when it is unloaded.
   static const Ort::CustomOpDomain domain =
-      domain_of<Scale<float>, Scale<int64_t>, Describe, Positives, Bound, Reverse, Shout, Fail>();
+      domain_of<Scale<float>, Scale<int64_t>, Describe, Positives, Widen, Bound, Reverse, Shout,
+                Fail>();
   return Ort::GetApi().AddCustomOpDomain(options, domain);
 }
 
