@@ -17,6 +17,8 @@ from scripts.sources import ROOT, cpp_files, included_files
 CLANG_TIDY = "clang-tidy-19"
 # A build without the CUDA toolkit leaves these out.
 NEED_CUDA = (ROOT / "src/gpu/cuda", ROOT / "tests/gpu/simulator/mocks")
+# And one without onnxruntime's headers, these.
+NEED_HEADERS = ROOT / "tests/c_api"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "pellucid" / "tidy"
 
 
@@ -76,6 +78,8 @@ def units_of(build: Path, files: list[Path], cross: Path | None = None) -> list[
     units = (compiled_in(cross) if cross else {}) | compiled_in(build)
     if not any(file.suffix == ".cu" for file in units):
         files = [file for file in files if not any(map(file.is_relative_to, NEED_CUDA))]
+    if not any(file.is_relative_to(NEED_HEADERS) for file in units):
+        files = [file for file in files if not file.is_relative_to(NEED_HEADERS)]
     if unbuilt := [str(file) for file in files if file not in units]:
         sys.exit(f"{build} does not compile {', '.join(unbuilt)}")
     return list({units[file].file: units[file] for file in files}.values())
