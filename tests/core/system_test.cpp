@@ -96,6 +96,18 @@ TEST(ProcessorLimits, FindsTheSecondLevelCache) {
   EXPECT_EQ(system::cache_bytes_of(root.path(), 3, 2), size_t{1280} << 10);
 }
 
+TEST(ProcessorLimits, CountsTheUsableCoresThatShareACache) {
+  const TemporaryFolder root;
+  for (int cpu = 0; cpu < 6; ++cpu) {
+    const std::string cache = fmt::format("sys/devices/system/cpu/cpu{}/cache/index0", cpu);
+    root.write(cache + "/level", "2\n");
+    root.write(cache + "/shared_cpu_list", cpu < 4 ? "0-3\n" : "4-5\n");
+  }
+  EXPECT_EQ(system::cores_sharing_cache(root.path(), std::array{0, 1, 2, 3, 4, 5}, 2), 4);
+  EXPECT_EQ(system::cores_sharing_cache(root.path(), std::array{1, 4}, 2), 1);
+  EXPECT_EQ(system::cores_sharing_cache(root.path(), std::array{0, 1}, 3), 1);
+}
+
 TEST(Files, MapsAFileOrSaysWhyNot) {
   const TemporaryFolder folder;
   const system::MappedFile file(folder.write("abc", "abc"));

@@ -4,6 +4,7 @@
 #include <charconv>
 #include <cstdint>
 #include <fstream>
+#include <iterator>
 #include <limits>
 #include <string_view>
 #include <unordered_set>
@@ -140,6 +141,18 @@ std::optional<int> quota_of_group(const std::string& folder, bool is_v2) {
   return static_cast<int>(std::min<int64_t>(processors, std::numeric_limits<int>::max()));
 }
 
+/// Of the data cache at that level. Without one, a folder that does not exist.
+std::string cache_folder(const std::string& root, int cpu, int wanted_level) {
+  for (int index = 0;; ++index) {
+    std::string cache = cpu_folder(root, cpu) + "/cache/index" + std::to_string(index);
+    const std::string level = first_line(cache + "/level");
+    if (level.empty() ||
+        (leading_number(level) == wanted_level && first_line(cache + "/type") != "Instruction")) {
+      return cache;
+    }
+  }
+}
+
 }  // namespace
 
 int physical_cores(const std::string& root, std::span<const int> cpus) {
@@ -173,16 +186,22 @@ std::optional<size_t> memory_capacity(const std::string& root) {
 }
 
 std::optional<size_t> cache_bytes_of(const std::string& root, int cpu, int wanted_level) {
-  for (int index = 0;; ++index) {
-    const std::string cache = cpu_folder(root, cpu) + "/cache/index" + std::to_string(index);
-    const std::string level = first_line(cache + "/level");
-    if (level.empty()) return std::nullopt;
-    if (leading_number(level) != wanted_level || first_line(cache + "/type") == "Instruction")
-      continue;
-    const std::string size = first_line(cache + "/size");
-    const int64_t kibibytes = leading_number(size);
-    if (kibibytes > 0 && size.ends_with('K')) return static_cast<size_t>(kibibytes) << 10;
-  }
+  const std::string size = first_line(cache_folder(root, cpu, wanted_level) + "/size");
+  const int64_t kibibytes = leading_number(size);
+  if (kibibytes <= 0 || !size.ends_with('K')) return std::nullopt;
+  return static_cast<size_t>(kibibytes) << 10;
+}
+
+int cores_sharing_cache(const std::string& root, std::span<const int> cpus, int level) {
+  const auto sharers_of = [&](int cpu) {
+    return first_line(cache_folder(root, cpu, level) + "/shared_cpu_list");
+  };
+  const std::string own = sharers_of(cpus.front());
+  if (own.empty()) return 1;
+  std::vector<int> sharing;
+  std::ranges::copy_if(cpus, std::back_inserter(sharing),
+                       [&](int cpu) { return sharers_of(cpu) == own; });
+  return physical_cores(root, sharing);
 }
 
 }  // namespace pellucid::system

@@ -23,4 +23,7 @@ std::optional<size_t> memory_capacity(const std::string& root);
 /// The size of a data cache of the logical processor `cpu`.
 std::optional<size_t> cache_bytes_of(const std::string& root, int cpu, int wanted_level);
 
+/// How many physical cores of `cpus` use the first one's cache at that level.
+int cores_sharing_cache(const std::string& root, std::span<const int> cpus, int level);
+
 }  // namespace pellucid::system

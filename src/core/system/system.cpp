@@ -47,7 +47,11 @@ std::vector<int> allowed_cpus() {
 }
 
 size_t find_l2_cache_bytes() {
-  if (const size_t bytes = cache_bytes(2); bytes > 0) return bytes;
+  if (const size_t bytes = cache_bytes(2); bytes > 0) {
+    // The four cores of a Raspberry Pi 4 have one between them, and each thread blocks for its
+    // part.
+    return bytes / cores_sharing_cache("", allowed_cpus(), 2);
+  }
 #ifdef _SC_LEVEL2_CACHE_SIZE
   if (const auto bytes = sysconf(_SC_LEVEL2_CACHE_SIZE); bytes > 0) return bytes;
 #endif

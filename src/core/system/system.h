@@ -50,7 +50,7 @@ int usable_cores();
 /// The size of the data cache at `level`, 1 to 3, of the first core in use; 0 if it is not known.
 size_t cache_bytes(int level);
 
-/// The same for the second level, or a cautious guess.
+/// One core's share of the second level, or a cautious guess.
 size_t l2_cache_bytes();
 
 /// Asks for huge pages under a long-lived, page-aligned region. Only a hint.
