@@ -30,6 +30,7 @@ constexpr std::array kPasses = {
     Pass{"fold_batch_norms", kBasic, fold_batch_norms},
     Pass{"fold_arithmetic", kBasic, fold_arithmetic},
     // Last, since the nodes that they add take their places only at the end of a round.
+    Pass{"select_early", kBasic, select_early},
     Pass{"expose_lengths", kBasic, expose_lengths},
     Pass{"simplify_quantized", kBasic, simplify_quantized},
     Pass{"move_as_integers", kBasic, move_as_integers},

@@ -44,6 +44,8 @@ int fold_batch_norms(GraphEditor& graph);
 int fold_arithmetic(GraphEditor& graph);
 /// A sequence that is only taken apart again becomes the tensors that it holds.
 int dissolve_sequences(GraphEditor& graph);
+/// A Gather or Slice of a few rows moves before the products and norms that make them.
+int select_early(GraphEditor& graph);
 /// A length that GroupQueryAttention gets as data becomes a shape, at the cost of one graph break.
 int expose_lengths(GraphEditor& graph);
 /// Float16 and bfloat16 arithmetic becomes float32, with casts where it begins and ends.

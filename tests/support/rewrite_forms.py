@@ -133,6 +133,17 @@ FORMS = {
     "layer_scale": Form(
         "p = MatMul(x, matrix)  a = Add(beta, p)  s = Mul(a, gamma)  y = Add(x, s)", "*FusedMatMul"
     ),
+    "sliced_rows": Form(
+        """p = MatMul(x, matrix)  a = Add(p, x)  s = Slice(a, first, second, third)
+        y = Expand(s, cube)""",
+        "Slice *FusedMatMul Expand",
+    ),
+    "gathered_row": Form(
+        """p = MatMul(x, matrix)  n = LayerNormalization(p, gamma)  g = Gather<axis = 1>(n, index0)
+        u = Unsqueeze(g, second)  y = Expand(u, cube)""",
+        "Gather MatMul LayerNormalization Gather Unsqueeze Expand",
+        (17, 18, 21),
+    ),
     "conv_epilogue": Form("c = Conv(x, w1)  a = Add(c, x)  y = Relu(a)", "*FusedConv"),
     "silu": Form("s = Sigmoid(x)  y = Mul(x, s)", "*Silu"),
     "hard_swish": Form("s = HardSigmoid<alpha = 0.16666667>(x)  y = Mul(x, s)", "*HardSwish"),
