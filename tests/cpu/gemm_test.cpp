@@ -47,8 +47,42 @@ TEST_P(KernelTest, MatMulOfStacksVectorsAndStridedFactors) {
     check(trial,
           trial.graph.add("MatMul", {trial.shuffled_input(a),
                                      random.coin() ? trial.shuffled_input(b) : trial.constant(b)}),
-          "gemm");
+          "gemm|gemv");
   }
+}
+
+TEST_P(KernelTest, AFactorThatMeetsFewRowsIsReadInPlace) {
+  for (int i = 0; i < 24; ++i) {
+    const int64_t rows = 1 + i % 4;
+    const int64_t depth = i < 2 ? 8300 : i % 5 == 0 ? 1030 : 2 * lanes() + i;
+    const int64_t columns = i % 7 == 3 ? 1100 : 2 * lanes() + 3 * i;
+    SCOPED_TRACE(to_string(Shape{rows, depth, columns}));
+    Trial trial(random);
+    const float size = 2 / std::sqrt(static_cast<float>(depth));
+    const auto a = trial.input(random.tensor({rows, depth}, -size, size));
+    const auto b = i % 2 == 0 ? trial.input({depth, columns})
+                              : trial.graph.add("Transpose", {trial.input({columns, depth})});
+    check(trial, trial.add_epilogue(trial.graph.add("MatMul", {a, b}), {rows, columns}, 1, true),
+          "gemv");
+  }
+  Trial stacks(random);
+  check(stacks,
+        stacks.graph.add("MatMul", {stacks.input({2, 3, 1, 40}), stacks.input({3, 40, 33})}),
+        "gemv");
+}
+
+TEST_P(KernelTest, OneColumnIsAProductForEachRow) {
+  for (int i = 0; i < 12; ++i) {
+    const Shape a{i == 0 ? 2100 : 2 * lanes() + i, 2 * lanes() + 5 * i};
+    Trial trial(random);
+    const auto left =
+        i % 3 == 0 ? trial.graph.add("Transpose", {trial.input({a[1], a[0]})}) : trial.input(a);
+    const auto product = trial.graph.add(
+        "MatMul", {left, i % 2 == 0 ? trial.input({a[1], 1}) : trial.constant({a[1], 1})});
+    check(trial, trial.add_epilogue(product, {a[0], 1}, 1, true), "gemv");
+  }
+  Trial stack(random);
+  check(stack, stack.graph.add("MatMul", {stack.input({2, 5, 40}), stack.constant({40})}), "gemv");
 }
 
 TEST_P(KernelTest, GemmWithEveryAttribute) {
@@ -70,7 +104,7 @@ TEST_P(KernelTest, GemmWithEveryAttribute) {
                            {"transB", int64_t{trans_b}},
                            {"alpha", random.coin() ? 1 : 0.3F},
                            {"beta", random.coin() ? 1 : -2.0F}}),
-          "gemm");
+          "gemm|gemv");
   }
 }
 

@@ -85,7 +85,9 @@ TEST_P(KernelTest, CastsToAndFromHalves) {
 TEST_P(KernelTest, WeightsOf16BitsGiveTheSumsOfFloat32) {
   const auto multiply = [&](int64_t rows, int64_t depth, int64_t columns) {
     SCOPED_TRACE(to_string(Shape{rows, depth, columns}));
-    const Tensor x = random.tensor({rows, depth});
+    // Weights that are fed are packed only for several rows.
+    Tensor tall = random.tensor({rows + 4, depth});
+    const Tensor x = Tensor::view(tall.type(), {rows, depth}, tall.data());
     const int64_t transposed = random.integer(0, 1);
     const Tensor halves =
         convert(random.tensor(transposed != 0 ? Shape{columns, depth} : Shape{depth, columns}),
@@ -96,7 +98,9 @@ TEST_P(KernelTest, WeightsOf16BitsGiveTheSumsOfFloat32) {
                  trial.graph.add("Gemm", {trial.input(x), weights}, {{"transB", transposed}}));
     };
     Trial fed(random);
-    const Tensor expected = product(fed, fed.input(wide));
+    Tensor all = run(
+        fed, fed.graph.add("Gemm", {fed.input(tall), fed.input(wide)}, {{"transB", transposed}}));
+    const Tensor expected = Tensor::view(all.type(), {rows, columns}, all.data());
     Trial constant(random);
     ASSERT_TRUE(is_close(product(constant, constant.graph.constant(wide)), expected, 0));
     Trial cast(random);

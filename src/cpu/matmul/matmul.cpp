@@ -3,6 +3,7 @@
 #include "cpu/elementwise/formula.h"
 #include "cpu/matmul/gemm.h"
 #include "cpu/matmul/packing.h"
+#include "cpu/matmul/thin_product.h"
 #include "cpu/packed/formats.h"
 
 namespace pellucid::cpu {
@@ -145,9 +146,17 @@ bool lower_matmul(const Node& node, const Target& target) {
   const Operand source = packing_source(b_name, target);
   const Operand b =
       as_matrices(gemm, 1, transposes ? source.viewed(source.permuted({1, 0})) : source);
+  const bool is_thin = decoder == nullptr &&
+                       is_thin_product(a, b, static_cast<bool>(builder.weight(b_name)), target);
+  const Operand in_place = is_thin ? as_matrices(gemm, 1, builder.input(b_name)) : Operand();
   const Operand output = builder.output(node.outputs[0], row_major(rank));
-  plan_gemm(b_name, output, plan_epilogue(*terms, output, {gemm.inputs[0], b_name}, target), a, b,
-            target.is_fast(gemm), target);
+  const PlannedEpilogue epilogue = plan_epilogue(*terms, output, {gemm.inputs[0], b_name}, target);
+  if (is_thin) {
+    emit_thin_product(a, in_place, output, epilogue, target);
+    builder.name_kernel("gemv");
+    return true;
+  }
+  plan_gemm(b_name, output, epilogue, a, b, target.is_fast(gemm), target);
   builder.name_kernel("gemm");
   return true;
 }
