@@ -94,7 +94,7 @@ TEST_P(KernelTest, ConvOfAnyRankWindowAndGrouping) {
     const Channels channels{random.integer(1, 7), random.integer(1, 2 * lanes() + 1),
                             random.integer(1, 3)};
     check(trial, add_convolution(trial, random, window, channels, i % 4 != 0),
-          "conv_direct|conv_grouped|conv_planar|conv_pointwise");
+          "conv_direct|conv_grouped|conv_narrow_groups|conv_planar|conv_pointwise");
   }
 }
 
@@ -109,7 +109,54 @@ TEST_P(KernelTest, ConvOfTheUsualKinds) {
   convolve(Window::square(20, 20, 3, 3, 1), {70, 48}, "conv_direct");
   convolve(Window::square(19, 17, 1, 1, 0), {24, 72}, "conv_pointwise");
   convolve(Window::square(14, 14, 1, 2, 0), {64, 128}, "conv_pointwise");
-  convolve(Window::square(9, 9, 3, 1, 1), {4, 4, 8}, "conv_grouped");
+  convolve(Window::square(9, 9, 3, 1, 1), {4, 16, 3}, "conv_grouped");
+}
+
+Window dilated(Shape input, int64_t size, Shape dilations, Shape pads) {
+  const size_t axes = input.size();
+  return {std::move(input), Shape(axes, size), Shape(axes, 1), std::move(dilations),
+          std::move(pads)};
+}
+
+TEST_P(KernelTest, ConvSkipsTheTapsThatReadOnlyPadding) {
+  Window strided = dilated({19, 17}, 3, {14, 16}, {14, 16, 14, 16});
+  strided.strides = {2, 1};
+  for (const Window& window :
+       {dilated({10, 10}, 3, {12, 12}, Shape(4, 12)), dilated({14, 13}, 3, {9, 11}, {9, 11, 7, 10}),
+        strided, dilated({70}, 5, {30}, {60, 60}),
+        dilated({4, 5, 4}, 3, {4, 5, 6}, {4, 5, 6, 4, 5, 6})}) {
+    for (const int64_t outputs : {int64_t{9}, 5 * lanes() + 3}) {
+      SCOPED_TRACE(window.describe());
+      Trial trial(random);
+      check(trial, add_convolution(trial, random, window, {33, outputs}), "conv_by_taps");
+    }
+  }
+}
+
+TEST_P(KernelTest, ADilatedConvIsWinogradsOnItsPhases) {
+  for (const Window& window :
+       {dilated({16, 16}, 3, {2, 2}, Shape(4, 2)), dilated({17, 23}, 3, {2, 3}, {2, 3, 2, 3}),
+        dilated({19, 14}, 3, {2, 1}, {0, 1, 2, 1}), dilated({15, 16}, 3, {2, 2}, Shape(4, 2))}) {
+    SCOPED_TRACE(window.describe());
+    Trial trial(random);
+    check(trial, add_convolution(trial, random, window, {48, 48}),
+          "conv_winograd_f2|conv_winograd_f4");
+  }
+}
+
+TEST_P(KernelTest, NarrowGroupsRunOnTheDepthwiseKernel) {
+  for (int i = 0; i < 30; ++i) {
+    Window window =
+        i % 2 == 0 ? Window::square(9 + i, 5 + i, 3, 1 + i % 4 / 2, 1) : Window::any(2, random);
+    if (element_count(window.kernel) < 4 * window.strides[0]) continue;
+    SCOPED_TRACE(window.describe());
+    const int64_t outputs = random.integer(1, lanes() / 2);
+    Trial trial(random);
+    check(trial,
+          add_convolution(trial, random, window,
+                          {random.integer(outputs == 1 ? 2 : 1, 5), outputs, 2 * lanes() + i % 3}),
+          "conv_narrow_groups");
+  }
 }
 
 TEST_P(KernelTest, DepthwiseConvOfEveryWidthAndChannelTail) {
@@ -125,6 +172,14 @@ TEST_P(KernelTest, DepthwiseConvOfEveryWidthAndChannelTail) {
         convolve(Window::square(size, width, size, stride, pad), lanes() + width % (lanes() + 1));
       }
     }
+  }
+  for (int64_t width = 5; width <= 75; width += 2) {
+    const int64_t size = 3 + width % 3 * 2;
+    const int64_t dilation = random.integer(2, 3);
+    const int64_t reach = (size - 1) * dilation;
+    convolve(dilated({3, width}, size, {1, dilation},
+                     {size / 2, reach - width % 4, size / 2, reach / 2}),
+             lanes() + width % (4 * lanes() + 1));
   }
   for (int i = 0; i < 40; ++i) convolve(Window::any(1 + i % 2, random), lanes() / 2 + 1 + i);
   convolve(Window::square(40, 40, 3, 1, 1), 32);

@@ -27,7 +27,7 @@ def rewrites(nodes, tokens):
     )
     feeds = {"x": normal(3, 6, 8, seed=2)}
     expected = pellucid.ReferenceEvaluator(model).run(None, feeds)
-    assert_same(pellucid.InferenceSession(model).run(None, feeds)[0], expected[0])
+    assert_same(pellucid.InferenceSession(model).run(None, feeds), expected)
     reports = pellucid.optimize_model(model).passes
     return next(report.rewrites for report in reports if report.name == "select_early")
 

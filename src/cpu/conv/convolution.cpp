@@ -137,6 +137,32 @@ void plan_direct(const Convolution& convolution, const Target& target) {
                                                     : "conv_direct");
 }
 
+namespace {
+
+/// The direct method, unless skipping the padding or convolving phases is clearly faster.
+void plan_with_least_work(const Convolution& convolution, const Target& target) {
+  // Both move their results once more. Only the direct method multiplies in 16 bits.
+  const double worthwhile = convolution.is_fast ? 0.5 : 0.9;
+  const double by_taps = share_by_taps(convolution, target);
+  const std::vector<PhaseBatch> batches = choose_phases(convolution, target);
+  const WindowAxis& y = convolution.window.front();
+  const WindowAxis& x = convolution.window.back();
+  double by_phases = batches.empty() ? 1 : 0;
+  for (const PhaseBatch& batch : batches) {
+    by_phases += batch.choice.share * static_cast<double>(batch.counts[0] * batch.counts[1]) /
+                 static_cast<double>(y.dilation * x.dilation);
+  }
+  if (std::min(by_taps, by_phases) > worthwhile) {
+    plan_direct(convolution, target);
+  } else if (by_taps < by_phases) {
+    plan_by_taps(convolution, target);
+  } else {
+    plan_phases(convolution, batches, target);
+  }
+}
+
+}  // namespace
+
 bool lower_convolution(const Node& node, const Target& target) {
   const auto convolution = match_convolution(node, target);
   if (!convolution) return false;
@@ -144,10 +170,12 @@ bool lower_convolution(const Node& node, const Target& target) {
     plan_planar(*convolution, target);
   } else if (is_depthwise(*convolution, target)) {
     plan_depthwise(*convolution, target);
+  } else if (has_narrow_groups(*convolution, target)) {
+    plan_narrow_groups(*convolution, target);
   } else if (const auto winograd = choose_winograd(*convolution, target)) {
     plan_winograd(*convolution, *winograd, target);
   } else {
-    plan_direct(*convolution, target);
+    plan_with_least_work(*convolution, target);
   }
   return true;
 }

@@ -2,6 +2,7 @@
 
 // The algorithms for Conv. All but the planar one write their output with the channels innermost.
 
+#include <array>
 #include <optional>
 #include <vector>
 
@@ -66,16 +67,43 @@ Operand direct_input(const Convolution& convolution, const Target& target);
 GemmBatch direct_gemms(const Convolution& convolution, const Operand& input, Address output,
                        const PlannedEpilogue& epilogue, const Target& target);
 
+/// The time of plan_by_taps(), which skips the padding, as a share of the direct method's.
+double share_by_taps(const Convolution& convolution, const Target& target);
+void plan_by_taps(const Convolution& convolution, const Target& target);
+
+bool has_narrow_groups(const Convolution& convolution, const Target& target);
+void plan_narrow_groups(const Convolution& convolution, const Target& target);
+
 struct WinogradChoice {
   const kernels::Winograd& transforms;
   /// For the guard.
   Tensor channel_weights;
+  /// Its time, as a share of the direct method's.
+  double share = 1;
 };
 
 /// The transforms that make this convolution fastest. Nothing when the direct method is faster, or
-/// the filters need it.
-std::optional<WinogradChoice> choose_winograd(const Convolution& convolution, const Target& target);
+/// the filters need it. If `required` is given, those are taken at any speed.
+std::optional<WinogradChoice> choose_winograd(const Convolution& convolution, const Target& target,
+                                              const kernels::Winograd* required = nullptr);
 void plan_winograd(const Convolution& convolution, const WinogradChoice& choice,
                    const Target& target);
+/// The same between dense images whose channels are innermost.
+void emit_winograd(const Convolution& convolution, const WinogradChoice& choice, Address input,
+                   Address output, const PlannedEpilogue& epilogue, const Target& target);
+
+/// Phases of a dilated convolution's image that have one size, as the batch of a dense one.
+struct PhaseBatch {
+  /// The first phase, and their number, along each axis.
+  std::array<int64_t, 2> corner;
+  std::array<int64_t, 2> counts;
+  Convolution dense;
+  WinogradChoice choice;
+};
+
+/// None unless Winograd's method suits them all.
+std::vector<PhaseBatch> choose_phases(const Convolution& convolution, const Target& target);
+void plan_phases(const Convolution& convolution, std::span<const PhaseBatch> batches,
+                 const Target& target);
 
 }  // namespace pellucid::cpu

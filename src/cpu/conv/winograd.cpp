@@ -207,8 +207,8 @@ int64_t tiles_per_block(const Convolution& convolution, const kernels::Winograd&
 
 }  // namespace
 
-std::optional<WinogradChoice> choose_winograd(const Convolution& convolution,
-                                              const Target& target) {
+std::optional<WinogradChoice> choose_winograd(const Convolution& convolution, const Target& target,
+                                              const kernels::Winograd* required) {
   const auto suits = [&](const WindowAxis& axis) {
     return axis.kernel == 3 && axis.stride == convolution.window[0].stride && axis.dilation == 1;
   };
@@ -217,26 +217,33 @@ std::optional<WinogradChoice> choose_winograd(const Convolution& convolution,
     return std::nullopt;
   }
   const kernels::Winograd* best = nullptr;
-  double least =
+  const double direct =
       gemm_cycles(convolution, nullptr, 9, 9 * tiles_to_choose_by(convolution, 1), target);
+  double least = direct;
   for (const kernels::Winograd& winograd : target.kernels.winograd) {
     if (winograd.stride != convolution.window[0].stride) continue;
     const double cycles = winograd_cycles(convolution, winograd, target);
-    if (cycles < least) std::tie(best, least) = std::pair(&winograd, cycles);
+    if (required != nullptr ? &winograd == required : cycles < least)
+      std::tie(best, least) = std::pair(&winograd, cycles);
   }
   if (best == nullptr) return std::nullopt;
   Tensor weights =
       packed(convolution.constant_filters(target), WinogradChannelWeights{}, target).plain();
   if (weights.size() == 0) return std::nullopt;
-  return WinogradChoice{*best, std::move(weights)};
+  return WinogradChoice{*best, std::move(weights), least / direct};
 }
 
 void plan_winograd(const Convolution& convolution, const WinogradChoice& choice,
                    const Target& target) {
+  const Operand input = target.builder.input(convolution.source, channels_last(4));
+  const auto [output, epilogue] = convolution.plan_output(target);
+  emit_winograd(convolution, choice, input.address, output.address, epilogue, target);
+}
+
+void emit_winograd(const Convolution& convolution, const WinogradChoice& choice, Address input,
+                   Address output, const PlannedEpilogue& epilogue, const Target& target) {
   const kernels::Winograd& winograd = choice.transforms;
   PlanBuilder& builder = target.builder;
-  const Operand input = builder.input(convolution.source, channels_last(4));
-  const auto [output, epilogue] = convolution.plan_output(target);
   const int64_t channels = convolution.input_channels();
   const WindowAxis& y = convolution.window[0];
   const WindowAxis& x = convolution.window[1];
@@ -260,12 +267,12 @@ void plan_winograd(const Convolution& convolution, const WinogradChoice& choice,
   builder.emit(WinogradAction{
       .kernels = target.kernels,
       .winograd = winograd,
-      .input = input.address,
+      .input = input,
       .input_geometry = {nullptr, {y.input, x.input, channels}, y.pad_begin, x.pad_begin},
       .zeros = builder.embed(Tensor::of({channels}, std::vector<float>(channels))),
       .filters = fast ? Address() : embed_packed(filters, format, target),
       .fast = fast,
-      .output = output.address,
+      .output = output,
       .output_size = {y.output, x.output, convolution.output_channels},
       .epilogue = epilogue,
       .depth_offsets = offsets_of({{channels}, {1}}),

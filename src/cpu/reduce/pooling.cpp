@@ -38,13 +38,15 @@ struct PoolAction : Pooling {
   }
 };
 
-/// Too few channels to fill a vector are pooled as separate planes, with vectors along their rows:
-/// first down, then across at every position, of which the stride picks some.
+/// Too few channels to fill a vector, or wide planes that would have to be interleaved, are pooled
+/// with vectors along their rows: first down, then across at every position, of which the stride
+/// picks some.
 struct PlanarPoolAction : Pooling {
-  static bool suits(const ImageWindow& window, int64_t lanes) {
+  static bool suits(const ImageWindow& window, const Layout& input, int64_t lanes) {
     const WindowAxis& x = window.x;
-    return 2 * window.channels <= lanes && x.input >= 2 * lanes &&
-           x.stride * window.channels <= lanes && x.kernel * x.dilation <= x.input;
+    const bool has_few = 2 * window.channels <= lanes && x.stride * window.channels <= lanes;
+    const bool lies_so = input.is_row_major() && x.input >= 8 * lanes && x.stride == 1;
+    return (has_few || lies_so) && x.input >= 2 * lanes && x.kernel * x.dilation <= x.input;
   }
 
   int64_t positions() const { return (window.x.output - 1) * window.x.stride + 1; }
@@ -106,7 +108,8 @@ bool lower_pool(const Node& node, const Target& target) {
   const ImageWindow window(shape, axes);
   if (!window.always_meets_input()) return false;
 
-  const bool is_planar = PlanarPoolAction::suits(window, target.kernels.lanes);
+  const bool is_planar =
+      PlanarPoolAction::suits(window, builder.input(node.inputs[0]), target.kernels.lanes);
   const AxisOrder order = is_planar ? row_major(rank) : channels_last(rank);
   const Operand x = builder.input(node.inputs[0], order);
   const Operand y = builder.output(node.outputs[0], order);

@@ -10,7 +10,8 @@ namespace {
 constexpr int kSums = 8;
 
 /// Neighbouring outputs, which share their inputs, from `x` on, for kVectors vectors of channels at
-/// a time. At a border some of either are not there.
+/// a time. At a border some of either are not there. With a dilation, neighbours are that far
+/// apart.
 template <int kSize, int kStride, int kVectors, bool kAtBorder>
 HWY_FLATTEN HWY_NOINLINE void convolve_pixels(const DepthwiseRow& row, int64_t x,
                                               int64_t first_channel) {
@@ -18,9 +19,16 @@ HWY_FLATTEN HWY_NOINLINE void convolve_pixels(const DepthwiseRow& row, int64_t x
   constexpr int kColumns = (kPixels - 1) * kStride + kSize;
   const int64_t channels = row.window.channels;
   const int64_t origin = x * kStride - row.window.pad;
-  const int64_t first_column = -origin;
-  const int64_t end_column = row.window.input_width - origin;
-  const int64_t pixels = row.window.output_width - x;
+  const int64_t dilation = row.window.dilation;
+  const auto steps_in = [&](int64_t distance) {
+    return !kAtBorder || dilation == 1 ? distance
+                                       : (greater(distance, 0) + dilation - 1) / dilation;
+  };
+  const int64_t first_column = kAtBorder ? greater(steps_in(-origin), 0) : 0;
+  const int64_t end_column = steps_in(row.window.input_width - origin);
+  const int64_t pixels = steps_in(row.window.output_width - x);
+  const int64_t step = dilation * channels;
+  const int64_t start = origin * channels + first_column * step;
   const WindowRows input = row.input;
   const int64_t weights_stride = row.weights_stride;
   const float* residual = row.epilogue.residual;
@@ -43,7 +51,7 @@ HWY_FLATTEN HWY_NOINLINE void convolve_pixels(const DepthwiseRow& row, int64_t x
         weights[i / kSize][i % kSize] =
             kWhole.load(filter + i / kSize * weights_stride + (y * kSize + i % kSize) * kLanes);
       });
-      const float* from = input.data + input.offsets[y] + greater(origin, 0) * channels + c;
+      const float* from = input.data + input.offsets[y] + start + c;
       unroll<kColumns>([&](int column) {
         if (kAtBorder && (column < first_column || column >= end_column)) return;
         unroll<kVectors>([&](int v) {
@@ -53,7 +61,7 @@ HWY_FLATTEN HWY_NOINLINE void convolve_pixels(const DepthwiseRow& row, int64_t x
             if (k >= 0 && k < kSize) sums[v][p] = hn::MulAdd(value, weights[v][k], sums[v][p]);
           });
         });
-        from += channels;
+        from += step;
         asm("" : "+r"(from));  // One pointer that moves, not a spilled one for each column.
       });
     }
@@ -62,7 +70,8 @@ HWY_FLATTEN HWY_NOINLINE void convolve_pixels(const DepthwiseRow& row, int64_t x
     const auto for_each_sum = [&](const auto& body) {
       unroll<kPixels>([&](int p) {
         if (kAtBorder && p >= pixels) return;
-        unroll<kVectors>([&](int v) { body(sums[v][p], (x + p) * channels + c + v * kLanes); });
+        unroll<kVectors>(
+            [&](int v) { body(sums[v][p], x * channels + p * step + c + v * kLanes); });
       });
     };
     if (residual != nullptr) {
@@ -84,15 +93,19 @@ int64_t convolve_row(const DepthwiseRow& row, int64_t first) {
   constexpr int kPixels = kSums / kVectors;
   const RowWindow& window = row.window;
   const int64_t last = window.channels - (window.channels - first) % (kVectors * kLanes);
-  if (window.size != kSize || window.stride != kStride || window.dilation != 1 || last == first)
-    return first;
-  for (int64_t x = 0; x < window.output_width; x += kPixels) {
-    const int64_t end = (x + kPixels - 1) * kStride + kSize - window.pad;
-    if (x * kStride >= window.pad && end <= window.input_width &&
-        x + kPixels <= window.output_width) {
-      convolve_pixels<kSize, kStride, kVectors, false>(row, x, first);
-    } else {
-      convolve_pixels<kSize, kStride, kVectors, true>(row, x, first);
+  const int64_t dilation = window.dilation;
+  if (window.size != kSize || window.stride != kStride || last == first) return first;
+  if (dilation > 1 && (kStride > 1 || window.output_width < 3 * dilation)) return first;
+  for (int64_t phase = 0; phase < dilation; ++phase) {
+    for (int64_t x = phase; x < window.output_width; x += kPixels * dilation) {
+      const int64_t last_pixel = x + (kPixels - 1) * dilation;
+      const int64_t last_column = last_pixel * kStride + (kSize - 1) * dilation - window.pad;
+      if (x * kStride >= window.pad && last_column < window.input_width &&
+          last_pixel < window.output_width) {
+        convolve_pixels<kSize, kStride, kVectors, false>(row, x, first);
+      } else {
+        convolve_pixels<kSize, kStride, kVectors, true>(row, x, first);
+      }
     }
   }
   return last;
@@ -103,29 +116,48 @@ int64_t convolve_vectors(const DepthwiseRow& row, int64_t first) {
   first = convolve_row<3, 2, 1>(row, first);
   first = convolve_row<5, 1, 1>(row, first);
   first = convolve_row<5, 2, 1>(row, first);
-  return convolve_row<7, 1, 1>(row, first);
+  first = convolve_row<7, 1, 1>(row, first);
+  return convolve_row<7, 2, 1>(row, first);
 }
 
-/// Any window, for the channels from `first`.
-HWY_FLATTEN void convolve_singly(const DepthwiseRow& row, int64_t first) {
+/// One output of any window, for kVectors vectors of channels from `c`.
+template <int kVectors, typename Lanes>
+HWY_INLINE void convolve_pixel(const DepthwiseRow& row, int64_t x, const Taps& taps, int64_t c,
+                               Lanes lanes) {
   const RowWindow& window = row.window;
+  const float* filter = row.weights + c / kLanes * row.weights_stride;
+  Vector sums[kVectors];
+  unroll<kVectors>([&](int v) { sums[v] = bias_at(row.epilogue, lanes, c + v * kLanes); });
+  for (int64_t y = 0; y < row.input.count; ++y) {
+    for (int64_t k = taps.begin; k < taps.end; ++k) {
+      const float* from = row.input.data + row.input.offsets[y] +
+                          (taps.origin + k * window.dilation) * window.channels + c;
+      const float* weights = filter + (y * window.size + k) * kLanes;
+      unroll<kVectors>([&](int v) {
+        sums[v] = hn::MulAdd(lanes.load(from + v * kLanes),
+                             kWhole.load(weights + v * row.weights_stride), sums[v]);
+      });
+    }
+  }
   const Bounds bounds = bounds_of(row.epilogue);
+  unroll<kVectors>([&](int v) {
+    const int64_t at = x * window.channels + c + v * kLanes;
+    if (row.epilogue.residual != nullptr) sums[v] += lanes.load(row.epilogue.residual + at);
+    lanes.store(bounds(sums[v]), row.output + at);
+  });
+}
+
+/// Any window, for the channels from `first`. Several sums hide a multiply-add's latency.
+HWY_FLATTEN void convolve_singly(const DepthwiseRow& row, int64_t first) {
+  constexpr int kAtOnce = 4;
+  const RowWindow& window = row.window;
+  const int64_t rest = window.channels - (window.channels - first) % (kAtOnce * kLanes);
   for (int64_t x = 0; x < window.output_width; ++x) {
     const Taps taps(window, x);
-    for_each_vector(window.channels - first, [&](auto lanes, int64_t i) {
-      const int64_t c = first + i;
-      const float* filter = row.weights + c / kLanes * row.weights_stride;
-      Vector sum = bias_at(row.epilogue, lanes, c);
-      for (int64_t y = 0; y < row.input.count; ++y) {
-        const float* from = row.input.data + row.input.offsets[y] + c;
-        for (int64_t k = taps.begin; k < taps.end; ++k) {
-          sum = hn::MulAdd(lanes.load(from + (taps.origin + k * window.dilation) * window.channels),
-                           kWhole.load(filter + (y * window.size + k) * kLanes), sum);
-        }
-      }
-      const int64_t at = x * window.channels + c;
-      if (row.epilogue.residual != nullptr) sum += lanes.load(row.epilogue.residual + at);
-      lanes.store(bounds(sum), row.output + at);
+    for (int64_t c = first; c < rest; c += kAtOnce * kLanes)
+      convolve_pixel<kAtOnce>(row, x, taps, c, kWhole);
+    for_each_vector(window.channels - rest, [&](auto lanes, int64_t i) {
+      convolve_pixel<1>(row, x, taps, rest + i, lanes);
     });
   }
 }
