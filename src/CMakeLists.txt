@@ -62,6 +62,16 @@ foreach(layer formats_onnxruntime gpu_lowering tools_render tools_run tools_opti
   target_compile_options(pellucid_${layer} PRIVATE $<$<CONFIG:Release>:-O1>)
 endforeach()
 
+# Plain loops that the compiler makes vectors of, for the least processor that Pellucid runs on.
+# Without contraction, an element's bits do not depend on its place in a loop.
+file(GLOB loops CONFIGURE_DEPENDS cpu/*/*_loops.cpp)
+set(loop_options $<$<CONFIG:Release>:-O3> -ffp-contract=off -fno-math-errno -fno-trapping-math)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  list(APPEND loop_options -march=x86-64-v2)
+endif()
+set_source_files_properties(${loops} PROPERTIES COMPILE_OPTIONS "${loop_options}"
+                            SKIP_UNITY_BUILD_INCLUSION ON SKIP_PRECOMPILE_HEADERS ON)
+
 add_subdirectory(kernels)
 if(PELLUCID_HAS_CUDA)
   add_subdirectory(gpu/cuda)

@@ -2,9 +2,11 @@
 
 #include <array>
 
+#include "cpu/indexing/indexing.h"
 #include "cpu/instruction_sets.h"
 #include "cpu/lowering.h"
 #include "cpu/movement/copy.h"
+#include "cpu/typed/typed.h"
 #include "ops/quantized/quantization.h"
 #include "ops/schema/fused.h"
 #include "ops/schema/operator_id.h"
@@ -60,8 +62,11 @@ struct Lowering {
   bool (*takes)(const Node&, const Target&) = floats;
 };
 
-/// The elementwise operators of floats have their rows in cpu/elementwise/functions.cpp.
+/// The elementwise operators of floats have their rows in cpu/elementwise/functions.cpp, and those
+/// of other types in cpu/typed/typed_elementwise.cpp.
 constexpr auto kLowerings = std::to_array<Lowering>({
+    {"ArgMax", lower_arg_extreme, any_types},
+    {"ArgMin", lower_arg_extreme, any_types},
     {"Attention", lower_attention_operator},
     {"AveragePool", lower_pool},
     {"Cast", cast, any_types},
@@ -69,17 +74,22 @@ constexpr auto kLowerings = std::to_array<Lowering>({
     {"Conv", lower_convolution},
     {"ConvInteger", lower_quantized_gemm, any_types},
     {"ConvTranspose", lower_conv_transpose},
+    {"CumSum", lower_cumulative_sum, any_types},
     {"DepthToSpace", lower_block_moving, floats_or_int8},
     {"DequantizeLinear", lower_dequantize, any_types},
     {"DynamicQuantizeLinear", lower_dynamic_quantize, any_types},
     {"Einsum", lower_einsum},
     {"Equal", compare<Comparison::kEqual>, floats_or_int32_to_bool},
     {"GRU", lower_recurrent, any_types},
+    {"Gather", lower_gather, any_types},
+    {"GatherElements", lower_gather_elements, any_types},
+    {"GatherND", lower_gather_nd, any_types},
     {"Gemm", lower_matmul},
     {"GlobalAveragePool", lower_reduction},
     {"GlobalMaxPool", lower_reduction},
     {"Greater", compare<Comparison::kLess, 1>, floats_or_int32_to_bool},
     {"GreaterOrEqual", compare<Comparison::kLessOrEqual, 1>, floats_or_int32_to_bool},
+    {"GridSample", lower_grid_sample},
     {"GroupNormalization", lower_channel_norm},
     {"InstanceNormalization", lower_channel_norm},
     {"LSTM", lower_recurrent, any_types},
@@ -99,6 +109,7 @@ constexpr auto kLowerings = std::to_array<Lowering>({
     {"RNN", lower_recurrent, any_types},
     {"ReduceL1", lower_reduction},
     {"ReduceL2", lower_reduction},
+    {"ReduceLogSumExp", lower_reduction},
     {"ReduceMax", lower_reduction},
     {"ReduceMean", lower_reduction},
     {"ReduceMin", lower_reduction},
@@ -107,9 +118,13 @@ constexpr auto kLowerings = std::to_array<Lowering>({
     {"Resize", lower_resize, floats_or_int8},
     {"RotaryEmbedding", lower_rotary_embedding},
     {"STFT", lower_stft},
+    {"ScatterElements", lower_scatter_elements, any_types},
+    {"ScatterND", lower_scatter_nd, any_types},
     {"Softmax", lower_softmax},
     {"SpaceToDepth", lower_block_moving, floats_or_int8},
     {"TensorScatter", lower_tensor_scatter, any_types},
+    {"TopK", lower_top_k, any_types},
+    {"Trilu", lower_trilu, any_types},
     {"Upsample", lower_resize, floats_or_int8},
     {"Where", lower_where, bool_to_floats},
 
@@ -154,8 +169,10 @@ class CpuBackend final : public Backend {
   bool lower(const Node& node, PlanBuilder& builder) const override {
     const Target target{builder, kernels_, memory_};
     const Lowering* row = find_row(kLowerings, node);
-    if (row == nullptr) return floats(node, target) && lower_elementwise(node, target);
-    return row->takes(node, target) && row->lower(node, target);
+    const bool is_lowered = row == nullptr ? floats(node, target) && lower_elementwise(node, target)
+                                           : row->takes(node, target) && row->lower(node, target);
+    return is_lowered || lower_typed_elementwise(node, target) ||
+           lower_typed_reduction(node, target);
   }
 
   Action copy(const Operand& from, const Operand& to) const override {

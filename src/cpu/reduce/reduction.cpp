@@ -3,6 +3,7 @@
 #include "cpu/reduce/reduction.h"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 #include "cpu/elementwise/formula.h"
@@ -13,17 +14,6 @@ namespace {
 
 using kernels::Reduction;
 using kernels::Unary;
-
-/// `order` without the reduced axes, numbered anew.
-AxisOrder remaining_order(const AxisOrder& order, const std::vector<bool>& reduced) {
-  AxisOrder remaining;
-  for (const int axis : order) {
-    if (reduced[axis]) continue;
-    remaining.push_back(
-        static_cast<int>(std::count(reduced.begin(), reduced.begin() + axis, false)));
-  }
-  return remaining;
-}
 
 struct ReductionAction {
   const kernels::Kernels& kernels;
@@ -69,6 +59,57 @@ void emit_norm(const Target& target, Norm norm, Extents extents, const Operand& 
   if (norm.last != Unary::kIdentity) emit_map(target, norm.last, y.address, y.address, y.size());
 }
 
+/// y = m + log(the sum of e^(x - m)), where m is the largest x. The powers that are 1 are counted
+/// apart, so that the logarithm keeps its digits when the rest is tiny.
+void emit_log_sum_exp(const Target& target, Extents extents, Address x, Address y) {
+  PlanBuilder& builder = target.builder;
+  const Shape shape{extents.outer, extents.length, extents.inner};
+  const Shape reduced{extents.outer, 1, extents.inner};
+  const auto reduce = [&](Reduction kind, Address terms) {
+    Operand result = builder.scratch(reduced);
+    builder.emit(ReductionAction{target.kernels, kind, 1, extents, terms, result.address});
+    return result;
+  };
+  const Operand most = reduce(Reduction::kMax, x);
+  const Operand powers = builder.scratch(shape);
+  const Operand ones = builder.scratch(shape);
+  builder.emit([=, &kernels = target.kernels, from = most.address, rest = powers.address,
+                whole = ones.address](const Frame& frame) {
+    const bool by_rows = extents.inner == 1;
+    for_each_strip(extents, frame.threads, [&](const Strip& strip) {
+      const int64_t band = ceil_div(kGrain / 8, strip.columns);
+      for (int64_t row = 0; row < strip.rows; row += band) {
+        const int64_t at = strip.offset + row * strip.stride;
+        const auto source = [&](Address address) {
+          return kernels::Source{frame.at(address) + at, strip.stride};
+        };
+        const auto block = [&](Address address) {
+          return kernels::Block{frame.at(address) + at, strip.stride,
+                                std::min(band, strip.rows - row), strip.columns};
+        };
+        const float* shift = frame.at(from) + strip.first_result + (by_rows ? row : 0);
+        kernels.binary(kernels::Binary::kSub, source(x), {shift, by_rows ? 1 : 0, by_rows},
+                       block(rest));
+        kernels.unary({Unary::kExp}, source(rest), block(rest));
+        kernels.unary({Unary::kFloor}, source(rest), block(whole));
+        kernels.binary(kernels::Binary::kSub, source(rest), source(whole), block(rest));
+      }
+    });
+  });
+  const Address rests = reduce(Reduction::kSum, powers.address).address;
+  const Address counts = reduce(Reduction::kSum, ones.address).address;
+  builder.emit([=, shifts = most.address, results = most.size()](const Frame& frame) {
+    frame.threads.for_ranges(results, kGrain / 16, [&](int64_t begin, int64_t end, int) {
+      for (int64_t i = begin; i < end; ++i) {
+        const float shift = frame.at(shifts)[i];
+        const double beyond_one = frame.at(counts)[i] - 1.0 + frame.at(rests)[i];
+        frame.at(y)[i] =
+            std::isfinite(shift) ? static_cast<float>(shift + std::log1p(beyond_one)) : shift;
+      }
+    });
+  });
+}
+
 }  // namespace
 
 std::optional<Extents> extents_of(const Shape& shape, const AxisOrder& order,
@@ -90,6 +131,16 @@ AxisOrder reducible_order(const Layout& layout, const std::vector<bool>& reduced
     std::ranges::stable_partition(order, [&](int axis) { return !reduced[axis]; });
   }
   return order;
+}
+
+AxisOrder remaining_order(const AxisOrder& order, const std::vector<bool>& reduced) {
+  AxisOrder remaining;
+  for (const int axis : order) {
+    if (reduced[axis]) continue;
+    remaining.push_back(
+        static_cast<int>(std::count(reduced.begin(), reduced.begin() + axis, false)));
+  }
+  return remaining;
 }
 
 bool lower_reduction(const Node& node, const Target& target) {
@@ -116,6 +167,10 @@ bool lower_reduction(const Node& node, const Target& target) {
   if (node.is("ReduceL1") || node.is("ReduceL2") || node.is("ReduceSumSquare")) {
     const Norm norm = node.is("ReduceL1") ? kL1 : node.is("ReduceL2") ? kL2 : kSumOfSquares;
     emit_norm(target, norm, extents, input, output);
+    return true;
+  }
+  if (node.is("ReduceLogSumExp")) {
+    emit_log_sum_exp(target, extents, input.address, output.address);
     return true;
   }
   const bool is_mean = node.is("ReduceMean") || node.is("GlobalAveragePool");

@@ -24,6 +24,9 @@ std::optional<Extents> extents_of(const Shape& shape, const AxisOrder& order,
 /// The layout's own order if that has extents, or else one with the reduced axes innermost.
 AxisOrder reducible_order(const Layout& layout, const std::vector<bool>& reduced);
 
+/// `order` without the reduced axes, numbered anew.
+AxisOrder remaining_order(const AxisOrder& order, const std::vector<bool>& reduced);
+
 /// A part of the tensor. With an `inner` of 1 each of its rows gives a result, else each column.
 struct Strip {
   int64_t offset = 0;

@@ -1,0 +1,209 @@
+#include "cpu/indexing/sampling_loops.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "ops/nn/stencil.h"
+
+namespace pellucid::cpu {
+namespace {
+
+using Padding = ImageSampling::Padding;
+
+constexpr int64_t kPointsAtOnce = 128;
+constexpr int kMostAxisTaps = 4;
+/// Of a cubic in two axes. One in three has four times as many, and so a quarter of the points.
+constexpr int64_t kMostEntries = 16 * kPointsAtOnce;
+
+template <typename T>
+using PerPoint = std::array<T, kPointsAtOnce>;
+
+/// One axis's taps. A tap that reads nothing has no weight, and a position inside all the same.
+struct AxisTable {
+  std::array<PerPoint<int32_t>, kMostAxisTaps> positions;
+  std::array<PerPoint<float>, kMostAxisTaps> weights;
+};
+
+/// The same for all axes: `points` entries for each tap.
+struct TapTable {
+  int64_t points = 0;
+  int64_t taps = 0;
+  std::array<int32_t, kMostEntries> positions;
+  std::array<float, kMostEntries> weights;
+};
+
+/// Coordinates are in double and follow the reference kernel's formulas, so that both choose the
+/// same elements.
+void find_axis_taps(const ImageSampling& how, int axis, const float* grid, int64_t count,
+                    AxisTable& table) {
+  const auto size = static_cast<double>(how.sizes[axis]);
+  const double reach = (how.aligns_corners ? size - 1 : size) / 2;
+  const int64_t rank = how.rank;
+  const float* coordinates = grid + (rank - 1 - axis);
+  PerPoint<double> at;
+  PerPoint<double> below;
+  for (int64_t i = 0; i < count; ++i) {
+    const double exact = coordinates[i * rank] * reach + (size - 1) / 2;
+    const double bounded = exact > 0x1p52 ? 0x1p52 : exact;
+    at[i] = bounded < -0x1p52 ? -0x1p52 : bounded;
+  }
+  if (how.taps == 1) {
+    for (int64_t i = 0; i < count; ++i) {
+      const double rounded = static_cast<float>(at[i]);
+      below[i] = std::rint(std::abs(at[i]) < 0x1p22 ? rounded : at[i]);
+    }
+  } else {
+    for (int64_t i = 0; i < count; ++i) below[i] = std::floor(at[i]);
+  }
+
+  for (int tap = 0; tap < how.taps; ++tap) {
+    const int shift = tap - (how.taps - 1) / 2;
+    PerPoint<double> positions;
+    PerPoint<double> weights;
+    for (int64_t i = 0; i < count; ++i) positions[i] = below[i] + shift;
+    // A NaN has a weight of NaN, but no nearest element.
+    if (how.taps == 1) {
+      for (int64_t i = 0; i < count; ++i) weights[i] = std::isnan(at[i]) ? 0 : 1;
+    } else if (how.taps == 2) {
+      for (int64_t i = 0; i < count; ++i) weights[i] = 1 - std::abs(positions[i] - at[i]);
+    } else {
+      for (int64_t i = 0; i < count; ++i) {
+        weights[i] =
+            std::isnan(at[i]) ? at[i] : cubic_weight(std::abs(positions[i] - at[i]), -0.75);
+      }
+    }
+    if (how.padding == Padding::kZeros) {
+      for (int64_t i = 0; i < count; ++i) {
+        const double weight = weights[i];
+        weights[i] = (positions[i] < 0) | (positions[i] >= size) ? 0 : weight;
+      }
+    } else if (how.padding == Padding::kReflection && size > 1) {
+      const double period = 4 * reach;
+      const double mirror = how.aligns_corners ? period : period - 1;
+      for (int64_t i = 0; i < count; ++i) {
+        const double phase = positions[i] - std::floor(positions[i] / period) * period;
+        positions[i] = phase < size ? phase : mirror - phase;
+      }
+    }
+    for (int64_t i = 0; i < count; ++i) {
+      const double positive = positions[i] > 0 ? positions[i] : 0;
+      table.positions[tap][i] = static_cast<int32_t>(positive < size - 1 ? positive : size - 1);
+      table.weights[tap][i] = static_cast<float>(weights[i]);
+    }
+  }
+
+  // Taps that the padding has brought together become one, so that a border keeps its exact value.
+  for (int tap = 1; how.padding != Padding::kZeros && tap < how.taps; ++tap) {
+    for (int earlier = 0; earlier < tap; ++earlier) {
+      for (int64_t i = 0; i < count; ++i) {
+        const float weight = table.weights[tap][i];
+        const bool joins = table.positions[tap][i] == table.positions[earlier][i];
+        table.weights[earlier][i] += joins ? weight : 0;
+        table.weights[tap][i] = joins ? 0 : weight;
+      }
+    }
+  }
+}
+
+void find_taps(const ImageSampling& how, const float* grid, int64_t count, TapTable& table) {
+  table.points = count;
+  table.taps = 1;
+  std::fill_n(table.positions.begin(), count, 0);
+  std::fill_n(table.weights.begin(), count, 1.0F);
+  AxisTable along;
+  for (int axis = 0; axis < how.rank; ++axis) {
+    find_axis_taps(how, axis, grid, count, along);
+    const auto size = static_cast<int32_t>(how.sizes[axis]);
+    // The taps so far are overwritten last.
+    for (int tap = how.taps; tap-- > 0;) {
+      for (int64_t outer = 0; outer < table.taps; ++outer) {
+        const int64_t from = outer * count;
+        const int64_t to = (tap * table.taps + outer) * count;
+        for (int64_t i = 0; i < count; ++i) {
+          const float a = table.weights[from + i];
+          const float b = along.weights[tap][i];
+          table.weights[to + i] = (a == 0) | (b == 0) ? 0 : a * b;
+          table.positions[to + i] = table.positions[from + i] * size + along.positions[tap][i];
+        }
+      }
+    }
+    table.taps *= how.taps;
+  }
+}
+
+/// Leaves out the taps without weight, which would bring in a NaN from an element that is not
+/// finite.
+float careful_sum(const TapTable& table, int64_t point, const float* x) {
+  float sum = 0;
+  for (int64_t at = point; at < table.taps * table.points; at += table.points) {
+    if (table.weights[at] != 0) sum += table.weights[at] * x[table.positions[at]];
+  }
+  return sum;
+}
+
+void sample_plane(const TapTable& table, const float* __restrict x, float* __restrict y) {
+  const int64_t count = table.points;
+  if (table.taps == 1) {
+    for (int64_t i = 0; i < count; ++i) {
+      const float value = x[table.positions[i]];
+      y[i] = table.weights[i] != 0 ? value : 0;
+    }
+    return;
+  }
+  std::fill_n(y, count, 0.0F);
+  for (int64_t tap = 0; tap < table.taps; tap += 4) {
+    const int32_t* positions = &table.positions[tap * count];
+    const float* weights = &table.weights[tap * count];
+    for (int64_t i = 0; i < count; ++i) {
+      float sum = y[i];
+      for (int k = 0; k < 4; ++k) sum += weights[k * count + i] * x[positions[k * count + i]];
+      y[i] = sum;
+    }
+  }
+  int32_t any_nan = 0;
+  for (int64_t i = 0; i < count; ++i) any_nan |= std::isnan(y[i]) ? -1 : 0;
+  for (int64_t i = 0; any_nan != 0 && i < count; ++i) y[i] = careful_sum(table, i, x);
+}
+
+void sample_pixels(const TapTable& table, int64_t channels, const float* __restrict x,
+                   float* __restrict y) {
+  for (int64_t point = 0; point < table.points; ++point, y += channels) {
+    std::fill_n(y, channels, 0.0F);
+    for (int64_t at = point; at < table.taps * table.points; at += table.points) {
+      const float weight = table.weights[at];
+      if (weight == 0) continue;
+      const float* pixel = x + table.positions[at] * channels;
+      if (table.taps == 1) {
+        std::copy_n(pixel, channels, y);
+      } else {
+        for (int64_t c = 0; c < channels; ++c) y[c] += weight * pixel[c];
+      }
+    }
+  }
+}
+
+}  // namespace
+
+void sample_image(const ImageSampling& how, const float* image, const float* grid, int64_t begin,
+                  int64_t end, float* result) {
+  int64_t plane = 1;
+  int64_t taps = 1;
+  for (int axis = 0; axis < how.rank; ++axis) {
+    plane *= how.sizes[axis];
+    taps *= how.taps;
+  }
+  const int64_t at_once = std::min(kPointsAtOnce, kMostEntries / taps);
+  TapTable table;
+  for (int64_t first = begin; first < end; first += at_once) {
+    find_taps(how, grid + first * how.rank, std::min(at_once, end - first), table);
+    if (how.has_channels_last) {
+      sample_pixels(table, how.channels, image, result + first * how.channels);
+      continue;
+    }
+    for (int64_t c = 0; c < how.channels; ++c) {
+      sample_plane(table, image + c * plane, result + c * how.points + first);
+    }
+  }
+}
+
+}  // namespace pellucid::cpu

@@ -1,0 +1,211 @@
+// Elementwise operators on plain loops, in the layout of their inputs.
+
+#include <array>
+#include <atomic>
+
+#include "core/fail.h"
+#include "core/numeric/convert.h"
+#include "cpu/elementwise/formula.h"
+#include "cpu/elementwise/loop_nest.h"
+#include "cpu/typed/element_loops.h"
+#include "cpu/typed/typed.h"
+#include "ops/schema/arguments.h"
+#include "ops/schema/operator_id.h"
+
+namespace pellucid::cpu {
+namespace {
+
+constexpr size_t kMostInputs = 3;
+/// Of the widest operand, in one call of a loop.
+constexpr int64_t kBytesAtOnce = 4096;
+static_assert(LoopNest::kPieceSize <= kMostLooped);
+
+struct LoopInput {
+  Address address;
+  int64_t width = 0;
+  SpreadLoop spread = nullptr;
+};
+
+/// Loops read only dense rows. So an input that repeats or has gaps is written out here first, and
+/// read again for as long as it stays the same.
+struct SpreadInput {
+  const std::byte* source = nullptr;
+  int64_t count = 0;
+  alignas(64) std::array<std::byte, kBytesAtOnce> elements;
+};
+
+struct ElementwiseAction {
+  ElementLoop loop;
+  /// Of the inputs, and then the output.
+  LoopNest nest;
+  std::vector<LoopInput> inputs;
+  Address output;
+  int64_t output_width;
+  int64_t at_once;
+
+  void operator()(const Frame& frame) const {
+    std::atomic<bool> divides_by_zero = false;
+    nest.for_each_piece(frame.threads, [&](const LoopNest::Piece& piece, int) {
+      if (!compute(frame, piece)) divides_by_zero = true;
+    });
+    if (divides_by_zero) fail(ErrorKind::kRuntime, "integer division by zero");
+  }
+
+  bool compute(const Frame& frame, const LoopNest::Piece& piece) const {
+    std::array<int64_t, kMostInputs> starts{};
+    for (size_t i = 0; i < inputs.size(); ++i) starts[i] = nest.offset(i, piece);
+    std::byte* y = frame.at<std::byte>(output) + nest.offset(inputs.size(), piece) * output_width;
+    std::array<SpreadInput, kMostInputs> spreads;
+    std::array<const void*, kMostInputs> arguments{};
+
+    // Short rows go several at a time.
+    constexpr int64_t kLongRow = 64;
+    const int64_t band = piece.columns < kLongRow ? at_once / piece.columns : 1;
+    for (int64_t row = 0; row < piece.rows; row += band) {
+      const int64_t rows = std::min(band, piece.rows - row);
+      for (int64_t column = 0; column < piece.columns; column += at_once) {
+        const int64_t columns = std::min(at_once, piece.columns - column);
+        for (size_t i = 0; i < inputs.size(); ++i) {
+          const int64_t stride = nest.row_stride(i);
+          const bool repeats = nest.column_stride(i) == 0;
+          const std::byte* x =
+              frame.at<std::byte>(inputs[i].address) +
+              (starts[i] + row * stride + (repeats ? 0 : column)) * inputs[i].width;
+          if (!repeats && (rows == 1 || stride == columns)) {
+            arguments[i] = x;
+            continue;
+          }
+          SpreadInput& spread = spreads[i];
+          if (spread.source != x || spread.count < rows * columns) {
+            inputs[i].spread(x, stride, repeats, rows, columns, spread.elements.data());
+            spread.source = x;
+            spread.count = rows * columns;
+          }
+          arguments[i] = spread.elements.data();
+        }
+        if (!loop(arguments.data(), y, rows * columns)) return false;
+        y += rows * columns * output_width;
+      }
+    }
+    return true;
+  }
+};
+
+struct TypedRow {
+  OperatorId op;
+  ElementFunction function;
+  size_t inputs = 2;
+  bool swaps_inputs = false;
+};
+
+constexpr auto kTypedRows = std::to_array<TypedRow>({
+    {"Abs", ElementFunction::kAbs, 1},
+    {"Add", ElementFunction::kSum},
+    {"And", ElementFunction::kAnd},
+    {"Atan", ElementFunction::kAtan, 1},
+    {"BitwiseAnd", ElementFunction::kBitwiseAnd},
+    {"BitwiseOr", ElementFunction::kBitwiseOr},
+    {"BitwiseXor", ElementFunction::kBitwiseXor},
+    {"Ceil", ElementFunction::kCeil, 1},
+    {"Div", ElementFunction::kQuotient},
+    {"Equal", ElementFunction::kEqual},
+    {"Floor", ElementFunction::kFloor, 1},
+    {"Greater", ElementFunction::kLess, 2, true},
+    {"GreaterOrEqual", ElementFunction::kLessOrEqual, 2, true},
+    {"IsInf", ElementFunction::kIsInf, 1},
+    {"IsNaN", ElementFunction::kIsNan, 1},
+    {"Less", ElementFunction::kLess},
+    {"LessOrEqual", ElementFunction::kLessOrEqual},
+    {"Max", ElementFunction::kMax},
+    {"Min", ElementFunction::kMin},
+    {"Mod", ElementFunction::kModulo},
+    {"Mul", ElementFunction::kProduct},
+    {"Neg", ElementFunction::kNeg, 1},
+    {"Not", ElementFunction::kNot, 1},
+    {"Or", ElementFunction::kOr},
+    {"Pow", ElementFunction::kPow},
+    {"Reciprocal", ElementFunction::kReciprocal, 1},
+    {"Round", ElementFunction::kRound, 1},
+    {"Sign", ElementFunction::kSign, 1},
+    {"Sqrt", ElementFunction::kSqrt, 1},
+    {"Sub", ElementFunction::kDifference},
+    {"Sum", ElementFunction::kSum},
+    {"Xor", ElementFunction::kXor},
+});
+
+/// A loop, and the values that it reads.
+struct LoopCall {
+  ElementLoop loop = nullptr;
+  std::span<const std::string> inputs;
+  bool swaps_inputs = false;
+};
+
+LoopCall power_call(const Node& node, PlanBuilder& builder) {
+  const ElementType type = builder.fact(node.inputs[0]).type;
+  const Fact& exponent = builder.fact(node.inputs[1]);
+  const bool types_agree = exponent.type == type;
+  if (element_count(exponent.shape()) == 1 && builder.weight(node.inputs[1])) {
+    const double value = to_doubles(*builder.constant(node.inputs[1])).front();
+    const auto first = std::span(node.inputs).first(1);
+    if (value == 0.5) return {function_loop(ElementFunction::kPowHalf, type), first};
+    if (value == -1) return {function_loop(ElementFunction::kReciprocal, type), first};
+    if (value == 2) return {function_loop(ElementFunction::kSquare, type), first};
+  }
+  return {types_agree ? function_loop(ElementFunction::kPow, type) : nullptr, node.inputs};
+}
+
+LoopCall call_of(const Node& node, PlanBuilder& builder) {
+  const auto type_of = [&](const std::string& name) { return builder.fact(name).type; };
+  if (node.is("Cast")) {
+    return {cast_loop(type_of(node.inputs[0]), type_of(node.outputs[0])), node.inputs};
+  }
+  if (node.is("Where")) return {choice_loop(type_of(node.outputs[0])), node.inputs};
+  const TypedRow* row = find_row(kTypedRows, node);
+  if (row == nullptr || node.inputs.size() != row->inputs) return {};
+  if (row->inputs == 2 && node.opset < kNumpyBroadcastingSince) return {};
+
+  ElementFunction function = row->function;
+  if (function == ElementFunction::kPow) return power_call(node, builder);
+  if (function == ElementFunction::kModulo && attribute<bool>(node, "fmod")) {
+    function = ElementFunction::kRemainder;
+  }
+  if (function == ElementFunction::kIsInf &&
+      !(attribute<bool>(node, "detect_negative") && attribute<bool>(node, "detect_positive"))) {
+    return {};
+  }
+  return {function_loop(function, type_of(node.inputs[0])), node.inputs, row->swaps_inputs};
+}
+
+}  // namespace
+
+bool lower_typed_elementwise(const Node& node, const Target& target) {
+  if (!node.has_output(0) || !is_worth_a_loop(node.outputs[0], target)) return false;
+  PlanBuilder& builder = target.builder;
+  const LoopCall call = call_of(node, builder);
+  if (call.loop == nullptr) return false;
+
+  const Shape shape = target.shape(node.outputs[0]);
+  const AxisOrder order = prevailing_order(call.inputs, shape, builder);
+  const Operand output = builder.output(node.outputs[0], order);
+  const int64_t output_width = bits_of(output.type) / 8;
+  int64_t widest = output_width;
+  std::vector<Layout> layouts;
+  std::vector<LoopInput> inputs;
+  for (size_t i = 0; i < call.inputs.size(); ++i) {
+    const Operand x = streamed(call.inputs[call.swaps_inputs ? 1 - i : i], output, builder);
+    layouts.push_back(x.broadcast(shape));
+    inputs.push_back({x.address, bits_of(x.type) / 8, spread_loop(x.type)});
+    widest = std::max(widest, inputs.back().width);
+  }
+  layouts.push_back(output);
+  builder.emit(ElementwiseAction{call.loop, LoopNest(layouts, order), std::move(inputs),
+                                 output.address, output_width, kBytesAtOnce / widest});
+  if (node.is("Cast")) {
+    builder.name_kernel("cast");
+  } else {
+    builder.name_kernel(StepKind::kElementwise);
+  }
+  return true;
+}
+
+}  // namespace pellucid::cpu
