@@ -20,25 +20,28 @@ bool lower_grid_sample(const Node& node, const Target& target) {
       image_size > std::numeric_limits<int32_t>::max()) {
     return false;
   }
-  // Fewer channels do not repay a loop for each tap.
+  constexpr std::array kTaps{2, 2, 4, 4, 1};
+  const int taps =
+      kTaps[choice_of(node, "mode", {"linear", "bilinear", "cubic", "bicubic", "nearest"})];
+  const int64_t points = element_count(target.shape(node.outputs[0])) / (shape[0] * shape[1]);
+  // Vectors of channels repay a transposition when most pixels are read several times.
   constexpr int64_t kLeastChannelsLast = 16;
   const bool has_channels_last =
-      shape[1] >= kLeastChannelsLast && builder.input(node.inputs[0]).order().back() == 1;
+      shape[1] >= kLeastChannelsLast && (builder.input(node.inputs[0]).order().back() == 1 ||
+                                         (taps > 1 && 2 * points >= image_size / shape[1]));
   const AxisOrder order = has_channels_last ? channels_last(rank) : row_major(rank);
   const Address input = builder.input(node.inputs[0], order).address;
   const Address grid = target.row_major_input(node.inputs[1]).address;
   const Operand output = builder.output(node.outputs[0], order);
 
-  constexpr std::array kTaps{2, 2, 4, 4, 1};
-  ImageSampling how{
-      .taps = kTaps[choice_of(node, "mode", {"linear", "bilinear", "cubic", "bicubic", "nearest"})],
-      .padding = static_cast<ImageSampling::Padding>(
-          choice_of(node, "padding_mode", {"zeros", "border", "reflection"})),
-      .aligns_corners = attribute<bool>(node, "align_corners"),
-      .rank = rank - 2,
-      .channels = shape[1],
-      .has_channels_last = has_channels_last,
-      .points = element_count(std::span(output.shape).subspan(2))};
+  ImageSampling how{.taps = taps,
+                    .padding = static_cast<ImageSampling::Padding>(
+                        choice_of(node, "padding_mode", {"zeros", "border", "reflection"})),
+                    .aligns_corners = attribute<bool>(node, "align_corners"),
+                    .rank = rank - 2,
+                    .channels = shape[1],
+                    .has_channels_last = has_channels_last,
+                    .points = points};
   std::copy(shape.begin() + 2, shape.end(), how.sizes.begin());
 
   builder.emit([=, images = shape[0], to = output.address](const Frame& frame) {

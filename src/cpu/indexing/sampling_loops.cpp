@@ -167,17 +167,30 @@ void sample_plane(const TapTable& table, const float* __restrict x, float* __res
 
 void sample_pixels(const TapTable& table, int64_t channels, const float* __restrict x,
                    float* __restrict y) {
+  const int64_t step = table.points;
   for (int64_t point = 0; point < table.points; ++point, y += channels) {
+    const auto pixel = [&](int64_t at) { return x + table.positions[at] * channels; };
+    if (table.taps == 1 && table.weights[point] != 0) {
+      std::copy_n(pixel(point), channels, y);
+      continue;
+    }
+    if (table.taps == 4) {
+      const std::array weights{table.weights[point], table.weights[point + step],
+                               table.weights[point + 2 * step], table.weights[point + 3 * step]};
+      if (std::ranges::count(weights, 0.0F) == 0) {
+        for (int64_t c = 0; c < channels; ++c) {
+          float sum = 0;
+          for (int k = 0; k < 4; ++k) sum += weights[k] * pixel(point + k * step)[c];
+          y[c] = sum;
+        }
+        continue;
+      }
+    }
     std::fill_n(y, channels, 0.0F);
-    for (int64_t at = point; at < table.taps * table.points; at += table.points) {
+    for (int64_t at = point; at < table.taps * step; at += step) {
       const float weight = table.weights[at];
       if (weight == 0) continue;
-      const float* pixel = x + table.positions[at] * channels;
-      if (table.taps == 1) {
-        std::copy_n(pixel, channels, y);
-      } else {
-        for (int64_t c = 0; c < channels; ++c) y[c] += weight * pixel[c];
-      }
+      for (int64_t c = 0; c < channels; ++c) y[c] += weight * pixel(at)[c];
     }
   }
 }

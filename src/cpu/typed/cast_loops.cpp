@@ -26,14 +26,21 @@ template <typename From, typename To>
 void cast_to_integers(const From* __restrict x, To* __restrict y, int64_t count) {
   if constexpr (sizeof(To) == 1) {
     static_assert(std::is_unsigned_v<To>);
+    // With bounds that it knows, g++ makes a tangle of masks instead of a maximum and a minimum.
+    static const volatile From kLeast = 0;
+    static const volatile From kMost = std::numeric_limits<To>::max();
+    const From least = kLeast;
+    const From most = kMost;
+#pragma GCC unroll 2
     for (int64_t i = 0; i < count; ++i) {
-      const From positive = x[i] > 0 ? x[i] : 0;
-      y[i] = static_cast<To>(static_cast<int32_t>(positive < 255 ? positive : 255));
+      const From positive = x[i] > least ? x[i] : least;
+      y[i] = static_cast<To>(static_cast<int32_t>(positive < most ? positive : most));
     }
   } else {
     std::conditional_t<sizeof(From) == 4, int32_t, int64_t> all_fit = -1;
+#pragma GCC unroll 4
     for (int64_t i = 0; i < count; ++i) {
-      const bool fits = std::abs(x[i]) < std::numeric_limits<int32_t>::max() - From{255};
+      const bool fits = std::abs(x[i]) < From{0x1p31};
       all_fit &= fits ? -1 : 0;
       y[i] = static_cast<int32_t>(fits ? x[i] : 0);
     }
@@ -57,6 +64,7 @@ bool cast(const void* const* inputs, void* output, int64_t count) {
   const auto* __restrict x = static_cast<const From*>(inputs[0]);
   if constexpr (std::is_same_v<To, bool>) {
     auto* __restrict y = static_cast<uint8_t*>(output);
+#pragma GCC unroll 2
     for (int64_t i = 0; i < count; ++i) y[i] = x[i] != 0;
   } else if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To>) {
     cast_to_integers(x, static_cast<To*>(output), count);

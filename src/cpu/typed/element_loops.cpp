@@ -43,15 +43,14 @@ constexpr ElementLoop zipping(Function /*function*/) {
   return zip_loop<T, Function>;
 }
 
-/// For a divisor that is not zero.
+/// For int64, the divisor is not zero. For the other types the result of that is arbitrary.
 template <typename T>
 T quotient(T a, T b) {
   if constexpr (sizeof(T) < sizeof(int64_t)) {
-    // These quotients are exact in a wider float, of which there are vectors.
+    // These quotients are exact in a wider float, of which there are vectors. 2^31 wraps around.
     using Wide = std::conditional_t<sizeof(T) == 1, float, double>;
-    const bool negates = std::is_signed_v<T> && b == static_cast<T>(-1);
-    const auto result = static_cast<T>(static_cast<Wide>(a) / static_cast<Wide>(negates ? 1 : b));
-    return negates ? kNegate(result) : result;
+    const Wide exact = static_cast<Wide>(a) / static_cast<Wide>(b);
+    return static_cast<T>(static_cast<int32_t>(std::abs(exact) < Wide{0x1p31} ? exact : -Wide{0x1p31}));
   } else {
     // Dividing in 32 bits is several times as fast on many processors.
     if (static_cast<uint64_t>(a | b) >> 32 == 0) {
@@ -66,14 +65,14 @@ bool division_loop(const void* const* inputs, void* output, int64_t count) {
   const auto* __restrict a = static_cast<const T*>(inputs[0]);
   const auto* __restrict b = static_cast<const T*>(inputs[1]);
   auto* __restrict y = static_cast<T*>(output);
-  constexpr bool kIsScalar = sizeof(T) == sizeof(int64_t);
-  if constexpr (!kIsScalar) {
-    T zeros = 0;
-    for (int64_t i = 0; i < count; ++i) zeros |= b[i] == 0 ? 1 : 0;
-    if (zeros != 0) return false;
-  }
+  T zeros = 0;
   for (int64_t i = 0; i < count; ++i) {
-    if (kIsScalar && b[i] == 0) return false;
+    // A loop of vectors cannot stop halfway.
+    if constexpr (sizeof(T) < sizeof(int64_t)) {
+      zeros |= b[i] == 0 ? static_cast<T>(-1) : 0;
+    } else if (b[i] == 0) {
+      return false;
+    }
     T result = quotient(a[i], b[i]);
     if constexpr (kFunction != kQuotient) result = kSubtract(a[i], kMultiply(result, b[i]));
     if constexpr (kFunction == kModulo && std::is_signed_v<T>) {
@@ -81,7 +80,7 @@ bool division_loop(const void* const* inputs, void* output, int64_t count) {
     }
     y[i] = result;
   }
-  return true;
+  return zeros == 0;
 }
 
 ElementLoop boolean_loop(ElementFunction function) {

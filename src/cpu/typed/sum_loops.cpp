@@ -48,30 +48,46 @@ void fold_lines(const Lines& lines, void* results) {
 /// Lines that lie side by side go so many at a time.
 constexpr int64_t kSummedAtOnce = 1024;
 
+/// Adds kRows rows to the sums in the row before `y`. As in Kahan's method, `excess` is what those
+/// have gained by rounding, and is taken from the next term.
+template <int kRows>
+void add_corrected(const float* __restrict x, int64_t count, int64_t step,
+                   const float* __restrict before, float* __restrict excess, float* __restrict y) {
+#if !defined(__clang__)
+#pragma GCC ivdep
+#endif
+  for (int64_t i = 0; i < count; ++i) {
+    float sum = before[i];
+    float error = 0;
+    for (int k = 0; k < kRows; ++k) {
+      const float term = k == 0 ? x[i] - excess[i] : x[k * step + i];
+      const float next = sum + term;
+      error = k == 0 ? (next - sum) - term : error + ((next - sum) - term);
+      y[k * step + i] = sum = next;
+    }
+    excess[i] = std::abs(error) < kTop<float> ? error : 0;
+  }
+}
+
 template <typename T>
 void sum_side_by_side(const T* __restrict x, int64_t count, int64_t length, int64_t step,
                       T* __restrict y) {
   for (int64_t i = 0; i < count; ++i) y[i] = kAdd(T{0}, x[i]);
-  // A short sum of float32 rounds too little to need Kahan's correction.
-  constexpr int64_t kLongestPlain = 128;
-  if (!std::is_same_v<T, float> || length <= kLongestPlain) {
-    for (int64_t k = 1; k < length; ++k) {
-      const T* before = y + (k - 1) * step;
-      for (int64_t i = 0; i < count; ++i) y[k * step + i] = kAdd(before[i], x[k * step + i]);
-    }
-  } else if constexpr (std::is_same_v<T, float>) {
+  int64_t k = 1;
+  if constexpr (std::is_same_v<T, float>) {
+    // So many terms may be added plainly: at worst they are off by 3e-5 of their magnitudes' sum.
+    constexpr int64_t kMostPlain = 512;
+    constexpr int kRows = 3;
     std::array<float, kSummedAtOnce> excess;
     std::fill_n(excess.begin(), count, 0.0F);
-    for (int64_t k = 1; k < length; ++k) {
-      const float* before = y + (k - 1) * step;
-      for (int64_t i = 0; i < count; ++i) {
-        const float term = x[k * step + i] - excess[i];
-        const float sum = before[i] + term;
-        const float error = (sum - before[i]) - term;
-        excess[i] = std::abs(error) < kTop<float> ? error : 0;
-        y[k * step + i] = sum;
-      }
+    for (; length > kMostPlain && k + kRows <= length; k += kRows) {
+      add_corrected<kRows>(x + k * step, count, step, y + (k - 1) * step, excess.data(),
+                           y + k * step);
     }
+  }
+  for (; k < length; ++k) {
+    const T* before = y + (k - 1) * step;
+    for (int64_t i = 0; i < count; ++i) y[k * step + i] = kAdd(before[i], x[k * step + i]);
   }
 }
 

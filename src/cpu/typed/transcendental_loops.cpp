@@ -69,10 +69,16 @@ bool powers(const void* const* inputs, void* output, int64_t count) {
   for (int64_t i = 0; i < count; ++i) {
     constexpr double kBeyondFloats = 200;
     const double logarithm = y[i] * binary_logarithm(std::abs(x[i]));
-    const double bounded = logarithm < kBeyondFloats ? logarithm : kBeyondFloats;
-    logarithms[i] = bounded > -kBeyondFloats ? bounded : -kBeyondFloats;
+    logarithms[i] =
+        std::abs(logarithm) < kBeyondFloats ? logarithm : std::copysign(kBeyondFloats, logarithm);
   }
   for (int64_t i = 0; i < count; ++i) result[i] = static_cast<float>(power_of_two(logarithms[i]));
+
+  int32_t all_usual = -1;
+  for (int64_t i = 0; i < count; ++i) {
+    all_usual &= (x[i] > 0) & (x[i] + std::abs(y[i]) < kInfinity) ? -1 : 0;
+  }
+  if (all_usual != 0) return true;
 
   int32_t all_finite = -1;
   for (int64_t i = 0; i < count; ++i) {
