@@ -54,7 +54,7 @@ TEST_P(LoopTest, FunctionsOfEveryTypeHaveTheReferencesBits) {
 }
 
 TEST_P(LoopTest, OperandsBroadcastInAnyLayout) {
-  const std::vector<Shape> shapes{{3, 2, 7001}, {700, 11, 3}, {9, 70, 65}, {2, 300, 1}};
+  const std::vector<Shape> shapes{{3, 2, 4099}, {700, 11, 3}, {9, 70, 65}, {2, 300, 1}};
   for (int i = 0; i < 32; ++i) {
     const Shape& shape = shapes[i % shapes.size()];
     Trial trial(random);
@@ -86,7 +86,8 @@ TEST_P(LoopTest, DivisionByZeroIsAnError) {
 
 TEST_P(LoopTest, CastsHaveTheReferencesBits) {
   for (const ElementType from : {kFloat, kDouble, kLong, kInt, kByte, kFlag}) {
-    for (const ElementType to : {kFloat, kDouble, kLong, kInt, kByte, kFlag}) {
+    for (const ElementType to :
+         {kFloat, kDouble, kLong, kInt, kByte, kFlag, ElementType::kInt8, ElementType::kInt16}) {
       if (from == to) continue;
       SCOPED_TRACE(std::string(name_of(from)) + " to " + std::string(name_of(to)));
       // Values that all fit an int32 take another way.
@@ -140,12 +141,41 @@ TEST_P(LoopTest, PowersAreWithinTheLastPlaceAndExactOnesExact) {
   }
 }
 
-TEST_P(LoopTest, ArcTangentsAreWithinThreePlaces) {
-  for (const Tensor& x : {random.tensor({9001}, -3, 3), awkward({301}, kFloat)}) {
-    Trial trial(random);
-    const auto y = trial.graph.add("Atan", {trial.input(x)});
-    check(trial, y, "elementwise");
-    EXPECT_LE(places_apart(run(trial, y), evaluate_graph(trial.build(y), trial.feeds).front()), 3);
+TEST_P(LoopTest, AnglesAndSoftsignAreWithinThreePlaces) {
+  for (const char* op : {"Acos", "Asin", "Atan", "Softsign"}) {
+    for (const Tensor& x : {random.tensor({9001}, -2, 2), awkward({301}, kFloat)}) {
+      SCOPED_TRACE(op);
+      Trial trial(random);
+      const auto y = trial.graph.add(op, {trial.input(x)});
+      check(trial, y, "elementwise");
+      EXPECT_LE(places_apart(run(trial, y), evaluate_graph(trial.build(y), trial.feeds).front()),
+                3);
+    }
+  }
+}
+
+TEST_P(LoopTest, ConstantBoundsAndExponentsOfEveryType) {
+  for (const ElementType type : {kDouble, kLong, kInt}) {
+    for (int i = 0; i < 4; ++i) {
+      Trial trial(random);
+      const auto bound = [&](int64_t value) {
+        return trial.graph.constant(convert(Tensor::of<int64_t>({}, {value}), type));
+      };
+      const std::vector inputs{trial.input(awkward({301}, type)), i == 0 ? "" : bound(0),
+                               i == 1 ? "" : bound(i == 2 ? 9 : -4)};
+      check_bits(trial, trial.graph.add("Clip", inputs), "elementwise");
+    }
+  }
+  for (const ElementType type : {kFloat, kDouble, kLong, kInt}) {
+    for (const int64_t exponent : {2, type == kFloat ? 5 : 3}) {
+      Trial trial(random);
+      const Tensor x =
+          kFloats.kSet.contains(type) ? whole_numbers({301}, -20, 20, type) : awkward({301}, type);
+      check_bits(
+          trial,
+          trial.graph.add("Pow", {trial.input(x), trial.graph.constant(integers({exponent}))}),
+          "elementwise");
+    }
   }
 }
 
@@ -162,7 +192,9 @@ TEST_P(LoopTest, RankingsKeepTheOrderOfTiesAndNans) {
         trial, random.coin() ? awkward(shape, type) : whole_numbers(shape, -400, 400, type));
     check(trial,
           trial.graph.add(random.coin() ? "ArgMax" : "ArgMin", {x},
-                          {{"axis", axis}, {"keepdims", random.integer(0, 1)}}),
+                          {{"axis", axis},
+                           {"keepdims", random.integer(0, 1)},
+                           {"select_last_index", random.integer(0, 1)}}),
           "rank", 0);
 
     Trial top = trial;
@@ -188,7 +220,8 @@ TEST_P(LoopTest, ReductionsAndRunningSumsOfEveryType) {
 
     Trial reduction = trial;
     check(reduction,
-          reduction.graph.add(std::array{"ReduceSum", "ReduceMax", "ReduceMin"}[i % 3],
+          reduction.graph.add(std::array{"ReduceSum", "ReduceMax", "ReduceMin",
+                                         "ReduceMean"}[type == kDouble ? (i + i / 4) % 4 : i % 3],
                               {x, reduction.graph.constant(integers({axis}))},
                               {{"keepdims", random.integer(0, 1)}}),
           "reduce_rows|reduce_columns", tolerance);

@@ -47,6 +47,16 @@ class LoopNest {
     });
   }
 
+  /// The same for a body that keeps something from one piece to the next: `body(piece, state)` gets
+  /// a new State for each run of pieces on one thread.
+  template <typename State, typename Body>
+  void for_each_piece_with(const Threads& threads, const Body& body) const {
+    threads.for_ranges(pieces_, grain_, [&](int64_t begin, int64_t end, int) {
+      State state;
+      for (int64_t i = begin; i < end; ++i) body(piece(i), state);
+    });
+  }
+
  private:
   struct Axis {
     int64_t size = 1;

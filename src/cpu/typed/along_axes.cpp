@@ -17,38 +17,52 @@ std::vector<bool> only_axis(int64_t axis, int rank) {
   return marks;
 }
 
-Lines lines_of(const Strip& strip, const Extents& extents, const std::byte* data, int64_t width) {
-  data += strip.offset * width;
-  return extents.inner == 1 ? Lines{data, strip.rows, strip.columns, strip.stride, 1}
-                            : Lines{data, strip.columns, strip.rows, 1, strip.stride};
+/// Of the element at which a strip's first line is entered.
+int64_t start_of(const Strip& strip, const Extents& extents, bool backwards) {
+  return strip.offset + (backwards ? (extents.length - 1) * extents.inner : 0);
 }
 
-/// Returns whether the lines are contiguous.
-bool emit_line_loop(LineLoop loop, const std::vector<bool>& reduced, const Node& node,
-                    PlanBuilder& builder) {
+Lines lines_of(const Strip& strip, const Extents& extents, bool backwards, const std::byte* data,
+               int64_t width) {
+  data += start_of(strip, extents, backwards) * width;
+  const int64_t step = backwards ? -extents.inner : extents.inner;
+  return extents.inner == 1 ? Lines{data, strip.rows, extents.length, strip.stride, step}
+                            : Lines{data, strip.columns, extents.length, 1, step};
+}
+
+struct PlannedLines {
+  Extents extents;
+  Address results;
+};
+
+PlannedLines emit_line_loop(LineLoop loop, const std::vector<bool>& reduced, bool backwards,
+                            const Node& node, PlanBuilder& builder) {
   const AxisOrder order = reducible_order(builder.input(node.inputs[0]), reduced);
   const Operand x = builder.input(node.inputs[0], order);
   const Extents extents = extents_of(x.shape, order, reduced).value();
   const bool keeps_axes = builder.fact(node.outputs[0]).rank() == x.rank();
   const Operand y =
       builder.output(node.outputs[0], keeps_axes ? order : remaining_order(order, reduced));
-  builder.emit([loop, extents, from = x.address, width = bits_of(x.type) / 8, to = y.address,
-                result_width = bits_of(y.type) / 8](const Frame& frame) {
+  builder.emit([loop, extents, backwards, from = x.address, width = bits_of(x.type) / 8,
+                to = y.address, result_width = bits_of(y.type) / 8](const Frame& frame) {
     for_each_strip(extents, frame.threads, [&](const Strip& strip) {
-      loop(lines_of(strip, extents, frame.at<std::byte>(from), width),
+      loop(lines_of(strip, extents, backwards, frame.at<std::byte>(from), width),
            frame.at<std::byte>(to) + strip.first_result * result_width);
     });
   });
-  return extents.inner == 1;
+  return {extents, y.address};
 }
 
 }  // namespace
 
 bool lower_typed_reduction(const Node& node, const Target& target) {
-  const bool is_sum = node.is("ReduceSum");
+  PlanBuilder& builder = target.builder;
+  // A mean of integers needs a wider sum.
+  const bool is_mean =
+      node.is("ReduceMean") && builder.fact(node.inputs[0]).type == ElementType::kFloat64;
+  const bool is_sum = is_mean || node.is("ReduceSum");
   if (!is_sum && !node.is("ReduceMax") && !node.is("ReduceMin")) return false;
   if (!is_worth_a_loop(node.inputs[0], target)) return false;
-  PlanBuilder& builder = target.builder;
   const LineLoop loop = reduction_loop(is_sum                 ? kernels::Reduction::kSum
                                        : node.is("ReduceMax") ? kernels::Reduction::kMax
                                                               : kernels::Reduction::kMin,
@@ -57,8 +71,16 @@ bool lower_typed_reduction(const Node& node, const Target& target) {
   if (loop == nullptr || !axes) return false;
   std::vector<bool> reduced(builder.fact(node.inputs[0]).rank());
   for (const int axis : *axes) reduced[axis] = true;
-  const bool by_rows = emit_line_loop(loop, reduced, node, builder);
-  builder.name_kernel(by_rows ? "reduce_rows" : "reduce_columns");
+  const PlannedLines lines = emit_line_loop(loop, reduced, false, node, builder);
+  if (is_mean) {
+    builder.emit([lines](const Frame& frame) {
+      const auto [outer, length, inner] = lines.extents;
+      for (double& sum : std::span(frame.at<double>(lines.results), outer * inner)) {
+        sum /= static_cast<double>(length);
+      }
+    });
+  }
+  builder.name_kernel(lines.extents.inner == 1 ? "reduce_rows" : "reduce_columns");
   return true;
 }
 
@@ -67,12 +89,12 @@ bool lower_arg_extreme(const Node& node, const Target& target) {
   const Shape shape = target.shape(node.inputs[0]);
   const LineLoop loop = position_loop(node.is("ArgMax"), builder.fact(node.inputs[0]).type);
   if (loop == nullptr || !is_worth_a_loop(node.inputs[0], target) ||
-      attribute<bool>(node, "select_last_index") ||
       element_count(shape) >= std::numeric_limits<int32_t>::max()) {
     return false;
   }
   const auto rank = static_cast<int>(shape.size());
-  emit_line_loop(loop, only_axis(attribute<int64_t>(node, "axis"), rank), node, builder);
+  emit_line_loop(loop, only_axis(attribute<int64_t>(node, "axis"), rank),
+                 attribute<bool>(node, "select_last_index"), node, builder);
   builder.name_kernel("rank");
   return true;
 }
@@ -92,11 +114,9 @@ bool lower_cumulative_sum(const Node& node, const Target& target) {
                 to = builder.output(node.outputs[0], order).address,
                 exclusive = attribute<bool>(node, "exclusive"),
                 reverse = attribute<bool>(node, "reverse")](const Frame& frame) {
-    for_each_strip(extents, frame.threads, [&](Strip strip) {
-      if (reverse) strip.offset += (extents.length - 1) * extents.inner;
-      Lines lines = lines_of(strip, extents, frame.at<std::byte>(from), width);
-      if (reverse) lines.step = -lines.step;
-      loop(lines, exclusive, frame.at<std::byte>(to) + strip.offset * width);
+    for_each_strip(extents, frame.threads, [&](const Strip& strip) {
+      loop(lines_of(strip, extents, reverse, frame.at<std::byte>(from), width), exclusive,
+           frame.at<std::byte>(to) + start_of(strip, extents, reverse) * width);
     });
   });
   builder.name_kernel("running_sum");

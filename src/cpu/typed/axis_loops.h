@@ -15,7 +15,8 @@ struct Lines {
   const void* data = nullptr;
   int64_t count = 0;
   int64_t length = 0;
-  /// In elements: from one line to the next, and along a line.
+  /// In elements: from one line to the next, and along a line. With a negative step, `data` is
+  /// the last element of the first line.
   int64_t stride = 0;
   int64_t step = 0;
 };
@@ -23,10 +24,10 @@ struct Lines {
 /// Writes one result for each line.
 using LineLoop = void (*)(const Lines& lines, void* results);
 LineLoop reduction_loop(kernels::Reduction kind, ElementType type);
-/// The first position of the extreme, as int64. NaN counts as the extreme.
+/// The position, as int64, of the first extreme that it meets. NaN counts as the extreme.
 LineLoop position_loop(bool largest, ElementType type);
 
-/// Writes the running sums, laid out like the lines, whose step may be negative.
+/// Writes the running sums, laid out like the lines.
 using RunningSumLoop = void (*)(const Lines& lines, bool exclusive, void* sums);
 RunningSumLoop running_sum_loop(ElementType type);
 

@@ -24,17 +24,17 @@ To saturated(From value) {
 
 template <typename From, typename To>
 void cast_to_integers(const From* __restrict x, To* __restrict y, int64_t count) {
-  if constexpr (sizeof(To) == 1) {
-    static_assert(std::is_unsigned_v<To>);
+  if constexpr (sizeof(To) < sizeof(int32_t)) {
     // With bounds that it knows, g++ makes a tangle of masks instead of a maximum and a minimum.
-    static const volatile From kLeast = 0;
+    static const volatile From kLeast = std::numeric_limits<To>::min();
     static const volatile From kMost = std::numeric_limits<To>::max();
     const From least = kLeast;
     const From most = kMost;
 #pragma GCC unroll 2
     for (int64_t i = 0; i < count; ++i) {
-      const From positive = x[i] > least ? x[i] : least;
-      y[i] = static_cast<To>(static_cast<int32_t>(positive < most ? positive : most));
+      const From number = std::is_signed_v<To> && std::isnan(x[i]) ? 0 : x[i];
+      const From raised = number > least ? number : least;
+      y[i] = static_cast<To>(static_cast<int32_t>(raised < most ? raised : most));
     }
   } else {
     std::conditional_t<sizeof(From) == 4, int32_t, int64_t> all_fit = -1;
@@ -81,7 +81,7 @@ bool cast(const void* const* inputs, void* output, int64_t count) {
 
 ElementLoop cast_loop(ElementType from, ElementType to) {
   constexpr Types<float, double, int64_t, int32_t, uint8_t> kSources;
-  constexpr auto kTargets = kSources + kBools;
+  constexpr auto kTargets = kSources + Types<int16_t, int8_t, bool>();
   if (from == ElementType::kBool) from = ElementType::kUint8;
   if (!kSources.kSet.contains(from) || !kTargets.kSet.contains(to)) return nullptr;
   ElementLoop loop = nullptr;

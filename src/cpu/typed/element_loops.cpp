@@ -19,6 +19,7 @@ template <typename T, typename Function>
 bool map_loop(const void* const* inputs, void* output, int64_t count) {
   const auto* __restrict x = static_cast<const T*>(inputs[0]);
   auto* __restrict y = static_cast<Stored<decltype(Function()(T{}))>*>(output);
+#pragma GCC unroll 2
   for (int64_t i = 0; i < count; ++i) y[i] = Function()(x[i]);
   return true;
 }
@@ -50,7 +51,8 @@ T quotient(T a, T b) {
     // These quotients are exact in a wider float, of which there are vectors. 2^31 wraps around.
     using Wide = std::conditional_t<sizeof(T) == 1, float, double>;
     const Wide exact = static_cast<Wide>(a) / static_cast<Wide>(b);
-    return static_cast<T>(static_cast<int32_t>(std::abs(exact) < Wide{0x1p31} ? exact : -Wide{0x1p31}));
+    return static_cast<T>(
+        static_cast<int32_t>(std::abs(exact) < Wide{0x1p31} ? exact : -Wide{0x1p31}));
   } else {
     // Dividing in 32 bits is several times as fast on many processors.
     if (static_cast<uint64_t>(a | b) >> 32 == 0) {
@@ -81,6 +83,20 @@ bool division_loop(const void* const* inputs, void* output, int64_t count) {
     y[i] = result;
   }
   return zeros == 0;
+}
+
+/// Each bound is one value, repeated.
+template <typename T>
+bool clip_loop(const void* const* inputs, void* output, int64_t count) {
+  const auto* __restrict x = static_cast<const T*>(inputs[0]);
+  const T least = *static_cast<const T*>(inputs[1]);
+  const T most = *static_cast<const T*>(inputs[2]);
+  auto* __restrict y = static_cast<T*>(output);
+  for (int64_t i = 0; i < count; ++i) {
+    const T raised = x[i] < least ? least : x[i];
+    y[i] = most < raised ? most : raised;
+  }
+  return true;
 }
 
 ElementLoop boolean_loop(ElementFunction function) {
@@ -139,6 +155,8 @@ ElementLoop real_loop(ElementFunction function) {
       return mapping<T>([](T x) { return std::abs(x) == kTop<T>; });
     case kReciprocal:
       return mapping<T>([](T x) { return 1 / x; });
+    case kSoftsign:
+      return mapping<T>([](T x) { return x / (1 + std::abs(x)); });
     case kPowHalf:
       return mapping<T>([](T x) {
         const T root = std::sqrt(x + 0);
@@ -161,8 +179,6 @@ ElementLoop double_loop(ElementFunction function) {
       return mapping<double>([](double x) { return std::floor(x); });
     case kSqrt:
       return mapping<double>([](double x) { return std::sqrt(x); });
-    case kSquare:
-      return mapping<double>([](double x) { return x * x; });
     default:
       return real_loop<double>(function);
   }
@@ -187,6 +203,12 @@ ElementLoop number_loop(ElementFunction function) {
       return zipping<T>(std::less<>());
     case kLessOrEqual:
       return zipping<T>(std::less_equal<>());
+    case kSquare:
+      return mapping<T>([](T x) { return kMultiply(x, x); });
+    case kCube:
+      return mapping<T>([](T x) { return kMultiply(kMultiply(x, x), x); });
+    case kClip:
+      return clip_loop<T>;
     case kNeg:
       return mapping<T>(kNegate);
     default:
@@ -229,6 +251,8 @@ ElementLoop function_loop(ElementFunction function, ElementType type) {
     case ElementType::kBool:
       return boolean_loop(function);
     case ElementType::kFloat32:
+      if (function == kAcos) return arc_cosines;
+      if (function == kAsin) return arc_sines;
       if (function == kAtan) return arc_tangents;
       return function == kPow ? powers : real_loop<float>(function);
     case ElementType::kFloat64:

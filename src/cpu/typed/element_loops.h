@@ -18,12 +18,16 @@ using ElementLoop = bool (*)(const void* const* inputs, void* output, int64_t co
 
 enum class ElementFunction {
   kAbs,
+  kAcos,
   kAnd,
+  kAsin,
   kAtan,
   kBitwiseAnd,
   kBitwiseOr,
   kBitwiseXor,
   kCeil,
+  kClip,
+  kCube,
   kDifference,
   kEqual,
   kFloor,
@@ -45,6 +49,7 @@ enum class ElementFunction {
   kRemainder,  ///< Has the sign of the dividend.
   kRound,
   kSign,
+  kSoftsign,
   kSqrt,
   kSquare,
   kSum,
@@ -58,6 +63,8 @@ ElementLoop cast_loop(ElementType from, ElementType to);
 ElementLoop choice_loop(ElementType type);
 
 // Of float32.
+bool arc_cosines(const void* const* inputs, void* output, int64_t count);
+bool arc_sines(const void* const* inputs, void* output, int64_t count);
 bool arc_tangents(const void* const* inputs, void* output, int64_t count);
 bool powers(const void* const* inputs, void* output, int64_t count);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 
 #include "cpu/typed/axis_loops.h"
 #include "ops/math/arithmetic.h"
@@ -60,7 +61,7 @@ void find_positions(const Lines& lines, void* results) {
 
   // Vectors go across the lines, few enough at a time to stay in the first-level cache.
   constexpr int64_t kMostAtOnce = 1024;
-  const int64_t at_once = step == 1 ? 32 : kMostAtOnce;
+  const int64_t at_once = std::abs(step) == 1 ? 32 : kMostAtOnce;
   std::array<T, kMostAtOnce> best;
   std::array<IntegerLike<T>, kMostAtOnce> positions;
   for (int64_t first = 0; first < count; first += at_once) {
@@ -79,7 +80,9 @@ void find_positions(const Lines& lines, void* results) {
         best[i] = wins != 0 ? value : held;
       }
     }
-    std::copy_n(positions.begin(), width, y + first);
+    for (int64_t i = 0; i < width; ++i) {
+      y[first + i] = step < 0 ? length - 1 - positions[i] : positions[i];
+    }
   }
 }
 

@@ -1,4 +1,5 @@
-// Pow and Atan of float32, without branches or tables, so that the compiler makes vectors of them.
+// Powers and angles of float32, without branches or tables, so that the compiler makes vectors of
+// them.
 
 #include <array>
 #include <bit>
@@ -55,6 +56,21 @@ double power_of_two(double x) {
                                (std::bit_cast<uint64_t>(rounded) << 52));
 }
 
+constexpr float kRightAngle = std::numbers::pi_v<float> / 2;
+
+/// The arc sine of a magnitude up to 1/2. Of a larger one, half of what that lacks of a right
+/// angle.
+[[gnu::always_inline]] inline float small_angle(float magnitude) {
+  // Taylor's series of (asin(z) / z - 1) / z^2, in z^2.
+  constexpr std::array kSeries{1.0F / 6,     3.0F / 40,      15.0F / 336,    105.0F / 3456,
+                               63.0F / 2816, 231.0F / 13312, 143.0F / 10240, 6435.0F / 557056};
+  const float half_rest = (1 - magnitude) / 2;
+  const float square = half_rest < magnitude * magnitude ? half_rest : magnitude * magnitude;
+  const float root = std::sqrt(half_rest);
+  const float z = magnitude < root ? magnitude : root;
+  return z + z * square * polynomial_at(square, kSeries);
+}
+
 }  // namespace
 
 /// Computed in double to well within float32's last place, so that exact powers are exact.
@@ -101,6 +117,27 @@ bool powers(const void* const* inputs, void* output, int64_t count) {
   return true;
 }
 
+bool arc_sines(const void* const* inputs, void* output, int64_t count) {
+  const auto* __restrict x = static_cast<const float*>(inputs[0]);
+  auto* __restrict y = static_cast<float*>(output);
+  for (int64_t i = 0; i < count; ++i) {
+    const float angle = small_angle(std::abs(x[i]));
+    y[i] = std::copysign(std::abs(x[i]) > 0.5F ? kRightAngle - 2 * angle : angle, x[i]);
+  }
+  return true;
+}
+
+bool arc_cosines(const void* const* inputs, void* output, int64_t count) {
+  const auto* __restrict x = static_cast<const float*>(inputs[0]);
+  auto* __restrict y = static_cast<float*>(output);
+  for (int64_t i = 0; i < count; ++i) {
+    const float angle = std::copysign(small_angle(std::abs(x[i])), x[i]);
+    const float outer = (x[i] < 0 ? 2 * kRightAngle : 0) + 2 * angle;
+    y[i] = std::abs(x[i]) > 0.5F ? outer : kRightAngle - angle;
+  }
+  return true;
+}
+
 bool arc_tangents(const void* const* inputs, void* output, int64_t count) {
   const auto* __restrict x = static_cast<const float*>(inputs[0]);
   auto* __restrict y = static_cast<float*>(output);
@@ -112,7 +149,7 @@ bool arc_tangents(const void* const* inputs, void* output, int64_t count) {
     const float inverse = 1 / magnitude;
     const float z = inverse < magnitude ? inverse : magnitude;
     const float angle = z + z * (z * z) * polynomial_at(z * z, kSeries);
-    y[i] = std::copysign(inverse < magnitude ? std::numbers::pi_v<float> / 2 - angle : angle, x[i]);
+    y[i] = std::copysign(inverse < magnitude ? kRightAngle - angle : angle, x[i]);
   }
   return true;
 }

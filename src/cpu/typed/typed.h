@@ -17,7 +17,7 @@ inline bool is_worth_a_loop(std::string_view name, const Target& target) {
 
 /// Any elementwise operator that element_loops.h has a loop for.
 bool lower_typed_elementwise(const Node& node, const Target& target);
-/// ReduceSum, ReduceMax and ReduceMin.
+/// ReduceSum, ReduceMax and ReduceMin, and ReduceMean of float64.
 bool lower_typed_reduction(const Node& node, const Target& target);
 /// ArgMax and ArgMin.
 bool lower_arg_extreme(const Node& node, const Target& target);

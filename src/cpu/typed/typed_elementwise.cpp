@@ -2,6 +2,7 @@
 
 #include <array>
 #include <atomic>
+#include <cmath>
 
 #include "core/fail.h"
 #include "core/numeric/convert.h"
@@ -30,9 +31,12 @@ struct LoopInput {
 /// read again for as long as it stays the same.
 struct SpreadInput {
   const std::byte* source = nullptr;
-  int64_t count = 0;
+  int64_t rows = 0;
+  int64_t columns = 0;
   alignas(64) std::array<std::byte, kBytesAtOnce> elements;
 };
+
+using SpreadInputs = std::array<SpreadInput, kMostInputs>;
 
 struct ElementwiseAction {
   ElementLoop loop;
@@ -45,17 +49,16 @@ struct ElementwiseAction {
 
   void operator()(const Frame& frame) const {
     std::atomic<bool> divides_by_zero = false;
-    nest.for_each_piece(frame.threads, [&](const LoopNest::Piece& piece, int) {
-      if (!compute(frame, piece)) divides_by_zero = true;
+    nest.for_each_piece_with<SpreadInputs>(frame.threads, [&](const auto& piece, auto& spreads) {
+      if (!compute(frame, piece, spreads)) divides_by_zero = true;
     });
     if (divides_by_zero) fail(ErrorKind::kRuntime, "integer division by zero");
   }
 
-  bool compute(const Frame& frame, const LoopNest::Piece& piece) const {
+  bool compute(const Frame& frame, const LoopNest::Piece& piece, SpreadInputs& spreads) const {
     std::array<int64_t, kMostInputs> starts{};
     for (size_t i = 0; i < inputs.size(); ++i) starts[i] = nest.offset(i, piece);
     std::byte* y = frame.at<std::byte>(output) + nest.offset(inputs.size(), piece) * output_width;
-    std::array<SpreadInput, kMostInputs> spreads;
     std::array<const void*, kMostInputs> arguments{};
 
     // Short rows go several at a time.
@@ -76,10 +79,11 @@ struct ElementwiseAction {
             continue;
           }
           SpreadInput& spread = spreads[i];
-          if (spread.source != x || spread.count < rows * columns) {
+          if (spread.source != x || spread.rows < rows || spread.columns < columns) {
             inputs[i].spread(x, stride, repeats, rows, columns, spread.elements.data());
             spread.source = x;
-            spread.count = rows * columns;
+            spread.rows = rows;
+            spread.columns = columns;
           }
           arguments[i] = spread.elements.data();
         }
@@ -100,8 +104,10 @@ struct TypedRow {
 
 constexpr auto kTypedRows = std::to_array<TypedRow>({
     {"Abs", ElementFunction::kAbs, 1},
+    {"Acos", ElementFunction::kAcos, 1},
     {"Add", ElementFunction::kSum},
     {"And", ElementFunction::kAnd},
+    {"Asin", ElementFunction::kAsin, 1},
     {"Atan", ElementFunction::kAtan, 1},
     {"BitwiseAnd", ElementFunction::kBitwiseAnd},
     {"BitwiseOr", ElementFunction::kBitwiseOr},
@@ -127,6 +133,7 @@ constexpr auto kTypedRows = std::to_array<TypedRow>({
     {"Reciprocal", ElementFunction::kReciprocal, 1},
     {"Round", ElementFunction::kRound, 1},
     {"Sign", ElementFunction::kSign, 1},
+    {"Softsign", ElementFunction::kSoftsign, 1},
     {"Sqrt", ElementFunction::kSqrt, 1},
     {"Sub", ElementFunction::kDifference},
     {"Sum", ElementFunction::kSum},
@@ -138,20 +145,41 @@ struct LoopCall {
   ElementLoop loop = nullptr;
   std::span<const std::string> inputs;
   bool swaps_inputs = false;
+  /// Scalars that follow the inputs.
+  std::vector<Tensor> constants;
 };
 
 LoopCall power_call(const Node& node, PlanBuilder& builder) {
   const ElementType type = builder.fact(node.inputs[0]).type;
-  const Fact& exponent = builder.fact(node.inputs[1]);
-  const bool types_agree = exponent.type == type;
-  if (element_count(exponent.shape()) == 1 && builder.weight(node.inputs[1])) {
+  const ElementType exponent_type = builder.fact(node.inputs[1]).type;
+  // With an exponent of floats, a power of integers saturates instead of wrapping around.
+  if (kIntegers.kSet.contains(type) && !kIntegers.kSet.contains(exponent_type)) return {};
+  const ElementLoop general = function_loop(ElementFunction::kPow, type);
+  if (element_count(builder.fact(node.inputs[1]).shape()) == 1 && builder.weight(node.inputs[1])) {
     const double value = to_doubles(*builder.constant(node.inputs[1])).front();
-    const auto first = std::span(node.inputs).first(1);
-    if (value == 0.5) return {function_loop(ElementFunction::kPowHalf, type), first};
-    if (value == -1) return {function_loop(ElementFunction::kReciprocal, type), first};
-    if (value == 2) return {function_loop(ElementFunction::kSquare, type), first};
+    const auto base = std::span(node.inputs).first(1);
+    if (value == 0.5) return {function_loop(ElementFunction::kPowHalf, type), base};
+    if (value == -1) return {function_loop(ElementFunction::kReciprocal, type), base};
+    if (value == 2) return {function_loop(ElementFunction::kSquare, type), base};
+    if (value == 3) return {function_loop(ElementFunction::kCube, type), base};
+    if (const auto narrow = static_cast<float>(value); narrow == value) {
+      return {general, base, false, {Tensor::of<float>({}, {narrow})}};
+    }
   }
-  return {types_agree ? function_loop(ElementFunction::kPow, type) : nullptr, node.inputs};
+  return {exponent_type == type ? general : nullptr, node.inputs};
+}
+
+LoopCall clip_call(const Node& node, PlanBuilder& builder) {
+  const ElementType type = builder.fact(node.inputs[0]).type;
+  const auto bounds = clip_bounds(node, builder.input_facts(node));
+  // A double does not hold every int64.
+  const auto is_exact = [](double bound) { return std::abs(bound) < 0x1p53 || std::isinf(bound); };
+  if (!bounds || !is_exact(bounds->least) || !is_exact(bounds->most)) return {};
+  const ElementLoop loop = function_loop(ElementFunction::kClip, type);
+  if (loop == nullptr) return {};
+  const auto scalar = [&](double bound) { return convert(Tensor::of<double>({}, {bound}), type); };
+  return {
+      loop, std::span(node.inputs).first(1), false, {scalar(bounds->least), scalar(bounds->most)}};
 }
 
 LoopCall call_of(const Node& node, PlanBuilder& builder) {
@@ -159,6 +187,7 @@ LoopCall call_of(const Node& node, PlanBuilder& builder) {
   if (node.is("Cast")) {
     return {cast_loop(type_of(node.inputs[0]), type_of(node.outputs[0])), node.inputs};
   }
+  if (node.is("Clip")) return clip_call(node, builder);
   if (node.is("Where")) return {choice_loop(type_of(node.outputs[0])), node.inputs};
   const TypedRow* row = find_row(kTypedRows, node);
   if (row == nullptr || node.inputs.size() != row->inputs) return {};
@@ -191,12 +220,15 @@ bool lower_typed_elementwise(const Node& node, const Target& target) {
   int64_t widest = output_width;
   std::vector<Layout> layouts;
   std::vector<LoopInput> inputs;
-  for (size_t i = 0; i < call.inputs.size(); ++i) {
-    const Operand x = streamed(call.inputs[call.swaps_inputs ? 1 - i : i], output, builder);
+  const auto add_input = [&](const Operand& x) {
     layouts.push_back(x.broadcast(shape));
     inputs.push_back({x.address, bits_of(x.type) / 8, spread_loop(x.type)});
     widest = std::max(widest, inputs.back().width);
+  };
+  for (size_t i = 0; i < call.inputs.size(); ++i) {
+    add_input(streamed(call.inputs[call.swaps_inputs ? 1 - i : i], output, builder));
   }
+  for (const Tensor& constant : call.constants) add_input(embedded(constant, builder));
   layouts.push_back(output);
   builder.emit(ElementwiseAction{call.loop, LoopNest(layouts, order), std::move(inputs),
                                  output.address, output_width, kBytesAtOnce / widest});
