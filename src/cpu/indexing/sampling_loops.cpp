@@ -75,7 +75,9 @@ void find_axis_taps(const ImageSampling& how, int axis, const float* grid, int64
     if (how.padding == Padding::kZeros) {
       for (int64_t i = 0; i < count; ++i) {
         const double weight = weights[i];
-        weights[i] = (positions[i] < 0) | (positions[i] >= size) ? 0 : weight;
+        const double position = positions[i];
+        const bool is_outside = (position < 0) | (position >= size);
+        weights[i] = is_outside ? 0 : weight;
       }
     } else if (how.padding == Padding::kReflection && size > 1) {
       const double period = 4 * reach;
@@ -122,7 +124,8 @@ void find_taps(const ImageSampling& how, const float* grid, int64_t count, TapTa
         for (int64_t i = 0; i < count; ++i) {
           const float a = table.weights[from + i];
           const float b = along.weights[tap][i];
-          table.weights[to + i] = (a == 0) | (b == 0) ? 0 : a * b;
+          const bool reads_nothing = (a == 0) | (b == 0);
+          table.weights[to + i] = reads_nothing ? 0 : a * b;
           table.positions[to + i] = table.positions[from + i] * size + along.positions[tap][i];
         }
       }

@@ -78,7 +78,8 @@ bool division_loop(const void* const* inputs, void* output, int64_t count) {
     T result = quotient(a[i], b[i]);
     if constexpr (kFunction != kQuotient) result = kSubtract(a[i], kMultiply(result, b[i]));
     if constexpr (kFunction == kModulo && std::is_signed_v<T>) {
-      result = kAdd(result, (result != 0) & ((result ^ b[i]) < 0) ? b[i] : T{0});
+      const bool has_other_sign = (result != 0) & ((result ^ b[i]) < 0);
+      result = kAdd(result, has_other_sign ? b[i] : T{0});
     }
     y[i] = result;
   }

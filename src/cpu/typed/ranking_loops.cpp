@@ -123,7 +123,9 @@ class Leaders {
   bool is_sorted() const { return count_ <= 16; }
 
   static bool leads(const Entry& a, const Entry& b) {
-    return kBefore(a.value, b.value) | (!kBefore(b.value, a.value) & (a.position < b.position));
+    const bool is_before = kBefore(a.value, b.value);
+    const bool is_after = kBefore(b.value, a.value);
+    return is_before | (!is_after & (a.position < b.position));
   }
 
   /// `entry` has the highest position yet.

@@ -92,7 +92,8 @@ bool powers(const void* const* inputs, void* output, int64_t count) {
 
   int32_t all_usual = -1;
   for (int64_t i = 0; i < count; ++i) {
-    all_usual &= (x[i] > 0) & (x[i] + std::abs(y[i]) < kInfinity) ? -1 : 0;
+    const bool is_usual = (x[i] > 0) & (x[i] + std::abs(y[i]) < kInfinity);
+    all_usual &= is_usual ? -1 : 0;
   }
   if (all_usual != 0) return true;
 
@@ -106,8 +107,9 @@ bool powers(const void* const* inputs, void* output, int64_t count) {
     const float computed = result[i];
     const float magnitude = base == 0 ? of_zero : computed;
     const float power = std::copysign(magnitude, is_odd ? base : 1);
-    result[i] = (base < 0) & !is_whole ? std::numeric_limits<float>::quiet_NaN() : power;
-    all_finite &= (std::abs(base) < kInfinity) & (std::abs(exponent) < kInfinity) ? -1 : 0;
+    const bool is_complex = (base < 0) & !is_whole;
+    result[i] = is_complex ? std::numeric_limits<float>::quiet_NaN() : power;
+    all_finite &= std::abs(base) / 2 + std::abs(exponent) / 2 < kInfinity ? -1 : 0;
   }
   for (int64_t i = 0; all_finite == 0 && i < count; ++i) {
     if (!std::isfinite(x[i]) || !std::isfinite(y[i])) {
