@@ -1,5 +1,6 @@
 // Elementwise operators on plain loops, in the layout of their inputs.
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cmath>
@@ -214,24 +215,41 @@ bool lower_typed_elementwise(const Node& node, const Target& target) {
   if (call.loop == nullptr) return false;
 
   const Shape shape = target.shape(node.outputs[0]);
-  const AxisOrder order = prevailing_order(call.inputs, shape, builder);
+  const int64_t count = element_count(shape);
+  std::vector<Operand> operands;
+  operands.reserve(kMostInputs);
+  for (const std::string& name : call.inputs) operands.push_back(builder.input(name));
+  // The usual case is one long row, which takes far less time to plan.
+  const bool is_flat = std::ranges::all_of(operands, [&](const Operand& x) {
+    return x.size() == 1 || (x.size() == count && x.is_row_major());
+  });
+  const AxisOrder order = is_flat ? row_major(static_cast<int>(shape.size()))
+                                  : prevailing_order(call.inputs, shape, builder);
   const Operand output = builder.output(node.outputs[0], order);
+  for (size_t i = 0; !is_flat && i < operands.size(); ++i) {
+    operands[i] = streamed(call.inputs[i], output, builder);
+  }
+  if (call.swaps_inputs) std::swap(operands[0], operands[1]);
+  for (const Tensor& constant : call.constants) operands.push_back(embedded(constant, builder));
+
+  const auto walked = [&](const Operand& x) {
+    return is_flat ? Layout{{count}, {x.size() == 1 ? 0 : 1}} : x.broadcast(shape);
+  };
   const int64_t output_width = bits_of(output.type) / 8;
   int64_t widest = output_width;
   std::vector<Layout> layouts;
   std::vector<LoopInput> inputs;
-  const auto add_input = [&](const Operand& x) {
-    layouts.push_back(x.broadcast(shape));
+  layouts.reserve(operands.size() + 1);
+  inputs.reserve(operands.size());
+  for (const Operand& x : operands) {
+    layouts.push_back(walked(x));
     inputs.push_back({x.address, bits_of(x.type) / 8, spread_loop(x.type)});
     widest = std::max(widest, inputs.back().width);
-  };
-  for (size_t i = 0; i < call.inputs.size(); ++i) {
-    add_input(streamed(call.inputs[call.swaps_inputs ? 1 - i : i], output, builder));
   }
-  for (const Tensor& constant : call.constants) add_input(embedded(constant, builder));
-  layouts.push_back(output);
-  builder.emit(ElementwiseAction{call.loop, LoopNest(layouts, order), std::move(inputs),
-                                 output.address, output_width, kBytesAtOnce / widest});
+  layouts.push_back(walked(output));
+  builder.emit(ElementwiseAction{call.loop, LoopNest(layouts, is_flat ? row_major(1) : order),
+                                 std::move(inputs), output.address, output_width,
+                                 kBytesAtOnce / widest});
   if (node.is("Cast")) {
     builder.name_kernel("cast");
   } else {
