@@ -13,8 +13,9 @@ struct Processor {
   const OrtKeyValuePairs no_entries;
 };
 
-const Processor* const* processors() noexcept {
-  static const Processor* const kOnly = new Processor;
+const Processor* const* processors() {
+  static const Processor kProcessor;
+  static const Processor* const kOnly = &kProcessor;
   return &kOnly;
 }
 

@@ -71,7 +71,8 @@ TEST_F(Sessions, NameTheirInputsAndOutputs) {
   const Ort::Session session = open(adder_with_overridable_weight());
   EXPECT_EQ(session.GetInputNames(), Names{"x"});
   EXPECT_EQ(session.GetOutputNames(), (Names{"y", "negated"}));
-  EXPECT_EQ(session.GetOverridableInitializerNames(), Names{"w"});
+  EXPECT_EQ(session.GetOverridableInitializerCount(), 1U);
+  EXPECT_STREQ(session.GetOverridableInitializerNameAllocated(0, heap()).get(), "w");
   EXPECT_EQ(session.GetOverridableInitializerTypeInfo(0).GetTensorTypeAndShapeInfo().GetShape(),
             Ints{2});
   EXPECT_EQ(CODE_OF(session.GetInputNameAllocated(1, heap())), ORT_FAIL);
