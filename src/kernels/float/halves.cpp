@@ -42,16 +42,30 @@ HWY_INLINE Vector decode(Storage storage, Words halves) {
 
 constexpr hn::Rebind<uint16_t, Tag> kHalfBits;
 
+/// Returns the values that `halves` then stand for.
+template <Storage kStorage>
+HWY_INLINE Vector narrow_vector(Vector values, uint16_t* halves) {
+  if constexpr (kStorage == Storage::kFloat16 && HWY_TARGET != HWY_SSE4) {
+    if (HWY_LIKELY(hn::AllFalse(kTag, hn::IsNaN(values)))) {
+      const auto narrowed = hn::DemoteTo(hn::Rebind<hwy::float16_t, Tag>(), values);
+      hn::StoreU(hn::BitCast(kHalfBits, narrowed), kHalfBits, halves);
+      return hn::PromoteTo(kTag, narrowed);
+    }
+  }
+  const Words words = encode<kStorage>(values);
+  hn::StoreU(hn::DemoteTo(kHalfBits, hn::BitCast(hn::RebindToSigned<Tag>(), words)), kHalfBits,
+             halves);
+  return decode(kStorage, words);
+}
+
 template <Storage kStorage>
 HWY_FLATTEN bool narrow_to(const float* x, int64_t count, uint16_t* y) {
   Words differences = hn::Zero(kWordTag);
   for_each_vector(count, [&](auto lanes, int64_t i) {
     const Vector values = lanes.load(x + i);
-    const Words words = encode<kStorage>(values);
-    differences = hn::Or(differences, bits_of(hn::Xor(decode(kStorage, words), values)));
     uint16_t halves[kLanes];
-    hn::StoreU(hn::DemoteTo(kHalfBits, hn::BitCast(hn::RebindToSigned<Tag>(), words)), kHalfBits,
-               halves);
+    differences =
+        hn::Or(differences, bits_of(hn::Xor(narrow_vector<kStorage>(values, halves), values)));
     __builtin_memcpy(y + i, halves, lanes.size() * sizeof(uint16_t));
   });
   return hn::AllTrue(kWordTag, differences == hn::Zero(kWordTag));
