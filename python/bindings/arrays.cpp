@@ -122,10 +122,23 @@ nb::object array_of_strings(const Tensor& tensor) {
   nb::object array = owned(PyArray_SimpleNew(
       tensor.rank(), reinterpret_cast<const npy_intp*>(tensor.shape().data()), NPY_OBJECT));
   auto* place = static_cast<PyObject**>(PyArray_DATA(as_array(array)));
+  // A classifier's labels repeat, so the latest strings are kept, by their length and ends.
+  struct Decoded {
+    std::string_view text;
+    PyObject* object = nullptr;
+  };
+  std::array<Decoded, 64> latest;
   for (const std::string& text : tensor.values<std::string>()) {
+    const size_t hash = text.empty() ? 0 : text.size() + text.back() + size_t{7} * text.front();
+    Decoded& decoded = latest[hash % latest.size()];
+    if (decoded.object != nullptr && decoded.text == text) {
+      Py_INCREF(decoded.object);
+    } else {
+      nb::object made = owned(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), kUndecodable));
+      decoded = {text, made.release().ptr()};
+    }
     Py_XDECREF(*place);
-    *place++ =
-        owned(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), kUndecodable)).release().ptr();
+    *place++ = decoded.object;
   }
   return array;
 }

@@ -4,6 +4,7 @@
 
 #include "bindings/arrays.h"
 #include "core/fail.h"
+#include "core/tensor/containers.h"
 #include "core/tensor/element_types.h"
 
 namespace pellucid::python {
@@ -36,35 +37,36 @@ nb::object as_list(const Tensor& tensor) {
   return to_array(tensor.reshaped({tensor.size()})).attr("tolist")();
 }
 
-/// A classifier gives a map for each row, all with the same keys, so those are converted once.
-class Converter {
- public:
-  nb::object convert(const Tensor& value) {
-    if (!kContainers.contains(value.type())) return to_array(value);
-    const std::span<const Tensor> items = value.items();
-    if (value.type() == ElementType::kOptional)
-      return items.empty() ? nb::none() : convert(items[0]);
-    if (value.type() == ElementType::kMap) return convert_map(items[0], items[1]);
-    nb::list list;
-    for (const Tensor& item : items) list.append(convert(item));
-    return list;
-  }
+nb::object to_dict(const Tensor& keys, const Tensor& values) {
+  const nb::object listed_keys = as_list(keys);
+  const nb::object listed_values = as_list(values);
+  nb::dict entries;
+  for (int64_t i = 0; i < keys.size(); ++i) entries[listed_keys[i]] = listed_values[i];
+  return entries;
+}
 
- private:
-  nb::object convert_map(const Tensor& keys, const Tensor& values) {
-    if (keys.data() != last_keys_.data() || keys.size() != last_keys_.size()) {
-      last_keys_ = keys;
-      listed_keys_ = as_list(keys);
+/// Each starts as a copy of one dict with the keys, which is faster than inserting them.
+template <typename T>
+nb::object to_dicts(const Tensor& keys, std::span<const T> values) {
+  std::vector<nb::object> converted;
+  nb::dict pattern;
+  const nb::object listed = as_list(keys);
+  for (const nb::handle key : listed) {
+    pattern[key] = nb::none();
+    converted.push_back(nb::borrow(key));
+  }
+  nb::list dicts;
+  for (auto value = values.begin(); value != values.end();) {
+    const nb::object entries = nb::steal(PyDict_Copy(pattern.ptr()));
+    if (!entries.is_valid()) throw nb::python_error();
+    for (const nb::object& key : converted) {
+      const nb::float_ number(static_cast<double>(*value++));
+      if (PyDict_SetItem(entries.ptr(), key.ptr(), number.ptr()) < 0) throw nb::python_error();
     }
-    const nb::object listed = as_list(values);
-    nb::dict entries;
-    for (int64_t i = 0; i < keys.size(); ++i) entries[listed_keys_[i]] = listed[i];
-    return entries;
+    dicts.append(entries);
   }
-
-  Tensor last_keys_;
-  nb::object listed_keys_;
-};
+  return dicts;
+}
 
 }  // namespace
 
@@ -94,8 +96,19 @@ ValueInfo kind_of(nb::handle value) {
 }
 
 nb::object to_python(Tensor value) {
-  return kContainers.contains(value.type()) ? Converter().convert(value)
-                                            : to_array(std::move(value));
+  if (!kContainers.contains(value.type())) return to_array(std::move(value));
+  if (const MapTable* table = map_table_in(value)) {
+    const auto& [keys, values] = *table;
+    if (values.type() == ElementType::kFloat32) return to_dicts(keys, values.values<float>());
+    if (values.type() == ElementType::kFloat64) return to_dicts(keys, values.values<double>());
+  }
+  const std::span<const Tensor> items = value.items();
+  if (value.type() == ElementType::kOptional)
+    return items.empty() ? nb::none() : to_python(items[0]);
+  if (value.type() == ElementType::kMap) return to_dict(items[0], items[1]);
+  nb::list list;
+  for (const Tensor& item : items) list.append(to_python(item));
+  return list;
 }
 
 std::string type_string(const ValueInfo& info) {

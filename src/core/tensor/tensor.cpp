@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <mutex>
 #include <string>
 
 #include "core/fail.h"
@@ -35,9 +36,40 @@ struct Places {
   std::atomic<size_t> taken = 0;
 };
 
-/// What a container's data points to: items of its own, or the first `count` of `shared`.
+class LazyMaps {
+ public:
+  explicit LazyMaps(MapTable table) : table_(std::move(table)) {}
+
+  const MapTable& table() const { return table_; }
+
+  std::span<const Tensor> items() {
+    const std::lock_guard lock(mutex_);
+    if (sequence_.type() == ElementType::kUndefined) sequence_ = Tensor::sequence(make_maps());
+    return sequence_.items();
+  }
+
+ private:
+  std::vector<Tensor> make_maps() const {
+    const Tensor& keys = table_.keys;
+    const auto values = std::make_shared<Tensor>(table_.values);
+    std::vector<Tensor> maps;
+    maps.reserve(values->size() / keys.size());
+    for (int64_t start = 0; start < values->size(); start += keys.size()) {
+      std::byte* row = values->data() + byte_size_of(values->type(), start);
+      maps.push_back(Tensor::map(keys, Tensor::view(values->type(), keys.shape(), row, values)));
+    }
+    return maps;
+  }
+
+  MapTable table_;
+  std::mutex mutex_;
+  Tensor sequence_;
+};
+
+/// What a container's data points to: items of its own, `maps`, or the first `count` of `shared`.
 struct Content {
   std::vector<Tensor> own;
+  std::unique_ptr<LazyMaps> maps;
   std::shared_ptr<Places> shared;
   size_t count = 0;
   Reservation reservation;
@@ -66,6 +98,16 @@ Tensor appended(const Tensor& sequence, Tensor item) {
   }
   places->items[count] = std::move(item);
   return holding(ElementType::kSequence, {.shared = std::move(places), .count = count + 1});
+}
+
+Tensor sequence_of_maps(MapTable table) {
+  return holding(ElementType::kSequence, {.maps = std::make_unique<LazyMaps>(std::move(table))});
+}
+
+const MapTable* map_table_in(const Tensor& value) {
+  if (value.type() != ElementType::kSequence) return nullptr;
+  const Content& content = *reinterpret_cast<const Content*>(value.data());
+  return content.maps == nullptr ? nullptr : &content.maps->table();
 }
 
 Tensor::Tensor(ElementType type, Shape shape)
@@ -121,6 +163,7 @@ std::span<const Tensor> Tensor::items() const {
          "expected a sequence, an optional or a map, got a tensor of {}", name_of(type_));
   }
   const Content& content = *reinterpret_cast<const Content*>(data_);
+  if (content.maps != nullptr) return content.maps->items();
   if (content.shared == nullptr) return content.own;
   return {content.shared->items.data(), content.count};
 }
@@ -135,6 +178,9 @@ Tensor Tensor::reshaped(Shape shape) const {
 
 Tensor Tensor::clone() const {
   if (type_ == ElementType::kUndefined) return {};
+  if (const MapTable* table = map_table_in(*this)) {
+    return sequence_of_maps({table->keys.clone(), table->values.clone()});
+  }
   if (kContainers.contains(type_)) {
     std::vector<Tensor> copies(items().size());
     std::ranges::transform(items(), copies.begin(), &Tensor::clone);

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 #include <array>
-#include <memory>
 #include <string>
 #include <vector>
 
 #include "core/fail.h"
 #include "core/numeric/convert.h"
+#include "core/tensor/containers.h"
 #include "ops/ml/scores.h"
 #include "ops/ml/tables.h"
 #include "ops/schema/families.h"
@@ -26,15 +26,7 @@ void infer_zip_map(const Node& node, Inputs<Fact> inputs, std::span<Fact> output
 
 void run_zip_map(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
   // The maps outlive both the node and the input.
-  const Tensor keys = class_labels(node).clone();
-  const auto values = std::make_shared<Tensor>(inputs[0].clone());
-  std::vector<Tensor> maps;
-  maps.reserve(values->size() / keys.size());
-  for (int64_t start = 0; start < values->size(); start += keys.size()) {
-    std::byte* row = values->data() + byte_size_of(values->type(), start);
-    maps.push_back(Tensor::map(keys, Tensor::view(values->type(), keys.shape(), row, values)));
-  }
-  outputs[0] = Tensor::sequence(std::move(maps));
+  outputs[0] = sequence_of_maps({class_labels(node).clone(), inputs[0].clone()});
 }
 
 void require_keys(const Tensor& map, ElementType type) {

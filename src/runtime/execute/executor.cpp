@@ -155,7 +155,7 @@ std::vector<Tensor> Executor::run_plans(std::span<const Tensor* const> arguments
   }
   workspace.end_run();
   for (size_t i = 0; entry.entrance == nullptr && i < results.size(); ++i) {
-    if (!workspace.is_original[i]) results[i] = separate_copy(results[i]);
+    if (!workspace.is_original[i]) results[i] = results[i].clone();
   }
   if (watch.record != nullptr) watch.record->spans.push_back({nullptr, start, now(), watch.depth});
   return results;

@@ -125,29 +125,6 @@ std::vector<Tensor> Workspace::take_results(const Plan& plan,
   return tensors;
 }
 
-Tensor separate_copy(const Tensor& value) {
-  if (value.type() != ElementType::kSequence) return value.clone();
-  std::vector<Tensor> copies;
-  copies.reserve(value.items().size());
-  // A classifier gives a map for each row, all with the same keys. One copy of those will do.
-  const Tensor* last_keys = nullptr;
-  Tensor keys_copy;
-  for (const Tensor& item : value.items()) {
-    if (item.type() != ElementType::kMap) {
-      copies.push_back(item.clone());
-      continue;
-    }
-    const Tensor& keys = item.items()[0];
-    if (last_keys == nullptr || keys.data() != last_keys->data() ||
-        keys.shape() != last_keys->shape()) {
-      last_keys = &keys;
-      keys_copy = keys.clone();
-    }
-    copies.push_back(Tensor::map(keys_copy, item.items()[1].clone()));
-  }
-  return Tensor::sequence(std::move(copies));
-}
-
 WorkspacePool::Loan::Loan(WorkspacePool& pool) : pool_(pool) {
   const std::lock_guard lock(pool.mutex_);
   if (pool.idle_.empty()) {

@@ -49,9 +49,6 @@ class Workspace {
   std::unique_ptr<DeviceWorkspace> device_;
 };
 
-/// A copy that shares memory with no other value.
-Tensor separate_copy(const Tensor& value);
-
 /// Lends each run a workspace, so that there are as many as there have been runs at once.
 class WorkspacePool {
  public:
