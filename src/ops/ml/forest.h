@@ -56,7 +56,7 @@ class Forest {
   /// A node in 16 bytes. A branch's two children lie side by side, so that the test's result is
   /// added to an address, and the processor has no outcome to guess. A leaf leads to itself.
   struct Step {
-    /// For a test of membership, the position in `sets_`; for a leaf, that in `vote_starts_`.
+    /// For a test of membership, the position in `sets_`; for a leaf NaN, which fails every test.
     double threshold = 0;
     /// The false child's position in `steps_`.
     uint32_t next = 0;
@@ -64,17 +64,20 @@ class Forest {
     uint32_t flags : 6 = 0;
     uint32_t feature : 26 = 0;
   };
-  /// A sample on its way through a tree.
-  struct Walk {
-    const Step* place;
-    const double* sample;
-    double* scores;
+  /// Positions in `votes_`.
+  struct Votes {
+    uint32_t begin = 0;
+    uint32_t end = 0;
   };
   /// Walks that advance together, so that their loads overlap.
-  static constexpr size_t kLanes = 8;
+  static constexpr int64_t kLanes = 8;
 
-  const Step* follow(const Step& step, const double* sample) const;
-  void finish(std::span<Walk> walks) const;
+  bool passes(const Step& step, double x) const;
+  void add_votes(const Step* leaf, double* scores) const;
+  /// Walks the rows from `begin` to `end` through all trees. `test` does what passes() does.
+  template <typename Test>
+  void walk(const SampleRows& samples, int64_t begin, int64_t end, double* scores, Test test) const;
+  void walk_block(const SampleRows& samples, int64_t begin, int64_t end, double* scores) const;
 
   int64_t targets_;
   Aggregate aggregate_;
@@ -85,7 +88,11 @@ class Forest {
   /// Each sorted.
   std::vector<std::vector<double>> sets_;
   std::vector<Trees::Vote> votes_;
-  std::vector<size_t> vote_starts_{0};
+  /// For each step.
+  std::vector<Votes> votes_at_;
+  /// The flags of the test that all branches make, or 0.
+  uint32_t common_test_ = 0;
+  bool takes_missing_as_true_ = false;
 };
 
 }  // namespace pellucid

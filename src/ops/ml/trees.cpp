@@ -197,7 +197,9 @@ std::vector<double> scores_of(const Forest& forest, const Tensor& input,
                               std::span<const double> base_values) {
   std::vector<double> scores = forest.scores(SampleRows(input));
   if (base_values.empty()) return scores;
-  for (size_t i = 0; i < scores.size(); ++i) scores[i] += base_values[i % base_values.size()];
+  for (auto score = scores.begin(); score != scores.end();) {
+    for (const double base : base_values) *score++ += base;
+  }
   return scores;
 }
 
