@@ -1,13 +1,12 @@
 // Linear models and support vector machines.
 
-#include <algorithm>
-#include <cmath>
 #include <numeric>
 #include <utility>
 #include <vector>
 
 #include "core/fail.h"
 #include "ops/ml/scores.h"
+#include "ops/ml/support_vectors.h"
 #include "ops/ml/tables.h"
 #include "ops/schema/families.h"
 #include "ops/shapes/rules.h"
@@ -98,53 +97,6 @@ void run_linear_classifier(const Node& node, Inputs<Tensor> inputs, std::span<Te
   store_scores(scores, post_transform_of(node), outputs[1]);
 }
 
-/// The support vectors, and the function that compares a sample with them.
-class SupportVectors {
- public:
-  explicit SupportVectors(const Node& node)
-      : kind_(static_cast<Kind>(
-            choice_of(node, "kernel_type", {"LINEAR", "POLY", "RBF", "SIGMOID"}))),
-        vectors_(list_of<float>(node, "support_vectors")) {
-    const std::span<const float> parameters = list_of<float>(node, "kernel_params");
-    if (parameters.empty()) return;
-    require_length("kernel_params", std::ssize(parameters), 3);
-    gamma_ = parameters[0];
-    offset_ = parameters[1];
-    degree_ = parameters[2];
-  }
-
-  std::vector<double> similarities(std::span<const double> sample) const {
-    std::vector<double> result(vectors_.size() / sample.size());
-    for (size_t i = 0; i < result.size(); ++i) {
-      result[i] = similarity(sample, &vectors_[i * sample.size()]);
-    }
-    return result;
-  }
-
- private:
-  enum class Kind { kLinear, kPolynomial, kRadial, kSigmoid };
-
-  double similarity(std::span<const double> sample, const float* vector) const {
-    if (kind_ == Kind::kRadial) {
-      double distance = 0;
-      for (size_t i = 0; i < sample.size(); ++i) {
-        distance += (sample[i] - vector[i]) * (sample[i] - vector[i]);
-      }
-      return std::exp(-gamma_ * distance);
-    }
-    const double product = dot(sample, vector);
-    if (kind_ == Kind::kLinear) return product;
-    const double scaled = gamma_ * product + offset_;
-    return kind_ == Kind::kSigmoid ? std::tanh(scaled) : std::pow(scaled, degree_);
-  }
-
-  Kind kind_;
-  std::span<const float> vectors_;
-  double gamma_ = 0;
-  double offset_ = 0;
-  double degree_ = 0;
-};
-
 void require_floats(const Node& node, std::string_view name, int64_t length) {
   require_length(name, std::ssize(list_of<float>(node, name)), length);
 }
@@ -164,16 +116,14 @@ void infer_svm_regressor(const Node& node, Inputs<Fact> inputs, std::span<Fact> 
 
 void run_svm_regressor(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
   const SampleRows samples(inputs[0]);
-  const SupportVectors vectors(node);
+  const SupportVectorMachine machine(node);
   const bool is_linear = attribute<int64_t>(node, "n_supports") == 0;
-  const bool is_one_class = attribute<bool>(node, "one_class");
-  const float* weights = list_of<float>(node, "coefficients").data();
-  const double rho = list_of<float>(node, "rho")[0];
   std::vector<double> scores(samples.count());
   for (int64_t row = 0; row < samples.count(); ++row) {
-    scores[row] = rho + (is_linear ? dot(samples[row], weights)
-                                   : dot(vectors.similarities(samples[row]), weights));
-    if (is_one_class) scores[row] = scores[row] > 0 ? 1 : -1;
+    // Without support vectors the coefficients weigh the features themselves.
+    machine.decide(
+        is_linear ? machine.margins_from(samples[row]) : machine.margins_of(samples[row]),
+        {&scores[row], 1});
   }
   store_scores(scores, post_transform_of(node), outputs[0]);
 }
@@ -217,87 +167,6 @@ void infer_svm_classifier(const Node& node, Inputs<Fact> inputs, std::span<Fact>
   describe_classifier(node, samples.rows, columns, outputs);
 }
 
-/// The probabilities of n classes, from the chance that i beats j at wins[i * n + j]: the second
-/// method of Wu, Lin and Weng (2004). It stops where libsvm does, to give the same numbers.
-std::vector<double> couple_pairs(std::span<const double> wins, int64_t n) {
-  std::vector<double> q(n * n);
-  for (int64_t i = 0; i < n; ++i) {
-    for (int64_t j = 0; j < n; ++j) {
-      if (i == j) continue;
-      q[i * n + i] += wins[j * n + i] * wins[j * n + i];
-      q[i * n + j] = -wins[j * n + i] * wins[i * n + j];
-    }
-  }
-  // Minimizes p'Qp over the p that sum to 1, where every element of Qp equals p'Qp.
-  std::vector<double> p(n, 1.0 / n);
-  std::vector<double> qp(n);
-  const auto objective = [&] { return std::inner_product(p.begin(), p.end(), qp.begin(), 0.0); };
-  for (int64_t round = 0; round < std::max<int64_t>(100, n); ++round) {
-    for (int64_t i = 0; i < n; ++i) qp[i] = std::inner_product(p.begin(), p.end(), &q[i * n], 0.0);
-    const double level = objective();
-    if (std::ranges::all_of(qp, [&](double x) { return std::abs(x - level) < 0.005 / n; })) break;
-    for (int64_t i = 0; i < n; ++i) {
-      const double step = (objective() - qp[i]) / q[i * n + i];
-      p[i] += step;
-      for (int64_t j = 0; j < n; ++j) {
-        qp[j] = (qp[j] + step * q[i * n + j]) / (1 + step);
-        p[j] /= 1 + step;
-      }
-    }
-  }
-  return p;
-}
-
-/// One machine for each pair of classes, in libsvm's layout.
-class PairwiseMachines {
- public:
-  explicit PairwiseMachines(const Node& node)
-      : vectors_(node),
-        weights_(list_of<float>(node, "coefficients")),
-        rho_(list_of<float>(node, "rho")),
-        slopes_(list_of<float>(node, "prob_a")),
-        offsets_(list_of<float>(node, "prob_b")) {
-    for (const int64_t count : list_of<int64_t>(node, "vectors_per_class")) {
-      starts_.push_back(starts_.back() + count);
-    }
-  }
-
-  /// Counts the votes for each class, and gives the probabilities, or else each pair's margin.
-  std::vector<double> decide(std::span<const double> sample, std::span<double> votes) const {
-    constexpr double kLeastChance = 1e-7;
-    const int64_t classes = std::ssize(votes);
-    const std::vector<double> similarities = vectors_.similarities(sample);
-    const auto share = [&](int64_t own, int64_t row) {
-      return dot(std::span(similarities).subspan(starts_[own], starts_[own + 1] - starts_[own]),
-                 weights_.data() + row * starts_.back() + starts_[own]);
-    };
-    std::vector<double> margins;
-    std::vector<double> wins(slopes_.empty() ? 0 : classes * classes);
-    for (int64_t i = 0; i < classes; ++i) {
-      for (int64_t j = i + 1; j < classes; ++j) {
-        const size_t pair = margins.size();
-        const double margin = margins.emplace_back(share(i, j - 1) + share(j, i) + rho_[pair]);
-        ++votes[margin > 0 ? i : j];
-        if (wins.empty()) continue;
-        const double chance = logistic(-(slopes_[pair] * margin + offsets_[pair]));
-        wins[i * classes + j] = std::clamp(chance, kLeastChance, 1 - kLeastChance);
-        wins[j * classes + i] = 1 - wins[i * classes + j];
-      }
-    }
-    if (!wins.empty()) return couple_pairs(wins, classes);
-    return classes == 2 ? with_opposites(margins, 0) : margins;
-  }
-
- private:
-  SupportVectors vectors_;
-  std::span<const float> weights_;
-  std::span<const float> rho_;
-  std::span<const float> slopes_;
-  std::span<const float> offsets_;
-  /// Where each class's vectors start, and the last one's end.
-  std::vector<int64_t> starts_{0};
-};
-
 void run_svm_classifier(const Node& node, Inputs<Tensor> inputs, std::span<Tensor> outputs) {
   const SampleRows samples(inputs[0]);
   const Tensor labels = class_labels(node);
@@ -306,14 +175,15 @@ void run_svm_classifier(const Node& node, Inputs<Tensor> inputs, std::span<Tenso
     scores = linear_scores(node, samples, list_of<float>(node, "rho"));
     store_labels(scores, labels, outputs[0]);
   } else {
-    const PairwiseMachines machines(node);
-    std::vector<double> votes(samples.count() * labels.size());
+    const SupportVectorMachine machine(node);
+    const int64_t columns = outputs[1].shape().back();
+    scores.resize(outputs[1].size());
+    std::vector<int64_t> winners(samples.count());
     for (int64_t row = 0; row < samples.count(); ++row) {
-      const std::vector<double> own = machines.decide(
-          samples[row], std::span(votes).subspan(row * labels.size(), labels.size()));
-      scores.insert(scores.end(), own.begin(), own.end());
+      const std::span<double> own = std::span(scores).subspan(row * columns, columns);
+      winners[row] = machine.decide(machine.margins_of(samples[row]), own).winner;
     }
-    store_labels(votes, labels, outputs[0]);
+    take_into(labels, winners, {}, outputs[0]);
   }
   store_scores(scores, post_transform_of(node), outputs[1]);
 }
