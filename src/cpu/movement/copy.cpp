@@ -43,6 +43,59 @@ Operand window_into(const Operand& whole, const Layout& part, std::span<const in
   return whole.viewed({part.shape, whole.strides}, offset_of(corner, whole.strides));
 }
 
+/// Joins narrow parts along the last axis, a band of rows at a time. Copied one after the other,
+/// each part would pass over all the output's cache lines. False for other parts.
+bool emit_narrow_concat(std::span<const Operand> parts, std::span<const Operand> places,
+                        const Operand& output, const Target& target) {
+  constexpr int64_t kNarrow = 32;
+  constexpr int64_t kBandRows = 192;
+  /// Parts that are narrower are copied column by column.
+  constexpr int64_t kLeastVector = 4;
+  const int64_t width = output.shape.back();
+  const int64_t rows = output.size() / width;
+  if (bits_of(output.type) != 32 || !output.is_row_major() || width > kNarrow * std::ssize(parts)) {
+    return false;
+  }
+  struct Columns {
+    Address from;
+    Address to;
+    int64_t count;
+    int64_t row_stride;
+    int64_t column_stride;
+  };
+  std::vector<Columns> joined;
+  for (size_t i = 0; i < parts.size(); ++i) {
+    if (parts[i].size() == 0) continue;
+    const int64_t count = parts[i].shape.back();
+    const auto matrix =
+        parts[i].size() == rows * count ? parts[i].reshaped({rows, count}) : std::nullopt;
+    if (!matrix) return false;
+    joined.push_back(
+        {parts[i].address, places[i].address, count, matrix->strides[0], matrix->strides[1]});
+  }
+  target.builder.emit([=, unary = target.kernels.unary](const Frame& frame) {
+    frame.threads.for_ranges(rows, ceil_div(kGrain, width), [&](int64_t begin, int64_t end, int) {
+      for (int64_t top = begin; top < end; top += kBandRows) {
+        const int64_t height = std::min(int64_t{kBandRows}, end - top);
+        for (const auto [source, place, count, row_stride, column_stride] : joined) {
+          const float* from = frame.at(source) + top * row_stride;
+          float* to = frame.at(place) + top * width;
+          if (count >= kLeastVector && column_stride == 1) {
+            unary({}, {from, row_stride}, {to, width, height, count});
+            continue;
+          }
+          for (int64_t column = 0; column < count; ++column, from += column_stride, ++to) {
+            for (int64_t row = 0; row < height; ++row) {
+              std::memcpy(to + row * width, from + row * row_stride, sizeof(float));
+            }
+          }
+        }
+      }
+    });
+  });
+  return true;
+}
+
 }  // namespace
 
 Action make_copy(const kernels::Kernels& kernels, const Operand& from, const Operand& to) {
@@ -143,10 +196,11 @@ bool lower_concat(const Node& node, const Target& target) {
   parts.reserve(node.inputs.size());
   for (const std::string& name : node.inputs) parts.push_back(builder.input(name));
   const std::vector<Operand> places = plan_concatenation(node, parts, builder);
+  builder.name_kernel("copy");
+  if (emit_narrow_concat(parts, places, builder.input(node.outputs[0]), target)) return true;
   for (size_t i = 0; i < parts.size(); ++i) {
     if (parts[i].size() > 0) builder.emit_copy(parts[i], places[i]);
   }
-  builder.name_kernel("copy");
   return true;
 }
 
