@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "cpu/classical/classical.h"
 #include "cpu/instruction_sets.h"
 #include "cpu/lowering.h"
 #include "cpu/movement/copy.h"
@@ -143,6 +144,21 @@ constexpr auto kLowerings = std::to_array<Lowering>({
     {fused::id(fused::kRotation), lower_rotation},
     {fused::id(fused::kTable), lower_table, any_types},
     {fused::id(fused::kTiedGather), lower_tied_gather, any_types},
+
+    {"ReduceProd", lower_row_products},
+    {{kMlDomain, "ArrayFeatureExtractor"}, lower_feature_extractor, any_types},
+    {{kMlDomain, "Binarizer"}, lower_binarizer},
+    {{kMlDomain, "Imputer"}, lower_imputer},
+    {{kMlDomain, "LinearClassifier"}, lower_linear_model, any_types},
+    {{kMlDomain, "LinearRegressor"}, lower_linear_model, any_types},
+    {{kMlDomain, "Normalizer"}, lower_normalizer},
+    {{kMlDomain, "OneHotEncoder"}, lower_one_hot_encoder, any_types},
+    {{kMlDomain, "SVMClassifier"}, lower_support_vectors, any_types},
+    {{kMlDomain, "SVMRegressor"}, lower_support_vectors, any_types},
+    {{kMlDomain, "Scaler"}, lower_scaler},
+    {{kMlDomain, "TreeEnsemble"}, lower_forest, any_types},
+    {{kMlDomain, "TreeEnsembleClassifier"}, lower_forest, any_types},
+    {{kMlDomain, "TreeEnsembleRegressor"}, lower_forest, any_types},
 });
 
 class CpuBackend final : public Backend {
