@@ -10,6 +10,7 @@
 #include "graph/unfuse.h"
 #include "passes/passes.h"
 #include "passes/quantize/quantized.h"
+#include "passes/simplify/number_labels.h"
 
 namespace pellucid {
 namespace {
@@ -31,6 +32,7 @@ constexpr std::array kPasses = {
     Pass{"fold_arithmetic", kBasic, fold_arithmetic},
     // Last, since the nodes that they add take their places only at the end of a round.
     Pass{"expose_lengths", kBasic, expose_lengths},
+    Pass{"number_labels", kBasic, number_labels},
     Pass{"simplify_quantized", kBasic, simplify_quantized},
     Pass{"move_as_integers", kBasic, move_as_integers},
     Pass{"widen_halves", kExtended, widen_halves},

@@ -224,5 +224,5 @@ def test_each_pass_can_be_switched_off(tmp_path):
         names = [each.name for each in report.passes]
         active |= {each.name for each in report.passes if each.rewrites}
         assert contents(optimized(model, tmp_path, disabled_passes=names)[0]) == contents(model)
-    # That one needs an operator of onnxruntime's, and is tested with it.
-    assert active == set(names) - {"expose_lengths"}
+    # Those need operators of other domains, and are tested with them.
+    assert active == set(names) - {"expose_lengths", "number_labels"}
