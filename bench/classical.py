@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import skl2onnx
 from sklearn import (
+    cluster,
     compose,
     datasets,
     decomposition,
@@ -15,9 +16,11 @@ from sklearn import (
     impute,
     linear_model,
     naive_bayes,
+    neighbors,
     neural_network,
     preprocessing,
     svm,
+    tree,
 )
 from sklearn.base import is_classifier
 from sklearn.pipeline import make_pipeline
@@ -37,6 +40,8 @@ def pipelines() -> dict[str, Any]:
     encoder = compose.make_column_transformer(
         (preprocessing.OneHotEncoder(handle_unknown="ignore"), _CATEGORICAL), remainder=scaler()
     )
+    numbering = preprocessing.OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1)
+    ordinal = compose.make_column_transformer((numbering, _CATEGORICAL), remainder="passthrough")
     return {
         "scaler, logistic regression": make_pipeline(scaler(), logistic()),
         "imputer, normalizer, linear regression": make_pipeline(
@@ -54,7 +59,29 @@ def pipelines() -> dict[str, Any]:
         ),
         "random forest": ensemble.RandomForestClassifier(50, max_depth=8, random_state=0),
         "gradient boosting": ensemble.GradientBoostingRegressor(random_state=0),
+        "min-max scaler, binarizer, logistic regression": make_pipeline(
+            preprocessing.MinMaxScaler(), preprocessing.Binarizer(threshold=0.5), logistic()
+        ),
+        "robust scaler, ridge of several targets": make_pipeline(
+            preprocessing.RobustScaler(), linear_model.Ridge()
+        ),
+        "ordinal encoder, decision tree": make_pipeline(ordinal, tree.DecisionTreeClassifier()),
+        "logistic regression of words": logistic(),
+        "SVC of words": svm.SVC(),
+        "SVC, probabilities": make_pipeline(scaler(), svm.SVC(probability=True, random_state=0)),
+        **{
+            f"SVC, {kernel} kernel": make_pipeline(scaler(), svm.SVC(kernel=kernel))
+            for kernel in ("linear", "poly", "sigmoid")
+        },
+        "k-means": cluster.KMeans(8, n_init=1, random_state=0),
+        "k-neighbours": neighbors.KNeighborsRegressor(),
     }
+
+
+def targets_for(name: str, y: Any) -> Any:
+    if "several targets" in name:
+        return np.eye(y.max() + 1)[y]
+    return np.char.add("class ", y.astype(str)) if "of words" in name else y
 
 
 def models(only: str, rows: int) -> Iterator[tuple[str, bytes, Feeds]]:
@@ -66,7 +93,7 @@ def models(only: str, rows: int) -> Iterator[tuple[str, bytes, Feeds]]:
     for name, pipeline in pipelines().items():
         if not re.search(only, name):
             continue
-        pipeline.fit(x[:_TRAINING_ROWS], y[:_TRAINING_ROWS])
+        pipeline.fit(x[:_TRAINING_ROWS], targets_for(name, y[:_TRAINING_ROWS]))
         has_maps = is_classifier(pipeline)
         for zips in (False, True) if has_maps else (None,):
             options = None if zips is None else {"zipmap": zips}
