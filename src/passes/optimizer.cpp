@@ -32,6 +32,7 @@ constexpr std::array kPasses = {
     // Last, since the nodes that they add take their places only at the end of a round.
     Pass{"select_early", kBasic, select_early},
     Pass{"expose_lengths", kBasic, expose_lengths},
+    Pass{"number_labels", kBasic, number_labels},
     Pass{"simplify_quantized", kBasic, simplify_quantized},
     Pass{"move_as_integers", kBasic, move_as_integers},
     Pass{"widen_halves", kExtended, widen_halves},

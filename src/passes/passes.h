@@ -48,6 +48,8 @@ int dissolve_sequences(GraphEditor& graph);
 int select_early(GraphEditor& graph);
 /// A length that GroupQueryAttention gets as data becomes a shape, at the cost of one graph break.
 int expose_lengths(GraphEditor& graph);
+/// A classifier whose labels are strings gives numbers, which a CategoryMapper turns into those.
+int number_labels(GraphEditor& graph);
 /// Float16 and bfloat16 arithmetic becomes float32, with casts where it begins and ends.
 int widen_halves(GraphEditor& graph);
 /// Products of int8 in all their spellings, with the scaling around them.
