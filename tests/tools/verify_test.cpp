@@ -182,7 +182,8 @@ TEST(Verify, NamesAPassThatChangesRoundingBeforeAJump) {
     return graph.rewrite_each([&](const Node& node) {
       if (!node.is("Div")) return false;
       Tensor weights = graph.constant("ones")->clone();
-      for (float& weight : weights.values<float>()) weight /= static_cast<float>(weights.size());
+      for (float& weight : weights.values<float>())
+        weight /= static_cast<float>(weights.shape()[0]);
       graph.replace(node,
                     make_node("MatMul", {"x", graph.new_constant("w", weights)}, node.outputs));
       return true;
@@ -196,7 +197,7 @@ TEST(Verify, NamesAPassThatChangesRoundingBeforeAJump) {
         {make_node("MatMul", {"x", "ones"}, {"sum"}), make_node("Div", {"sum", "count"}, {"mean"}),
          make_node("Floor", {"mean"}, {"y"})},
         {{"x", floats({64, count}, x)}},
-        {{"ones", floats({count, 1}, std::vector<float>(count, 1))},
+        {{"ones", floats({count, 2}, std::vector<float>(2 * count, 1))},
          {"count", floats({}, {static_cast<float>(count)})}});
     trial.passes = {fold};
     expect_fault(trial.verify(), kPass, "planted", "mean");

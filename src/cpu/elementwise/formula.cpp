@@ -152,8 +152,10 @@ void Formula::emit(const Target& target, const Operand& output) const {
   const Address scratch =
       slots == 0 ? Address{}
                  : target.builder.scratch({target.threads(), slots, LoopNest::kPieceSize}).address;
-  target.builder.emit(FormulaAction{target.kernels, LoopNest(layouts, output.order()),
-                                    std::move(instructions), scratch, slots});
+  LoopNest nest(layouts, output.order());
+  nest.prefer_many_rows();
+  target.builder.emit(
+      FormulaAction{target.kernels, std::move(nest), std::move(instructions), scratch, slots});
 }
 
 }  // namespace pellucid::cpu

@@ -17,13 +17,16 @@ LoopNest::LoopNest(std::span<const Layout> layouts, const AxisOrder& order) {
     }
   }
   while (axes_.size() < 2) axes_.push_back({1, Strides(layouts.size(), 1)});
-  // Pieces of a few short rows would cost more to find than to compute.
+  cut(kPieceSize);
+}
+
+void LoopNest::prefer_many_rows() {
   constexpr int64_t kSmallPiece = 128;
   if (axes_.size() > 2 && axes_[0].size * axes_[1].size <= kSmallPiece &&
       axes_[2].size >= 8 * axes_[1].size) {
     std::swap(axes_[1], axes_[2]);
+    cut(kPieceSize);
   }
-  cut(kPieceSize);
 }
 
 bool LoopNest::turn_rows_along(size_t layout) {

@@ -29,6 +29,10 @@ class LoopNest {
   /// The last axis of `order` gives the columns.
   LoopNest(std::span<const Layout> layouts, const AxisOrder& order);
 
+  /// Takes the rows from an outer axis where a few short ones would cost more to find than to
+  /// compute. A piece of a dense layout is then no longer dense.
+  void prefer_many_rows();
+
   /// Makes the rows an axis along which `layout` is contiguous, and the pieces square, as suits a
   /// transposition. False if no axis but the columns is.
   bool turn_rows_along(size_t layout);
