@@ -118,6 +118,15 @@ bench-quantizer: extension ## Compare `pellucid quantize` with onnxruntime's qua
 	@VENV=.venv-export scripts/setup.sh export applications
 	.venv-export/bin/python -m bench.export_trained
 	$(WITH_PELLUCID) $(PYTHON) -m bench.quantizer $(BENCH_ARGS)
+.PHONY: bench-layers bench-classical
+bench-layers: extension ## Time single layers beside onnxruntime, the worst first (BENCH_ARGS=--help)
+	$(SETUP) test
+	$(WITH_PELLUCID) $(PYTHON) -m bench.sweep $(BENCH_ARGS)
+
+bench-classical: extension ## Time scikit-learn's pipelines beside onnxruntime
+	$(SETUP) test
+	$(WITH_PELLUCID) $(PYTHON) -m bench.classical $(BENCH_ARGS)
+
 .PHONY: bench-fast
 bench-fast: benchmark-models ## Benchmark --precision fast against full (BENCH_ARGS=FILES)
 	$(WITH_PELLUCID) $(PYTHON) -m bench.fast $(BENCH_ARGS)

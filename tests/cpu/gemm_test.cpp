@@ -54,8 +54,8 @@ TEST_P(KernelTest, MatMulOfStacksVectorsAndStridedFactors) {
 TEST_P(KernelTest, AFactorThatMeetsFewRowsIsReadInPlace) {
   for (int i = 0; i < 24; ++i) {
     const int64_t rows = 1 + i % 4;
-    const int64_t depth = i < 2 ? 8300 : i % 5 == 0 ? 1030 : 2 * lanes() + i;
-    const int64_t columns = i % 7 == 3 ? 1100 : 2 * lanes() + 3 * i;
+    const int64_t depth = i < 2 ? 8300 : i % 5 == 0 ? 1030 : 16 + i;
+    const int64_t columns = i % 7 == 3 ? 1100 : 16 + 3 * i;
     SCOPED_TRACE(to_string(Shape{rows, depth, columns}));
     Trial trial(random);
     const float size = 2 / std::sqrt(static_cast<float>(depth));
@@ -73,7 +73,7 @@ TEST_P(KernelTest, AFactorThatMeetsFewRowsIsReadInPlace) {
 
 TEST_P(KernelTest, OneColumnIsAProductForEachRow) {
   for (int i = 0; i < 12; ++i) {
-    const Shape a{i == 0 ? 2100 : 2 * lanes() + i, 2 * lanes() + 5 * i};
+    const Shape a{i == 0 ? 2100 : 16 + i, 16 + 5 * i};
     Trial trial(random);
     const auto left =
         i % 3 == 0 ? trial.graph.add("Transpose", {trial.input({a[1], a[0]})}) : trial.input(a);

@@ -45,6 +45,12 @@ CASES = {
     "conv_pointwise": conv("group = 1", (1, 9, 12, 12), 20, 9, 1, 1),
     "conv_grouped": conv(f"{PADS}, group = 3", (1, 12, 14, 14), 30, 4, 3, 3),
     "conv_depthwise": conv(f"{PADS}, group = 21", (1, 21, 14, 30), 21, 1, 3, 3),
+    "conv_depthwise dilated": conv("dilations = [2, 2], group = 21", (1, 21, 14, 30), 21, 1, 3, 3),
+    "conv_narrow_groups": conv(f"{PADS}, group = 16", (1, 48, 14, 14), 32, 3, 3, 3),
+    "conv_by_taps": conv("dilations = [9, 8], pads = [9, 8, 9, 8]", (1, 32, 10, 10), 20, 32, 3, 3),
+    "conv_winograd_f[24] dilated": conv(
+        "dilations = [2, 2], pads = [2, 2, 2, 2]", (1, 48, 22, 23), 48, 48, 3, 3
+    ),
     "conv_planar": conv(PADS, (1, 3, 12, 50), 2, 3, 3, 3),
     "conv_gated": (
         "g = Mul(x, gate)  y = Conv(g, w, b)",

@@ -146,8 +146,8 @@ bool lower_matmul(const Node& node, const Target& target) {
   const Operand source = packing_source(b_name, target);
   const Operand b =
       as_matrices(gemm, 1, transposes ? source.viewed(source.permuted({1, 0})) : source);
-  const bool is_thin = decoder == nullptr &&
-                       is_thin_product(a, b, static_cast<bool>(builder.weight(b_name)), target);
+  const bool is_thin =
+      decoder == nullptr && is_thin_product(a, b, static_cast<bool>(builder.weight(b_name)));
   const Operand in_place = is_thin ? as_matrices(gemm, 1, builder.input(b_name)) : Operand();
   const Operand output = builder.output(node.outputs[0], row_major(rank));
   const PlannedEpilogue epilogue = plan_epilogue(*terms, output, {gemm.inputs[0], b_name}, target);

@@ -9,6 +9,8 @@ namespace {
 
 /// Beyond this, the GEMM's use of each weight for several rows makes up for its packing.
 constexpr int64_t kMostThinRows = 4;
+/// Of neighbouring elements in the matrix, along which the vectors lie.
+constexpr int64_t kLeastRun = 16;
 /// A task's outputs, which stay in the first-level cache.
 constexpr int64_t kThinOutputs = 1024;
 /// So many rows of the matrix stream side by side, which the processor's prefetcher can follow.
@@ -104,10 +106,10 @@ Layout transposed(const Layout& matrices) {
   return matrices.permuted(axes);
 }
 
-bool suits_in_place(const Layout& vectors, const Layout& matrices, int64_t lanes) {
+bool suits_in_place(const Layout& vectors, const Layout& matrices) {
   const bool has_long_columns =
-      matrices.strides.end()[-2] == 1 && matrices.shape.end()[-2] >= 2 * lanes;
-  const bool has_long_rows = matrices.strides.back() == 1 && matrices.shape.back() >= 2 * lanes &&
+      matrices.strides.end()[-2] == 1 && matrices.shape.end()[-2] >= kLeastRun;
+  const bool has_long_rows = matrices.strides.back() == 1 && matrices.shape.back() >= kLeastRun &&
                              matrices.strides.end()[-2] != 1;
   return vectors.shape.end()[-2] <= kMostThinRows && vectors.strides.back() == 1 &&
          (has_long_columns || has_long_rows);
@@ -115,12 +117,11 @@ bool suits_in_place(const Layout& vectors, const Layout& matrices, int64_t lanes
 
 }  // namespace
 
-bool is_thin_product(const Layout& a, const Layout& b, bool is_constant, const Target& target) {
-  const int64_t lanes = target.kernels.lanes;
-  if (b.shape.back() == 1) return suits_in_place(transposed(b), transposed(a), lanes);
+bool is_thin_product(const Layout& a, const Layout& b, bool is_constant) {
+  if (b.shape.back() == 1) return suits_in_place(transposed(b), transposed(a));
   // A stack on the left that meets one matrix is one tall matrix.
   const bool is_tall = leading(b, 2).size() == 1 && leading(a, 1).size() > kMostThinRows;
-  return !is_constant && !is_tall && suits_in_place(a, b, lanes);
+  return !is_constant && !is_tall && suits_in_place(a, b);
 }
 
 void emit_thin_product(const Operand& a, const Operand& b, const Operand& output,

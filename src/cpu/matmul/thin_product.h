@@ -9,7 +9,7 @@ namespace pellucid::cpu {
 
 /// For stacks of matrices. Never true for a constant `b` with several columns, which is packed
 /// once.
-bool is_thin_product(const Layout& a, const Layout& b, bool is_constant, const Target& target);
+bool is_thin_product(const Layout& a, const Layout& b, bool is_constant);
 
 /// `output` is row-major.
 void emit_thin_product(const Operand& a, const Operand& b, const Operand& output,

@@ -35,7 +35,8 @@ def test_gemm_of_any_rank(rows, transposed, alpha, tmp_path):
         a, b = a.swapaxes(-1, -2).copy() if rows else a, b.T.copy()
     how = {"transA": transposed, "transB": transposed, "alpha": alpha, "opset": 29}
     gives(expected, "Gemm", a, b, c, **how)
-    check_layer(*one_node("Gemm", [a, b, c], **how), [expected], "gemm", tmp_path)
+    kernel = "gemv" if (rows, transposed, alpha) == ((), 0, 1) else "gemm"
+    check_layer(*one_node("Gemm", [a, b, c], **how), [expected], kernel, tmp_path)
 
 
 @pytest.mark.parametrize("rows", [(), (2, 5)])
