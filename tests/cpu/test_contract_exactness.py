@@ -146,6 +146,17 @@ def test_resizing_keeps_the_pixels_that_it_lands_on(mode):
         assert_same([load(model, level).run(None, feeds)[0][..., ::4, ::2]], [feeds["x"]], 0, 0)
 
 
+@pytest.mark.parametrize("mode", ["linear", "cubic"])
+@pytest.mark.parametrize("padding", ["zeros", "border", "reflection"])
+@pytest.mark.parametrize("channels", [1, 16])
+def test_sampling_keeps_a_flat_region(mode, padding, channels):
+    grid = np.random.default_rng(0).uniform(-0.8, 0.8, (1, 40, 40, 2)).astype(F32)
+    feeds = {"x": np.full((1, channels, 30, 30), 255, F32), "grid": grid}
+    nodes = f'y = GridSample<mode = "{mode}", padding_mode = "{padding}">(x, grid)'
+    expected = np.full((1, channels, 40, 40), 255, F32)
+    check_exactly(make_model(nodes, feeds, opset=20), feeds, [expected])
+
+
 def test_sines_and_cosines_peak_at_exactly_one():
     feeds = {"x": F32(np.arange(-400, 400) * np.pi / 2)}
     model = make_model("s = Sin(x)  c = Cos(x)  a = Abs(s)  b = Abs(c)  y = Max(a, b)", feeds)

@@ -30,6 +30,10 @@ struct TapTable {
   int64_t taps = 0;
   std::array<int32_t, kMostEntries> positions;
   std::array<float, kMostEntries> weights;
+  /// A point is the element of its heaviest tap times the sum of its weights, plus the weighted
+  /// differences from that element. So a flat region keeps its value, though weights are rounded.
+  PerPoint<int32_t> anchors;
+  PerPoint<float> totals;
 };
 
 /// Coordinates are in double and follow the reference kernel's formulas, so that both choose the
@@ -107,6 +111,28 @@ void find_axis_taps(const ImageSampling& how, int axis, const float* grid, int64
   }
 }
 
+void find_anchors(TapTable& table) {
+  const int64_t count = table.points;
+  PerPoint<float> heaviest{};
+  std::fill_n(table.totals.begin(), count, 0.0F);
+  std::copy_n(table.positions.begin(), count, table.anchors.begin());
+  for (int64_t tap = 0; tap < table.taps; ++tap) {
+    for (int64_t i = 0; i < count; ++i) {
+      const float weight = table.weights[tap * count + i];
+      const int32_t position = table.positions[tap * count + i];
+      const int32_t anchor = table.anchors[i];
+      table.anchors[i] = std::abs(weight) > heaviest[i] ? position : anchor;
+      heaviest[i] = std::max(heaviest[i], std::abs(weight));
+      table.totals[i] += weight;
+    }
+  }
+  constexpr float kRoundingOfTotal = 0x1p-20F;
+  for (int64_t i = 0; i < count; ++i) {
+    const float total = table.totals[i];
+    table.totals[i] = std::abs(total - 1) < kRoundingOfTotal ? 1 : total;
+  }
+}
+
 void find_taps(const ImageSampling& how, const float* grid, int64_t count, TapTable& table) {
   table.points = count;
   table.taps = 1;
@@ -132,16 +158,23 @@ void find_taps(const ImageSampling& how, const float* grid, int64_t count, TapTa
     }
     table.taps *= how.taps;
   }
+  if (table.taps > 1) find_anchors(table);
 }
 
-/// Leaves out the taps without weight, which would bring in a NaN from an element that is not
-/// finite.
-float careful_sum(const TapTable& table, int64_t point, const float* x) {
+/// For results that are not finite. It leaves out the taps without weight, which would bring in a
+/// NaN from an element that is not finite.
+float careful_sum(const TapTable& table, int64_t point, const float* x, int64_t stride) {
   float sum = 0;
   for (int64_t at = point; at < table.taps * table.points; at += table.points) {
-    if (table.weights[at] != 0) sum += table.weights[at] * x[table.positions[at]];
+    if (table.weights[at] != 0) sum += table.weights[at] * x[table.positions[at] * stride];
   }
   return sum;
+}
+
+bool are_finite(const float* y, int64_t count) {
+  int32_t others = 0;
+  for (int64_t i = 0; i < count; ++i) others |= std::isfinite(y[i]) ? 0 : -1;
+  return others == 0;
 }
 
 void sample_plane(const TapTable& table, const float* __restrict x, float* __restrict y) {
@@ -153,19 +186,23 @@ void sample_plane(const TapTable& table, const float* __restrict x, float* __res
     }
     return;
   }
+  PerPoint<float> anchors;
+  for (int64_t i = 0; i < count; ++i) anchors[i] = x[table.anchors[i]];
   std::fill_n(y, count, 0.0F);
   for (int64_t tap = 0; tap < table.taps; tap += 4) {
     const int32_t* positions = &table.positions[tap * count];
     const float* weights = &table.weights[tap * count];
     for (int64_t i = 0; i < count; ++i) {
       float sum = y[i];
-      for (int k = 0; k < 4; ++k) sum += weights[k * count + i] * x[positions[k * count + i]];
+      for (int k = 0; k < 4; ++k)
+        sum += weights[k * count + i] * (x[positions[k * count + i]] - anchors[i]);
       y[i] = sum;
     }
   }
-  int32_t any_nan = 0;
-  for (int64_t i = 0; i < count; ++i) any_nan |= std::isnan(y[i]) ? -1 : 0;
-  for (int64_t i = 0; any_nan != 0 && i < count; ++i) y[i] = careful_sum(table, i, x);
+  for (int64_t i = 0; i < count; ++i) y[i] += anchors[i] * table.totals[i];
+  if (are_finite(y, count)) return;
+  for (int64_t i = 0; i < count; ++i)
+    y[i] = std::isfinite(y[i]) ? y[i] : careful_sum(table, i, x, 1);
 }
 
 void sample_pixels(const TapTable& table, int64_t channels, const float* __restrict x,
@@ -173,28 +210,32 @@ void sample_pixels(const TapTable& table, int64_t channels, const float* __restr
   const int64_t step = table.points;
   for (int64_t point = 0; point < table.points; ++point, y += channels) {
     const auto pixel = [&](int64_t at) { return x + table.positions[at] * channels; };
-    if (table.taps == 1 && table.weights[point] != 0) {
-      std::copy_n(pixel(point), channels, y);
+    if (table.taps == 1) {
+      table.weights[point] != 0 ? std::copy_n(pixel(point), channels, y)
+                                : std::fill_n(y, channels, 0.0F);
       continue;
     }
-    if (table.taps == 4) {
-      const std::array weights{table.weights[point], table.weights[point + step],
-                               table.weights[point + 2 * step], table.weights[point + 3 * step]};
-      if (std::ranges::count(weights, 0.0F) == 0) {
-        for (int64_t c = 0; c < channels; ++c) {
-          float sum = 0;
-          for (int k = 0; k < 4; ++k) sum += weights[k] * pixel(point + k * step)[c];
-          y[c] = sum;
-        }
-        continue;
+    const float* anchor = x + table.anchors[point] * channels;
+    const float total = table.totals[point];
+    for (int64_t at = point; at < table.taps * step; at += 4 * step) {
+      const std::array weights{table.weights[at], table.weights[at + step],
+                               table.weights[at + 2 * step], table.weights[at + 3 * step]};
+      const std::array pixels{pixel(at), pixel(at + step), pixel(at + 2 * step),
+                              pixel(at + 3 * step)};
+      const auto differences = [&](int64_t c) {
+        float sum = 0;
+        for (int k = 0; k < 4; ++k) sum += weights[k] * (pixels[k][c] - anchor[c]);
+        return sum;
+      };
+      if (at == point) {
+        for (int64_t c = 0; c < channels; ++c) y[c] = anchor[c] * total + differences(c);
+      } else {
+        for (int64_t c = 0; c < channels; ++c) y[c] += differences(c);
       }
     }
-    std::fill_n(y, channels, 0.0F);
-    for (int64_t at = point; at < table.taps * step; at += step) {
-      const float weight = table.weights[at];
-      if (weight == 0) continue;
-      for (int64_t c = 0; c < channels; ++c) y[c] += weight * pixel(at)[c];
-    }
+    if (are_finite(y, channels)) continue;
+    for (int64_t c = 0; c < channels; ++c)
+      y[c] = std::isfinite(y[c]) ? y[c] : careful_sum(table, point, x + c, channels);
   }
 }
 
