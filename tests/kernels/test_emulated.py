@@ -63,10 +63,11 @@ class Instruction:
         return bool(re.match(r"(q\d+|\{v\d+).*\[(sp|x29)\b", self.operands))
 
 
-def neon_functions(source, pattern):
+def neon_functions(pattern):
     """The instructions of each function whose name matches."""
-    folder = build_for("aarch64") / "src/kernels/CMakeFiles/pellucid_kernels_neon.dir/float"
-    command = ["aarch64-linux-gnu-objdump", "-dC", "--no-show-raw-insn", folder / f"{source}.cpp.o"]
+    folder = build_for("aarch64") / "src/kernels/CMakeFiles/pellucid_kernels_neon.dir"
+    floats = folder / "Unity/unity_float_cxx.cxx.o"
+    command = ["aarch64-linux-gnu-objdump", "-dC", "--no-show-raw-insn", floats]
     for block in subprocess.check_output(command, text=True).split("\n\n"):
         if name := re.search(pattern, block.partition("\n")[0]):
             lines = re.findall(r"^ +(\w+):\t(\S+)\t?(.*)$", block, re.MULTILINE)
@@ -100,12 +101,9 @@ def inner_loops(code):
     return [each for cycle in inner for each in cycle]
 
 
-@pytest.mark.parametrize(
-    ("source", "pattern"),
-    [("gemm", r"multiply_tiles<[^>]*Storage\)0>"), ("depthwise", r"convolve_pixels<.*?>")],
-)
-def test_neon_inner_loops_fuse_and_spill_nothing(source, pattern):
-    functions = dict(neon_functions(source, pattern))
+@pytest.mark.parametrize("pattern", [r"multiply_tiles<[^>]*Storage\)0>", r"convolve_pixels<.*?>"])
+def test_neon_inner_loops_fuse_and_spill_nothing(pattern):
+    functions = dict(neon_functions(pattern))
     assert len(functions) > 10
     for name, code in functions.items():
         loop = inner_loops(code)
