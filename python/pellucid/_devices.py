@@ -1,7 +1,7 @@
 """Places in memory, as onnxruntime's low-level interface names them."""
 
 import enum
-import operator
+from numbers import Integral
 import operator
 
 from pellucid._options import _Choice
@@ -38,7 +38,7 @@ class OrtDevice:
 
     def __init__(self, *parts: "int | OrtDevice") -> None:
         """From a device type, a memory type, optionally a vendor, and a number; or from another."""
-        match [part if isinstance(part, OrtDevice) else operator.index(part) for part in parts]:
+        match [int(part) if isinstance(part, Integral) else part for part in parts]:
             case [OrtDevice() as other]:
                 numbers = other._type, other._memory, other._vendor, other._id
             case [int(kind), int(memory), int(number)]:

@@ -58,7 +58,7 @@ def test_the_numbers_are_onnxruntimes(name):
 
 def test_the_inner_binding(ort):
     inner, session = ort.capi._pybind_state, ort.InferenceSession(NEGATE)
-    cpu = inner.OrtDevice(inner.OrtDevice.cpu(), inner.OrtDevice.default_memory(), 0)
+    cpu = inner.OrtDevice(inner.OrtDevice.cpu(), inner.OrtDevice.default_memory(), np.int64(0))
     binding = ort.SessionIOBinding(session._sess)
     binding.bind_input("x", X)
     binding.bind_output("y", cpu)
