@@ -1,8 +1,8 @@
 """Places in memory, as onnxruntime's low-level interface names them."""
 
 import enum
-from numbers import Integral
 import operator
+from numbers import Integral
 
 from pellucid._options import _Choice
 
