@@ -39,7 +39,7 @@ const void* refusing_table() noexcept {
     });
     return table;
   }();
-  return kTable.data();
+  return &kTable;
 }
 
 /// Slots that are not implemented and return no status. Apart from those that look for further
@@ -88,7 +88,7 @@ Table make_table() {
 
 const void* get_api(uint32_t version) noexcept {
   static const Table kTable = make_table();
-  if (version >= 1 && version <= kNewestVersion) return kTable.slots();
+  if (version >= 1 && version <= kNewestVersion) return static_cast<const void*>(kTable.slots());
   std::fprintf(stderr,
                "pellucid: the program asks for version %u of onnxruntime's interface, but only 1 "
                "to %u are available\n",

@@ -128,8 +128,9 @@ std::vector<RowwiseNode> nodes_behind(const GraphEditor& graph, const Node& sele
   offer(selection.inputs[0]);
   // A value with several readers is offered by each, and taken once the last has been.
   for (size_t i = 0; i < found.size() && found.size() < kMostRowwiseNodes; ++i) {
-    const RowwiseNode reader = found[i];
-    for (const size_t input : reader.inputs) offer(reader.node->inputs[input]);
+    for (size_t k = 0; k < found[i].inputs.size(); ++k) {
+      offer(found[i].node->inputs[found[i].inputs[k]]);
+    }
   }
   return found;
 }
