@@ -288,7 +288,7 @@ def test_the_doctor_names_the_nodes_left_to_the_cpu():
         ("run", ["in float32"]),
         ("run --tf32", ["in TF32"]),
         ("show --plan", ["cpu   CumSum", "cuda  MemcpyToHost", "device arena", "1 step"]),
-        ("profile --runs 2", ["CumSum (running_sum) on the CPU", "MemcpyFromHost"]),
+        ("profile --runs 2", ["CumSum (running_sum) in float32 on the CPU", "MemcpyFromHost"]),
         ("doctor", ["A node runs on the CPU"]),
         ("verify", ["agree"]),
     ],
