@@ -158,7 +158,12 @@ bool move_selection(GraphEditor& graph, const Node& selection) {
     Node copy = Expansion::copy_of(*node);
     for (const size_t input : inputs) {
       const auto [entry, is_new] = kept.try_emplace(node->inputs[input]);
-      if (is_new) entry->second = nodes.repeat(early, node->inputs[input]);
+      if (is_new) {
+        // A saved model needs a name for each.
+        early.origin.name = selection.origin.name + " of " + entry->first;
+        early.origin.source_nodes = {early.origin.name};
+        entry->second = nodes.repeat(early, entry->first);
+      }
       copy.inputs[input] = entry->second;
     }
     kept[node->outputs[0]] = nodes.add(std::move(copy));
