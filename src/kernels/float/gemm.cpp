@@ -271,16 +271,16 @@ void multiply(const Gemm& gemm) {
 }
 
 HWY_FLATTEN int64_t saturate(int64_t rounds) {
-  constexpr int kSums = kRegisters * 3 / 4;
-  Vector sums[kSums];
-  unroll<kSums>([&](int i) { sums[i] = splat(static_cast<float>(rounds + i)); });
+  constexpr int kChains = kRegisters * 3 / 4;
+  Vector sums[kChains];
+  unroll<kChains>([&](int i) { sums[i] = splat(static_cast<float>(rounds + i)); });
   for (int64_t round = 0; round < rounds; ++round) {
-    unroll<kSums>([&](int i) { sums[i] = hn::MulAdd(sums[i], splat(0.5F), splat(1)); });
+    unroll<kChains>([&](int i) { sums[i] = hn::MulAdd(sums[i], splat(0.5F), splat(1)); });
   }
   Vector total = zeros();
-  unroll<kSums>([&](int i) { total += sums[i]; });
+  unroll<kChains>([&](int i) { total += sums[i]; });
   [[maybe_unused]] volatile float used = sum_of(total);
-  return rounds * kSums * kLanes * 2;
+  return rounds * kChains * kLanes * 2;
 }
 
 }  // namespace pellucid::kernels::PELLUCID_ISA
