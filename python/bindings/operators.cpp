@@ -34,7 +34,10 @@ nb::list operator_families() {
 template <typename... Ts>
 nb::object to_python(const AttributeValue* value) {
   nb::object result = nb::none();
-  ((std::get_if<Ts>(value) != nullptr && (result = nb::cast(std::get<Ts>(*value)), true)), ...);
+  const auto take = [&](const auto* typed) {
+    if (typed != nullptr) result = nb::cast(*typed);
+  };
+  (take(std::get_if<Ts>(value)), ...);
   return result;
 }
 
