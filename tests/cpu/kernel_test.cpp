@@ -1,6 +1,7 @@
 #include "cpu/kernel_test.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <set>
 
@@ -150,7 +151,18 @@ void KernelTest::check(const Trial& trial, const std::string& output, std::strin
   for (const auto margin : {std::span(memory).first(kMargin), std::span(memory).last(kMargin)}) {
     ASSERT_EQ(std::ranges::count(margin, 0xA5), kMargin);
   }
-  ASSERT_EQ(std::memcmp(shared.data(), actual.data(), actual.byte_size()), 0);
+  // Which of two NaNs an instruction passes on follows the compiler's order of its operands.
+  const auto with_one_nan = [](const Tensor& result) {
+    Tensor copy = result.clone();
+    if (copy.type() == ElementType::kFloat32) {
+      std::ranges::replace_if(
+          copy.values<float>(), [](float x) { return std::isnan(x); },
+          std::numeric_limits<float>::quiet_NaN());
+    }
+    return copy;
+  };
+  ASSERT_EQ(
+      std::memcmp(with_one_nan(shared).data(), with_one_nan(actual).data(), actual.byte_size()), 0);
 }
 
 INSTANTIATE_TEST_SUITE_P(, KernelTest, testing::ValuesIn(available_sets(false)),

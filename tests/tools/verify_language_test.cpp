@@ -107,7 +107,8 @@ TEST(VerifyLanguage, ActivationsThatReachAnotherLevelAreOnlyRounding) {
     nodes.push_back(product(fmt::format("h{}", i), fmt::format("p{}", i)));
     nodes.push_back(make_node("Tanh", {fmt::format("p{}", i)}, {fmt::format("h{}", i + 1)}));
   }
-  const Verdict verdict = trial_of(std::move(nodes), {{"h0", random.tensor({128, kWidth})}},
+  // So many rows that some activation lies at a tie, whatever the compiler makes of the sums.
+  const Verdict verdict = trial_of(std::move(nodes), {{"h0", random.tensor({1024, kWidth})}},
                                    {{"levels", codes(random, {kWidth, kWidth / 2})},
                                     {"scales", random.tensor({kWidth, 2}, -0.1F, 0.1F)}})
                               .verify();
