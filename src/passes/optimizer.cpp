@@ -31,6 +31,7 @@ constexpr std::array kPasses = {
     Pass{"fold_arithmetic", kBasic, fold_arithmetic},
     // Last, since the nodes that they add take their places only at the end of a round.
     Pass{"select_early", kBasic, select_early},
+    Pass{"shrink_convolutions", kBasic, shrink_convolutions},
     Pass{"expose_lengths", kBasic, expose_lengths},
     Pass{"number_labels", kBasic, number_labels},
     Pass{"simplify_quantized", kBasic, simplify_quantized},

@@ -46,6 +46,8 @@ int fold_arithmetic(GraphEditor& graph);
 int dissolve_sequences(GraphEditor& graph);
 /// A Gather or Slice of a few rows moves before the products and norms that make them.
 int select_early(GraphEditor& graph);
+/// A 1 x 1 Conv moves after the average that follows it, and before a Resize that enlarges.
+int shrink_convolutions(GraphEditor& graph);
 /// A length that GroupQueryAttention gets as data becomes a shape, at the cost of one graph break.
 int expose_lengths(GraphEditor& graph);
 /// A classifier whose labels are strings gives numbers, which a CategoryMapper turns into those.

@@ -144,6 +144,10 @@ FORMS = {
         "Gather MatMul LayerNormalization Gather Unsqueeze Expand",
         (17, 18, 21),
     ),
+    "pooled_conv": Form(
+        "c = Conv(x, w1, beta)  p = GlobalAveragePool(c)  y = Expand(p, cube)",
+        "GlobalAveragePool Conv Expand",
+    ),
     "conv_epilogue": Form("c = Conv(x, w1)  a = Add(c, x)  y = Relu(a)", "*FusedConv"),
     "silu": Form("s = Sigmoid(x)  y = Mul(x, s)", "*Silu"),
     "hard_swish": Form("s = HardSigmoid<alpha = 0.16666667>(x)  y = Mul(x, s)", "*HardSwish"),
