@@ -123,6 +123,9 @@ struct RowWindow {
   int64_t stride = 1;
   int64_t dilation = 1;
   int64_t pad = 0;
+  /// From the end of one pixel's channels to the next pixel, where they are part of a wider image.
+  int64_t input_gap = 0;
+  int64_t output_gap = 0;
 };
 
 /// The input rows under a window, without those in the padding.

@@ -5,6 +5,7 @@
 #include "cpu/conv/depthwise.h"
 #include "cpu/matmul/packing.h"
 #include "cpu/movement/copy.h"
+#include "cpu/movement/pixels.h"
 
 namespace pellucid::cpu {
 namespace {
@@ -50,6 +51,12 @@ bool Convolution::is_pointwise() const {
 std::pair<Operand, PlannedEpilogue> Convolution::plan_output(const Target& target,
                                                              const AxisOrder& order) const {
   Operand output = target.builder.output(result, order);
+  const PlannedEpilogue planned = plan_epilogue(epilogue, output, {source, filters}, target);
+  return {std::move(output), planned};
+}
+
+std::pair<Operand, PlannedEpilogue> Convolution::plan_output_by_pixels(const Target& target) const {
+  Operand output = output_by_pixels(result, target.builder, epilogue.residual);
   const PlannedEpilogue planned = plan_epilogue(epilogue, output, {source, filters}, target);
   return {std::move(output), planned};
 }
@@ -128,8 +135,10 @@ GemmBatch direct_gemms(const Convolution& convolution, const Operand& input, Add
 
 void plan_direct(const Convolution& convolution, const Target& target) {
   const Operand input = direct_input(convolution, target);
-  const auto [output, epilogue] = convolution.plan_output(target);
-  emit_gemms(direct_gemms(convolution, input, output.address, epilogue, target), target);
+  const auto [output, epilogue] = convolution.plan_output_by_pixels(target);
+  GemmBatch gemms = direct_gemms(convolution, input, output.address, epilogue, target);
+  gemms.c_stride = pixel_stride(output);
+  emit_gemms(std::move(gemms), target);
   const bool has_one_tap = std::ranges::all_of(
       convolution.window, [](const WindowAxis& axis) { return axis.kernel == 1; });
   target.builder.name_kernel(convolution.groups > 1 ? "conv_grouped"

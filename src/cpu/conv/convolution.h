@@ -40,6 +40,8 @@ struct Convolution {
   std::pair<Operand, PlannedEpilogue> plan_output(const Target& target) const {
     return plan_output(target, channels_last(rank()));
   }
+  /// The same for a kernel that takes the output's pixel_stride().
+  std::pair<Operand, PlannedEpilogue> plan_output_by_pixels(const Target& target) const;
 };
 
 /// Nothing when the kernels cannot run this Conv or FusedConv.

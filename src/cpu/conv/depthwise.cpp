@@ -1,5 +1,6 @@
 #include "cpu/conv/depthwise.h"
 
+#include "cpu/movement/pixels.h"
 #include "cpu/packed/formats.h"
 
 namespace pellucid::cpu {
@@ -10,9 +11,10 @@ bool is_depthwise(const Convolution& convolution, const Target& target) {
          convolution.constant_filters(target);
 }
 
-DepthwiseFilter::DepthwiseFilter(const Convolution& convolution, const Target& target)
+DepthwiseFilter::DepthwiseFilter(const Convolution& convolution, ImageWindow window,
+                                 const Target& target)
     : kernels_(target.kernels),
-      window_(convolution.input, convolution.window),
+      window_(std::move(window)),
       filters_(embed_packed(convolution.constant_filters(target), DepthwiseFilters{}, target)) {}
 
 void DepthwiseFilter::run_row(const Frame& frame, const TapRange& taps, kernels::WindowRows input,
@@ -30,10 +32,12 @@ void DepthwiseFilter::run_row(const Frame& frame, const TapRange& taps, kernels:
 
 void plan_depthwise(const Convolution& convolution, const Target& target) {
   PlanBuilder& builder = target.builder;
-  const Operand input = builder.input(convolution.source, channels_last(convolution.rank()));
-  const auto [output, epilogue] = convolution.plan_output(target);
-  builder.emit([filter = DepthwiseFilter(convolution, target), rest = epilogue, x = input.address,
-                y = output.address](const Frame& frame) {
+  const Operand input = input_by_pixels(convolution.source, builder);
+  const auto [output, epilogue] = convolution.plan_output_by_pixels(target);
+  const ImageWindow images(convolution.input, convolution.window, pixel_stride(input),
+                           pixel_stride(output));
+  builder.emit([filter = DepthwiseFilter(convolution, images, target), rest = epilogue,
+                x = input.address, y = output.address](const Frame& frame) {
     const ImageWindow& window = filter.window();
     const int64_t row_size = window.output_row_size();
     frame.threads.for_ranges(

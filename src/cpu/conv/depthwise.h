@@ -11,7 +11,9 @@ bool is_depthwise(const Convolution& convolution, const Target& target);
 /// A depthwise convolution, ready to compute any of its output rows.
 class DepthwiseFilter {
  public:
-  DepthwiseFilter(const Convolution& convolution, const Target& target);
+  DepthwiseFilter(const Convolution& convolution, const Target& target)
+      : DepthwiseFilter(convolution, {convolution.input, convolution.window}, target) {}
+  DepthwiseFilter(const Convolution& convolution, ImageWindow window, const Target& target);
 
   const ImageWindow& window() const { return window_; }
   /// `input` holds the rows under the row's `taps`.

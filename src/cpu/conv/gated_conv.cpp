@@ -4,6 +4,7 @@
 
 #include "cpu/conv/convolution.h"
 #include "cpu/matmul/packing.h"
+#include "cpu/movement/pixels.h"
 
 namespace pellucid::cpu {
 namespace {
@@ -53,8 +54,9 @@ bool lower_gated_conv(const Node& node, const Target& target) {
   const Operand gates = target.row_major_input(gate);
   Operand image = direct_input(*convolution, target);
   image.shape[0] = convolution->input[0] = 1;
-  const auto [output, epilogue] = convolution->plan_output(target);
+  const auto [output, epilogue] = convolution->plan_output_by_pixels(target);
   GemmBatch gemms = direct_gemms(*convolution, image, output.address, epilogue, target);
+  gemms.c_stride = pixel_stride(output);
 
   const Panels panels(target.kernels, gemms.columns);
   const int64_t packed_size = depth * panels.padded_columns();
@@ -67,7 +69,7 @@ bool lower_gated_conv(const Node& node, const Target& target) {
   }
   gemms.members.clear();
   for (int64_t i = 0; i < images; ++i) {
-    gemms.members.push_back({i * image.strides[0], i * packed_size, i * pixels * gemms.columns});
+    gemms.members.push_back({i * image.strides[0], i * packed_size, i * pixels * gemms.c_stride});
   }
   emit_gemms(std::move(gemms), target);
   builder.name_kernel("conv_gated");

@@ -16,9 +16,12 @@ TapRange::TapRange(const WindowAxis& axis, int64_t output, int64_t least, int64_
   end = taps_before(limit);
 }
 
-ImageWindow::ImageWindow(const Shape& input, std::span<const WindowAxis> axes)
+ImageWindow::ImageWindow(const Shape& input, std::span<const WindowAxis> axes, int64_t input_stride,
+                         int64_t output_stride)
     : batch(input[0]),
       channels(input[1]),
+      input_pixel(input_stride),
+      output_pixel(output_stride),
       y(axes.size() == 2 ? axes.front() : WindowAxis{}),
       x(axes.back()) {
   count_table(std::min(y.kernel, y.input), 2 * sizeof(int64_t));
@@ -28,7 +31,15 @@ ImageWindow::ImageWindow(const Shape& input, std::span<const WindowAxis> axes)
 }
 
 kernels::RowWindow ImageWindow::row_window() const {
-  return {channels, x.input, x.output, x.kernel, x.stride, x.dilation, x.pad_begin};
+  return {channels,
+          x.input,
+          x.output,
+          x.kernel,
+          x.stride,
+          x.dilation,
+          x.pad_begin,
+          input_pixel - channels,
+          output_pixel - channels};
 }
 
 kernels::WindowRows ImageWindow::rows_under(const float* images, int64_t row,

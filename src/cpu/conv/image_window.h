@@ -24,11 +24,15 @@ struct TapRange {
 /// A window over a batch of images whose channels are innermost. A sequence is an image of one row.
 struct ImageWindow {
   /// `input` is the shape in ONNX's order, and `axes` has one or two entries.
-  ImageWindow(const Shape& input, std::span<const WindowAxis> axes);
+  ImageWindow(const Shape& input, std::span<const WindowAxis> axes)
+      : ImageWindow(input, axes, input[1], input[1]) {}
+  /// For images whose pixels lie so far apart.
+  ImageWindow(const Shape& input, std::span<const WindowAxis> axes, int64_t input_stride,
+              int64_t output_stride);
 
   int64_t output_rows() const { return batch * y.output; }
-  int64_t input_row_size() const { return x.input * channels; }
-  int64_t output_row_size() const { return x.output * channels; }
+  int64_t input_row_size() const { return x.input * input_pixel; }
+  int64_t output_row_size() const { return x.output * output_pixel; }
   kernels::RowWindow row_window() const;
   /// The rows of `images` under output row `row`, counted through the batch.
   kernels::WindowRows rows_under(const float* images, int64_t row, const TapRange& taps) const;
@@ -39,6 +43,8 @@ struct ImageWindow {
 
   int64_t batch;
   int64_t channels;
+  int64_t input_pixel;
+  int64_t output_pixel;
   WindowAxis y;
   WindowAxis x;
   /// From a window's first row inside the image to each of the others.

@@ -4,6 +4,7 @@
 
 #include "cpu/elementwise/formula.h"
 #include "cpu/elementwise/functions.h"
+#include "cpu/movement/pixels.h"
 #include "ops/schema/fused.h"
 
 namespace pellucid::cpu {
@@ -80,7 +81,11 @@ bool lower_elementwise(const Node& node, const Target& target) {
   }
 
   PlanBuilder& builder = target.builder;
-  const Operand output = builder.output(node.outputs[0], prevailing_order(outside, shape, builder));
+  const AxisOrder order = prevailing_order(outside, shape, builder);
+  const bool has_pixels =
+      shape.size() > 2 && order == channels_last(static_cast<int>(shape.size()));
+  const Operand output = has_pixels ? output_by_pixels(node.outputs[0], builder)
+                                    : builder.output(node.outputs[0], order);
   Translation translation(output, target);
   for (const Node& inner : nodes) translation.add(inner);
   translation.emit();

@@ -83,7 +83,9 @@ PlannedEpilogue plan_epilogue(const EpilogueTerms& terms, const Operand& output,
     planned.residual = output.address;
     return planned;
   }
-  const Operand residual = builder.input(terms.residual, output.order());
+  const AxisOrder order = output.order();
+  const Operand residual =
+      output.is_dense(order) ? builder.input(terms.residual, order) : builder.input(terms.residual);
   planned.residual = residual.address;
   const auto overlaps = [&](std::string_view name) {
     return !name.empty() && builder.lies_in(name, residual.address.buffer);

@@ -37,7 +37,8 @@ struct PlannedEpilogue {
   }
 };
 
-/// `output` is dense, and takes the residual's place unless the GEMM reads that as a `factor`.
+/// A dense `output` takes the residual's place unless the GEMM reads that as a `factor`. Any other
+/// must lie as the residual does.
 PlannedEpilogue plan_epilogue(const EpilogueTerms& terms, const Operand& output,
                               std::initializer_list<std::string_view> factors,
                               const Target& target);

@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "cpu/elementwise/loop_nest.h"
+#include "cpu/movement/interleave_loops.h"
 #include "kernels/bytes/bytes.h"
 #include "ops/shapes/broadcast.h"
 
@@ -36,6 +37,34 @@ void copy_piece(const LoopNest& nest, const LoopNest::Piece& piece, const T* fro
 
 kernels::Block block_of(const LoopNest& nest, const LoopNest::Piece& piece, float* to) {
   return {to + nest.offset(kTo, piece), nest.row_stride(kTo), piece.rows, piece.columns};
+}
+
+/// The copy that takes two runs to one in turns, as a shuffle of two groups of channels does. Null
+/// for any other.
+Action make_interleaving(const Operand& from, const Operand& to) {
+  constexpr int64_t kLeastPairs = 8;
+  if (bits_of(from.type) != 32 || to.rank() < 2) return nullptr;
+  const AxisOrder order = to.order();
+  const int axis = order.back();
+  if (to.shape[axis] != 2 || to.strides[axis] != 1) return nullptr;
+  std::array<Layout, 2> evens{from, to};
+  for (Layout& layout : evens) layout.shape[axis] = 1;
+  const LoopNest nest(evens, order);
+  if (nest.column_stride(kFrom) != 1 || nest.column_stride(kTo) != 2 ||
+      nest.columns() < kLeastPairs) {
+    return nullptr;
+  }
+  return [nest, source = from.address, target = to.address,
+          to_odd = from.strides[axis]](const Frame& frame) {
+    nest.for_each_piece(frame.threads, [&](const LoopNest::Piece& piece, int) {
+      const uint32_t* evens_start = frame.at<uint32_t>(source) + nest.offset(kFrom, piece);
+      uint32_t* pairs_start = frame.at<uint32_t>(target) + nest.offset(kTo, piece);
+      for (int64_t row = 0; row < piece.rows; ++row) {
+        const uint32_t* even = evens_start + row * nest.row_stride(kFrom);
+        interleave(even, even + to_odd, piece.columns, pairs_start + row * nest.row_stride(kTo));
+      }
+    });
+  };
 }
 
 /// The part of `whole` that has the shape of `part` and starts at `corner`.
@@ -100,6 +129,7 @@ bool emit_narrow_concat(std::span<const Operand> parts, std::span<const Operand>
 
 Action make_copy(const kernels::Kernels& kernels, const Operand& from, const Operand& to) {
   if (from.size() == 0) return [](const Frame&) {};
+  if (Action interleaving = make_interleaving(from, to)) return interleaving;
   LoopNest nest(std::array<Layout, 2>{from, to}, to.order());
   const Address source = from.address;
   const Address target = to.address;

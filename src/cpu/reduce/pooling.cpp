@@ -5,6 +5,7 @@
 
 #include "cpu/conv/image_window.h"
 #include "cpu/lowering.h"
+#include "cpu/movement/pixels.h"
 
 namespace pellucid::cpu {
 namespace {
@@ -110,10 +111,13 @@ bool lower_pool(const Node& node, const Target& target) {
 
   const bool is_planar =
       PlanarPoolAction::suits(window, builder.input(node.inputs[0]), target.kernels.lanes);
-  const AxisOrder order = is_planar ? row_major(rank) : channels_last(rank);
-  const Operand x = builder.input(node.inputs[0], order);
-  const Operand y = builder.output(node.outputs[0], order);
-  Pooling pooling{target.kernels, is_planar ? ImageWindow({shape[0] * shape[1], 1}, axes) : window,
+  const Operand x =
+      is_planar ? target.row_major_input(node.inputs[0]) : input_by_pixels(node.inputs[0], builder);
+  const Operand y = is_planar ? builder.output(node.outputs[0], row_major(rank))
+                              : output_by_pixels(node.outputs[0], builder);
+  Pooling pooling{target.kernels,
+                  is_planar ? ImageWindow({shape[0] * shape[1], 1}, axes)
+                            : ImageWindow(shape, axes, pixel_stride(x), pixel_stride(y)),
                   x.address, y.address};
   if (node.is("AveragePool")) {
     const bool counts_padding = attribute<bool>(node, "count_include_pad");

@@ -27,8 +27,10 @@ HWY_FLATTEN HWY_NOINLINE void convolve_pixels(const DepthwiseRow& row, int64_t x
   const int64_t first_column = kAtBorder ? greater(steps_in(-origin), 0) : 0;
   const int64_t end_column = steps_in(row.window.input_width - origin);
   const int64_t pixels = steps_in(row.window.output_width - x);
-  const int64_t step = dilation * channels;
-  const int64_t start = origin * channels + first_column * step;
+  const int64_t input_pixel = channels + row.window.input_gap;
+  const int64_t output_pixel = channels + row.window.output_gap;
+  const int64_t step = dilation * input_pixel;
+  const int64_t start = origin * input_pixel + first_column * step;
   const WindowRows input = row.input;
   const int64_t weights_stride = row.weights_stride;
   const float* residual = row.epilogue.residual;
@@ -71,7 +73,7 @@ HWY_FLATTEN HWY_NOINLINE void convolve_pixels(const DepthwiseRow& row, int64_t x
       unroll<kPixels>([&](int p) {
         if (kAtBorder && p >= pixels) return;
         unroll<kVectors>(
-            [&](int v) { body(sums[v][p], x * channels + p * step + c + v * kLanes); });
+            [&](int v) { body(sums[v][p], (x + p * dilation) * output_pixel + c + v * kLanes); });
       });
     };
     if (residual != nullptr) {
@@ -130,8 +132,9 @@ HWY_INLINE void convolve_pixel(const DepthwiseRow& row, int64_t x, const Taps& t
   unroll<kVectors>([&](int v) { sums[v] = bias_at(row.epilogue, lanes, c + v * kLanes); });
   for (int64_t y = 0; y < row.input.count; ++y) {
     for (int64_t k = taps.begin; k < taps.end; ++k) {
-      const float* from = row.input.data + row.input.offsets[y] +
-                          (taps.origin + k * window.dilation) * window.channels + c;
+      const float* from =
+          row.input.data + row.input.offsets[y] +
+          (taps.origin + k * window.dilation) * (window.channels + window.input_gap) + c;
       const float* weights = filter + (y * window.size + k) * kLanes;
       unroll<kVectors>([&](int v) {
         sums[v] = hn::MulAdd(lanes.load(from + v * kLanes),
@@ -141,7 +144,7 @@ HWY_INLINE void convolve_pixel(const DepthwiseRow& row, int64_t x, const Taps& t
   }
   const Bounds bounds = bounds_of(row.epilogue);
   unroll<kVectors>([&](int v) {
-    const int64_t at = x * window.channels + c + v * kLanes;
+    const int64_t at = x * (window.channels + window.output_gap) + c + v * kLanes;
     if (row.epilogue.residual != nullptr) sums[v] += lanes.load(row.epilogue.residual + at);
     lanes.store(bounds(sums[v]), row.output + at);
   });
@@ -179,7 +182,8 @@ void depthwise(const DepthwiseRow& row) {
     done = convolve_vectors(row, channels - kLanes);
   }
   if (done < channels) convolve_singly(row, done);
-  activate(row.epilogue, {row.output, channels, row.window.output_width, channels});
+  activate(row.epilogue,
+           {row.output, channels + row.window.output_gap, row.window.output_width, channels});
 }
 
 }  // namespace pellucid::kernels::PELLUCID_ISA

@@ -15,8 +15,9 @@ HWY_INLINE void pool_vectors(const PoolRow& row, int64_t x, const Taps& taps, in
   unroll<kVectors>([&](int v) { results[v] = splat(kAverage ? 0 : -kInfinity); });
   for (int64_t y = 0; y < row.input.count; ++y) {
     for (int64_t k = taps.begin; k < taps.end; ++k) {
-      const float* from = row.input.data + row.input.offsets[y] +
-                          (taps.origin + k * window.dilation) * window.channels + channel;
+      const float* from =
+          row.input.data + row.input.offsets[y] +
+          (taps.origin + k * window.dilation) * (window.channels + window.input_gap) + channel;
       unroll<kVectors>([&](int v) {
         const Vector value = lanes.load(from + v * kLanes);
         results[v] = kAverage ? results[v] + value : maximum(results[v], value);
@@ -25,7 +26,8 @@ HWY_INLINE void pool_vectors(const PoolRow& row, int64_t x, const Taps& taps, in
   }
   unroll<kVectors>([&](int v) {
     if constexpr (kAverage) results[v] /= splat(row.row_count * row.counts[x]);
-    lanes.store(results[v], row.output + x * window.channels + channel + v * kLanes);
+    lanes.store(results[v],
+                row.output + x * (window.channels + window.output_gap) + channel + v * kLanes);
   });
 }
 

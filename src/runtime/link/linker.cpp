@@ -48,12 +48,18 @@ int Linker::number_of(std::string_view name) {
                 {.state = cache_.states().of_known(constant->second), .is_constant = true});
 }
 
-bool Linker::add_node(const Task& task) {
+std::vector<int> Linker::values_read_by(const Task& task) {
+  if (task.part && !numbers_.contains(task.part->whole)) {
+    const ValueState without_form(Fact::of(ElementType::kFloat32, Shape()));
+    define(task.part->whole, {.state = cache_.states().intern(without_form), .is_constant = true});
+  }
   std::vector<int> values;
   values.reserve(task.names.size());
   for (size_t i = 0; i < task.reads; ++i) values.push_back(number_of(task.names[i]));
-  return add_part(task, task.node, std::move(values));
+  return values;
 }
+
+bool Linker::add_node(const Task& task) { return add_part(task, task.node, values_read_by(task)); }
 
 void Linker::add_result(std::string_view name, const Node* node, bool on_device) {
   add_part(on_device ? Task::kResultOnDevice : Task::kResultOnHost, node, {number_of(name)});
@@ -69,9 +75,7 @@ void Linker::add_result(std::string_view name, const Node* node, bool on_device)
 
 void Linker::add_break(const Task& awaited, PlanStart resume,
                        const std::function<bool(std::string_view)>& is_read_later) {
-  for (size_t i = 0; i < awaited.reads; ++i) {
-    skeleton_.awaited_values.push_back(number_of(awaited.names[i]));
-  }
+  skeleton_.awaited_values = values_read_by(awaited);
   std::vector<std::string_view> names;
   for (const auto& [name, number] : numbers_) {
     if (!values_[number].is_constant && is_read_later(name)) names.push_back(name);

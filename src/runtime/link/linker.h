@@ -37,12 +37,13 @@ class Linker {
     SharedState state;
     /// For each of its forms.
     std::vector<int> buffers;
-    /// Whether every plan of the graph can look it up.
+    /// Whether every plan of the graph can look it up, or makes its own, as of a Concat's whole.
     bool is_constant = false;
   };
 
   int define(std::string_view name, Value value);
   int number_of(std::string_view name);
+  std::vector<int> values_read_by(const Task& task);
   /// Fills the three tables that follow `values_`.
   void gather_inputs(std::span<const int> values);
   bool add_part(const Task& task, const Node* node, std::vector<int> values);

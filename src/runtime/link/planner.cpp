@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "runtime/link/resizing.h"
+#include "runtime/plan/concat_parts.h"
 
 namespace pellucid {
 
@@ -14,6 +15,7 @@ Planner::Planner(const Graph& graph, const Constants& constants, const PlanConte
       // A device's work names its node, for errors.
       tasks_(tasks_of(graph, options_.accelerator == nullptr)),
       fragments_(context) {
+  if (options_.tune && options_.accelerator == nullptr) assign_concat_parts(graph, tasks_);
   for (size_t i = 0; i < tasks_.size(); ++i) {
     const Task& task = tasks_[i];
     for (size_t k = 0; k < task.reads; ++k) spans_[task.names[k]].readers_end = i + 1;

@@ -79,6 +79,7 @@ std::shared_ptr<const Fragment> FragmentCache::make(const Task& task, Inputs inp
     buffers = buffers.subspan(state.forms.size());
     fragment->before.push_back(state.shared_from_this());
   }
+  if (task.part) builder.set_part(task.names.back(), *task.part);
   if (task.node == nullptr) {
     builder.hand_on(task.names[0], &task == &Task::kResultOnDevice);
   } else if (!plan_node(*task.node, builder)) {

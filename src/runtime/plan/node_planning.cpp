@@ -10,6 +10,7 @@
 #include "ops/control/loops.h"
 #include "ops/schema/registry.h"
 #include "ops/shapes/inference.h"
+#include "runtime/plan/concat_parts.h"
 #include "runtime/plan/kernel_cache.h"
 #include "runtime/plan/views.h"
 
@@ -203,7 +204,8 @@ void lower_step(const Node& node, PlanBuilder& builder) {
       if (!name.empty()) builder.output(name, row_major(builder.fact(name).rank()));
     }
     builder.name_kernel(StepKind::kEmpty);
-  } else if (!lower_as_view(node, builder) && !lower_to_backend(node, builder)) {
+  } else if (!lower_as_view(node, builder) && !lower_in_whole(node, builder) &&
+             !lower_to_backend(node, builder)) {
     if (node.is_fused()) {
       for (const Node& inner : node.body) lower(inner, builder);
       return;

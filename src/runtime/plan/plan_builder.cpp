@@ -8,6 +8,7 @@
 #include "gpu/device/device.h"
 #include "gpu/device/tensors.h"
 #include "profile/step_kinds.h"
+#include "runtime/plan/task.h"
 
 namespace pellucid {
 namespace {
@@ -177,13 +178,33 @@ Operand PlanBuilder::output(std::string_view name, const AxisOrder& order) {
   return operand;
 }
 
+std::optional<Operand> PlanBuilder::place_in_whole(std::string_view name) {
+  const ConcatPart* part = part_of(name);
+  const Fact& described = fact(name);
+  const Shape shape = described.shape();
+  // The parts of a single pixel are short, and dense as they are.
+  if (part == nullptr || described.type != ElementType::kFloat32 || shape.size() < 3 ||
+      shape[1] != part->channels || element_count(std::span(shape).subspan(2)) <= 1) {
+    return std::nullopt;
+  }
+  Shape wide = shape;
+  wide[1] = part->whole_channels;
+  std::vector<Operand>& forms = value(part->whole).forms;
+  if (forms.empty())
+    forms.push_back(allocate(described.type, wide, channels_last(described.rank())));
+  if (forms.front().shape != wide) return std::nullopt;
+  return touched(forms.front()).viewed({shape, forms.front().strides}, part->first);
+}
+
 void PlanBuilder::alias(std::string_view name, Operand view) {
   value(name).forms = {std::move(view)};
 }
 
 void PlanBuilder::allow_in_place(const Operand& output, const Operand& input) {
   const int donor = input.address.buffer;
-  if (input.shape == output.shape && input.is_dense(output.order()) &&
+  const bool fills_its_buffer =
+      fragment_.buffers[output.address.buffer].bytes == byte_size_of(output.type, output.size());
+  if (fills_its_buffer && input.shape == output.shape && input.is_dense(output.order()) &&
       input.address.byte_offset == 0 &&
       fragment_.buffers[output.address.buffer].donor == Address::kNowhere &&
       fragment_.buffers[donor].home == Buffer::Home::kArena &&

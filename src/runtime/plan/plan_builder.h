@@ -1,6 +1,7 @@
 #pragma once
 
 #include <forward_list>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -15,6 +16,7 @@
 namespace pellucid {
 
 class KernelCache;
+struct ConcatPart;
 
 /// What all plans of one graph are made with.
 struct PlanContext {
@@ -56,6 +58,12 @@ class PlanBuilder {
   bool lies_in(std::string_view name, int buffer);
 
   Operand output(std::string_view name, const AxisOrder& order);
+  /// Null unless a Concat would like to find this output in its whole. See concat_parts.h.
+  const ConcatPart* part_of(std::string_view name) const {
+    return name == part_name_ ? part_ : nullptr;
+  }
+  /// That place, with the channels innermost, for alias(). Nothing if the shapes do not fit.
+  std::optional<Operand> place_in_whole(std::string_view name);
   /// Defines an output as a view of memory that exists.
   void alias(std::string_view name, Operand view);
   /// Lets `output` take over the memory of `input` if nothing reads that later and both lie alike.
@@ -97,6 +105,15 @@ class PlanBuilder {
   void define(std::string_view name, Fact fact, Weight weight = {});
   /// Before all else, defines an input. Its forms lie in `buffers`, which count up from 0.
   void import(std::string_view name, const ValueState& state, std::span<const int> buffers);
+  /// After importing its whole.
+  void set_part(std::string_view name, const ConcatPart& part) {
+    part_name_ = name;
+    part_ = &part;
+  }
+  /// Records that the step at hand has copied a value.
+  void add_form(std::string_view name, Operand copy) {
+    value(name).forms.push_back(std::move(copy));
+  }
   /// For an action that does keep its node.
   void keep_private() { fragment_.is_private = true; }
   void add_branch(const Graph& branch) { fragment_.branches.push_back(&branch); }
@@ -130,6 +147,8 @@ class PlanBuilder {
   Fragment& fragment_;
   bool on_device_ = false;
   const Node* node_ = nullptr;
+  std::string_view part_name_;
+  const ConcatPart* part_ = nullptr;
   StepKind kind_ = StepKind::kCompute;
   std::string kernel_;
   Arithmetic arithmetic_ = Arithmetic::kFloat32;

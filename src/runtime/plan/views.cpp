@@ -9,10 +9,21 @@
 namespace pellucid {
 namespace {
 
+/// The order for the copy that lets `source` take this shape. A shuffle of an image's channels
+/// merges two axes, and should leave them innermost.
+AxisOrder order_to_reshape(const Layout& source, const Shape& shape) {
+  const bool merges_channels = source.rank() == 5 && shape.size() == 4 &&
+                               shape[0] == source.shape[0] && shape[2] == source.shape[3] &&
+                               shape[3] == source.shape[4];
+  const int innermost = merges_channels ? source.order().back() : 0;
+  return innermost == 1 || innermost == 2 ? AxisOrder{0, 3, 4, 1, 2} : row_major(source.rank());
+}
+
 bool view_reshape(const Node& node, PlanBuilder& builder) {
   const Shape shape = builder.fact(node.outputs[0]).shape();
   Operand source = builder.input(node.inputs[0]);
-  if (!source.reshaped(shape)) source = builder.input(node.inputs[0], row_major(source.rank()));
+  if (!source.reshaped(shape))
+    source = builder.input(node.inputs[0], order_to_reshape(source, shape));
   builder.alias(node.outputs[0], source.viewed(source.reshaped(shape).value()));
   return true;
 }
