@@ -143,6 +143,7 @@ Action make_copy(const kernels::Kernels& kernels, const Operand& from, const Ope
       });
     };
   }
+  if (nest.column_stride(kFrom) == 1) nest.prefer_many_rows();
   // Rows of a few vectors are too short to repay a call of memcpy.
   if (bits_of(from.type) == 32 && nest.column_stride(kTo) == 1 && nest.column_stride(kFrom) == 1 &&
       nest.columns() <= 256) {
