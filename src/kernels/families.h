@@ -45,6 +45,7 @@ void screen_tiles(const WinogradInput& input, const WinogradGuard& guard,
 void unary(Function function, Source x, Block y);
 void binary(Binary operation, Source a, Source b, Block y);
 void affine(Source x, Source scale, Source shift, Block y);
+void rescale(const Rescaling& how, Source x, Block y);
 void compare(Comparison comparison, bool integers, Source a, Source b, Flags y);
 void select(Condition condition, Source yes, Source no, Block y);
 void transpose(Source x, Block y);

@@ -213,6 +213,15 @@ struct Winograd {
   void (*output)(const WinogradTiles& tiles, const Epilogue& epilogue, float* data, ImageSize size);
 };
 
+/// (x - center) * scale + shift, clamped. Either all three repeat, or none.
+struct Rescaling {
+  Source center;
+  Source scale;
+  Source shift;
+  float least = 0;
+  float most = 0;
+};
+
 /// Normalises each row. Without `centers` it is an RMS normalisation.
 struct Normalization {
   bool centers = true;
@@ -288,6 +297,7 @@ struct Kernels {
   void (*binary)(Binary operation, Source a, Source b, Block y);
   /// x * scale + shift. Either both of those repeat, or neither.
   void (*affine)(Source x, Source scale, Source shift, Block y);
+  void (*rescale)(const Rescaling& how, Source x, Block y);
   /// With `integers`, the operands' bits are those of int32.
   void (*compare)(Comparison comparison, bool integers, Source a, Source b, Flags y);
   void (*select)(Condition condition, Source yes, Source no, Block y);

@@ -32,6 +32,7 @@ constinit const Kernels kKernels{
     .unary = unary,
     .binary = binary,
     .affine = affine,
+    .rescale = rescale,
     .compare = compare,
     .select = select,
     .transpose = transpose,

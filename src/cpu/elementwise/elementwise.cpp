@@ -53,9 +53,9 @@ class Translation {
     const auto input = [&](const Tensor& column) {
       return formula_.input(embedded(column, target_.builder));
     };
-    const Formula::Term centered = formula_.apply(kernels::Binary::kSub, x, input(mean));
+    const Formula::Term center = input(mean);
     const Formula::Term factor = input(scale);
-    return formula_.affine(centered, factor, input(shift));
+    return formula_.rescale(x, center, factor, input(shift));
   }
 
   const Operand& output_;

@@ -18,7 +18,7 @@ struct Place {
 
 struct Instruction {
   Formula::Operation operation;
-  std::array<Place, 3> arguments;
+  std::array<Place, 4> arguments;
   Place result;
 };
 
@@ -45,11 +45,14 @@ struct FormulaAction {
                 !place.in_scratch && nest.column_stride(place.index) == 0};
       };
       for (const auto& [operation, arguments, result] : instructions) {
-        const auto& [a, b, c] = arguments;
+        const auto& [a, b, c, d] = arguments;
         if (const auto* function = std::get_if<kernels::Function>(&operation)) {
           kernels.unary(*function, source(a), block(result));
         } else if (const auto* binary = std::get_if<kernels::Binary>(&operation)) {
           kernels.binary(*binary, source(a), source(b), block(result));
+        } else if (const auto* bounds = std::get_if<Formula::Rescale>(&operation)) {
+          kernels.rescale({source(b), source(c), source(d), bounds->least, bounds->most}, source(a),
+                          block(result));
         } else {
           kernels.affine(source(a), source(b), source(c), block(result));
         }
@@ -89,15 +92,24 @@ Operand streamed(std::string_view name, const Operand& output, PlanBuilder& buil
 Formula::Term Formula::input(Operand operand) { return add({std::move(operand)}); }
 
 Formula::Term Formula::apply(kernels::Function function, Term x) {
-  return add({{}, function, {x, x, x}});
+  const auto* before = std::get_if<Rescale>(&steps_[x].operation);
+  if (function.kind == kernels::Unary::kClamp && before != nullptr && *before == Rescale{}) {
+    // A step of its own, since `x` may have other readers. If not, emit() leaves `x` out.
+    return add({{}, Rescale{function.alpha, function.beta}, steps_[x].arguments});
+  }
+  return add({{}, function, {x, x, x, x}});
 }
 
 Formula::Term Formula::apply(kernels::Binary operation, Term a, Term b) {
-  return add({{}, operation, {a, b, b}});
+  return add({{}, operation, {a, b, b, b}});
 }
 
 Formula::Term Formula::affine(Term x, Term scale, Term shift) {
-  return add({{}, Affine{}, {x, scale, shift}});
+  return add({{}, Affine{}, {x, scale, shift, shift}});
+}
+
+Formula::Term Formula::rescale(Term x, Term center, Term scale, Term shift) {
+  return add({{}, Rescale{}, {x, center, scale, shift}});
 }
 
 Formula::Term Formula::add(Step step) {
@@ -130,12 +142,16 @@ void Formula::emit(const Target& target, const Operand& output) const {
     }
     Place result{0, false, output.address};
     if (i + 1 < steps_.size()) {
+      if (last_use[i] == 0) {
+        places.emplace_back();
+        continue;
+      }
       const auto free = std::ranges::find_if(taken_until, [i](size_t until) { return until <= i; });
       result = {static_cast<int>(free - taken_until.begin()), true};
       (free == taken_until.end() ? taken_until.emplace_back() : *free) = last_use[i];
     }
-    const auto& [a, b, c] = arguments;
-    instructions.push_back({operation, {places[a], places[b], places[c]}, result});
+    const auto& [a, b, c, d] = arguments;
+    instructions.push_back({operation, {places[a], places[b], places[c], places[d]}, result});
     places.push_back(result);
   }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <limits>
 #include <optional>
 #include <variant>
 #include <vector>
@@ -16,7 +17,13 @@ class Formula {
   /// Names an input or a result.
   using Term = int;
   struct Affine {};
-  using Operation = std::variant<kernels::Function, kernels::Binary, Affine>;
+  struct Rescale {
+    float least = -std::numeric_limits<float>::infinity();
+    float most = std::numeric_limits<float>::infinity();
+
+    bool operator==(const Rescale&) const = default;
+  };
+  using Operation = std::variant<kernels::Function, kernels::Binary, Affine, Rescale>;
 
   /// `operand` must broadcast to the output, and along the output's innermost axis either be
   /// contiguous or repeat.
@@ -25,8 +32,11 @@ class Formula {
   Term apply(kernels::Binary operation, Term a, Term b);
   /// x * scale + shift, for two inputs that lie alike.
   Term affine(Term x, Term scale, Term shift);
+  /// (x - center) * scale + shift, for three inputs that lie alike. A clamp after it takes no pass.
+  Term rescale(Term x, Term center, Term scale, Term shift);
 
-  /// Writes the last result to `output`, which is dense and may take an input's place.
+  /// Writes the last result to `output`, whose innermost axis is contiguous. It may take an input's
+  /// place.
   void emit(const Target& target, const Operand& output) const;
 
  private:
@@ -34,7 +44,7 @@ class Formula {
     /// Set for an input, which has no operation.
     std::optional<Operand> operand;
     Operation operation;
-    std::array<Term, 3> arguments{};
+    std::array<Term, 4> arguments{};
   };
 
   Term add(Step step);

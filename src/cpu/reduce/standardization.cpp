@@ -76,9 +76,8 @@ Formula::Term standardize(const Node& node, const Operand& x, const AxisOrder& o
                                        group, attribute<float>(node, "epsilon"), x.address,
                                        centers.address, factors.address, offsets.address});
   target.builder.name_kernel("standardize");
-  const Formula::Term centered =
-      formula.apply(kernels::Binary::kSub, formula.input(x), formula.input(centers));
-  return formula.affine(centered, formula.input(factors), formula.input(offsets));
+  return formula.rescale(formula.input(x), formula.input(centers), formula.input(factors),
+                         formula.input(offsets));
 }
 
 }  // namespace

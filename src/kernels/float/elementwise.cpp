@@ -155,4 +155,24 @@ HWY_FLATTEN void affine(Source x, Source scale, Source shift, Block y) {
   }
 }
 
+HWY_FLATTEN void rescale(const Rescaling& how, Source x, Block y) {
+  x = spread(x, y);
+  const Vector least = splat(how.least);
+  const Vector most = splat(how.most);
+  for (int64_t row = 0; row < y.rows; ++row, x.data += x.stride, y.data += y.stride) {
+    const float* center = how.center.data + row * how.center.stride;
+    const float* scale = how.scale.data + row * how.scale.stride;
+    const float* shift = how.shift.data + row * how.shift.stride;
+    const auto apply = [&]<bool kRepeats>() {
+      for_each_vector(y.columns, [&](auto lanes, int64_t i) {
+        const Vector value =
+            hn::MulAdd(lanes.load(x.data + i) - read<kRepeats>(center, lanes, i),
+                       read<kRepeats>(scale, lanes, i), read<kRepeats>(shift, lanes, i));
+        lanes.store(clamp(value, least, most), y.data + i);
+      });
+    };
+    how.scale.repeats ? apply.operator()<true>() : apply.operator()<false>();
+  }
+}
+
 }  // namespace pellucid::kernels::PELLUCID_ISA
