@@ -27,21 +27,6 @@ void dot_rows(Source x, int64_t rows, int64_t length, const float* weights, cons
 void depthwise(const DepthwiseRow& row);
 void pool(const PoolRow& row);
 
-template <int kTile, int kStride>
-struct WinogradTransforms {
-  static constexpr int kSide = (kTile - 1) * kStride + 3;
-  static constexpr int kFilterSide = kTile + 2;
-
-  static void weights(const float* taps, int64_t count, float* out, int64_t position_stride);
-  static void input(const WinogradInput& input, const WinogradTiles& tiles);
-  static void output(const WinogradTiles& tiles, const Epilogue& epilogue, float* data,
-                     ImageSize size);
-};
-
-template <int kTile, int kStride>
-void screen_tiles(const WinogradInput& input, const WinogradGuard& guard,
-                  const WinogradTiles& tiles);
-
 void unary(Function function, Source x, Block y);
 void binary(Binary operation, Source a, Source b, Block y);
 void affine(Source x, Source scale, Source shift, Block y);
@@ -59,6 +44,7 @@ void weigh(const Weighting& how, Block scores, RowWeights* rows);
 void normalize(const Normalization& how, Source x, Block y);
 
 extern const AttentionKernels kAttentionKernels;
+extern const ConvolutionKernels kConvolutionKernels;
 extern const QuantizedKernels kQuantizedKernels;
 extern const BlockKernels kBlockKernels;
 extern const ByteKernels kByteKernels;

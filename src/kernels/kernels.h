@@ -154,62 +154,6 @@ struct PoolRow {
   float* output = nullptr;
 };
 
-/// A run of the square tiles that cover a batch of outputs, in reading order.
-struct WinogradTiles {
-  int64_t first = 0;
-  int64_t count = 0;
-  int64_t across = 0;
-  int64_t down = 0;
-  /// Their transforms: for each position in a tile, `position_stride` apart, a row for each tile.
-  float* data = nullptr;
-  int64_t position_stride = 0;
-  int64_t tile_stride = 0;
-  /// For each tile, whether it takes the direct method. In the place of its products it then has
-  /// its outputs' sums, in reading order.
-  bool* is_direct = nullptr;
-};
-
-/// Of a batch of images with channels innermost.
-struct ImageSize {
-  int64_t height = 0;
-  int64_t width = 0;
-  int64_t channels = 0;
-};
-
-struct WinogradInput {
-  const float* data = nullptr;
-  ImageSize size;
-  int64_t pad_top = 0;
-  int64_t pad_left = 0;
-  /// A pixel of zeros, which stands in for the padding.
-  const float* zeros = nullptr;
-};
-
-struct WinogradGuard {
-  /// How much each input channel weighs in the filters: from 1 to 2^20.
-  const float* channel_weights = nullptr;
-  int64_t output_height = 0;
-  int64_t output_width = 0;
-};
-
-/// The three transforms of F(tile x tile, 3 x 3).
-struct Winograd {
-  int tile;
-  int stride;
-  /// A transformed tile has side x side positions. A transformed filter may have fewer: its last
-  /// row and column then serve all that remain.
-  int side;
-  int filter_side;
-  /// From nine runs of `count` floats, one for each tap, to a run for each position in a filter.
-  void (*weights)(const float* taps, int64_t count, float* out, int64_t position_stride);
-  /// Marks as direct the tiles in which a value is not finite, or far larger than all those in one
-  /// of the windows or pixels, or in most channels.
-  void (*screen)(const WinogradInput& input, const WinogradGuard& guard,
-                 const WinogradTiles& tiles);
-  void (*input)(const WinogradInput& input, const WinogradTiles& tiles);
-  void (*output)(const WinogradTiles& tiles, const Epilogue& epilogue, float* data, ImageSize size);
-};
-
 /// Normalises each row. Without `centers` it is an RMS normalisation.
 struct Normalization {
   bool centers = true;
@@ -253,6 +197,7 @@ struct AttentionKernels;
 struct BlockKernels;
 struct ByteDepthwiseKernel;
 struct ByteKernels;
+struct ConvolutionKernels;
 struct FastKernels;
 struct QuantizedKernels;
 
@@ -278,7 +223,6 @@ struct Kernels {
   void (*dot_rows)(Source x, int64_t rows, int64_t length, const float* weights,
                    const float* addend, float* y);
   void (*depthwise)(const DepthwiseRow& row);
-  Winograd winograd[4];
   void (*pool)(const PoolRow& row);
 
   void (*unary)(Function function, Source x, Block y);
@@ -306,6 +250,7 @@ struct Kernels {
   void (*normalize)(const Normalization& how, Source x, Block y);
 
   const AttentionKernels* attention;
+  const ConvolutionKernels* convolution;
   const QuantizedKernels* quantized;
   const BlockKernels* blocks;
   const ByteKernels* bytes;

@@ -1,19 +1,6 @@
 #include "kernels/families.h"
 
 namespace pellucid::kernels::PELLUCID_ISA {
-namespace {
-
-template <int kTile, int kStride, typename Transforms = WinogradTransforms<kTile, kStride>>
-constexpr Winograd kWinograd{kTile,
-                             kStride,
-                             Transforms::kSide,
-                             Transforms::kFilterSide,
-                             Transforms::weights,
-                             screen_tiles<kTile, kStride>,
-                             Transforms::input,
-                             Transforms::output};
-
-}  // namespace
 
 // No code of this instruction set may run at start-up, before the processor is known to have it.
 constinit const Kernels kKernels{
@@ -27,7 +14,6 @@ constinit const Kernels kKernels{
     .combine_rows = combine_rows,
     .dot_rows = dot_rows,
     .depthwise = depthwise,
-    .winograd = {kWinograd<2, 1>, kWinograd<4, 1>, kWinograd<2, 2>, kWinograd<4, 2>},
     .pool = pool,
     .unary = unary,
     .binary = binary,
@@ -43,6 +29,7 @@ constinit const Kernels kKernels{
     .weigh = weigh,
     .normalize = normalize,
     .attention = &kAttentionKernels,
+    .convolution = &kConvolutionKernels,
     .quantized = &kQuantizedKernels,
     .blocks = &kBlockKernels,
     .bytes = &kByteKernels,

@@ -41,6 +41,11 @@ CASES = {
         {"w": weights(32, 32, 3, 3), "s": normal(32) ** 2 + 1, "b": normal(32, seed=1)}
         | {"pads": ints(0, 0, 1, 1, 0, 0, 1, 1)},
     ),
+    "conv_winograd_f[24] grouped": conv(f"{PADS}, group = 2", (1, 96, 20, 19), 96, 48, 3, 3),
+    "conv_winograd_line": conv("pads = [0, 3, 0, 3]", (1, 48, 10, 31), 48, 48, 1, 7),
+    "conv_winograd_line down": conv("dilations = [2, 1]", (1, 64, 20, 12), 64, 64, 3, 1),
+    "conv_winograd_line square": conv("pads = [2, 2, 2, 2]", (2, 32, 18, 19), 32, 32, 5, 5),
+    "conv_square_groups": conv(f"{PADS}, group = 8", (1, 32, 14, 15), 32, 4, 3, 3),
     "conv_direct": conv("dilations = [2, 1], strides = [1, 2]", (1, 5, 20, 20), 20, 5, 3, 4),
     "conv_pointwise": conv("group = 1", (1, 9, 12, 12), 20, 9, 1, 1),
     "conv_grouped": conv(f"{PADS}, group = 3", (1, 12, 14, 14), 30, 4, 3, 3),
@@ -139,13 +144,31 @@ def test_a_window_of_zeros_gives_exactly_the_bias(name, tmp_path):
         np.testing.assert_array_equal(results[-1][inside], case.expected(zeros, 0)[inside])
 
 
-def check_against_own_terms(x, w):
-    model = make_model(f"y = Conv<{PADS}>(x, w)", {"x": x}, {"w": w})
-    terms = make_model(f"y = Conv<{PADS}>(x, w)", {"x": x}, {"w": np.abs(w)})
+def check_against_own_terms(x, w, attributes=PADS):
+    model = make_model(f"y = Conv<{attributes}>(x, w)", {"x": x}, {"w": w})
+    terms = make_model(f"y = Conv<{attributes}>(x, w)", {"x": x}, {"w": np.abs(w)})
     (expected,) = pellucid.ReferenceEvaluator(model).run(None, {"x": x})
     (size,) = pellucid.ReferenceEvaluator(terms).run(None, {"x": np.abs(x)})
     (y,) = load(model, Level.ORT_ENABLE_ALL).run(None, {"x": x})
     assert (np.abs(y - expected) <= 1e-5 * size).all()
+
+
+@pytest.mark.parametrize("taps", [3, 5, 7, 11])
+@pytest.mark.parametrize("dilation", [1, 3])
+def test_a_sequence_whose_loudness_jumps(taps, dilation):
+    random = np.random.default_rng(taps)
+    loudness = np.repeat(10 ** random.uniform(-2, 2, 100), random.integers(1, 30, 100))
+    x = normal(1, 64, len(loudness)) * loudness.astype(np.float32)
+    check_against_own_terms(x, weights(64, 64, taps), f"dilations = [{dilation}]")
+
+
+@pytest.mark.parametrize("width", [4, 48])
+@pytest.mark.parametrize("size", [3, 5])
+def test_a_bright_spot_does_not_hide_behind_another_group(width, size):
+    x = normal(1, 96, 20, 20)
+    x[:, :width] *= 1e6
+    x[:, width:, 9, 9] = 1e6
+    check_against_own_terms(x, weights(96, width, size, size), f"{PADS}, group = {96 // width}")
 
 
 def lighten_first_channel(w):

@@ -5,6 +5,7 @@
 #include "core/system/system.h"
 #include "core/tensor/shape.h"
 #include "cpu/kernel_test.h"
+#include "kernels/convolution.h"
 #include "ops/schema/fused.h"
 
 namespace pellucid::test {
@@ -156,6 +157,22 @@ TEST_P(KernelTest, NarrowGroupsRunOnTheDepthwiseKernel) {
           add_convolution(trial, random, window,
                           {random.integer(outputs == 1 ? 2 : 1, 5), outputs, 2 * lanes() + i % 3}),
           "conv_narrow_groups");
+  }
+}
+
+TEST_P(KernelTest, SquareGroupsOfEveryWidthAndBorder) {
+  for (int64_t width = 2; width <= lanes(); width *= 2) {
+    for (int64_t i = 0; i < 16; ++i) {
+      const int64_t stride = 1 + i % 2;
+      Window window = Window::square(3 + i % 5, (9 + i) * stride, 3, stride, 1);
+      if (i % 4 > 1) window.pads = {i % 5, i / 4 % 2, 0, i / 8};
+      if (i % 5 == 4) window.kernel[0] = window.dilations[0] = 2;
+      SCOPED_TRACE(window.describe() + std::to_string(width));
+      Trial trial(random);
+      check(trial,
+            add_convolution(trial, random, window, {width, width, (2 + i % 3) * lanes() / width}),
+            "conv_square_groups");
+    }
   }
 }
 
@@ -312,8 +329,77 @@ TEST_P(KernelTest, WinogradKeepsNanWithinItsWindows) {
   }
 }
 
+constexpr std::string_view kLine = "conv_winograd_line";
+
+TEST_P(KernelTest, WinogradAlongASequence) {
+  for (int64_t taps = 3; taps <= 13; ++taps) {
+    for (const int64_t dilation : {1, 3}) {
+      const int64_t pad = taps / 2 * dilation;
+      const Window window = dilated({(taps == 7 ? 700 : 120) + taps}, taps, {dilation},
+                                    {taps % 3 == 0 ? 0 : pad, pad + taps % 2});
+      SCOPED_TRACE(window.describe());
+      Trial trial(random);
+      check(trial, add_convolution(trial, random, window, {80 + taps, 90 - taps}), kLine);
+    }
+  }
+  Trial strided(random);
+  check(strided, add_convolution(strided, random, {{301}, {3}, {2}, {1}, {1, 0}}, {250, 256}),
+        kLine);
+  Trial grouped(random);
+  check(grouped, add_convolution(grouped, random, dilated({90}, 32, {1}, {16, 16}), {19, 33, 3}),
+        kLine);
+}
+
+std::vector<Window> windows_for_lines() {
+  return {{{9, 23}, {1, 7}, {1, 1}, {1, 1}, {0, 3, 0, 3}},
+          {{23, 9}, {7, 1}, {1, 1}, {1, 1}, {3, 0, 3, 0}},
+          {{16, 11}, {3, 1}, {1, 1}, {1, 1}, {1, 0, 1, 0}},
+          {{15, 18}, {5, 5}, {1, 1}, {1, 1}, {2, 2, 2, 2}},
+          {{17, 12}, {7, 7}, {1, 1}, {1, 1}, {0, 3, 2, 4}},
+          {{13, 27}, {2, 5}, {2, 1}, {2, 2}, {1, 4, 3, 2}},
+          {{27, 13}, {5, 4}, {1, 3}, {2, 1}, {4, 1, 4, 0}}};
+}
+
+TEST_P(KernelTest, WinogradAlongEitherAxisOfAnImage) {
+  for (const Window& window : windows_for_lines()) {
+    SCOPED_TRACE(window.describe());
+    Trial trial(random);
+    check(trial, add_convolution(trial, random, window, {67, 61}), kLine);
+  }
+}
+
+TEST_P(KernelTest, WinogradInGroups) {
+  for (int64_t i = 0; i < 4; ++i) {
+    Trial trial(random);
+    check(trial,
+          add_convolution(trial, random, Window::square(18 + i, 20 - i, 3, 1, 1),
+                          {48 + i, 48 - i, 2 + i}),
+          "conv_winograd_f4");
+  }
+}
+
+TEST_P(KernelTest, WinogradKeepsNanWithinItsLinesAndGroups) {
+  const auto convolve = [&](const Window& window, int64_t groups, std::string_view kernel) {
+    SCOPED_TRACE(window.describe());
+    Tensor x = random.tensor(prefixed(2, 65 * groups, window.input));
+    for (int spots = 0; spots < 5; ++spots) {
+      x.values<float>()[random.integer(0, x.size() - 1)] = random.coin() ? NAN : INFINITY;
+    }
+    Trial trial(random);
+    Attributes attributes = window.attributes();
+    attributes.set("group", groups);
+    const Tensor filters = random.tensor(prefixed(62 * groups, 65, window.kernel), -0.05F, 0.05F);
+    check(trial,
+          trial.graph.add("Conv", {trial.input(x), trial.graph.constant(filters)}, attributes),
+          kernel);
+  };
+  for (const Window& window : windows_for_lines()) convolve(window, 1, kLine);
+  convolve(dilated({203}, 11, {5}, {25, 25}), 2, kLine);
+  convolve(Window::square(19, 20, 3, 1, 1), 2, "conv_winograd_f4");
+}
+
 TEST_P(KernelTest, EachWinogradTransformComputesOneTile) {
-  for (const kernels::Winograd& winograd : GetParam().kernels->winograd) {
+  for (const kernels::Winograd& winograd : GetParam().kernels->convolution->squares) {
     const int64_t side = winograd.side;
     const int64_t channels = lanes() + 3;
     const Tensor image = random.tensor({side, side, channels});
@@ -326,7 +412,7 @@ TEST_P(KernelTest, EachWinogradTransformComputesOneTile) {
     bool is_direct = false;
     const kernels::WinogradTiles tile{0, 1, 1, 1, products.data(), channels, 0, &is_direct};
     winograd.weights(w, channels, weights.data(), channels);
-    winograd.input({x, {side, side, channels}}, tile);
+    winograd.input({x, {side, side, channels, channels}}, tile);
     const int64_t last = winograd.filter_side - 1;
     for (int64_t i = 0; i < std::ssize(products); ++i) {
       const int64_t row = std::min(i / channels / side, last);
@@ -335,7 +421,7 @@ TEST_P(KernelTest, EachWinogradTransformComputesOneTile) {
     }
     Tensor actual(ElementType::kFloat32, {winograd.tile, winograd.tile, channels});
     winograd.output(tile, {}, actual.values<float>().data(),
-                    {winograd.tile, winograd.tile, channels});
+                    {winograd.tile, winograd.tile, channels, channels});
 
     std::vector<float> expected(actual.size());
     for (int64_t i = 0; i < actual.size(); ++i) {

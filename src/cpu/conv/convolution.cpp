@@ -41,6 +41,12 @@ void append_window(const Convolution& convolution, const Layout& padded, Layout&
   }
 }
 
+int64_t Convolution::taps() const {
+  int64_t count = 1;
+  for (const WindowAxis& axis : window) count *= axis.kernel;
+  return count;
+}
+
 bool Convolution::is_pointwise() const {
   return groups == 1 && std::ranges::all_of(window, [](const WindowAxis& axis) {
            return axis.kernel == 1 && axis.stride == 1 && axis.output == axis.input;
@@ -139,9 +145,16 @@ void plan_direct(const Convolution& convolution, const Target& target) {
 
 namespace {
 
-/// The direct method, unless skipping the padding or convolving phases is clearly faster.
+/// The direct method, unless Winograd's or skipping the padding is clearly faster.
 void plan_with_least_work(const Convolution& convolution, const Target& target) {
-  // Both move their results once more. Only the direct method multiplies in 16 bits.
+  const auto squares = choose_winograd(convolution, target);
+  // Only a GEMM as shallow as a group can be better off with the other axis' taps in its depth.
+  const auto line = squares && convolution.groups == 1 ? std::optional<LineChoice>()
+                                                       : choose_line(convolution, target);
+  if (squares && (!line || squares->share < line->share)) {
+    return plan_winograd(convolution, *squares, target);
+  }
+  // Taps and phases move their results once more. Only the direct method multiplies in 16 bits.
   const double worthwhile = convolution.is_fast ? 0.5 : 0.9;
   const double by_taps = share_by_taps(convolution, target);
   const std::vector<PhaseBatch> batches = choose_phases(convolution, target);
@@ -152,7 +165,9 @@ void plan_with_least_work(const Convolution& convolution, const Target& target) 
     by_phases += batch.choice.share * static_cast<double>(batch.counts[0] * batch.counts[1]) /
                  static_cast<double>(y.dilation * x.dilation);
   }
-  if (std::min(by_taps, by_phases) > worthwhile) {
+  if (line && line->share * worthwhile < std::min(by_taps, by_phases)) {
+    plan_line(convolution, *line, target);
+  } else if (std::min(by_taps, by_phases) > worthwhile) {
     plan_direct(convolution, target);
   } else if (by_taps < by_phases) {
     plan_by_taps(convolution, target);
@@ -170,10 +185,10 @@ bool lower_convolution(const Node& node, const Target& target) {
     plan_planar(*convolution, target);
   } else if (is_depthwise(*convolution, target)) {
     plan_depthwise(*convolution, target);
+  } else if (has_square_groups(*convolution, target)) {
+    plan_square_groups(*convolution, target);
   } else if (has_narrow_groups(*convolution, target)) {
     plan_narrow_groups(*convolution, target);
-  } else if (const auto winograd = choose_winograd(*convolution, target)) {
-    plan_winograd(*convolution, *winograd, target);
   } else {
     plan_with_least_work(*convolution, target);
   }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "cpu/matmul/gemm.h"
+#include "kernels/convolution.h"
 #include "ops/shapes/window.h"
 
 namespace pellucid::cpu {
@@ -26,6 +27,9 @@ struct Convolution {
 
   int rank() const { return static_cast<int>(input.size()); }
   int64_t input_channels() const { return input[1]; }
+  int64_t group_inputs() const { return input_channels() / groups; }
+  int64_t group_outputs() const { return output_channels / groups; }
+  int64_t taps() const;
   /// Whether each output pixel reads only the input pixel at its own place.
   bool is_pointwise() const;
   /// No weight unless the filters are constant.
@@ -71,6 +75,10 @@ GemmBatch direct_gemms(const Convolution& convolution, const Operand& input, Add
 double share_by_taps(const Convolution& convolution, const Target& target);
 void plan_by_taps(const Convolution& convolution, const Target& target);
 
+/// 3 x 3 in narrow groups that have as many outputs as inputs.
+bool has_square_groups(const Convolution& convolution, const Target& target);
+void plan_square_groups(const Convolution& convolution, const Target& target);
+
 bool has_narrow_groups(const Convolution& convolution, const Target& target);
 void plan_narrow_groups(const Convolution& convolution, const Target& target);
 
@@ -91,6 +99,20 @@ void plan_winograd(const Convolution& convolution, const WinogradChoice& choice,
 /// The same between dense images whose channels are innermost.
 void emit_winograd(const Convolution& convolution, const WinogradChoice& choice, Address input,
                    Address output, const PlannedEpilogue& epilogue, const Target& target);
+
+/// Winograd's method along one axis, for filters of any size.
+struct LineChoice {
+  const kernels::WinogradLine& transforms;
+  /// Whether that is the last axis, or the one before.
+  bool along_rows = true;
+  /// As in WinogradChoice.
+  Tensor channel_weights;
+  double share = 1;
+};
+
+/// Nothing when the direct method is about as fast, or the filters need it.
+std::optional<LineChoice> choose_line(const Convolution& convolution, const Target& target);
+void plan_line(const Convolution& convolution, const LineChoice& choice, const Target& target);
 
 /// Phases of a dilated convolution's image that have one size, as the batch of a dense one.
 struct PhaseBatch {

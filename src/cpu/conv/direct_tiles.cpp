@@ -1,87 +1,76 @@
 #include "cpu/conv/direct_tiles.h"
 
 #include <algorithm>
-#include <array>
 #include <utility>
 
 namespace pellucid::cpu {
-namespace {
 
-constexpr int64_t kTaps = 9;
-
-}  // namespace
-
-DirectTiles::DirectTiles(const Convolution& convolution, const kernels::Winograd& winograd,
-                         const Target& target)
+DirectTiles::DirectTiles(const Convolution& convolution, const Target& target)
     : kernels_(target.kernels),
-      winograd_(winograd),
-      output_channels_(convolution.output_channels),
-      depth_offsets_(offsets_of({{convolution.input_channels() * kTaps}, {1}})),
+      y_(convolution.window.size() == 2 ? convolution.window.front() : WindowAxis{}),
+      x_(convolution.window.back()),
+      groups_(convolution.groups),
+      inputs_(convolution.group_inputs()),
+      outputs_(convolution.group_outputs()),
+      depth_offsets_(offsets_of({{inputs_ * convolution.taps()}, {1}})),
       filters_(target.builder.embed(convolution.constant_filters(target))),
       scratch_size_(kernels_.panel_columns *
-                    (std::ssize(depth_offsets_) + output_channels_ +
-                     std::max(output_channels_, convolution.input_channels()))),
+                    (std::ssize(depth_offsets_) + outputs_ + std::max(outputs_, inputs_))),
       scratch_(target.builder.scratch({target.threads(), scratch_size_}).address) {}
 
-void DirectTiles::run(const Frame& frame, const kernels::WinogradInput& input,
-                      const kernels::WinogradTiles& tiles, int thread_id) const {
-  const int64_t side = winograd_.tile;
-  if (std::none_of(tiles.is_direct, tiles.is_direct + tiles.count, std::identity())) return;
-  std::array<Pixel, kernels::kMostPanelColumns> pixels;
-  int64_t count = 0;
-  const auto flush = [&] {
-    convolve(frame, input, std::span(pixels).first(std::exchange(count, 0)),
-             frame.at(scratch_) + thread_id * scratch_size_);
-  };
-  for (int64_t i = 0; i < tiles.count; ++i) {
-    const int64_t row = (tiles.first + i) / tiles.across;
-    const int64_t column = (tiles.first + i) % tiles.across;
-    for (int64_t place = 0; tiles.is_direct[i] && place < side * side; ++place) {
-      pixels[count++] = {
-          .image = row / tiles.down,
-          .top = (row % tiles.down * side + place / side) * winograd_.stride - input.pad_top,
-          .left = (column * side + place % side) * winograd_.stride - input.pad_left,
-          .sums = tiles.data + place * tiles.position_stride + i * tiles.tile_stride};
-      if (count == kernels_.panel_columns) flush();
-    }
-  }
-  if (count > 0) flush();
+DirectTiles::Queue::Queue(const DirectTiles& direct, const Frame& frame, const float* images,
+                          int64_t group, int thread_id)
+    : direct_(direct),
+      images_(images + group * direct.inputs_),
+      filters_(frame.at(direct.filters_) +
+               group * direct.outputs_ * std::ssize(direct.depth_offsets_)),
+      scratch_(frame.at(direct.scratch_) + thread_id * direct.scratch_size_) {}
+
+void DirectTiles::Queue::add(const Pixel& pixel) {
+  pixels_[count_++] = pixel;
+  if (count_ == direct_.kernels_.panel_columns) flush();
 }
 
-void DirectTiles::convolve(const Frame& frame, const kernels::WinogradInput& input,
-                           std::span<const Pixel> pixels, float* scratch) const {
-  const auto [height, width, channels] = input.size;
-  const int64_t depth = std::ssize(depth_offsets_);
-  const int64_t count = std::ssize(pixels);
-  const int64_t columns = round_up(count, kernels_.lanes);
+void DirectTiles::Queue::flush() {
+  const int64_t count = std::exchange(count_, 0);
+  if (count == 0) return;
+  const kernels::Kernels& kernels = direct_.kernels_;
+  const WindowAxis& down = direct_.y_;
+  const WindowAxis& across = direct_.x_;
+  const int64_t inputs = direct_.inputs_;
+  const int64_t outputs = direct_.outputs_;
+  const int64_t taps = down.kernel * across.kernel;
+  const int64_t depth = inputs * taps;
+  const int64_t columns = round_up(count, kernels.lanes);
   // The first two have a column for each pixel, the last a row.
-  float* const windows = scratch;
+  float* const windows = scratch_;
   float* const sums = windows + depth * columns;
-  float* const rows = sums + output_channels_ * columns;
+  float* const rows = sums + outputs * columns;
 
-  std::fill(rows + count * channels, rows + columns * channels, 0.0F);
-  for (int64_t tap = 0; tap < kTaps; ++tap) {
+  std::fill(rows + count * inputs, rows + columns * inputs, 0.0F);
+  for (int64_t tap = 0; tap < taps; ++tap) {
+    const int64_t top = tap / across.kernel * down.dilation - down.pad_begin;
+    const int64_t left = tap % across.kernel * across.dilation - across.pad_begin;
     for (int64_t i = 0; i < count; ++i) {
-      const int64_t y = pixels[i].top + tap / 3;
-      const int64_t x = pixels[i].left + tap % 3;
-      const bool inside = y >= 0 && y < height && x >= 0 && x < width;
-      std::copy_n(inside ? input.data + ((pixels[i].image * height + y) * width + x) * channels
-                         : input.zeros,
-                  channels, rows + i * channels);
+      const int64_t y = top + pixels_[i].y * down.stride;
+      const int64_t x = left + pixels_[i].x * across.stride;
+      if (y >= 0 && y < down.input && x >= 0 && x < across.input) {
+        const int64_t place = (pixels_[i].image * down.input + y) * across.input + x;
+        std::copy_n(images_ + place * direct_.groups_ * inputs, inputs, rows + i * inputs);
+      } else {
+        std::fill_n(rows + i * inputs, inputs, 0.0F);
+      }
     }
-    kernels_.transpose({rows, channels},
-                       {windows + tap * columns, kTaps * columns, channels, columns});
+    kernels.transpose({rows, inputs}, {windows + tap * columns, taps * columns, inputs, columns});
   }
-  kernels_.multiply({.a = frame.at(filters_),
-                     .a_stride = depth,
-                     .depth_offsets = depth_offsets_.data(),
-                     .depth = depth,
-                     .b = windows,
-                     .c = {sums, columns, output_channels_, columns}});
-  kernels_.transpose({sums, columns}, {rows, output_channels_, count, output_channels_});
-  for (int64_t i = 0; i < count; ++i) {
-    std::copy_n(rows + i * output_channels_, output_channels_, pixels[i].sums);
-  }
+  kernels.multiply({.a = filters_,
+                    .a_stride = depth,
+                    .depth_offsets = direct_.depth_offsets_.data(),
+                    .depth = depth,
+                    .b = windows,
+                    .c = {sums, columns, outputs, columns}});
+  kernels.transpose({sums, columns}, {rows, outputs, count, outputs});
+  for (int64_t i = 0; i < count; ++i) std::copy_n(rows + i * outputs, outputs, pixels_[i].sums);
 }
 
 }  // namespace pellucid::cpu

@@ -4,39 +4,54 @@
 // proportion to an output's own terms. Filters and tiles that would show that get the direct
 // method.
 
-#include <span>
+#include <array>
 #include <vector>
 
 #include "cpu/conv/convolution.h"
 
 namespace pellucid::cpu {
 
-/// The direct method for single tiles. It reads the filters as the model has them, and packs the
-/// windows instead, so it takes no further form of the weights.
+/// The direct method for the outputs of single tiles. It reads the filters as the model has them,
+/// and packs the windows instead, so it takes no further form of the weights.
 class DirectTiles {
  public:
-  DirectTiles(const Convolution& convolution, const kernels::Winograd& winograd,
-              const Target& target);
-
-  /// Writes the sums of each tile that is marked as direct in the place of its products.
-  void run(const Frame& frame, const kernels::WinogradInput& input,
-           const kernels::WinogradTiles& tiles, int thread_id) const;
-
- private:
-  /// An output pixel: where its window starts, and where its sums go.
+  /// An output pixel, and where its sums go. A sequence is an image of one row.
   struct Pixel {
     int64_t image = 0;
-    int64_t top = 0;
-    int64_t left = 0;
+    int64_t y = 0;
+    int64_t x = 0;
     float* sums = nullptr;
   };
 
-  void convolve(const Frame& frame, const kernels::WinogradInput& input,
-                std::span<const Pixel> pixels, float* scratch) const;
+  /// One thread's pixels of one group, which are computed a panel at a time.
+  class Queue {
+   public:
+    /// `images` are dense, with their channels innermost.
+    Queue(const DirectTiles& direct, const Frame& frame, const float* images, int64_t group,
+          int thread_id);
 
+    void add(const Pixel& pixel);
+    void flush();
+
+   private:
+    const DirectTiles& direct_;
+    const float* images_;
+    const float* filters_;
+    float* scratch_;
+    std::array<Pixel, kernels::kMostPanelColumns> pixels_;
+    int64_t count_ = 0;
+  };
+
+  DirectTiles(const Convolution& convolution, const Target& target);
+
+ private:
   const kernels::Kernels& kernels_;
-  const kernels::Winograd& winograd_;
-  int64_t output_channels_;
+  WindowAxis y_;
+  WindowAxis x_;
+  int64_t groups_;
+  /// The channels of one group.
+  int64_t inputs_;
+  int64_t outputs_;
   std::vector<int64_t> depth_offsets_;
   Address filters_;
   int64_t scratch_size_;

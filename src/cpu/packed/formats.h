@@ -23,7 +23,8 @@ namespace pellucid::cpu {
 using PackedFormat =
     std::variant<BlockTableStrips, ByteDepthwiseFilters, DepthwiseFilters, Dequantized, FastPanels,
                  FloatPanels, FourierMatrix, Int16WinogradFilters, Int8Panels, LevelStrips,
-                 PhasePanels, TapMajorFilters, Widened, WinogradChannelWeights, WinogradFilters>;
+                 PhasePanels, TapMajorFilters, Widened, WinogradChannelWeights, WinogradFilters,
+                 WinogradLineFilters>;
 
 /// The form of `weight` in `format`, packed once for all plans.
 Weight packed(const Weight& weight, const PackedFormat& format, const Target& target);

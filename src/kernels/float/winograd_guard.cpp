@@ -1,10 +1,7 @@
 // Finds the tiles in which Winograd's method would let one output's inputs disturb another output.
-// A pixel's size is its largest weighted channel, and a window's that of its largest pixel. Sizes
-// are compared by their bits, as integers, which puts NaN above infinity.
+// A pixel's size is its largest weighted channel, and a window's that of its largest pixel.
 
-#include "kernels/families.h"
 #include "kernels/float/winograd_tiles.h"
-#include "kernels/simd/integers.h"
 
 namespace pellucid::kernels::PELLUCID_ISA {
 namespace {
@@ -17,57 +14,53 @@ constexpr float kMostContrast = 8;
 constexpr float kMostPeakContrast = 64;
 /// Larger values could overflow in the transforms.
 constexpr float kLargestSize = 1e24F;
-constexpr auto kInfiniteSize = __builtin_bit_cast(int32_t, kInfinity);
 
 HWY_INLINE int32_t larger(int32_t a, int32_t b) { return a > b ? a : b; }
 
 HWY_INLINE int32_t smaller(int32_t a, int32_t b) { return a < b ? a : b; }
 
-template <int kSide>
+template <int kTile>
 struct Column {
-  int32_t sizes[kSide];
+  /// Of its three pixels under each row of outputs.
+  int32_t windows[kTile];
   /// Of the channels that each lane has seen.
   Integers largest;
   /// Of the pixels that are no padding.
   int32_t smallest;
 };
 
-template <int kSide>
-HWY_INLINE Column<kSide> measure_column(const WinogradInput& input, const float* weights,
+template <int kTile, int kStride>
+HWY_INLINE Column<kTile> measure_column(const WinogradInput& input, const float* weights,
                                         int64_t image, int64_t top, int64_t x) {
+  constexpr int kSide = WinogradTransforms<kTile, kStride>::kSide;
   const float* pixels[kSide];
   Integers largest[kSide];
+  unroll<kSide>([&](int y) { pixels[y] = pixel_at(input, image, top + y, x); });
+  measure_pixels(pixels, weights, input.size.channels, largest);
+  int32_t sizes[kSide];
+  Column<kTile> column{.largest = splat_integer(0), .smallest = kInfiniteSize};
   unroll<kSide>([&](int y) {
-    pixels[y] = pixel_at(input, image, top + y, x);
-    largest[y] = splat_integer(0);
-  });
-  for_each_vector(input.size.channels, [&](auto lanes, int64_t c) {
-    const Vector weight = lanes.load(weights + c);
-    unroll<kSide>([&](int y) {
-      const Vector size = hn::Abs(lanes.load(pixels[y] + c) * weight);
-      largest[y] = hn::Max(largest[y], hn::BitCast(kIntegerTag, size));
-    });
-  });
-  Column<kSide> column{.largest = splat_integer(0), .smallest = kInfiniteSize};
-  unroll<kSide>([&](int y) {
-    const int32_t size = column.sizes[y] = hn::GetLane(hn::MaxOfLanes(kIntegerTag, largest[y]));
+    sizes[y] = largest_lane(largest[y]);
     column.largest = hn::Max(column.largest, largest[y]);
-    if (pixels[y] != input.zeros) column.smallest = smaller(column.smallest, size);
+    if (pixels[y] != input.zeros) column.smallest = smaller(column.smallest, sizes[y]);
+  });
+  unroll<kTile>([&](int y) {
+    const int32_t* under = &sizes[y * kStride];
+    column.windows[y] = larger(larger(under[0], under[1]), under[2]);
   });
   return column;
 }
 
 /// The smallest among the windows of `rows` by `columns` outputs.
-template <int kStride, int kSide>
-HWY_INLINE int32_t smallest_window(const Column<kSide> (&tile)[kSide], int64_t rows,
+template <int kStride, int kTile, int kSide>
+HWY_INLINE int32_t smallest_window(const Column<kTile> (&tile)[kSide], int64_t rows,
                                    int64_t columns) {
   int32_t smallest = kInfiniteSize;
   for (int64_t x = 0; x < columns; ++x) {
+    const Column<kTile>* under = &tile[x * kStride];
     for (int64_t y = 0; y < rows; ++y) {
-      int32_t window = 0;
-      unroll<9>([&](int tap) {
-        window = larger(window, tile[x * kStride + tap / 3].sizes[y * kStride + tap % 3]);
-      });
+      const int32_t window =
+          larger(larger(under[0].windows[y], under[1].windows[y]), under[2].windows[y]);
       smallest = smaller(smallest, window);
     }
   }
@@ -80,6 +73,15 @@ HWY_INLINE bool has_many_channels_near(float largest, Integers lanes, int64_t ch
   return 2 * static_cast<int64_t>(hn::CountTrue(kTag, is_near)) > lesser(kLanes, channels);
 }
 
+/// Whether a tile suits the method, by its lanes and its smallest window and pixel.
+HWY_INLINE bool is_even(Integers lanes, int32_t window, int32_t pixel, int64_t channels) {
+  const auto size = [](int32_t bits) { return __builtin_bit_cast(float, bits); };
+  const float largest = size(largest_lane(lanes));
+  return largest <= kLargestSize && largest <= kMostContrast * size(window) &&
+         largest <= kMostPeakContrast * size(pixel) &&
+         has_many_channels_near(largest, lanes, channels);
+}
+
 }  // namespace
 
 template <int kTile, int kStride>
@@ -87,7 +89,7 @@ HWY_FLATTEN void screen_tiles(const WinogradInput& input, const WinogradGuard& g
                               const WinogradTiles& tiles) {
   constexpr int kSide = WinogradTransforms<kTile, kStride>::kSide;
   constexpr int kStep = kTile * kStride;
-  Column<kSide> tile[kSide] = {};
+  Column<kTile> tile[kSide] = {};
   for_each_tile<kTile>(tiles, [&](int64_t i, int64_t image, int64_t top, int64_t left) {
     // The tile before has measured the columns that the two share.
     const int shared = i > 0 && left > 0 ? kSide - kStep : 0;
@@ -95,23 +97,51 @@ HWY_FLATTEN void screen_tiles(const WinogradInput& input, const WinogradGuard& g
     int32_t pixel = kInfiniteSize;
     for (int x = 0; x < kSide; ++x) {
       tile[x] = x < shared ? tile[x + kStep]
-                           : measure_column<kSide>(input, guard.channel_weights, image,
-                                                   top * kStride, left * kStride + x);
+                           : measure_column<kTile, kStride>(input, guard.channel_weights, image,
+                                                            top * kStride, left * kStride + x);
       lanes = hn::Max(lanes, tile[x].largest);
       pixel = smaller(pixel, tile[x].smallest);
     }
-    const int32_t largest = hn::GetLane(hn::MaxOfLanes(kIntegerTag, lanes));
     const int32_t window = smallest_window<kStride>(tile, lesser(kTile, guard.output_height - top),
                                                     lesser(kTile, guard.output_width - left));
-    const auto size = [](int32_t bits) { return __builtin_bit_cast(float, bits); };
-    const bool is_even = size(largest) <= kLargestSize &&
-                         size(largest) <= kMostContrast * size(window) &&
-                         size(largest) <= kMostPeakContrast * size(pixel) &&
-                         has_many_channels_near(size(largest), lanes, input.size.channels);
-    tiles.is_direct[i] = !is_even;
+    tiles.is_direct[i] = !is_even(lanes, window, pixel, input.size.channels);
   });
 }
 
+template <int kTaps, int kStride>
+HWY_FLATTEN void screen_line(const LineWindows& windows, const LineRun& tiles, bool* is_direct) {
+  constexpr int kSide = LineTransforms<kTaps, kStride>::kSide;
+  // The largest pixel of the window's lines at each place along them.
+  int32_t columns[kMostLinePieces * kLineTile + kSide] = {};
+  for_each_in_line<1>(tiles, [&](int64_t i, int64_t start) {
+    Integers lanes = splat_integer(0);
+    int32_t pixel = kInfiniteSize;
+    for (int64_t piece = 0; piece < windows.pieces; ++piece) {
+      int32_t largest[kSide] = {};
+      for (int64_t line = 0; line < windows.lines; ++line) {
+        const SpanSizes& span =
+            windows.sizes[i + piece * tiles.dilation + line * windows.line_stride];
+        lanes = hn::Max(lanes, hn::LoadU(kIntegerTag, span.lanes));
+        pixel = smaller(pixel, span.smallest);
+        unroll<kSide>([&](int k) { largest[k] = larger(largest[k], span.pixels[k]); });
+      }
+      unroll<kSide>([&](int k) { columns[piece * kLineTile + k] = largest[k]; });
+    }
+    int32_t sizes[kLineTile] = {};
+    for (int64_t tap = 0; tap < windows.taps; ++tap) {
+      unroll<kLineTile>([&](int k) { sizes[k] = larger(sizes[k], columns[k * kStride + tap]); });
+    }
+    const int64_t outputs = outputs_from(start, tiles);
+    int32_t window = kInfiniteSize;
+    unroll<kLineTile>([&](int k) { window = k < outputs ? smaller(window, sizes[k]) : window; });
+    is_direct[i] = !is_even(lanes, window, pixel, windows.channels);
+  });
+}
+
+template void screen_line<3, 1>(const LineWindows&, const LineRun&, bool*);
+template void screen_line<4, 1>(const LineWindows&, const LineRun&, bool*);
+template void screen_line<5, 1>(const LineWindows&, const LineRun&, bool*);
+template void screen_line<3, 2>(const LineWindows&, const LineRun&, bool*);
 template void screen_tiles<2, 1>(const WinogradInput&, const WinogradGuard&, const WinogradTiles&);
 template void screen_tiles<4, 1>(const WinogradInput&, const WinogradGuard&, const WinogradTiles&);
 template void screen_tiles<2, 2>(const WinogradInput&, const WinogradGuard&, const WinogradTiles&);

@@ -1,0 +1,41 @@
+#pragma once
+
+// What Winograd's method takes in time and in room, in squares as along one axis.
+
+#include "cpu/conv/convolution.h"
+
+namespace pellucid::cpu {
+
+/// In fewer channels a pixel is too often zero or small in all of them, which the guard takes for
+/// contrast.
+inline constexpr int64_t kLeastGuardedChannels = 16;
+
+/// Cycles for `rows` rows in all to be multiplied, each by one of `matrices` matrices of input by
+/// output channels: in 16 bits, if there is a `slicing` that gains.
+double gemm_cycles(const Convolution& convolution, int64_t matrices, int64_t rows,
+                   const std::optional<Slicing>& slicing, const Target& target);
+double direct_cycles(const Convolution& convolution, const Target& target);
+
+/// At fast precision the methods' results differ too much for a batch to have a say.
+inline int64_t images_to_choose_by(const Convolution& convolution) {
+  return convolution.is_fast ? 1 : convolution.input[0];
+}
+
+/// WinogradChannelWeights, or nothing for filters that need the direct method.
+std::optional<Tensor> guard_weights(const Convolution& convolution, const Target& target);
+
+/// Room for the transforms of a block of tiles.
+struct Transforms {
+  Transforms(int64_t tiles, int64_t channels, int64_t positions)
+      : tile_stride(round_up(channels, kLine)),
+        // An odd number of cache lines, so that a tile's positions fall into different sets.
+        position_stride((tiles * tile_stride / kLine | 1) * kLine),
+        size(positions * position_stride) {}
+
+  static constexpr int64_t kLine = 16;
+  int64_t tile_stride;
+  int64_t position_stride;
+  int64_t size;
+};
+
+}  // namespace pellucid::cpu
