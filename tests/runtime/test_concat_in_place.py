@@ -11,6 +11,7 @@ CONSTANTS = {f"w{i}": normal(WIDTH, WIDTH, 1, 1, seed=i) / 4 for i in range(3)}
 CONSTANTS |= {f"from{k}": normal(WIDTH, k * WIDTH, 1, 1) / 6 for k in (2, 3, 4)}
 CONSTANTS |= {"to2": normal(2 * WIDTH, WIDTH, 1, 1) / 4, "full": normal(WIDTH, WIDTH, 3, 3) / 12}
 CONSTANTS |= {"each": normal(WIDTH, 1, 3, 3) / 3, "each5": normal(WIDTH, 1, 5, 4) / 4}
+CONSTANTS |= {"row": normal(WIDTH, WIDTH, 1, 7) / 12, "column": normal(WIDTH, WIDTH, 7, 1) / 12}
 CONSTANTS |= {"bias": normal(WIDTH), "slopes": normal(WIDTH, 1, 1)}
 CONSTANTS |= {"zero": ints(0), "third": ints(2), "groups": ints(2, WIDTH), "both": ints(2 * WIDTH)}
 JOIN = "Concat<axis = 1>"
@@ -73,8 +74,14 @@ BLOCKS = {
     ),
     "3 x 3": (
         f"b = Conv<{SAME}>(a, full)  c = Conv<{SAME}>(b, full)  j = {JOIN}(a, c, b)",
-        None,
-        None,
+        ["view"],
+        0,
+    ),
+    "along lines": (
+        f"""b = Conv<pads = [0, 3, 0, 3]>(a, row)  c = Conv<pads = [3, 0, 3, 0]>(b, column)
+        j = {JOIN}(c, a, b)""",
+        ["view"],
+        0,
     ),
     "graph break": (
         f"""z = NonZero(x)  f = Cast<to = 1>(z)  n = ReduceMax<keepdims = 0>(f)  b = Conv(a, w1)
@@ -144,6 +151,16 @@ def test_parts_can_be_requested_and_bound(block):
         binding.bind_ortvalue_output(name, pellucid.OrtValue.ortvalue_from_numpy(array))
     session.run_with_iobinding(binding)
     assert_near(bound.values(), expected.values())
+
+
+@pytest.mark.parametrize("block", ["3 x 3", "along lines"])
+def test_tiles_that_take_the_direct_method_read_a_part(block, tmp_path):
+    model = model_of(block, ["j"])
+    feeds = {"x": normal(2, WIDTH, 24, 20)}
+    feeds["x"][1, 3, 9, 9] = np.nan
+    actual, steps = run_traced(model, feeds, LEVELS[-1], tmp_path)
+    assert sum("winograd" in step["kernel"] for step in steps) == 2
+    assert_near(actual, pellucid.ReferenceEvaluator(model).run(None, feeds))
 
 
 def test_weights_that_are_overridden_may_change_the_parts():

@@ -98,9 +98,15 @@ std::optional<WinogradChoice> choose_winograd(const Convolution& convolution, co
                                               const kernels::Winograd* required = nullptr);
 void plan_winograd(const Convolution& convolution, const WinogradChoice& choice,
                    const Target& target);
-/// The same between dense images whose channels are innermost.
-void emit_winograd(const Convolution& convolution, const WinogradChoice& choice, Address input,
-                   Address output, const PlannedEpilogue& epilogue, const Target& target);
+
+/// Images whose channels are innermost, and whose pixels are `stride` apart.
+struct Pixels {
+  Address address;
+  int64_t stride = 0;
+};
+/// As plan_winograd(), between any images.
+void emit_winograd(const Convolution& convolution, const WinogradChoice& choice, Pixels input,
+                   Pixels output, const PlannedEpilogue& epilogue, const Target& target);
 
 /// Winograd's method along one axis, for filters of any size.
 struct LineChoice {

@@ -95,7 +95,8 @@ void plan_phases(const Convolution& convolution, std::span<const PhaseBatch> bat
       builder.emit_copy(phases_in(residual, convolution, batch, y.output, x.output), results);
       rest.residual = results.address;
     }
-    emit_winograd(batch.dense, batch.choice, images.address, results.address, rest, target);
+    emit_winograd(batch.dense, batch.choice, {images.address, convolution.input_channels()},
+                  {results.address, convolution.output_channels}, rest, target);
     builder.emit_copy(results, to);
   }
 }

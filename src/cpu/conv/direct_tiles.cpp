@@ -5,11 +5,11 @@
 
 namespace pellucid::cpu {
 
-DirectTiles::DirectTiles(const Convolution& convolution, const Target& target)
+DirectTiles::DirectTiles(const Convolution& convolution, int64_t pixel_stride, const Target& target)
     : kernels_(target.kernels),
       y_(convolution.window.size() == 2 ? convolution.window.front() : WindowAxis{}),
       x_(convolution.window.back()),
-      groups_(convolution.groups),
+      pixel_stride_(pixel_stride),
       inputs_(convolution.group_inputs()),
       outputs_(convolution.group_outputs()),
       depth_offsets_(offsets_of({{inputs_ * convolution.taps()}, {1}})),
@@ -56,7 +56,7 @@ void DirectTiles::Queue::flush() {
       const int64_t x = left + pixels_[i].x * across.stride;
       if (y >= 0 && y < down.input && x >= 0 && x < across.input) {
         const int64_t place = (pixels_[i].image * down.input + y) * across.input + x;
-        std::copy_n(images_ + place * direct_.groups_ * inputs, inputs, rows + i * inputs);
+        std::copy_n(images_ + place * direct_.pixel_stride_, inputs, rows + i * inputs);
       } else {
         std::fill_n(rows + i * inputs, inputs, 0.0F);
       }

@@ -26,7 +26,7 @@ class DirectTiles {
   /// One thread's pixels of one group, which are computed a panel at a time.
   class Queue {
    public:
-    /// `images` are dense, with their channels innermost.
+    /// `images` have their channels innermost.
     Queue(const DirectTiles& direct, const Frame& frame, const float* images, int64_t group,
           int thread_id);
 
@@ -42,13 +42,14 @@ class DirectTiles {
     int64_t count_ = 0;
   };
 
-  DirectTiles(const Convolution& convolution, const Target& target);
+  /// The input's pixels are `pixel_stride` apart.
+  DirectTiles(const Convolution& convolution, int64_t pixel_stride, const Target& target);
 
  private:
   const kernels::Kernels& kernels_;
   WindowAxis y_;
   WindowAxis x_;
-  int64_t groups_;
+  int64_t pixel_stride_;
   /// The channels of one group.
   int64_t inputs_;
   int64_t outputs_;

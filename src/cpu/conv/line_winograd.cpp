@@ -8,6 +8,7 @@
 #include "cpu/conv/direct_tiles.h"
 #include "cpu/conv/line_tiles.h"
 #include "cpu/conv/winograd_costs.h"
+#include "cpu/movement/pixels.h"
 #include "cpu/packed/formats.h"
 
 namespace pellucid::cpu {
@@ -293,8 +294,8 @@ std::optional<LineChoice> choose_line(const Convolution& convolution, const Targ
 
 void plan_line(const Convolution& convolution, const LineChoice& choice, const Target& target) {
   PlanBuilder& builder = target.builder;
-  const Operand input = builder.input(convolution.source, channels_last(convolution.rank()));
-  const auto [output, epilogue] = convolution.plan_output(target);
+  const Operand input = input_by_pixels(convolution.source, builder);
+  const auto [output, epilogue] = convolution.plan_output_by_pixels(target);
   const kernels::WinogradLine& line = choice.transforms;
   const LineTiles geometry(convolution, line, choice.along_rows);
   const int64_t groups = convolution.groups;
@@ -330,16 +331,16 @@ void plan_line(const Convolution& convolution, const LineChoice& choice, const T
       .geometry = geometry,
       .along_rows = choice.along_rows,
       .groups = groups,
-      .input = {input.address, inputs, convolution.input_channels(), geometry.along.input,
+      .input = {input.address, inputs, pixel_stride(input), geometry.along.input,
                 geometry.across.input, choice.along_rows},
-      .output = {output.address, outputs, convolution.output_channels, geometry.along.output,
+      .output = {output.address, outputs, pixel_stride(output), geometry.along.output,
                  geometry.across.output, choice.along_rows},
       .zeros = builder.embed(Tensor::of({inputs}, std::vector<float>(inputs))),
       .filters = embed_packed(convolution.constant_filters(target),
                               WinogradLineFilters{&line, choice.along_rows, groups}, target),
       .epilogue = epilogue,
       .channel_weights = choice.channel_weights,
-      .direct = {convolution, target},
+      .direct = {convolution, pixel_stride(input), target},
       .starts = starts,
       .row_offsets = std::move(row_offsets),
       .depth_offsets = offsets_of({{geometry.pieces.count, geometry.across.kernel, inputs},

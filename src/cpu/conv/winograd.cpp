@@ -11,6 +11,7 @@
 #include "cpu/conv/direct_tiles.h"
 #include "cpu/conv/winograd_costs.h"
 #include "cpu/matmul/gemm.h"
+#include "cpu/movement/pixels.h"
 #include "cpu/packed/formats.h"
 
 namespace pellucid::cpu {
@@ -221,13 +222,14 @@ std::optional<WinogradChoice> choose_winograd(const Convolution& convolution, co
 
 void plan_winograd(const Convolution& convolution, const WinogradChoice& choice,
                    const Target& target) {
-  const Operand input = target.builder.input(convolution.source, channels_last(4));
-  const auto [output, epilogue] = convolution.plan_output(target);
-  emit_winograd(convolution, choice, input.address, output.address, epilogue, target);
+  const Operand input = input_by_pixels(convolution.source, target.builder);
+  const auto [output, epilogue] = convolution.plan_output_by_pixels(target);
+  emit_winograd(convolution, choice, {input.address, pixel_stride(input)},
+                {output.address, pixel_stride(output)}, epilogue, target);
 }
 
-void emit_winograd(const Convolution& convolution, const WinogradChoice& choice, Address input,
-                   Address output, const PlannedEpilogue& epilogue, const Target& target) {
+void emit_winograd(const Convolution& convolution, const WinogradChoice& choice, Pixels input,
+                   Pixels output, const PlannedEpilogue& epilogue, const Target& target) {
   const kernels::Winograd& winograd = choice.transforms;
   PlanBuilder& builder = target.builder;
   const int64_t groups = convolution.groups;
@@ -254,19 +256,19 @@ void emit_winograd(const Convolution& convolution, const WinogradChoice& choice,
   builder.emit(WinogradAction{
       .kernels = target.kernels,
       .winograd = winograd,
-      .input = input,
+      .input = input.address,
       .input_geometry =
-          {nullptr, {y.input, x.input, channels, groups * channels}, y.pad_begin, x.pad_begin},
+          {nullptr, {y.input, x.input, channels, input.stride}, y.pad_begin, x.pad_begin},
       .zeros = builder.embed(Tensor::of({channels}, std::vector<float>(channels))),
       .filters = fast ? Address() : embed_packed(filters, format, target),
       .fast = fast,
-      .output = output,
-      .output_size = {y.output, x.output, outputs, convolution.output_channels},
+      .output = output.address,
+      .output_size = {y.output, x.output, outputs, output.stride},
       .epilogue = epilogue,
       .depth_offsets = offsets_of({{channels}, {1}}),
       .pairings = pairings_of(winograd),
       .channel_weights = choice.channel_weights,
-      .direct = {convolution, target},
+      .direct = {convolution, input.stride, target},
       .is_direct = builder.scratch({groups, tiles}, ElementType::kBool).address,
       .groups = groups,
       .tiles = tiles,
