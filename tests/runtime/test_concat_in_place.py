@@ -55,6 +55,13 @@ BLOCKS = {
         ["view"],
         0,
     ),
+    "long wait": (
+        "b0 = Neg(a)  "
+        + "".join(f"b{i + 1} = Conv(b{i}, w1)  " for i in range(12))
+        + f"j = {JOIN}(a, b12)",
+        ["copy"],
+        0,
+    ),
     "other residual": (
         f"b = Conv(a, w1)  c = Conv(b, w2)  d = Add(c, b)  e = Abs(a)  j = {JOIN}(d, e)",
         ["copy"],

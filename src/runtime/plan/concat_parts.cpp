@@ -11,6 +11,10 @@
 namespace pellucid {
 namespace {
 
+/// In nodes. A value that waits longer for its Concat, as a U-Net's skip does, is copied: the whole
+/// would take up memory all that time, and leave the cache between its parts.
+constexpr size_t kLongestWait = 12;
+
 bool is_along_channels(const Node& node) { return node.attributes.integer("axis", 0) == 1; }
 
 bool is_channel_concat(const Node& node) {
@@ -154,11 +158,19 @@ void assign_concat_parts(const Graph& graph, std::vector<Task>& tasks) {
     return;
   }
   const PartAssignment assignment(graph);
-  for (size_t i = 0; i < tasks.size(); ++i) {
+  // By value, the next Concat that reads it.
+  std::unordered_map<std::string_view, size_t> joined_at;
+  for (size_t i = tasks.size(); i-- > 0;) {
     Task& task = tasks[i];
+    const bool joins = is_channel_concat(*task.node);
+    if (joins) {
+      for (const std::string& name : task.node->inputs) joined_at[name] = i;
+    }
     const std::vector<std::string>& outputs = task.node->outputs;
     const ConcatPart* part = outputs.size() == 1 ? assignment.find(outputs[0]) : nullptr;
     if (part == nullptr) continue;
+    const auto reader = joined_at.find(outputs[0]);
+    if (!joins && reader != joined_at.end() && reader->second - i > kLongestWait) continue;
     task.part = *part;
     task.names.insert(task.names.begin() + static_cast<ptrdiff_t>(task.reads++), part->whole);
     // Its fragments depend on its range, so it shares them with no other node.
