@@ -140,13 +140,13 @@ struct GroupedRow {
   /// channels, and at least kGroupedOutputs outputs.
   RowWindow window;
   WindowRows input;
-  /// The channels of a group: a divisor or a multiple of the lanes.
+  /// The channels of a group: a divisor of the lanes.
   int64_t width = 0;
   /// For each vector of outputs and each input of their groups, `weights_stride` apart, a vector
   /// for each tap of those rows.
   const float* weights = nullptr;
   int64_t weights_stride = 0;
-  /// A vector and a group of them, which stand in for the padding.
+  /// A vector, which stands in for the padding.
   const float* zeros = nullptr;
   float* output = nullptr;
   int64_t output_pixel_stride = 0;

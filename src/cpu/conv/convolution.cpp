@@ -165,7 +165,7 @@ void plan_with_least_work(const Convolution& convolution, const Target& target) 
     by_phases += batch.choice.share * static_cast<double>(batch.counts[0] * batch.counts[1]) /
                  static_cast<double>(y.dilation * x.dilation);
   }
-  if (line && line->share * worthwhile < std::min(by_taps, by_phases)) {
+  if (line && line->share * (convolution.is_fast ? worthwhile : 1) < std::min(by_taps, by_phases)) {
     plan_line(convolution, *line, target);
   } else if (std::min(by_taps, by_phases) > worthwhile) {
     plan_direct(convolution, target);

@@ -61,6 +61,9 @@ std::optional<Slicing> slicing_of(const Convolution& convolution, const kernels:
 double winograd_cycles(const Convolution& convolution, const kernels::Winograd& winograd,
                        const Target& target) {
   constexpr double kCyclesPerTransformedVector = 4;
+  // At each position: a GEMM so small starts slowly, and the guard judges each group alone.
+  constexpr double kCyclesPerGroup = 20;
+  const int64_t groups = convolution.groups > 1 ? convolution.groups : 0;
   const int64_t lanes = target.kernels.lanes;
   const int64_t rows = positions_of(winograd) * images_to_choose_by(convolution) *
                        tiles_in_image(convolution, winograd.tile);
@@ -68,7 +71,8 @@ double winograd_cycles(const Convolution& convolution, const kernels::Winograd& 
                                                 ceil_div(convolution.group_outputs(), lanes));
   return gemm_cycles(convolution, matrices_of(winograd), rows,
                      slicing_of(convolution, winograd, target), target) +
-         kCyclesPerTransformedVector * static_cast<double>(rows * vectors);
+         kCyclesPerTransformedVector * static_cast<double>(rows * vectors) +
+         kCyclesPerGroup * static_cast<double>(rows * groups);
 }
 
 struct WinogradAction {

@@ -9,37 +9,43 @@
 namespace pellucid::kernels::PELLUCID_ISA {
 namespace {
 
-/// One input of a group that fills the vector.
-struct OneGroup {
-  OneGroup(int64_t /*width*/, int64_t index) : input(index) {}
-  HWY_INLINE Vector operator()(const float* group) const { return splat(group[input]); }
+// Each of these gives every lane the first input of its group, and after next() the following one.
 
-  int64_t input;
+/// For a group that fills the vector.
+struct OneGroup {
+  explicit OneGroup(int64_t /*width*/) {}
+  HWY_INLINE Vector operator()(const float* group) const { return splat(group[input]); }
+  HWY_INLINE void next() { ++input; }
+
+  int64_t input = 0;
 };
 
-HWY_INLINE Integers lanes_of_input(int64_t width, int64_t input) {
-  return hn::And(hn::Iota(kIntegerTag, 0), splat_integer(static_cast<int32_t>(-width))) +
-         splat_integer(static_cast<int32_t>(input));
+HWY_INLINE Integers first_lanes(int64_t width) {
+  return hn::And(hn::Iota(kIntegerTag, 0), splat_integer(static_cast<int32_t>(-width)));
 }
 
-/// Of each of several groups of up to 16 bytes, within which lanes move fastest.
+/// For groups of up to 16 bytes, within which lanes move fastest.
 struct ShortGroups {
-  ShortGroups(int64_t width, int64_t input)
-      : bytes(hn::And(lanes_of_input(width, input), splat_integer(3)) * splat_integer(0x04040404) +
+  static constexpr int32_t kOneLane = 0x04040404;
+
+  explicit ShortGroups(int64_t width)
+      : bytes(hn::And(first_lanes(width), splat_integer(3)) * splat_integer(kOneLane) +
               splat_integer(0x03020100)) {}
   HWY_INLINE Vector operator()(const float* groups) const {
     const Integers bits = hn::BitCast(kIntegerTag, kWhole.load(groups));
     return hn::BitCast(kTag, hn::TableLookupBytes(bits, bytes));
   }
+  HWY_INLINE void next() { bytes += splat_integer(kOneLane); }
 
   Integers bytes;
 };
 
 struct LongGroups {
-  LongGroups(int64_t width, int64_t input) : lanes(lanes_of_input(width, input)) {}
+  explicit LongGroups(int64_t width) : lanes(first_lanes(width)) {}
   HWY_INLINE Vector operator()(const float* groups) const {
     return hn::TableLookupLanes(kWhole.load(groups), hn::IndicesFromVec(kTag, lanes));
   }
+  HWY_INLINE void next() { lanes += splat_integer(1); }
 
   Integers lanes;
 };
@@ -56,17 +62,20 @@ HWY_FLATTEN void convolve_groups(const GroupedRow& row, int64_t x, int64_t done)
   const bool pads_right = left + kInputs > row.window.input_width;
   const float* residual = row.epilogue.residual;
   const Bounds bounds = bounds_of(row.epilogue);
-  for (int64_t c = 0, group = 0; c < channels; c += kLanes) {
-    if (c >= group + width) group = c;
+  const Spread first_input(width);
+  for (int64_t c = 0; c < channels; c += kLanes) {
     Vector sums[kOutputs];
     unroll<kOutputs>([&](int i) { sums[i] = bias_at(row.epilogue, kWhole, c); });
     for (int64_t y = 0; y < row.input.count; ++y) {
-      const float* second = row.input.data + row.input.offsets[y] + (left + 1) * channels + group;
+      const float* second = row.input.data + row.input.offsets[y] + (left + 1) * channels + c;
       const float* first = pads_left ? row.zeros : second - channels;
       const float* last = pads_right ? row.zeros : second + (kInputs - 2) * channels;
       const float* weights = row.weights + c / kLanes * width * row.weights_stride + y * 3 * kLanes;
-      for (int64_t input = 0; input < width; ++input, weights += row.weights_stride) {
-        const Spread spread(width, input);
+      Spread spread = first_input;
+      for (int64_t input = 0; input < width;
+           ++input, spread.next(), weights += row.weights_stride) {
+        // Loading the pixels again is cheaper than keeping them, for which registers are short.
+        asm volatile("" ::: "memory");
         Vector taps[3];
         unroll<3>([&](int k) { taps[k] = in_register(kWhole.load(weights + k * kLanes)); });
         unroll<kInputs>([&](int i) {

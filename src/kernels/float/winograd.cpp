@@ -29,8 +29,8 @@ HWY_INLINE void transform_square(const Transform& line, const Read& read, const 
 }  // namespace
 
 template <int kTile, int kStride>
-HWY_FLATTEN void WinogradTransforms<kTile, kStride>::weights(const float* taps, int64_t count,
-                                                             float* out, int64_t position_stride) {
+void WinogradTransforms<kTile, kStride>::weights(const float* taps, int64_t count, float* out,
+                                                 int64_t position_stride) {
   for_each_vector(count, [&](auto lanes, int64_t i) {
     transform_square<3, kFilterSide>(
         [](const auto& in, auto& result) { Filtering<kTile, kStride>::filter(in, result); },
@@ -42,22 +42,20 @@ HWY_FLATTEN void WinogradTransforms<kTile, kStride>::weights(const float* taps, 
 }
 
 template <int kTile, int kStride>
-HWY_FLATTEN void WinogradTransforms<kTile, kStride>::input(const WinogradInput& input,
-                                                           const WinogradTiles& tiles) {
+void WinogradTransforms<kTile, kStride>::input(const WinogradInput& input,
+                                               const WinogradTiles& tiles) {
   const int64_t channels = input.size.channels;
   const int64_t position_stride = tiles.position_stride;
   for_each_tile<kTile>(tiles, [&](int64_t i, int64_t image, int64_t top, int64_t left) {
     float* to = tiles.data + i * tiles.tile_stride;
     const float* pixels[kSide][kSide];
-    for (int y = 0; y < kSide; ++y) {
-      for (int x = 0; x < kSide; ++x) {
-        pixels[y][x] = pixel_at(input, image, top * kStride + y, left * kStride + x);
-      }
+    for (int x = 0; x < kSide; ++x) {
+      find_column(input, image, top * kStride, left * kStride + x, pixels[x]);
     }
     for_each_vector(channels, [&](auto lanes, int64_t c) {
       transform_square<kSide, kSide>(
           [](const auto& in, auto& result) { Filtering<kTile, kStride>::input(in, result); },
-          [&](int y, int x) { return lanes.load(pixels[y][x] + c); },
+          [&](int y, int x) { return lanes.load(pixels[x][y] + c); },
           [&](int y, int x, Vector value) {
             lanes.store(value, to + (y * kSide + x) * position_stride + c);
           });
@@ -66,9 +64,9 @@ HWY_FLATTEN void WinogradTransforms<kTile, kStride>::input(const WinogradInput& 
 }
 
 template <int kTile, int kStride>
-HWY_FLATTEN void WinogradTransforms<kTile, kStride>::output(const WinogradTiles& tiles,
-                                                            const Epilogue& epilogue, float* data,
-                                                            ImageSize size) {
+void WinogradTransforms<kTile, kStride>::output(const WinogradTiles& tiles,
+                                                const Epilogue& epilogue, float* data,
+                                                ImageSize size) {
   const int64_t channels = size.channels;
   const int64_t pixel_stride = size.pixel_stride;
   const int64_t row_stride = size.width * pixel_stride;

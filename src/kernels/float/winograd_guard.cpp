@@ -35,7 +35,7 @@ HWY_INLINE Column<kTile> measure_column(const WinogradInput& input, const float*
   constexpr int kSide = WinogradTransforms<kTile, kStride>::kSide;
   const float* pixels[kSide];
   Integers largest[kSide];
-  unroll<kSide>([&](int y) { pixels[y] = pixel_at(input, image, top + y, x); });
+  find_column(input, image, top, x, pixels);
   measure_pixels(pixels, weights, input.size.channels, largest);
   int32_t sizes[kSide];
   Column<kTile> column{.largest = splat_integer(0), .smallest = kInfiniteSize};
@@ -85,8 +85,8 @@ HWY_INLINE bool is_even(Integers lanes, int32_t window, int32_t pixel, int64_t c
 }  // namespace
 
 template <int kTile, int kStride>
-HWY_FLATTEN void screen_tiles(const WinogradInput& input, const WinogradGuard& guard,
-                              const WinogradTiles& tiles) {
+void screen_tiles(const WinogradInput& input, const WinogradGuard& guard,
+                  const WinogradTiles& tiles) {
   constexpr int kSide = WinogradTransforms<kTile, kStride>::kSide;
   constexpr int kStep = kTile * kStride;
   Column<kTile> tile[kSide] = {};
@@ -109,7 +109,7 @@ HWY_FLATTEN void screen_tiles(const WinogradInput& input, const WinogradGuard& g
 }
 
 template <int kTaps, int kStride>
-HWY_FLATTEN void screen_line(const LineWindows& windows, const LineRun& tiles, bool* is_direct) {
+void screen_line(const LineWindows& windows, const LineRun& tiles, bool* is_direct) {
   constexpr int kSide = LineTransforms<kTaps, kStride>::kSide;
   // The largest pixel of the window's lines at each place along them.
   int32_t columns[kMostLinePieces * kLineTile + kSide] = {};

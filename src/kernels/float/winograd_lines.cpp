@@ -7,8 +7,8 @@
 namespace pellucid::kernels::PELLUCID_ISA {
 
 template <int kTaps, int kStride>
-HWY_FLATTEN void LineTransforms<kTaps, kStride>::weights(const float* taps, int64_t count,
-                                                         float* out, int64_t position_stride) {
+void LineTransforms<kTaps, kStride>::weights(const float* taps, int64_t count, float* out,
+                                             int64_t position_stride) {
   for_each_vector(count, [&](auto lanes, int64_t i) {
     Vector filter[kTaps];
     Vector result[kFilterSide];
@@ -19,8 +19,8 @@ HWY_FLATTEN void LineTransforms<kTaps, kStride>::weights(const float* taps, int6
 }
 
 template <int kTaps, int kStride>
-HWY_FLATTEN void LineTransforms<kTaps, kStride>::input(const LineInput& input, const LineRun& spans,
-                                                       SpanSizes* sizes) {
+void LineTransforms<kTaps, kStride>::input(const LineInput& input, const LineRun& spans,
+                                           SpanSizes* sizes) {
   // Copies, which no store can change.
   const LineInput line = input;
   const LineRun run = spans;
@@ -54,8 +54,8 @@ HWY_FLATTEN void LineTransforms<kTaps, kStride>::input(const LineInput& input, c
 }
 
 template <int kTaps, int kStride>
-HWY_FLATTEN void LineTransforms<kTaps, kStride>::output(const LineRun& tiles, const bool* is_direct,
-                                                        const Epilogue& epilogue, float* line) {
+void LineTransforms<kTaps, kStride>::output(const LineRun& tiles, const bool* is_direct,
+                                            const Epilogue& epilogue, float* line) {
   const LineRun run = tiles;
   const int64_t step = run.dilation * run.pixel_stride;
   const float* residual = epilogue.residual;

@@ -10,19 +10,33 @@ namespace pellucid::kernels::PELLUCID_ISA {
 /// Calls `body(i, image, top, left)` for each tile of the run, with its first output's place.
 template <int kTile, typename Body>
 HWY_INLINE void for_each_tile(const WinogradTiles& tiles, const Body& body) {
+  int64_t column = tiles.first % tiles.across;
+  int64_t row = tiles.first / tiles.across % tiles.down;
+  int64_t image = tiles.first / tiles.across / tiles.down;
   for (int64_t i = 0; i < tiles.count; ++i) {
-    const int64_t row = (tiles.first + i) / tiles.across;
-    body(i, row / tiles.down, row % tiles.down * kTile, (tiles.first + i) % tiles.across * kTile);
+    body(i, image, row * kTile, column * kTile);
+    if (++column < tiles.across) continue;
+    column = 0;
+    if (++row < tiles.down) continue;
+    row = 0;
+    ++image;
   }
 }
 
-/// The channels at a place in the padded image.
-HWY_INLINE const float* pixel_at(const WinogradInput& input, int64_t image, int64_t y, int64_t x) {
-  const auto [height, width, channels, pixel_stride] = input.size;
-  y -= input.pad_top;
+/// Finds the pixels of the padded image from `top` down in column `x`.
+template <int kCount>
+HWY_INLINE void find_column(const WinogradInput& input, int64_t image, int64_t top, int64_t x,
+                            const float* (&pixels)[kCount]) {
+  const int64_t height = input.size.height;
+  const int64_t row_stride = input.size.width * input.size.pixel_stride;
+  top -= input.pad_top;
   x -= input.pad_left;
-  const bool inside = y >= 0 && y < height && x >= 0 && x < width;
-  return inside ? input.data + ((image * height + y) * width + x) * pixel_stride : input.zeros;
+  const int64_t start = (image * height + top) * row_stride + x * input.size.pixel_stride;
+  const auto rows = static_cast<uint64_t>(x >= 0 && x < input.size.width ? height : 0);
+  unroll<kCount>([&](int y) {
+    const bool inside = static_cast<uint64_t>(top + y) < rows;
+    pixels[y] = inside ? input.data + (start + y * row_stride) : input.zeros;
+  });
 }
 
 /// Calls `body(i, start)` for each tile or span of the run, with its first pixel's place in the
