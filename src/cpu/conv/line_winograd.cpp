@@ -33,9 +33,9 @@ bool suits_axis(const kernels::WinogradLine& line, const WindowAxis& axis) {
 
 double line_cycles(const Convolution& convolution, const kernels::WinogradLine& line,
                    bool along_rows, const Target& target) {
-  constexpr double kCyclesPerVector = 3;
+  constexpr double kCyclesPerVector = 2.5;
   // For the guard, and for finding a span's pixels.
-  constexpr double kCyclesPerPixel = 8;
+  constexpr double kCyclesPerPixel = 6;
   const LineTiles tiles(convolution, line, along_rows);
   const int64_t images = images_to_choose_by(convolution);
   const auto transforming = [&](int64_t count, int64_t channels) {
