@@ -86,17 +86,19 @@ def _convolution(
     channels: int,
     filters: int,
     size: Shape,
-    kernel: int,
+    kernel: int | Shape,
     *,
     groups: int = 1,
     stride: int = 1,
     dilation: int = 1,
 ) -> Layer:
     rank = len(size)
+    taps = [kernel] * rank if isinstance(kernel, int) else kernel
     kind = "depthwise" if groups == channels > 1 else "grouped" if groups > 1 else "convolution"
     return Layer(
         kind,
-        f"Conv {channels}→{filters} on {_text(size)}, kernel {kernel}"
+        f"Conv {channels}→{filters} on {_text(size)}, "
+        + f"kernel {kernel if isinstance(kernel, int) else _text(kernel)}"
         + "".join(
             f", {name} {value}"
             for name, value in (("groups", groups), ("stride", stride), ("dilation", dilation))
@@ -104,12 +106,12 @@ def _convolution(
         ),
         "Conv",
         [normal(1, channels, *size)],
-        [normal(filters, channels // groups, *[kernel] * rank), normal(filters)],
+        [normal(filters, channels // groups, *taps), normal(filters)],
         {
             "group": groups,
             "strides": [stride] * rank,
             "dilations": [dilation] * rank,
-            "pads": [dilation * (kernel // 2)] * 2 * rank,
+            "pads": [dilation * (count // 2) for count in taps] * 2,
         },
     )
 
@@ -144,6 +146,10 @@ def _convolutions() -> Iterator[Layer]:
     yield _convolution(32, 64, (56, 56), 3, groups=32)
     for kernel, dilation in ((3, 1), (7, 3), (11, 5)):
         yield _convolution(128, 128, (2048,), kernel, dilation=dilation)
+    yield _convolution(32, 32, (16000,), 5, dilation=2)
+    yield _convolution(512, 512, (1000,), 3, stride=2)
+    for channels, side, taps in ((160, 17, (1, 7)), (160, 17, (7, 1)), (384, 8, (1, 3))):
+        yield _convolution(channels, channels, (side, side), taps)
     yield _convolution(512, 512, (500,), 31, groups=512)
     yield _convolution(32, 32, (8, 28, 28), 3)
     yield _convolution(64, 64, (8, 28, 28), 3, groups=64)

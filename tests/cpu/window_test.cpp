@@ -136,8 +136,8 @@ TEST_P(KernelTest, ConvSkipsTheTapsThatReadOnlyPadding) {
 
 TEST_P(KernelTest, ADilatedConvIsWinogradsOnItsPhases) {
   for (const Window& window :
-       {dilated({16, 16}, 3, {2, 2}, Shape(4, 2)), dilated({17, 23}, 3, {2, 3}, {2, 3, 2, 3}),
-        dilated({19, 14}, 3, {2, 1}, {0, 1, 2, 1}), dilated({15, 16}, 3, {2, 2}, Shape(4, 2))}) {
+       {dilated({16, 16}, 3, {2, 2}, Shape(4, 2)), dilated({31, 35}, 3, {2, 3}, {2, 3, 2, 3}),
+        dilated({25, 16}, 3, {2, 1}, {0, 1, 2, 1}), dilated({23, 24}, 3, {2, 2}, Shape(4, 2))}) {
     SCOPED_TRACE(window.describe());
     Trial trial(random);
     check(trial, add_convolution(trial, random, window, {48, 48}),
@@ -346,7 +346,7 @@ TEST_P(KernelTest, WinogradAlongASequence) {
   check(strided, add_convolution(strided, random, {{301}, {3}, {2}, {1}, {1, 0}}, {250, 256}),
         kLine);
   Trial grouped(random);
-  check(grouped, add_convolution(grouped, random, dilated({90}, 32, {1}, {16, 16}), {19, 33, 3}),
+  check(grouped, add_convolution(grouped, random, dilated({90}, 32, {1}, {16, 16}), {27, 33, 3}),
         kLine);
 }
 

@@ -269,7 +269,7 @@ std::optional<LineChoice> choose_line(const Convolution& convolution, const Targ
   // The guard sends some tiles to the direct method, and the filters take more memory.
   constexpr double kWorthwhile = 0.9;
   if (!target.builder.options().tune || convolution.window.size() > 2 ||
-      convolution.group_inputs() < kLeastGuardedChannels || !convolution.constant_filters(target)) {
+      !has_channels_to_guard(convolution) || !convolution.constant_filters(target)) {
     return std::nullopt;
   }
   const kernels::WinogradLine* best = nullptr;

@@ -204,7 +204,7 @@ std::optional<WinogradChoice> choose_winograd(const Convolution& convolution, co
     return axis.kernel == 3 && axis.stride == convolution.window[0].stride && axis.dilation == 1;
   };
   if (!target.builder.options().tune || convolution.window.size() != 2 ||
-      (convolution.groups != 1 && convolution.group_inputs() < kLeastGuardedChannels) ||
+      (convolution.groups != 1 && !has_channels_to_guard(convolution)) ||
       !std::ranges::all_of(convolution.window, suits) || !convolution.constant_filters(target)) {
     return std::nullopt;
   }

@@ -6,9 +6,12 @@
 
 namespace pellucid::cpu {
 
-/// In fewer channels a pixel is too often zero or small in all of them, which the guard takes for
-/// contrast.
-inline constexpr int64_t kLeastGuardedChannels = 16;
+/// The guard judges each group alone. In few channels a pixel is often zero or small in all of
+/// them, which it takes for contrast: a trained ResNeXt's groups of 16 then lose more than they
+/// gain.
+inline bool has_channels_to_guard(const Convolution& convolution) {
+  return convolution.group_inputs() >= (convolution.groups == 1 ? 16 : 24);
+}
 
 /// Cycles for `rows` rows in all to be multiplied, each by one of `matrices` matrices of input by
 /// output channels: in 16 bits, if there is a `slicing` that gains.
