@@ -34,9 +34,9 @@ bool suits_axis(const kernels::WinogradLine& line, const WindowAxis& axis) {
 
 double line_cycles(const Convolution& convolution, const kernels::WinogradLine& line,
                    bool along_rows, const Target& target) {
-  constexpr double kCyclesPerVector = 3;
+  constexpr double kCyclesPerVector = 2.5;
   // For the guard, and for finding a span's pixels.
-  constexpr double kCyclesPerPixel = 8;
+  constexpr double kCyclesPerPixel = 6;
   const LineTiles tiles(convolution, line, along_rows);
   const int64_t images = images_to_choose_by(convolution);
   const auto transforming = [&](int64_t count, int64_t channels) {
@@ -270,7 +270,7 @@ std::optional<LineChoice> choose_line(const Convolution& convolution, const Targ
   // The guard sends some tiles to the direct method, and the filters take more memory.
   constexpr double kWorthwhile = 0.9;
   if (!target.builder.options().tune || convolution.window.size() > 2 ||
-      convolution.group_inputs() < kLeastGuardedChannels || !convolution.constant_filters(target)) {
+      !has_channels_to_guard(convolution) || !convolution.constant_filters(target)) {
     return std::nullopt;
   }
   const kernels::WinogradLine* best = nullptr;

@@ -62,6 +62,9 @@ std::optional<Slicing> slicing_of(const Convolution& convolution, const kernels:
 double winograd_cycles(const Convolution& convolution, const kernels::Winograd& winograd,
                        const Target& target) {
   constexpr double kCyclesPerTransformedVector = 4;
+  // At each position: a GEMM so small starts slowly, and the guard judges each group alone.
+  constexpr double kCyclesPerGroup = 20;
+  const int64_t groups = convolution.groups > 1 ? convolution.groups : 0;
   const int64_t lanes = target.kernels.lanes;
   const int64_t rows = positions_of(winograd) * images_to_choose_by(convolution) *
                        tiles_in_image(convolution, winograd.tile);
@@ -69,7 +72,8 @@ double winograd_cycles(const Convolution& convolution, const kernels::Winograd& 
                                                 ceil_div(convolution.group_outputs(), lanes));
   return gemm_cycles(convolution, matrices_of(winograd), rows,
                      slicing_of(convolution, winograd, target), target) +
-         kCyclesPerTransformedVector * static_cast<double>(rows * vectors);
+         kCyclesPerTransformedVector * static_cast<double>(rows * vectors) +
+         kCyclesPerGroup * static_cast<double>(rows * groups);
 }
 
 struct WinogradAction {
@@ -201,7 +205,7 @@ std::optional<WinogradChoice> choose_winograd(const Convolution& convolution, co
     return axis.kernel == 3 && axis.stride == convolution.window[0].stride && axis.dilation == 1;
   };
   if (!target.builder.options().tune || convolution.window.size() != 2 ||
-      (convolution.groups != 1 && convolution.group_inputs() < kLeastGuardedChannels) ||
+      (convolution.groups != 1 && !has_channels_to_guard(convolution)) ||
       !std::ranges::all_of(convolution.window, suits) || !convolution.constant_filters(target)) {
     return std::nullopt;
   }
