@@ -51,11 +51,22 @@ TEST_P(KernelTest, MatMulOfStacksVectorsAndStridedFactors) {
   }
 }
 
+TEST_P(KernelTest, AChangingFactorIsPackedInBands) {
+  for (const int64_t columns : {int64_t{5}, 2 * lanes(), 7 * lanes() + 3, int64_t{333}}) {
+    const int64_t depth = 9000 / columns + 3;
+    SCOPED_TRACE(columns);
+    Trial trial(random);
+    const float size = 2 / std::sqrt(static_cast<float>(depth));
+    const auto a = trial.input(random.tensor({2, 5, depth}, -size, size));
+    check(trial, trial.graph.add("MatMul", {a, trial.input({2, depth, columns})}), "gemm");
+  }
+}
+
 TEST_P(KernelTest, AFactorThatMeetsFewRowsIsReadInPlace) {
   for (int i = 0; i < 24; ++i) {
     const int64_t rows = 1 + i % 4;
     const int64_t depth = i < 2 ? 8300 : i % 5 == 0 ? 1030 : 16 + i;
-    const int64_t columns = i % 7 == 3 ? 1100 : 16 + 3 * i;
+    const int64_t columns = i == 6 ? 4200 : i % 7 == 3 ? 1100 : 16 + 3 * i;
     SCOPED_TRACE(to_string(Shape{rows, depth, columns}));
     Trial trial(random);
     const float size = 2 / std::sqrt(static_cast<float>(depth));

@@ -11,8 +11,10 @@ namespace {
 constexpr int64_t kMostThinRows = 4;
 /// Of neighbouring elements in the matrix, along which the vectors lie.
 constexpr int64_t kLeastRun = 16;
-/// A task's outputs, which stay in the first-level cache.
-constexpr int64_t kThinOutputs = 1024;
+/// A task's outputs, which stay in the first-level cache. The more they are, the longer a stream
+/// runs before the prefetcher must find the next.
+constexpr int64_t kThinOutputs = 4096;
+constexpr int64_t kLeastThinOutputs = 1024;
 /// So many rows of the matrix stream side by side, which the processor's prefetcher can follow.
 constexpr int64_t kStreams = 8;
 /// Sums this long are kept apart from the total, as the GEMM does, so that errors grow slowly.
@@ -67,10 +69,12 @@ struct ThinProductAction {
   }
 
   void operator()(const Frame& frame) const {
-    // The same for any number of threads, since dot_rows() sums a last few rows in another order.
+    // For dot_rows() the same on any number of threads, since it sums a last few rows in another
+    // order.
+    const int64_t share = round_up(ceil_div(outputs, frame.threads.count()), 16);
     const int64_t step = depth_stride == 1
-                             ? std::min(kThinOutputs, round_up(ceil_div(kGrain, depth), 16))
-                             : kThinOutputs;
+                             ? std::min(kLeastThinOutputs, round_up(ceil_div(kGrain, depth), 16))
+                             : std::clamp(share, kLeastThinOutputs, kThinOutputs);
     const int64_t parts = ceil_div(outputs, step);
     frame.threads.for_ranges(
         std::ssize(matrix_offsets) * parts, ceil_div(2 * kGrain, std::min(step, outputs) * depth),

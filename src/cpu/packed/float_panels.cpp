@@ -51,6 +51,35 @@ void for_each_panel_row(const kernels::Kernels& kernels, const Matrices& matrice
   });
 }
 
+/// For matrices whose rows are contiguous. Panel by panel they would be read a line here and a line
+/// there, which no prefetcher follows, so all panels get a few rows at a time.
+void pack_by_bands(const kernels::Kernels& kernels, const Matrices& matrices, const float* from,
+                   float* to, const Threads& threads) {
+  const Panels panels(kernels, matrices.columns);
+  const int64_t depth = matrices.run;
+  constexpr int64_t kLeastRows = 16;
+  constexpr int64_t kBandSize = 2048;
+  const int64_t height = std::max(kLeastRows, kBandSize / panels.padded_columns());
+  const int64_t bands = ceil_div(depth, height);
+  const auto pack_band = [&](int64_t matrix, int64_t top) {
+    const float* rows = from + matrices.offsets[matrix] + top * matrices.run_stride;
+    for (int64_t panel = 0; panel < panels.count(); ++panel) {
+      const int64_t first = panels.start(panel);
+      const int64_t columns = panels.start(panel + 1) - first;
+      kernels.pack_panel(rows + first, matrices.run_stride, 1, std::min(height, depth - top),
+                         columns,
+                         to + (matrix * panels.padded_columns() + first) * depth +
+                             top * panels.padded_width(panel));
+    }
+  };
+  threads.for_ranges(std::ssize(matrices.offsets) * bands,
+                     ceil_div(kGrain, std::min(height, depth) * matrices.columns),
+                     [&](int64_t begin, int64_t end, int) {
+                       for (int64_t task = begin; task < end; ++task)
+                         pack_band(task / bands, task % bands * height);
+                     });
+}
+
 }  // namespace
 
 Panels::Panels(const kernels::Kernels& kernels, int64_t columns)
@@ -86,6 +115,9 @@ Shape FloatPanels::packed_shape(const kernels::Kernels& kernels) const {
 
 void FloatPanels::pack_into(const kernels::Kernels& kernels, const float* from, float* to,
                             const Threads& threads) const {
+  if (matrices.column_stride == 1 && matrices.taps == 1) {
+    return pack_by_bands(kernels, matrices, from, to, threads);
+  }
   const Panels panels(kernels, matrices.columns);
   for_each_panel(kernels, matrices, threads, [&](int64_t matrix, int64_t panel) {
     pack_panel(kernels, matrices, panel, from + matrices.offsets[matrix],
