@@ -12,10 +12,23 @@ namespace {
 /// Up to this many channels, separate planes are read as fast as interleaved ones.
 constexpr int64_t kFewChannels = 4;
 
+/// Whether the direct method reads `x` as it lies, rather than with its channels innermost.
+bool is_read_as_it_lies(const Convolution& convolution, const Layout& x) {
+  if (convolution.input_channels() <= kFewChannels || x.strides[1] == 1) return true;
+  // A copy is not repaid by one tap that skips most pixels, while the planes' lines stay in the
+  // cache.
+  constexpr int64_t kMostPlanes = 64;
+  return !convolution.is_fast && convolution.input_channels() <= kMostPlanes &&
+         convolution.output_channels <= kMostPlanes &&
+         std::ranges::all_of(convolution.window, [](const WindowAxis& axis) {
+           return axis.kernel == 1 && axis.stride > 1;
+         });
+}
+
 }  // namespace
 
 Operand with_padding(const Operand& input, const Convolution& convolution, const Target& target,
-                     std::optional<Address> filler) {
+                     const AxisOrder& order) {
   Shape shape = input.shape;
   Shape corner(shape.size());
   for (size_t i = 0; i < convolution.window.size(); ++i) {
@@ -25,8 +38,8 @@ Operand with_padding(const Operand& input, const Convolution& convolution, const
   }
   if (shape == input.shape) return input;
   const Operand padded =
-      target.builder.scratch(shape, input.type).viewed(Layout::dense(shape, input.order()));
-  emit_padding(target, input, filler ? *filler : zero_filler(target.builder), corner, padded);
+      target.builder.scratch(shape, input.type).viewed(Layout::dense(shape, order));
+  emit_padding(target, input, zero_filler(target.builder), corner, padded);
   return padded;
 }
 
@@ -79,7 +92,11 @@ std::optional<Convolution> match_convolution(const Node& node, const Target& tar
 
 Operand direct_input(const Convolution& convolution, const Target& target) {
   Operand x = target.builder.input(convolution.source);
-  if (convolution.input_channels() <= kFewChannels || x.strides[1] == 1) return x;
+  // Padding copies the input anyway, and changes its layout on the way.
+  const bool is_padded = std::ranges::any_of(convolution.window, [](const WindowAxis& axis) {
+    return axis.pad_begin + axis.pad_end != 0;
+  });
+  if (is_padded || is_read_as_it_lies(convolution, x)) return x;
   return target.builder.input(convolution.source, channels_last(x.rank()));
 }
 
@@ -88,7 +105,9 @@ GemmBatch direct_gemms(const Convolution& convolution, const Operand& input, Add
   const Operand filters = convolution.constant_filters(target)
                               ? packing_source(convolution.filters, target)
                               : target.row_major_input(convolution.filters);
-  const Operand x = with_padding(input, convolution, target);
+  const Operand x = with_padding(
+      input, convolution, target,
+      is_read_as_it_lies(convolution, input) ? input.order() : channels_last(input.rank()));
 
   // A row of the GEMM is an output pixel. Its depth runs over the taps, then the channels.
   const int64_t channels = filters.shape[1];

@@ -45,10 +45,10 @@ struct Convolution {
 /// Nothing when the kernels cannot run this Conv or FusedConv.
 std::optional<Convolution> match_convolution(const Node& node, const Target& target);
 
-/// The input with its padding made real, so that no loop needs a case for the borders. It is the
-/// element at `filler`, or else a float zero.
+/// The input with its padding made real, so that no loop needs a case for the borders. If it has
+/// any, its axes then lie in `order`.
 Operand with_padding(const Operand& input, const Convolution& convolution, const Target& target,
-                     std::optional<Address> filler = {});
+                     const AxisOrder& order);
 
 /// Adds an axis for each of the window's: to `places`, its steps over `padded`; to `patch`, its
 /// taps.

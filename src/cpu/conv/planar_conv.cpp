@@ -55,7 +55,7 @@ void plan_planar(const Convolution& convolution, const Target& target) {
   const Operand input = target.row_major_input(convolution.source);
   const Operand filters = target.row_major_input(convolution.filters);
   const auto [output, epilogue] = convolution.plan_output(target, row_major(input.rank()));
-  const Operand x = with_padding(input, convolution, target);
+  const Operand x = with_padding(input, convolution, target, input.order());
 
   const int64_t groups = convolution.groups;
   const int64_t channels = filters.shape[1];
