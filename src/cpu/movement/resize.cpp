@@ -1,6 +1,7 @@
 // Resize and Upsample of one or two axes that are neighbours in memory, from tables made while
 // planning. The output has the input's layout. Rows are resized across first, into a ring, and
 // those are then combined, so that an input row is resized once however many outputs read it.
+// Where that takes scalar loops and the rows become fewer, they are combined first instead.
 
 #include "ops/nn/resize.h"
 
@@ -67,6 +68,8 @@ struct ResizeAction {
   /// For each thread, input row `y` resized across is row `y % ring_rows`.
   int64_t ring_rows = 0;
   Address rings;
+  /// For each thread, a combined input row, if those come first.
+  Address combined_rows;
   Address input;
   Address output;
 
@@ -92,6 +95,7 @@ struct ResizeAction {
   void resize_scalars(const float* from, float* to) const {
     if (across.taps == 1) return resize_scalars<1, kPixel>(from, to);
     if (across.taps == 2) return resize_scalars<2, kPixel>(from, to);
+    if (kPixel == 1 && across.taps == 4) return resize_scalars<4, 1>(from, to);
     resize_scalars<0, kPixel>(from, to);
   }
 
@@ -113,6 +117,7 @@ struct ResizeAction {
 
   void run_rows(const Frame& frame, int64_t begin, int64_t end, int thread_id) const {
     float* ring = floats_at(frame, rings, thread_id * ring_rows * output_row());
+    float* combined = floats_at(frame, combined_rows, thread_id * round_up(input_row(), 16));
     // The input rows that the ring holds.
     int64_t least_held = 0;
     int64_t most_held = -1;
@@ -132,7 +137,10 @@ struct ResizeAction {
         most_held = most;
         from = ring;
       }
-      if (ring != nullptr || !resizes_across) {
+      if (combined != nullptr) {
+        combine({from, &row_offsets[tap], down.taps}, &down.weights[tap], combined, input_row());
+        resize_across(combined, to);
+      } else if (ring != nullptr || !resizes_across) {
         combine({from, &row_offsets[tap], down.taps}, &down.weights[tap], to, output_row());
       } else if (row > begin && y > 0 && sources[0] == sources[-1]) {
         std::memcpy(to, to - output_row(), output_row() * sizeof(float));
@@ -203,7 +211,13 @@ std::optional<std::vector<int>> resized_neighbours(const ResizeArguments& how, c
 
 void plan_rows(ResizeAction& action, const Target& target) {
   const TapTable& down = action.down;
-  if (action.resizes_across && down.taps > 1) {
+  const bool combines_rows = action.resizes_across && down.taps > 1;
+  const int64_t lanes = target.kernels.lanes;
+  if (combines_rows && action.pixel < lanes && down.output < down.input &&
+      action.across.input <= lanes * action.across.output) {
+    action.combined_rows =
+        target.builder.scratch({target.threads(), round_up(action.input_row(), 16)}).address;
+  } else if (combines_rows) {
     for (int64_t y = 0; y < down.output; ++y) {
       const auto [least, most] =
           std::ranges::minmax(std::span(down.positions).subspan(y * down.taps, down.taps));
@@ -214,7 +228,8 @@ void plan_rows(ResizeAction& action, const Target& target) {
   }
   action.row_offsets = down.positions;
   for (int64_t& offset : action.row_offsets) {
-    offset = (action.ring_rows > 0 ? offset % action.ring_rows : offset) * action.output_row();
+    offset = action.ring_rows > 0 ? offset % action.ring_rows * action.output_row()
+                                  : offset * action.input_row();
   }
   for (int64_t& position : action.across.positions) position *= action.pixel;
 }
