@@ -50,7 +50,8 @@ bool compare(const Node& node, const Target& target) {
 }
 
 bool cast(const Node& node, const Target& target) {
-  return bool_to_floats(node, target) ? lower_where(node, target) : lower_half_cast(node, target);
+  if (bool_to_floats(node, target)) return lower_where(node, target);
+  return lower_half_cast(node, target) || lower_byte_cast(node, target);
 }
 
 bool max_pool(const Node& node, const Target& target) {

@@ -62,6 +62,7 @@ bool lower_block_gather(const Node& node, const Target& target);
 bool lower_block_matmul(const Node& node, const Target& target);
 bool lower_block_moving(const Node& node, const Target& target);
 bool lower_bnb4_matmul(const Node& node, const Target& target);
+bool lower_byte_cast(const Node& node, const Target& target);
 bool lower_byte_max_pool(const Node& node, const Target& target);
 bool lower_channel_norm(const Node& node, const Target& target);
 bool lower_comparison(const Node& node, const Target& target, kernels::Comparison comparison,

@@ -18,6 +18,7 @@ void pack_panel(const float* from, int64_t depth_stride, int64_t column_stride, 
                 int64_t columns, float* to);
 bool narrow(Storage storage, const float* x, int64_t count, void* y);
 void widen(Storage storage, const void* x, int64_t count, float* y);
+void truncate_to_bytes(bool is_signed, const float* x, int64_t count, uint8_t* y);
 int64_t saturate(int64_t rounds);
 
 void combine_rows(WindowRows rows, const float* weights, float bias, const float* residual,
@@ -26,6 +27,8 @@ void dot_rows(Source x, int64_t rows, int64_t length, const float* weights, cons
               float* y);
 void depthwise(const DepthwiseRow& row);
 void pool(const PoolRow& row);
+void pool_band(const PoolBand& band);
+bool blend_pixels(const PixelBlend& blend);
 
 template <int kTile, int kStride>
 struct WinogradTransforms {

@@ -43,7 +43,9 @@ enum class Comparison { kEqual, kLess, kLessOrEqual };
 enum class Unary {
   kIdentity,
   kAbs,
+  kAtan,
   kCeil,
+  kCelu,   ///< alpha (e^(x / alpha) - 1) below zero, for a positive alpha.
   kClamp,  ///< To [alpha, beta].
   kCos,
   kCube,
@@ -63,6 +65,7 @@ enum class Unary {
   kRoundToBfloat16,  ///< As a cast to that type and back.
   kRoundToFloat16,
   kRoundToStep,  ///< Clamped to [alpha, beta], NaN to alpha; then the nearest multiple of `step`.
+  kSelu,         ///< kElu times beta.
   kSigmoid,
   kSilu,
   kSin,
@@ -70,6 +73,7 @@ enum class Unary {
   kSqrt,
   kSquare,
   kTanh,
+  kThresholdedRelu,  ///< Zero unless above alpha.
 };
 
 struct Function {
@@ -151,6 +155,41 @@ struct PoolRow {
   /// Null for a maximum. For an average, pixel x is its sum over `row_count * counts[x]`.
   const float* counts = nullptr;
   float row_count = 1;
+  float* output = nullptr;
+};
+
+/// Some output rows of one plane, pooled with vectors along the rows.
+struct PoolBand {
+  /// Has one channel, and a stride of at most `lanes`.
+  RowWindow window;
+  /// The window of output row r covers heights[r] rows of the plane, `row_step` apart, from
+  /// tops[r].
+  const float* plane = nullptr;
+  const int64_t* tops = nullptr;
+  const int64_t* heights = nullptr;
+  int64_t row_step = 0;
+  /// Null for a maximum. An average is its sum over `row_counts[r] * counts[x]`.
+  const float* counts = nullptr;
+  const float* row_counts = nullptr;
+  /// Room for a padded row for each output row, long enough for whole vectors of outputs. The
+  /// caller fills in the padding.
+  Block padded;
+  float* output = nullptr;
+};
+
+/// Pixels with their channels innermost, each made of several of an image's: its anchor times its
+/// total, plus its taps' weighted differences from that anchor.
+struct PixelBlend {
+  const float* image = nullptr;
+  int64_t channels = 0;
+  /// A multiple of 4.
+  int64_t taps = 0;
+  int64_t points = 0;
+  /// For each tap, an entry for each point. Positions and anchors count pixels.
+  const int32_t* positions = nullptr;
+  const float* weights = nullptr;
+  const int32_t* anchors = nullptr;
+  const float* totals = nullptr;
   float* output = nullptr;
 };
 
@@ -271,6 +310,8 @@ struct Kernels {
   /// To and from a type of 16 bits, as Cast. The first says whether that lost nothing.
   bool (*narrow)(Storage storage, const float* x, int64_t count, void* y);
   void (*widen)(Storage storage, const void* x, int64_t count, float* y);
+  /// To uint8 or int8, as Cast.
+  void (*truncate_to_bytes)(bool is_signed, const float* x, int64_t count, uint8_t* y);
   /// y = bias + the sum of each row times its weight + residual, which may be null, or `y` itself.
   void (*combine_rows)(WindowRows rows, const float* weights, float bias, const float* residual,
                        float* y, int64_t length);
@@ -280,6 +321,9 @@ struct Kernels {
   void (*depthwise)(const DepthwiseRow& row);
   Winograd winograd[4];
   void (*pool)(const PoolRow& row);
+  void (*pool_band)(const PoolBand& band);
+  /// Says whether all its results are finite.
+  bool (*blend_pixels)(const PixelBlend& blend);
 
   void (*unary)(Function function, Source x, Block y);
   void (*binary)(Binary operation, Source a, Source b, Block y);

@@ -17,7 +17,9 @@ namespace {
 
 const std::vector<std::pair<std::string, Attributes>> kFunctions{
     {"Abs", {}},
+    {"Atan", {}},
     {"Ceil", {}},
+    {"Celu", {{"alpha", 1.7F}}},
     {"Cos", {}},
     {"Sin", {}},
     {"Elu", {{"alpha", 0.5F}}},
@@ -34,9 +36,11 @@ const std::vector<std::pair<std::string, Attributes>> kFunctions{
     {"Neg", {}},
     {"Reciprocal", {}},
     {"Relu", {}},
+    {"Selu", {}},
     {"Sigmoid", {}},
     {"Sqrt", {}},
     {"Tanh", {}},
+    {"ThresholdedRelu", {{"alpha", 1.5F}}},
 };
 
 Shape any_shape(Random& random, int64_t rank) {
@@ -290,7 +294,8 @@ TEST_P(KernelTest, TransposesOfEverySizeAndElementWidth) {
   };
   for (int64_t rows = 1; rows <= 21; ++rows)
     transpose({rows, 22 - rows + rows % 3 * 16}, ElementType::kFloat32);
-  transpose({300, 7, 131}, ElementType::kFloat32);
+  for (const Shape& shape : {Shape{300, 7, 131}, Shape{13, 301}, Shape{301, 13}, Shape{93, 77}})
+    transpose(shape, ElementType::kFloat32);
   for (const ElementType type :
        {ElementType::kUint8, ElementType::kFloat16, ElementType::kInt32, ElementType::kInt64}) {
     transpose({9, 5, 13}, type);

@@ -99,7 +99,7 @@ TEST_P(LoopTest, TrianglesOnAnyDiagonal) {
   }
 }
 
-TEST_P(LoopTest, GridSamplesReadOnlyTheirOwnTaps) {
+TEST_P(MixedLoopTest, GridSamplesReadOnlyTheirOwnTaps) {
   for (int i = 0; i < 72; ++i) {
     const bool is_volume = i / 9 % 2 == 1;
     Shape shape{2, i / 36 == 0 ? 3 : 17, random.integer(1, 9), random.integer(1, 9)};

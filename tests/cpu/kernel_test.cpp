@@ -8,6 +8,7 @@
 #include <fmt/core.h>
 
 #include "cpu/cpu_backend.h"
+#include "cpu/loop_test.h"
 #include "ops/schema/fused.h"
 #include "ops/schema/reference_evaluator.h"
 #include "passes/optimizer.h"
@@ -166,6 +167,8 @@ void KernelTest::check(const Trial& trial, const std::string& output, std::strin
 }
 
 INSTANTIATE_TEST_SUITE_P(, KernelTest, testing::ValuesIn(available_sets(false)),
+                         testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(, MixedLoopTest, testing::ValuesIn(available_sets(false)),
                          testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(, IntegerKernelTest, testing::ValuesIn(available_sets(true)),
                          testing::PrintToStringParamName());

@@ -90,4 +90,7 @@ class LoopTest : public KernelTest {
   }
 };
 
+/// For operators that have vector kernels beside their loops, so that it runs on each set.
+class MixedLoopTest : public LoopTest {};
+
 }  // namespace pellucid::test

@@ -84,7 +84,7 @@ TEST_P(LoopTest, DivisionByZeroIsAnError) {
   }
 }
 
-TEST_P(LoopTest, CastsHaveTheReferencesBits) {
+TEST_P(MixedLoopTest, CastsHaveTheReferencesBits) {
   for (const ElementType from : {kFloat, kDouble, kLong, kInt, kByte, kFlag}) {
     for (const ElementType to :
          {kFloat, kDouble, kLong, kInt, kByte, kFlag, ElementType::kInt8, ElementType::kInt16}) {
@@ -141,7 +141,7 @@ TEST_P(LoopTest, PowersAreWithinTheLastPlaceAndExactOnesExact) {
   }
 }
 
-TEST_P(LoopTest, AnglesAndSoftsignAreWithinThreePlaces) {
+TEST_P(MixedLoopTest, AnglesAndSoftsignAreWithinThreePlaces) {
   for (const char* op : {"Acos", "Asin", "Atan", "Softsign"}) {
     for (const Tensor& x : {random.tensor({9001}, -2, 2), awkward({301}, kFloat)}) {
       SCOPED_TRACE(op);

@@ -94,7 +94,7 @@ TEST_P(KernelTest, ConvOfAnyRankWindowAndGrouping) {
     const Channels channels{random.integer(1, 7), random.integer(1, 2 * lanes() + 1),
                             random.integer(1, 3)};
     check(trial, add_convolution(trial, random, window, channels, i % 4 != 0),
-          "conv_direct|conv_grouped|conv_narrow_groups|conv_planar|conv_pointwise");
+          "conv_depthwise|conv_direct|conv_grouped|conv_narrow_groups|conv_planar|conv_pointwise");
   }
 }
 
@@ -109,6 +109,8 @@ TEST_P(KernelTest, ConvOfTheUsualKinds) {
   convolve(Window::square(20, 20, 3, 3, 1), {70, 48}, "conv_direct");
   convolve(Window::square(19, 17, 1, 1, 0), {24, 72}, "conv_pointwise");
   convolve(Window::square(14, 14, 1, 2, 0), {64, 128}, "conv_pointwise");
+  for (int64_t i = 0; i < 6; ++i)
+    convolve(Window::square(13, 15, 1, 2, i % 2), {21, 19}, "conv_pointwise");
   convolve(Window::square(9, 9, 3, 1, 1), {4, 16, 3}, "conv_grouped");
 }
 
@@ -181,7 +183,12 @@ TEST_P(KernelTest, DepthwiseConvOfEveryWidthAndChannelTail) {
                      {size / 2, reach - width % 4, size / 2, reach / 2}),
              lanes() + width % (4 * lanes() + 1));
   }
-  for (int i = 0; i < 40; ++i) convolve(Window::any(1 + i % 2, random), lanes() / 2 + 1 + i);
+  for (int i = 0; i < 60; ++i) convolve(Window::any(1 + i % 3, random), lanes() / 2 + 1 + i);
+  for (const int64_t stride : {1, 2}) {
+    // The first and the last slices of the output read only padding.
+    convolve({{5, 4, 21}, {3, 3, 3}, Shape(3, stride), {1, 1, 1}, {3, 1, 1, 4, 1, 1}},
+             3 * lanes() + 1);
+  }
   convolve(Window::square(40, 40, 3, 1, 1), 32);
 }
 
@@ -363,6 +370,40 @@ TEST_P(KernelTest, PoolingOfAnyWindow) {
     x.values<float>()[random.integer(0, x.size() - 1)] = NAN;
     check(trial, trial.graph.add(average ? "AveragePool" : "MaxPool", {trial.input(x)}, attributes),
           "pool");
+  }
+}
+
+TEST_P(KernelTest, PoolingOfPlanesOfEveryWidth) {
+  for (int64_t width = 2 * lanes(); width <= 10 * lanes(); ++width) {
+    Window window = Window::any(2, random);
+    // Some have several bands of rows.
+    window.input = {window.input[0] + (width % 8 == 0 ? 150 : 0), width + window.reach(1)};
+    SCOPED_TRACE(window.describe());
+    Attributes attributes = window.attributes();
+    attributes.set("ceil_mode", random.integer(0, 1));
+    const bool average = random.coin();
+    if (average) attributes.set("count_include_pad", random.integer(0, 1));
+    Trial trial(random);
+    Tensor x = random.tensor(prefixed(2, width % 3 == 0 ? lanes() : 1, window.input));
+    x.values<float>()[random.integer(0, x.size() - 1)] = NAN;
+    check(trial, trial.graph.add(average ? "AveragePool" : "MaxPool", {trial.input(x)}, attributes),
+          "pool");
+  }
+}
+
+TEST_P(KernelTest, ResizingToFewerOrMoreRows) {
+  for (int i = 0; i < 48; ++i) {
+    SCOPED_TRACE(i);
+    Trial trial(random);
+    const Shape shape{2, random.integer(1, lanes() + 1), random.integer(5, 20), 9 + i};
+    const Tensor scales = floats({4}, {1, 1, i % 3 == 0 ? 1.5F : 0.4F, i % 5 == 0 ? 2 : 0.5F});
+    check(trial,
+          trial.graph.add("Resize",
+                          {i % 2 == 0 ? trial.input(shape) : trial.shuffled_input(shape), "",
+                           trial.graph.constant(scales)},
+                          {{"mode", std::string(i / 2 % 2 == 0 ? "linear" : "cubic")},
+                           {"antialias", int64_t{i / 4 % 2}}}),
+          "resize");
   }
 }
 

@@ -26,6 +26,11 @@ std::optional<Function> with_alpha(const Node& node, PlanBuilder& /*builder*/) {
   return Function{kKind, attribute<float>(node, "alpha")};
 }
 
+std::optional<Function> celu(const Node& node, PlanBuilder& /*builder*/) {
+  const auto alpha = attribute<float>(node, "alpha");
+  return alpha > 0 ? std::optional(Function{Unary::kCelu, alpha}) : std::nullopt;
+}
+
 std::optional<Function> clip(const Node& node, PlanBuilder& builder) {
   const auto bounds = clip_bounds(node, builder.input_facts(node));
   // Vector instructions disagree on a bound that is NaN.
@@ -60,6 +65,10 @@ std::optional<Function> round_to_grid(const Node& node, PlanBuilder& /*builder*/
   return rounding_to(grid_in(node.attributes));
 }
 
+std::optional<Function> selu(const Node& node, PlanBuilder& /*builder*/) {
+  return Function{Unary::kSelu, attribute<float>(node, "alpha"), attribute<float>(node, "gamma")};
+}
+
 std::optional<Function> swish(const Node& node, PlanBuilder& /*builder*/) {
   if (attribute<float>(node, "alpha") != 1) return std::nullopt;
   return Function{Unary::kSilu};
@@ -72,7 +81,9 @@ struct FunctionRow {
 
 constexpr auto kFunctions = std::to_array<FunctionRow>({
     {"Abs", plain<Unary::kAbs>},
+    {"Atan", plain<Unary::kAtan>},
     {"Ceil", plain<Unary::kCeil>},
+    {"Celu", celu},
     {"Clip", clip},
     {"Cos", plain<Unary::kCos>},
     {"Elu", with_alpha<Unary::kElu>},
@@ -89,12 +100,14 @@ constexpr auto kFunctions = std::to_array<FunctionRow>({
     {"Pow", power},
     {"Reciprocal", plain<Unary::kReciprocal>},
     {"Relu", relu},
+    {"Selu", selu},
     {"Sigmoid", plain<Unary::kSigmoid>},
     {"Sin", plain<Unary::kSin>},
     {"Softplus", plain<Unary::kSoftplus>},
     {"Sqrt", plain<Unary::kSqrt>},
     {"Swish", swish},
     {"Tanh", plain<Unary::kTanh>},
+    {"ThresholdedRelu", with_alpha<Unary::kThresholdedRelu>},
 
     {fused::id(fused::kBfloat16Rounding), plain<Unary::kRoundToBfloat16>},
     {fused::id(fused::kFloat16Rounding), plain<Unary::kRoundToFloat16>},

@@ -44,13 +44,14 @@ bool lower_grid_sample(const Node& node, const Target& target) {
                     .points = points};
   std::copy(shape.begin() + 2, shape.end(), how.sizes.begin());
 
-  builder.emit([=, images = shape[0], to = output.address](const Frame& frame) {
+  builder.emit([=, &kernels = target.kernels, images = shape[0],
+                to = output.address](const Frame& frame) {
     const auto sample_range = [&](int64_t begin, int64_t end, int) {
       for (int64_t image = begin / how.points; image * how.points < end; ++image) {
         const int64_t first = image * how.points;
-        sample_image(how, frame.at(input) + image * image_size, frame.at(grid) + first * how.rank,
-                     std::max<int64_t>(begin - first, 0), std::min(end - first, how.points),
-                     frame.at(to) + first * how.channels);
+        sample_image(kernels, how, frame.at(input) + image * image_size,
+                     frame.at(grid) + first * how.rank, std::max<int64_t>(begin - first, 0),
+                     std::min(end - first, how.points), frame.at(to) + first * how.channels);
       }
     };
     frame.threads.for_ranges(images * how.points, ceil_div(kGrain / 4, how.channels), sample_range);

@@ -205,35 +205,25 @@ void sample_plane(const TapTable& table, const float* __restrict x, float* __res
     y[i] = std::isfinite(y[i]) ? y[i] : careful_sum(table, i, x, 1);
 }
 
-void sample_pixels(const TapTable& table, int64_t channels, const float* __restrict x,
-                   float* __restrict y) {
-  const int64_t step = table.points;
-  for (int64_t point = 0; point < table.points; ++point, y += channels) {
-    const auto pixel = [&](int64_t at) { return x + table.positions[at] * channels; };
-    if (table.taps == 1) {
-      table.weights[point] != 0 ? std::copy_n(pixel(point), channels, y)
+void sample_pixels(const kernels::Kernels& kernels, const TapTable& table, int64_t channels,
+                   const float* x, float* y) {
+  if (table.taps == 1) {
+    for (int64_t point = 0; point < table.points; ++point, y += channels) {
+      table.weights[point] != 0 ? std::copy_n(x + table.positions[point] * channels, channels, y)
                                 : std::fill_n(y, channels, 0.0F);
-      continue;
     }
-    const float* anchor = x + table.anchors[point] * channels;
-    const float total = table.totals[point];
-    for (int64_t at = point; at < table.taps * step; at += 4 * step) {
-      const std::array weights{table.weights[at], table.weights[at + step],
-                               table.weights[at + 2 * step], table.weights[at + 3 * step]};
-      const std::array pixels{pixel(at), pixel(at + step), pixel(at + 2 * step),
-                              pixel(at + 3 * step)};
-      const auto differences = [&](int64_t c) {
-        float sum = 0;
-        for (int k = 0; k < 4; ++k) sum += weights[k] * (pixels[k][c] - anchor[c]);
-        return sum;
-      };
-      if (at == point) {
-        for (int64_t c = 0; c < channels; ++c) y[c] = anchor[c] * total + differences(c);
-      } else {
-        for (int64_t c = 0; c < channels; ++c) y[c] += differences(c);
-      }
-    }
-    if (are_finite(y, channels)) continue;
+    return;
+  }
+  const bool all_finite = kernels.blend_pixels({.image = x,
+                                                .channels = channels,
+                                                .taps = table.taps,
+                                                .points = table.points,
+                                                .positions = table.positions.data(),
+                                                .weights = table.weights.data(),
+                                                .anchors = table.anchors.data(),
+                                                .totals = table.totals.data(),
+                                                .output = y});
+  for (int64_t point = 0; !all_finite && point < table.points; ++point, y += channels) {
     for (int64_t c = 0; c < channels; ++c)
       y[c] = std::isfinite(y[c]) ? y[c] : careful_sum(table, point, x + c, channels);
   }
@@ -241,8 +231,8 @@ void sample_pixels(const TapTable& table, int64_t channels, const float* __restr
 
 }  // namespace
 
-void sample_image(const ImageSampling& how, const float* image, const float* grid, int64_t begin,
-                  int64_t end, float* result) {
+void sample_image(const kernels::Kernels& kernels, const ImageSampling& how, const float* image,
+                  const float* grid, int64_t begin, int64_t end, float* result) {
   int64_t plane = 1;
   int64_t taps = 1;
   for (int axis = 0; axis < how.rank; ++axis) {
@@ -254,7 +244,7 @@ void sample_image(const ImageSampling& how, const float* image, const float* gri
   for (int64_t first = begin; first < end; first += at_once) {
     find_taps(how, grid + first * how.rank, std::min(at_once, end - first), table);
     if (how.has_channels_last) {
-      sample_pixels(table, how.channels, image, result + first * how.channels);
+      sample_pixels(kernels, table, how.channels, image, result + first * how.channels);
       continue;
     }
     for (int64_t c = 0; c < how.channels; ++c) {

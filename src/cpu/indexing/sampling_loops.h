@@ -5,6 +5,8 @@
 #include <array>
 #include <cstdint>
 
+#include "kernels/kernels.h"
+
 namespace pellucid::cpu {
 
 /// How one image of two or three spatial axes is sampled. It has fewer than 2^31 elements.
@@ -25,7 +27,7 @@ struct ImageSampling {
 };
 
 /// Computes all channels of the points from `begin` to `end`.
-void sample_image(const ImageSampling& how, const float* image, const float* grid, int64_t begin,
-                  int64_t end, float* result);
+void sample_image(const kernels::Kernels& kernels, const ImageSampling& how, const float* image,
+                  const float* grid, int64_t begin, int64_t end, float* result);
 
 }  // namespace pellucid::cpu

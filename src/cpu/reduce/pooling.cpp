@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "core/system/memory_budget.h"
 #include "cpu/conv/image_window.h"
 #include "cpu/lowering.h"
 
@@ -39,58 +40,68 @@ struct PoolAction : Pooling {
 };
 
 /// Too few channels to fill a vector, or wide planes that would have to be interleaved, are pooled
-/// with vectors along their rows: first down, then across at every position, of which the stride
-/// picks some.
-struct PlanarPoolAction : Pooling {
+/// with vectors along their rows, a band of rows at a time.
+class PlanarPoolAction : Pooling {
+ public:
   static bool suits(const ImageWindow& window, const Layout& input, int64_t lanes) {
     const WindowAxis& x = window.x;
     const bool has_few = 2 * window.channels <= lanes && x.stride * window.channels <= lanes;
-    const bool lies_so = input.is_row_major() && x.input >= 8 * lanes && x.stride == 1;
+    const bool lies_so = input.is_row_major() && x.output >= 3 * lanes && x.stride <= 2;
     return (has_few || lies_so) && x.input >= 2 * lanes && x.kernel * x.dilation <= x.input;
   }
 
-  int64_t positions() const { return (window.x.output - 1) * window.x.stride + 1; }
-  int64_t padded_width() const {
+  PlanarPoolAction(Pooling pooling, const Target& target) : Pooling(std::move(pooling)) {
+    // A band stays in the first-level cache.
+    constexpr int64_t kBandSize = 2048;
     const WindowAxis& x = window.x;
-    return std::max(positions() + (x.kernel - 1) * x.dilation, x.pad_begin + x.input);
-  }
-  /// For each thread, in whole cache lines: a padded row, and its results at every position.
-  int64_t scratch_size() const { return round_up(padded_width() + positions(), 16); }
-
-  void run_rows(const Frame& frame, int64_t begin, int64_t end, int thread_id) const {
-    const WindowAxis& x = window.x;
-    const bool averages = !x_counts.empty();
-    const auto kind = averages ? kernels::Reduction::kSum : kernels::Reduction::kMax;
-    float* padded = frame.at(scratch) + thread_id * scratch_size();
-    float* results = padded + padded_width();
-    const float neutral = averages ? 0 : -std::numeric_limits<float>::infinity();
-    std::fill_n(padded, x.pad_begin, neutral);
-    std::fill(padded + x.pad_begin + x.input, results, neutral);
-    for (int64_t row = begin; row < end; ++row) {
-      const int64_t y = row % window.y.output;
-      const kernels::WindowRows rows =
-          window.rows_under(frame.at(input), row, TapRange(window.y, y));
-      kernels.reduce_columns(kind, {rows.data, window.y.dilation * x.input}, rows.count, x.input, 1,
-                             padded + x.pad_begin);
-      float* to = frame.at(output) + row * x.output;
-      kernels.reduce_columns(kind, {padded, x.dilation}, x.kernel, positions(), 1,
-                             x.stride == 1 ? to : results);
-      for (int64_t i = 0; x.stride > 1 && i < x.output; ++i) to[i] = results[i * x.stride];
-      if (!averages) continue;
-      // One division, as two would round twice.
-      kernels.binary(kernels::Binary::kMul, {x_counts.data()}, {&y_counts[y], 0, true},
-                     {results, 0, 1, x.output});
-      kernels.binary(kernels::Binary::kDiv, {to}, {results}, {to, 0, 1, x.output});
+    const int64_t reach =
+        round_up(x.output, kernels.lanes) * x.stride + (x.kernel - 1) * x.dilation;
+    padded_width_ = round_up(std::max(reach, x.pad_begin + x.input), 16);
+    band_rows_ = std::min(window.y.output, ceil_div(kBandSize, padded_width_));
+    scratch_ = target.builder.scratch({target.threads(), band_rows_, padded_width_}).address;
+    count_table(window.y.output, 2 * sizeof(int64_t));
+    for (int64_t y = 0; y < window.y.output; ++y) {
+      const TapRange taps(window.y, y);
+      tops_.push_back(window.first_row_under(y, taps) * x.input);
+      heights_.push_back(taps.count());
     }
   }
 
   void operator()(const Frame& frame) const {
     frame.threads.for_ranges(
-        window.output_rows(), ceil_div(kGrain / 4, window.x.input),
+        window.output_rows(), ceil_div(kGrain, window.x.input),
         [&](int64_t begin, int64_t end, int thread_id) { run_rows(frame, begin, end, thread_id); });
   }
 
-  Address scratch;
+ private:
+  void run_rows(const Frame& frame, int64_t begin, int64_t end, int thread_id) const {
+    const bool averages = !x_counts.empty();
+    float* padded = frame.at(scratch_) + thread_id * band_rows_ * padded_width_;
+    std::fill_n(padded, band_rows_ * padded_width_,
+                averages ? 0 : -std::numeric_limits<float>::infinity());
+    for (int64_t row = begin; row < end;) {
+      const int64_t y = row % window.y.output;
+      const int64_t rows = std::min({band_rows_, window.y.output - y, end - row});
+      kernels.pool_band({
+          .window = window.row_window(),
+          .plane = frame.at(input) + row / window.y.output * window.y.input * window.x.input,
+          .tops = &tops_[y],
+          .heights = &heights_[y],
+          .row_step = window.y.dilation * window.x.input,
+          .counts = averages ? x_counts.data() : nullptr,
+          .row_counts = averages ? &y_counts[y] : nullptr,
+          .padded = {padded, padded_width_, rows, padded_width_},
+          .output = frame.at(output) + row * window.x.output,
+      });
+      row += rows;
+    }
+  }
+
+  int64_t padded_width_;
+  int64_t band_rows_;
+  Address scratch_;
+  std::vector<int64_t> tops_;
+  std::vector<int64_t> heights_;
 };
 
 }  // namespace
@@ -121,9 +132,7 @@ bool lower_pool(const Node& node, const Target& target) {
     pooling.x_counts = average_counts(window.x, counts_padding);
   }
   if (is_planar) {
-    PlanarPoolAction action{std::move(pooling), {}};
-    action.scratch = builder.scratch({target.threads(), action.scratch_size()}).address;
-    builder.emit(std::move(action));
+    builder.emit(PlanarPoolAction(std::move(pooling), target));
   } else {
     builder.emit(PoolAction{std::move(pooling)});
   }

@@ -254,7 +254,6 @@ ElementLoop function_loop(ElementFunction function, ElementType type) {
     case ElementType::kFloat32:
       if (function == kAcos) return arc_cosines;
       if (function == kAsin) return arc_sines;
-      if (function == kAtan) return arc_tangents;
       return function == kPow ? powers : real_loop<float>(function);
     case ElementType::kFloat64:
       return number_loop<double>(function);

@@ -21,7 +21,6 @@ enum class ElementFunction {
   kAcos,
   kAnd,
   kAsin,
-  kAtan,
   kBitwiseAnd,
   kBitwiseOr,
   kBitwiseXor,
@@ -65,7 +64,6 @@ ElementLoop choice_loop(ElementType type);
 // Of float32.
 bool arc_cosines(const void* const* inputs, void* output, int64_t count);
 bool arc_sines(const void* const* inputs, void* output, int64_t count);
-bool arc_tangents(const void* const* inputs, void* output, int64_t count);
 bool powers(const void* const* inputs, void* output, int64_t count);
 
 /// Writes rows without gaps. With `repeats`, each row of `from` is one element.

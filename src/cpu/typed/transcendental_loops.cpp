@@ -140,20 +140,4 @@ bool arc_cosines(const void* const* inputs, void* output, int64_t count) {
   return true;
 }
 
-bool arc_tangents(const void* const* inputs, void* output, int64_t count) {
-  const auto* __restrict x = static_cast<const float*>(inputs[0]);
-  auto* __restrict y = static_cast<float*>(output);
-  // (atan(z) / z - 1) / z^2 in z^2, for z up to 1: Abramowitz and Stegun, 4.4.49.
-  constexpr std::array kSeries{-0.3333314528F, 0.1999355085F, -0.1420889944F, 0.1065626393F,
-                               -0.0752896400F, 0.0429096138F, -0.0161657367F, 0.0028662257F};
-  for (int64_t i = 0; i < count; ++i) {
-    const float magnitude = std::abs(x[i]);
-    const float inverse = 1 / magnitude;
-    const float z = inverse < magnitude ? inverse : magnitude;
-    const float angle = z + z * (z * z) * polynomial_at(z * z, kSeries);
-    y[i] = std::copysign(inverse < magnitude ? kRightAngle - angle : angle, x[i]);
-  }
-  return true;
-}
-
 }  // namespace pellucid::cpu

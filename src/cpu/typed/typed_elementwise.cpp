@@ -109,7 +109,6 @@ constexpr auto kTypedRows = std::to_array<TypedRow>({
     {"Add", ElementFunction::kSum},
     {"And", ElementFunction::kAnd},
     {"Asin", ElementFunction::kAsin, 1},
-    {"Atan", ElementFunction::kAtan, 1},
     {"BitwiseAnd", ElementFunction::kBitwiseAnd},
     {"BitwiseOr", ElementFunction::kBitwiseOr},
     {"BitwiseXor", ElementFunction::kBitwiseXor},

@@ -24,7 +24,9 @@ struct Spelling {
 
 constexpr auto kFunctions = std::to_array<Spelling>({
     {"Abs", kAbs},
+    {"Atan", kAtan},
     {"Ceil", kCeil},
+    {"Celu", kCelu},
     {"Cos", kCos},
     {"Elu", kElu},
     {"Erf", kErf},
@@ -41,12 +43,14 @@ constexpr auto kFunctions = std::to_array<Spelling>({
     {"Not", kNot},
     {"Reciprocal", kReciprocal},
     {"Relu", kRelu},
+    {"Selu", kSelu},
     {"Sigmoid", kSigmoid},
     {"Sin", kSin},
     {"Softplus", kSoftplus},
     {"Sqrt", kSqrt},
     {"Swish", kSwish},
     {"Tanh", kTanh},
+    {"ThresholdedRelu", kThresholdedRelu},
 
     {fused::id(fused::kGelu), kGelu},
     {fused::id(fused::kGeluTanh), kGeluTanh},
@@ -93,7 +97,10 @@ std::optional<Instruction> function_of(const Node& node, PlanBuilder& builder) {
   const auto coefficient = [&](std::string_view name) {
     return default_attribute(node, name) != nullptr ? attribute<float>(node, name) : 0;
   };
-  return Instruction{spelling->operation, {}, coefficient("alpha"), coefficient("beta")};
+  return Instruction{spelling->operation,
+                     {},
+                     coefficient("alpha"),
+                     coefficient(node.is("Selu") ? "gamma" : "beta")};
 }
 
 Elementwise::Storage storage_of(ElementType type) {

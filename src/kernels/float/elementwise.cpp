@@ -64,8 +64,12 @@ void unary(Function function, Source x, Block y) {
       return map(x, y, [](Vector v) { return v; });
     case Unary::kAbs:
       return map(x, y, [](Vector v) { return hn::Abs(v); });
+    case Unary::kAtan:
+      return map(x, y, [](const auto& v) { return atan(v); });
     case Unary::kCeil:
       return map(x, y, [](Vector v) { return hn::Ceil(v); });
+    case Unary::kCelu:
+      return map(x, y, [=](Vector v) { return celu(v, splat(alpha)); });
     case Unary::kClamp:
       return map(x, y, [=](Vector v) { return clamp(v, splat(alpha), splat(beta)); });
     case Unary::kCos:
@@ -104,6 +108,8 @@ void unary(Function function, Source x, Block y) {
       return map(x, y, [](Vector v) { return round_to_float16(v); });
     case Unary::kRoundToStep:
       return map(x, y, [=](Vector v) { return round_to_step(v, alpha, beta, function.step); });
+    case Unary::kSelu:
+      return map(x, y, [=](Vector v) { return elu(v, splat(alpha)) * splat(beta); });
     case Unary::kSigmoid:
       return map(x, y, [](const auto& v) { return times_sigmoid(polynomial(v, 1), v); });
     case Unary::kSilu:
@@ -117,7 +123,9 @@ void unary(Function function, Source x, Block y) {
     case Unary::kSquare:
       return map(x, y, [](Vector v) { return v * v; });
     case Unary::kTanh:
-      return map(x, y, [](Vector v) { return tanh(v); });
+      return map(x, y, [](const auto& v) { return tanh(v); });
+    case Unary::kThresholdedRelu:
+      return map(x, y, [=](Vector v) { return hn::IfThenElseZero(v > splat(alpha), v); });
   }
 }
 

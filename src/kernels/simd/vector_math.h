@@ -94,6 +94,10 @@ HWY_INLINE Vector elu(Vector x, Vector alpha) {
   return hn::IfThenElse(x < zeros(), alpha * below, x);
 }
 
+HWY_INLINE Vector celu(Vector x, Vector alpha) {
+  return hn::IfThenElse(x < zeros(), elu(x / alpha, alpha), x);
+}
+
 /// numerator / (1 + e^-x)
 template <typename V>
 HWY_INLINE V times_sigmoid(const V& numerator, const V& x) {
@@ -101,15 +105,43 @@ HWY_INLINE V times_sigmoid(const V& numerator, const V& x) {
   return each([](Vector top, Vector e) { return top / (splat(1) + e); }, numerator, decay);
 }
 
-HWY_INLINE Vector tanh(Vector x) {
-  const Vector size = hn::Abs(x);
-  const Vector square = x * x;
-  const Vector near_zero = hn::MulAdd(
-      size * square, polynomial(square, -0.333332993F, 0.133312347F, -0.0535641415F, 0.0187512252F),
-      size);
-  const Vector decay = exp2(size * splat(-2 * kLog2E));
-  const Vector far = (splat(1) - decay) / (splat(1) + decay);
-  return hn::CopySignToAbs(hn::IfThenElse(size < splat(0.4F), near_zero, far), x);
+/// h / (h + 1) with h = (e^2|x| - 1) / 2, in which nothing cancels near zero.
+template <typename V>
+HWY_INLINE V tanh(const V& x) {
+  constexpr float kHalfRounder = kRounder - 1;
+  // The result is 1 long before this.
+  const V size = each([](Vector v) { return at_most(hn::Abs(v), splat(10)); }, x);
+  // |x| = n ln 2 / 2 + rest
+  const V rounded =
+      each([](Vector v) { return hn::MulAdd(v, splat(2 * kLog2E), splat(kHalfRounder)); }, size);
+  const V rest =
+      each([](Vector v,
+              Vector r) { return hn::NegMulAdd(r - splat(kHalfRounder), splat(0.346573590F), v); },
+           size, rounded);
+  return each(
+      [](Vector v, Vector r, Vector small, Vector slope) {
+        const Vector half_power = power_of_two(r);
+        const Vector h = hn::MulAdd(half_power, small * slope, half_power - splat(0.5F));
+        return hn::CopySignToAbs(h / (h + splat(1)), v);
+      },
+      x, rounded, rest,
+      polynomial(rest, 2, 1.99999993F, 1.33332344F, 0.666675237F, 0.267731073F, 0.0888480432F));
+}
+
+/// Beyond 1, a right angle less that of the reciprocal. Abramowitz and Stegun, 4.4.49.
+template <typename V>
+HWY_INLINE V atan(const V& x) {
+  const V z = each([](Vector v) { return at_most(hn::Abs(v), splat(1) / hn::Abs(v)); }, x);
+  const V square = each([](Vector v) { return v * v; }, z);
+  return each(
+      [](Vector v, Vector small, Vector squared, Vector series) {
+        const Vector angle = hn::MulAdd(small * squared, series, small);
+        return hn::CopySignToAbs(
+            hn::IfThenElse(hn::Abs(v) > splat(1), splat(1.57079633F) - angle, angle), v);
+      },
+      x, z, square,
+      polynomial(square, -0.3333314528F, 0.1999355085F, -0.1420889944F, 0.1065626393F,
+                 -0.0752896400F, 0.0429096138F, -0.0161657367F, 0.0028662257F));
 }
 
 /// The normal distribution's mass above t >= 0, to an absolute 2e-7, from a fit of its logarithm.

@@ -127,7 +127,7 @@ std::span<const Operator> unary_operators() {
       unary("Tan", 7, kReals, real_kernel<tangent>).revised_in({22}),
       unary("Asin", 7, kReals, real_kernel<arc_sine>).revised_in({22}),
       unary("Acos", 7, kReals, real_kernel<arc_cosine>).revised_in({22}),
-      unary("Atan", 7, kReals, real_kernel<arc_tangent>).revised_in({22}),
+      unary("Atan", 7, kReals, real_kernel<arc_tangent>).revised_in({22}).with(kFusibleElementwise),
       unary("Sinh", 9, kReals, real_kernel<hyperbolic_sine>).revised_in({22}),
       unary("Cosh", 9, kReals, real_kernel<hyperbolic_cosine>).revised_in({22}),
       unary("Asinh", 9, kReals, real_kernel<area_sine>).revised_in({22}),

@@ -222,10 +222,12 @@ std::span<const Operator> activation_operators() {
           .with(kFusibleElementwise | kCancels),
       elementwise("Celu", 12, {}, kReals, same_as_input, run_celu)
           .revised_in({28})
-          .with({{"alpha", 1.0F}}),
+          .with({{"alpha", 1.0F}})
+          .with(kFusibleElementwise | kCancels),
       elementwise("Selu", 6, {}, kReals, same_as_input, run_selu)
           .revised_in({22})
-          .with({{"alpha", 1.6732632F}, {"gamma", 1.050701F}}),
+          .with({{"alpha", 1.6732632F}, {"gamma", 1.050701F}})
+          .with(kFusibleElementwise | kCancels),
       elementwise("Swish", 24, {}, kReals, same_as_input, run_swish)
           .with({{"alpha", 1.0F}})
           .with(kFusibleElementwise | kCancels),
@@ -240,7 +242,7 @@ std::span<const Operator> activation_operators() {
       elementwise("ThresholdedRelu", 10, {}, kReals, same_as_input, run_thresholded_relu)
           .revised_in({22})
           .with({{"alpha", 1.0F}})
-          .with(kDiscontinuous),
+          .with(kFusibleElementwise | kDiscontinuous),
       elementwise("Shrink", 9, {}, kNumbers + kHalfTypes, same_as_input, run_shrink)
           .with({{"bias", 0.0F}, {"lambd", 0.5F}})
           .with(kDiscontinuous),

@@ -11,7 +11,9 @@ enum class Operation : uint8_t {
   kLoad,
   // Of one argument.
   kAbs,
+  kAtan,
   kCeil,
+  kCelu,
   kClip,
   kCos,
   kElu,
@@ -32,12 +34,14 @@ enum class Operation : uint8_t {
   kNot,
   kReciprocal,
   kRelu,
+  kSelu,
   kSigmoid,
   kSin,
   kSoftplus,
   kSqrt,
   kSwish,
   kTanh,
+  kThresholdedRelu,
   // Of two.
   kAdd,
   kDiv,
@@ -90,7 +94,9 @@ struct Instruction {
       case kLoad:
       case kIdentity:       return x;
       case kAbs:            return std::abs(x);
+      case kAtan:           return std::atan(x);
       case kCeil:           return std::ceil(x);
+      case kCelu:           return x < 0 ? alpha * std::expm1(x / alpha) : x;
       case kClip:           return clip(x, alpha, beta);
       case kCos:            return std::cos(x);
       case kElu:            return x < 0 ? alpha * std::expm1(x) : x;
@@ -110,12 +116,14 @@ struct Instruction {
       case kNot:            return 1 - x;
       case kReciprocal:     return 1 / x;
       case kRelu:           return maximum(x, 0);
+      case kSelu:           return beta * (x < 0 ? alpha * std::expm1(x) : x);
       case kSigmoid:        return sigmoid(x);
       case kSin:            return std::sin(x);
       case kSoftplus:       return softplus(x);
       case kSqrt:           return std::sqrt(x);
       case kSwish:          return x * sigmoid(alpha * x);
       case kTanh:           return std::tanh(x);
+      case kThresholdedRelu: return x > alpha ? x : 0;
       case kAdd:            return x + y;
       case kDiv:            return x / y;
       case kEqual:          return x == y ? 1 : 0;
