@@ -81,10 +81,12 @@ TEST_F(GpuKernels, BroadcastsChainsOverStridedValues) {
 
 TEST_F(GpuKernels, FunctionsAgreeOverTheirRangeAndAtItsEnds) {
   using Limits = std::numeric_limits<float>;
-  for (const char* op :
-       {"Abs",         "Ceil",      "Cos",   "Elu",       "Erf",  "Exp",  "Floor", "Gelu",
-        "HardSigmoid", "HardSwish", "IsNaN", "LeakyRelu", "Log",  "Mish", "Neg",   "Reciprocal",
-        "Relu",        "Sigmoid",   "Sin",   "Softplus",  "Sqrt", "Tanh"}) {
+  for (const char* op : {"Abs",       "Atan",    "Celu",        "Selu",      "ThresholdedRelu",
+                         "Ceil",      "Cos",     "Elu",         "Erf",       "Exp",
+                         "Floor",     "Gelu",    "HardSigmoid", "HardSwish", "IsNaN",
+                         "LeakyRelu", "Log",     "Mish",        "Neg",       "Reciprocal",
+                         "Relu",      "Sigmoid", "Sin",         "Softplus",  "Sqrt",
+                         "Tanh"}) {
     SCOPED_TRACE(op);
     expect_on_device(graph_.add(op, {fed(random_.tensor({99}, -6, 6))}), 1e-6);
     expect_on_device(
