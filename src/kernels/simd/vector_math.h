@@ -105,27 +105,30 @@ HWY_INLINE V times_sigmoid(const V& numerator, const V& x) {
   return each([](Vector top, Vector e) { return top / (splat(1) + e); }, numerator, decay);
 }
 
-/// h / (h + 1) with h = (e^2|x| - 1) / 2, in which nothing cancels near zero.
+/// h / (h + g) with h / g = (e^2|x| - 1) / 2, in which nothing cancels near zero.
 template <typename V>
 HWY_INLINE V tanh(const V& x) {
-  constexpr float kHalfRounder = kRounder - 1;
   // The result is 1 long before this.
   const V size = each([](Vector v) { return at_most(hn::Abs(v), splat(10)); }, x);
   // |x| = n ln 2 / 2 + rest
   const V rounded =
-      each([](Vector v) { return hn::MulAdd(v, splat(2 * kLog2E), splat(kHalfRounder)); }, size);
-  const V rest =
-      each([](Vector v,
-              Vector r) { return hn::NegMulAdd(r - splat(kHalfRounder), splat(0.346573590F), v); },
-           size, rounded);
+      each([](Vector v) { return hn::MulAdd(v, splat(2 * kLog2E), splat(kRounder)); }, size);
+  const V rest = each(
+      [](Vector v, Vector r) { return hn::NegMulAdd(r - splat(kRounder), splat(0.346573590F), v); },
+      size, rounded);
+  // Pade's fraction for tanh(rest) is a shorter chain than a polynomial, and shares the division.
+  const V square = each([](Vector v) { return v * v; }, rest);
+  const V top = each([](Vector v, Vector factor) { return v * factor; }, rest,
+                     polynomial(square, 1, 1.0F / 15));
+  const V gap =
+      each([](Vector bottom, Vector t) { return bottom - t; }, polynomial(square, 1, 0.4F), top);
   return each(
-      [](Vector v, Vector r, Vector small, Vector slope) {
-        const Vector half_power = power_of_two(r);
-        const Vector h = hn::MulAdd(half_power, small * slope, half_power - splat(0.5F));
-        return hn::CopySignToAbs(h / (h + splat(1)), v);
+      [](Vector v, Vector r, Vector t, Vector g) {
+        const Vector power = power_of_two(r);
+        const Vector h = hn::MulAdd(hn::MulAdd(power, splat(0.5F), splat(-0.5F)), g, power * t);
+        return hn::CopySignToAbs(h / (h + g), v);
       },
-      x, rounded, rest,
-      polynomial(rest, 2, 1.99999993F, 1.33332344F, 0.666675237F, 0.267731073F, 0.0888480432F));
+      x, rounded, top, gap);
 }
 
 /// Beyond 1, a right angle less that of the reciprocal. Abramowitz and Stegun, 4.4.49.
