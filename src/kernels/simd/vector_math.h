@@ -94,6 +94,10 @@ HWY_INLINE Vector elu(Vector x, Vector alpha) {
   return hn::IfThenElse(x < zeros(), alpha * below, x);
 }
 
+HWY_INLINE Vector celu(Vector x, Vector alpha) {
+  return hn::IfThenElse(x < zeros(), elu(x / alpha, alpha), x);
+}
+
 /// numerator / (1 + e^-x)
 template <typename V>
 HWY_INLINE V times_sigmoid(const V& numerator, const V& x) {
@@ -101,15 +105,46 @@ HWY_INLINE V times_sigmoid(const V& numerator, const V& x) {
   return each([](Vector top, Vector e) { return top / (splat(1) + e); }, numerator, decay);
 }
 
-HWY_INLINE Vector tanh(Vector x) {
-  const Vector size = hn::Abs(x);
-  const Vector square = x * x;
-  const Vector near_zero = hn::MulAdd(
-      size * square, polynomial(square, -0.333332993F, 0.133312347F, -0.0535641415F, 0.0187512252F),
-      size);
-  const Vector decay = exp2(size * splat(-2 * kLog2E));
-  const Vector far = (splat(1) - decay) / (splat(1) + decay);
-  return hn::CopySignToAbs(hn::IfThenElse(size < splat(0.4F), near_zero, far), x);
+/// h / (h + g) with h / g = (e^2|x| - 1) / 2, in which nothing cancels near zero.
+template <typename V>
+HWY_INLINE V tanh(const V& x) {
+  // The result is 1 long before this.
+  const V size = each([](Vector v) { return at_most(hn::Abs(v), splat(10)); }, x);
+  // |x| = n ln 2 / 2 + rest
+  const V rounded =
+      each([](Vector v) { return hn::MulAdd(v, splat(2 * kLog2E), splat(kRounder)); }, size);
+  const V rest = each(
+      [](Vector v, Vector r) { return hn::NegMulAdd(r - splat(kRounder), splat(0.346573590F), v); },
+      size, rounded);
+  // Pade's fraction for tanh(rest) is a shorter chain than a polynomial, and shares the division.
+  const V square = each([](Vector v) { return v * v; }, rest);
+  const V top = each([](Vector v, Vector factor) { return v * factor; }, rest,
+                     polynomial(square, 1, 1.0F / 15));
+  const V gap =
+      each([](Vector bottom, Vector t) { return bottom - t; }, polynomial(square, 1, 0.4F), top);
+  return each(
+      [](Vector v, Vector r, Vector t, Vector g) {
+        const Vector power = power_of_two(r);
+        const Vector h = hn::MulAdd(hn::MulAdd(power, splat(0.5F), splat(-0.5F)), g, power * t);
+        return hn::CopySignToAbs(h / (h + g), v);
+      },
+      x, rounded, top, gap);
+}
+
+/// Beyond 1, a right angle less that of the reciprocal. Abramowitz and Stegun, 4.4.49.
+template <typename V>
+HWY_INLINE V atan(const V& x) {
+  const V z = each([](Vector v) { return at_most(hn::Abs(v), splat(1) / hn::Abs(v)); }, x);
+  const V square = each([](Vector v) { return v * v; }, z);
+  return each(
+      [](Vector v, Vector small, Vector squared, Vector series) {
+        const Vector angle = hn::MulAdd(small * squared, series, small);
+        return hn::CopySignToAbs(
+            hn::IfThenElse(hn::Abs(v) > splat(1), splat(1.57079633F) - angle, angle), v);
+      },
+      x, z, square,
+      polynomial(square, -0.3333314528F, 0.1999355085F, -0.1420889944F, 0.1065626393F,
+                 -0.0752896400F, 0.0429096138F, -0.0161657367F, 0.0028662257F));
 }
 
 /// The normal distribution's mass above t >= 0, to an absolute 2e-7, from a fit of its logarithm.
