@@ -102,7 +102,7 @@ test-gpu: benchmark-models ## Compare a GPU with the CPU, also under compute-san
 	cmake --build $(BUILD) -j $(JOBS)
 	$(cuda_tests) --cuda=gpu -m cuda -rs
 
-bench-cpu: benchmark-models
+bench-cpu: benchmark-networks
 	$(SETUP) bench
 	@if ! $(PYTHON) -m bench.ncnn_models --check; then $(exporter) -m bench.ncnn_models; fi
 	$(WITH_PELLUCID) $(PYTHON) -m bench $(BENCH_ARGS)
@@ -144,8 +144,12 @@ language-models: ## Download and export language models to models/language/ (SIZ
 	    .venv-$$tool/bin/python -m bench.language.export_$$tool --size $(SIZE) || exit; \
 	  done; }
 
-other-models: ## Write further architectures to models/others/, for BENCH_ARGS=--files
-	@$(exporter) -m bench.export_others
+.PHONY: benchmark-networks
+benchmark-networks: benchmark-models ## Also write the other 29 networks, to models/networks/
+	@if ! $(PYTHON) -m bench.networks; then $(exporter) -m bench.export_networks; fi
+
+other-models: benchmark-networks ## The same, with those tuned on as models/others/*.onnx
+	@test -e models/others || ln -s networks models/others
 
 test-models: export EXPORT_PYTHON := $(or $(EXPORT_PYTHON),.venv-export/bin/python)
 test-models: extension ## Download trained models; check outputs and speed beside onnxruntime

@@ -4,9 +4,10 @@ import argparse
 import math
 import sys
 import zipfile
+from collections.abc import Iterable
 from pathlib import Path
 
-from bench import cases, catalog, machine, speed, startup, trained
+from bench import cases, catalog, machine, networks, speed, startup, trained
 from bench.engines import ENGINES, BenchmarkError
 from bench.language import suite as language
 
@@ -25,12 +26,14 @@ def make_parser() -> argparse.ArgumentParser:
     )
     subjects = parser.add_mutually_exclusive_group()
     subjects.add_argument(
-        "--models",
+        "--groups",
         nargs="+",
-        choices=catalog.MODELS,
-        default=list(catalog.MODELS),
-        metavar="NAME",
-        help="any of %(choices)s (default: all)",
+        choices=networks.GROUPS,
+        metavar="GROUP",
+        help="any of %(choices)s (default: all in the suite `speed`, and otherwise core and small)",
+    )
+    subjects.add_argument(
+        "--models", nargs="+", choices=networks.NAMES, metavar="NAME", help="any of %(choices)s"
     )
     subjects.add_argument(
         "--files",
@@ -79,25 +82,48 @@ def read_case(path: Path) -> cases.Case:
     return cases.of_file(path)
 
 
-def choose_cases(arguments: argparse.Namespace) -> list[cases.Case]:
+def choose_names(arguments: argparse.Namespace) -> list[str]:
+    if arguments.models:
+        return list(dict.fromkeys(arguments.models))
+    keys = arguments.groups or (
+        networks.GROUPS if arguments.suite == "speed" else ["core", "small"]
+    )
+    return [name for key in dict.fromkeys(keys) for name in networks.GROUPS[key].names]
+
+
+def require_files(paths: Iterable[Path], folder: Path) -> None:
+    if missing := ", ".join(sorted({path.name for path in paths if not path.is_file()})):
+        raise ValueError(f"{folder} lacks {missing}; `make benchmark-networks` makes them")
+
+
+def cases_at_other_shapes(names: list[str], folder: Path) -> list[cases.Case]:
+    models = [catalog.MODELS[name] for name in names if name in catalog.MODELS]
+    chosen = [case for model in models for case in cases.at_other_shapes(model, folder)]
+    if not chosen:
+        raise ValueError(f"the suite `shapes` has no case of {', '.join(names)}")
+    require_files((case.path for case in chosen), folder)
+    return chosen
+
+
+def choose_cases(arguments: argparse.Namespace) -> dict[str, list[cases.Case]]:
+    """By the title of their table."""
     if arguments.suite == "trained":
         if missing := ", ".join(n for n in trained.TIMED if not trained.path_of(n).is_file()):
             raise ValueError(f"{missing}: not downloaded; `make test-models` does that")
-        return list(map(trained.case_of, trained.TIMED))
+        return {"Trained models": list(map(trained.case_of, trained.TIMED))}
     if arguments.files:
         if arguments.suite == "shapes":
             raise ValueError("the suite `shapes` takes --models, not --files")
-        return [read_case(path) for path in arguments.files]
-    models = [catalog.MODELS[name] for name in arguments.models]
+        return {"Files": [read_case(path) for path in arguments.files]}
+    names, folder = choose_names(arguments), arguments.folder
     if arguments.suite == "shapes":
-        chosen = [case for each in models for case in cases.at_other_shapes(each, arguments.folder)]
-    else:
-        chosen = [cases.usual(model, arguments.folder) for model in models]
-    if not chosen:
-        raise ValueError(f"the suite `shapes` has no case of {', '.join(arguments.models)}")
-    if missing := ", ".join(sorted({case.path.name for case in chosen if not case.path.is_file()})):
-        raise ValueError(f"{arguments.folder} lacks {missing}; `make benchmark-models` makes them")
-    return chosen
+        return {"Other shapes": cases_at_other_shapes(names, folder)}
+    require_files((cases.path_of(name, folder) for name in names), folder)
+    return {
+        group.title: chosen
+        for group in networks.GROUPS.values()
+        if (chosen := [cases.named(name, folder) for name in names if name in group.names])
+    }
 
 
 def run_language_suite(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> None:
@@ -129,8 +155,9 @@ def main() -> None:
     print(f"{machine.describe()}.")
     print(f"{', '.join(f'{engine.title} {engine.version()}' for engine in engines)}.\n")
     if arguments.suite == "startup":
+        together = [case for group in chosen.values() for case in group]
         startup.print_benchmarks(
-            chosen, names, arguments.threads, arguments.rounds, arguments.seconds
+            together, names, arguments.threads, arguments.rounds, arguments.seconds
         )
     else:
         speed.print_benchmarks(

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bench import catalog
+from bench import catalog, networks
 from bench.accuracy import TOLERANCE
 from bench.catalog import Feeds, Shape
 
@@ -37,6 +37,17 @@ class Case:
 
 def usual(model: catalog.Model, folder: Path) -> Case:
     return Case(model.name, model.path(folder), [model.feeds()])
+
+
+def path_of(name: str, folder: Path) -> Path:
+    model = catalog.MODELS.get(name)
+    return model.path(folder) if model else networks.path_of(name, folder)
+
+
+def named(name: str, folder: Path) -> Case:
+    """Any model of a group."""
+    model = catalog.MODELS.get(name)
+    return usual(model, folder) if model else of_file(networks.path_of(name, folder))
 
 
 def at_other_shapes(model: catalog.Model, folder: Path) -> list[Case]:

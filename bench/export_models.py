@@ -57,11 +57,13 @@ class ResizableVit(torch.nn.Module):  # type: ignore[misc]
         return vit.forward_head(vit.norm(vit.blocks(tokens)))
 
 
-def image_network(timm_name: str, shape: catalog.Shape) -> Any:
-    network = timm.create_model(timm_name)
-    images = torch.randn(4, *shape[1:])
+def settle_activations(network: Any, shape: catalog.Shape, samples: int = 4) -> Any:
+    """Makes a new network's activations like a trained one's, for noise of that shape."""
+    noise = torch.randn(samples, *shape[1:])
+    normalizes = False
     for layer in network.modules():
-        if isinstance(layer, torch.nn.BatchNorm2d):
+        if isinstance(layer, torch.nn.BatchNorm1d | torch.nn.BatchNorm2d):
+            normalizes = True
             layer.momentum = 1.0
             torch.nn.init.uniform_(layer.weight, 0.5, 1.0)
             torch.nn.init.normal_(layer.bias, 0.3, 0.2)
@@ -69,8 +71,9 @@ def image_network(timm_name: str, shape: catalog.Shape) -> Any:
             # Some heads begin at zero, which would hide every error before them.
             layer.reset_parameters()
     # Real batch statistics keep the activations in a normal range.
-    with torch.no_grad():
-        network.train()(images)
+    if normalizes:
+        with torch.no_grad():
+            network.train()(noise)
     return network
 
 
@@ -118,7 +121,7 @@ def seeded_network(model: catalog.Model) -> Any:
     torch.manual_seed(0)
     if isinstance(model, catalog.TextModel):
         return minilm_network()
-    return image_network(_TIMM_NAMES[model.name], model.shape)
+    return settle_activations(timm.create_model(_TIMM_NAMES[model.name]), model.shape)
 
 
 def export(model: catalog.Model, folder: Path) -> None:

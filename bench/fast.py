@@ -12,7 +12,7 @@ import onnx
 from onnx import helper
 
 import pellucid
-from bench import cases, catalog, report
+from bench import cases, catalog, networks, report
 from bench.accuracy import Outputs
 from bench.catalog import Feeds
 from bench.engines import Run
@@ -20,7 +20,6 @@ from bench.rounds import time_in_turns
 
 _HEADING = ["Model", "Full ms", "Fast ms", "Speed-up", "Error", "float16's"]
 _PRODUCTS = {"Conv", "ConvTranspose", "Gemm", "MatMul"}
-_WHOLE_NETWORKS = catalog.NINE[:7]
 
 
 def load(model: Path | bytes, feeds: Feeds, precision: str, threads: int = 1) -> Run:
@@ -91,7 +90,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=6)
     arguments = parser.parse_args()
     chosen = [cases.of_file(path) for path in arguments.files] or [
-        cases.usual(model, catalog.FOLDER) for model in _WHOLE_NETWORKS
+        cases.named(name, catalog.FOLDER) for name in networks.CORE.names
     ]
     print(table_of(chosen, arguments.threads, arguments.rounds))
 

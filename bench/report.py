@@ -1,11 +1,14 @@
 """The results of a benchmark, as Markdown."""
 
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import TypeAlias
 
 from bench.intervals import Estimate
 from bench.rounds import Timing
+
+Summarize: TypeAlias = Callable[[list[float]], float]
 
 # Some processors are many times slower on subnormal numbers, so this model can swamp a mean.
 _OUTLIER = "subnormal_conv"
@@ -60,12 +63,14 @@ def table(results: Sequence[Result], peak_gflops: float) -> str:
     rows += [_row(result, engines, peers, peak_gflops) for result in results]
 
     counted = [result for result in results if result.model != _CALL_COST]
-    means = {"Geometric mean": counted}
-    if len(usual := [result for result in counted if result.model != _OUTLIER]) < len(counted):
-        means[f"Without {_OUTLIER}"] = usual
+    summaries: list[tuple[str, Summarize, list[Result]]]
+    summaries = [("Geometric mean", statistics.geometric_mean, counted)]
+    if 1 < len(usual := [each for each in counted if each.model != _OUTLIER]) < len(counted):
+        summaries.append((f"Without {_OUTLIER}", statistics.geometric_mean, usual))
+    summaries.append(("Least", min, counted))
     if peers and len(counted) > 1:
-        for title, group in means.items():
-            ratios = [_mean_speedup(group, peer) for peer in peers]
+        for title, summarize, group in summaries:
+            ratios = [_summary(summarize, group, peer) for peer in peers]
             rows.append([f"**{title}**", "", *[""] * len(engines), *ratios, ""])
     notes = [f"{result.model}: {note}." for result in results for note in result.notes]
     return "\n\n".join([markdown(rows), *notes])
@@ -87,9 +92,9 @@ def _row(result: Result, engines: Sequence[str], peers: Sequence[str], peak: flo
     ]
 
 
-def _mean_speedup(results: Sequence[Result], peer: str) -> str:
+def _summary(summarize: Summarize, results: Sequence[Result], peer: str) -> str:
     ratios = [ratio.median for result in results if (ratio := result.speedup_over(peer))]
-    return f"**{statistics.geometric_mean(ratios):.2f}**" if ratios else ""
+    return f"**{summarize(ratios):.2f}**" if ratios else ""
 
 
 def milliseconds(timing: Timing) -> str:

@@ -3,7 +3,7 @@
 import functools
 import itertools
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -55,16 +55,17 @@ def _measure(
 
 
 def print_benchmarks(
-    cases: Sequence[Case],
+    groups: Mapping[str, Sequence[Case]],
     engines: Sequence[Engine],
     thread_counts: Sequence[int],
     rounds: int,
     turn_seconds: float,
 ) -> None:
+    """A table for each count of threads and each group, under the group's title."""
     print(report.legend(engines[0].title, rounds, turn_seconds), flush=True)
-    for threads in thread_counts:
+    for threads, (title, cases) in itertools.product(thread_counts, groups.items()):
         peak = machine.peak_gflops(threads)
         results = [measure(case, engines, threads, rounds, turn_seconds) for case in cases]
         peak = max(peak, machine.peak_gflops(threads))
-        print(f"\n{report.threads_title(threads)}, peak {peak:.0f} GFLOP/s:\n")
+        print(f"\n{title}, {report.threads_title(threads)}, peak {peak:.0f} GFLOP/s:\n")
         print(report.table(results, peak), flush=True)

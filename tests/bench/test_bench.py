@@ -15,11 +15,13 @@ from bench import (
     first_run,
     machine,
     ncnn_models,
+    networks,
     report,
     rounds,
     speed,
     startup,
 )
+from bench.__main__ import main
 from bench.accuracy import relative_error
 from bench.engines import ENGINES, BenchmarkError, Engine, common_shapes
 from bench.intervals import Estimate, estimate
@@ -142,6 +144,7 @@ def test_the_table():
         "| subnormal_conv             |  1.00 |  5.00 ± 0% |  135 ± 0% |    27.00 |    100% |",
         "| **Geometric mean**         |       |            |           | **3.00** |         |",
         "| **Without subnormal_conv** |       |            |           | **1.00** |         |",
+        "| **Least**                  |       |            |           | **0.50** |         |",
     ]
 
 
@@ -187,6 +190,7 @@ def test_the_ratio_to_the_faster_rival():
         "second": ("2.00 (2.00 to 5.00)", "0.50"),
         "five_ops": ("50.00 (50.00 to 50.00)", ""),
         "Geometric mean": ("4.00", "0.50"),
+        "Least": ("2.00", "0.50"),
     }
 
 
@@ -291,6 +295,40 @@ def test_a_short_benchmark(folder):
 BRIEFLY = "--engines pellucid onnxruntime --threads 1 --rounds 1 --seconds 0.01"
 
 
+def test_a_third_of_the_networks_is_held_out():
+    whole = [name for name in networks.NAMES if name not in networks.SMALL.names]
+    assert len(set(whole)) == len(whole) >= 30
+    assert 3 * len(networks.HELD_OUT.names) >= len(whole)
+
+
+@pytest.mark.parametrize(
+    ("choice", "keys"),
+    [("", "core tuned held_out small"), ("--groups held_out", "held_out")],
+)
+def test_each_group_has_its_own_table(choice, keys, tmp_path, monkeypatch, capsys):
+    for name in networks.NAMES:
+        path = cases.path_of(name, tmp_path)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch()
+        cases.write_feeds(path.with_suffix(".npz"), {})
+
+    def measure(case, *_):
+        theirs = 3 if case.path.parent.name == "held_out" else 2
+        return report.Result(case.name, 1, {"A": rounds.Timing([1]), "B": rounds.Timing([theirs])})
+
+    monkeypatch.setattr(speed, "measure", measure)
+    monkeypatch.setattr(machine, "peak_gflops", lambda threads: 100)
+    arguments = ["--folder", str(tmp_path), *f"{choice} {BRIEFLY}".split()]
+    monkeypatch.setattr(sys, "argv", ["bench", *arguments])
+    main()
+    parts = capsys.readouterr().out.split("\n\n")[2:]
+    for key, title, table in zip(keys.split(), parts[::2], parts[1::2], strict=True):
+        group, rows = networks.GROUPS[key], cells(table)
+        assert title.startswith(f"{group.title}, 1 thread")
+        assert list(rows) == [*group.names, "Geometric mean", "Least"]
+        assert rows["Geometric mean"]["vs B"] == ("3.00" if key == "held_out" else "2.00")
+
+
 def test_a_benchmark_at_other_shapes(folder):
     choices = f"--suite shapes --models attention_cnn {BRIEFLY}"
     result = run_bench("--folder", folder, *choices.split())
@@ -315,6 +353,8 @@ def test_a_benchmark_of_any_file(suite, part, folder, tmp_path):
     ("arguments", "message"),
     [
         ("--models resnet18", "lacks resnet18.onnx"),
+        ("--groups held_out", "lacks diffusion_unet.onnx"),
+        ("--suite shapes --models unet", "no case of unet"),
         ("--threads 0", "positive"),
         ("--suite shapes --models five_ops", "no case of five_ops"),
         ("--suite shapes --engines pellucid ncnn", "ncnn runs only"),
