@@ -83,9 +83,22 @@ InstructionSet x86_set(std::string_view name, const kernels::Kernels& kernels,
           name.ends_with("vnni")};
 }
 
+/// From Zen 3 on, two additions start in each cycle beside two multiply-adds.
+bool has_spare_adders() {
+  constexpr unsigned kZen3Family = 0x19;
+  std::array<unsigned, 4> answers{};
+  __get_cpuid(1, &answers[kEax], &answers[kEbx], &answers[kEcx], &answers[kEdx]);
+  const unsigned family = (answers[kEax] >> 8 & 0xF) + (answers[kEax] >> 20 & 0xFF);
+  return __builtin_cpu_is("amd") && family >= kZen3Family;
+}
+
 auto detect() {
-  static const auto kAvxVnni =
-      with_dot_products(kernels::avx2::kKernels, kernels::avxvnni::kDotProductKernels);
+  static const auto kAvx2 = [] {
+    kernels::Kernels table = kernels::avx2::kKernels;
+    if (!has_spare_adders()) table.paired = nullptr;
+    return table;
+  }();
+  static const auto kAvxVnni = with_dot_products(kAvx2, kernels::avxvnni::kDotProductKernels);
   static const auto kAvx512Vnni =
       with_dot_products(kernels::avx512::kKernels, kernels::avx512vnni::kDotProductKernels);
   // The built-in function also asks whether the system saves the wide registers.
@@ -93,7 +106,7 @@ auto detect() {
   const bool has_avx512 = __builtin_cpu_supports("avx512f");
   return std::array{
       x86_set("baseline", kernels::baseline::kKernels, features("__SSE3__", "__LAHF_SAHF__"), true),
-      x86_set("avx2", kernels::avx2::kKernels, features("__SSE3__", "__LZCNT__"), has_avx),
+      x86_set("avx2", kAvx2, features("__SSE3__", "__LZCNT__"), has_avx),
       x86_set("avxvnni", kAvxVnni, features("__AVXVNNI__", "__LZCNT__"), has_avx),
       x86_set("avx512", kernels::avx512::kKernels, features("__SSE3__", "__AVX512VL__"),
               has_avx512),

@@ -64,5 +64,6 @@ extern const BlockKernels kBlockKernels;
 extern const ByteKernels kByteKernels;
 extern const ByteDepthwiseKernel kByteDepthwiseKernel;
 extern const FastKernels kFastKernels;
+extern const PairedKernels kPairedKernels;
 
 }  // namespace pellucid::kernels::PELLUCID_ISA

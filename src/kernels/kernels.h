@@ -254,6 +254,7 @@ struct BlockKernels;
 struct ByteDepthwiseKernel;
 struct ByteKernels;
 struct FastKernels;
+struct PairedKernels;
 struct QuantizedKernels;
 
 /// The kernels of one instruction set. Those that map a Source to a Block may work in place.
@@ -312,6 +313,8 @@ struct Kernels {
   const ByteDepthwiseKernel* byte_depthwise;
   /// Null where products of 16 bits are no faster.
   const FastKernels* fast;
+  /// Null where additions have no units of their own.
+  const PairedKernels* paired;
 
   /// Does multiply-adds on registers for a time in proportion to `rounds`; returns the flops done.
   int64_t (*saturate)(int64_t rounds);

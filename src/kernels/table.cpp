@@ -50,6 +50,9 @@ constinit const Kernels kKernels{
 #if HWY_ARCH_X86
     .fast = &kFastKernels,
 #endif
+#if HWY_TARGET == HWY_AVX2
+    .paired = &kPairedKernels,
+#endif
     .saturate = saturate,
 };
 

@@ -156,14 +156,19 @@ bool lower_conv_chain(const Node& node, const Target& target) {
     action.expand = direct_gemms(*expand, input, {}, inner_epilogue(*expand), target);
     action.ring_rows = (action.rows_at_once - 1) * window.y.stride + window.y.kernel;
     action.ring_offsets = offsets_of({{2, action.ring_rows}, {0, window.input_row_size()}});
-    if (auto& fast = action.expand->fast) fast->reserve(action.ring_rows * window.x.input, target);
+    action.expand->pair_steps(action.rows_at_once * window.x.input, target);
+    action.expand->reserve(action.ring_rows * window.x.input, target);
+    builder.count_executed_flops(action.expand->executed_flops());
   }
   if (project) {
     const Operand filtered{Layout::dense(project->input, channels_last(4)), input.type};
     action.project = direct_gemms(*project, filtered, output.address, last_epilogue, target);
-    if (auto& fast = action.project->fast)
-      fast->reserve(action.rows_at_once * window.x.output, target);
+    action.project->pair_steps(action.rows_at_once * window.x.output, target);
+    action.project->reserve(action.rows_at_once * window.x.output, target);
+    builder.count_executed_flops(action.project->executed_flops());
   }
+  builder.count_executed_flops(2 * element_count(target.shape(filter->result)) * window.y.kernel *
+                               window.x.kernel);
   // More bands than threads would even out delays, but each band repeats some rows.
   const int64_t wanted = target.threads() == 1 ? 1 : target.threads() * (expand ? 1 : 3);
   action.bands = std::min(window.y.output, wanted / std::gcd(wanted, window.batch));

@@ -113,9 +113,10 @@ GemmBatch direct_gemms(const Convolution& convolution, const Operand& input, Add
                   .c = output,
                   .c_stride = convolution.output_channels,
                   .epilogue = epilogue};
-  if (!convolution.is_fast ||
-      !gemms.round_constant(convolution.constant_filters(target), weights, target)) {
+  if (const Weight& constant = convolution.constant_filters(target); !constant) {
     gemms.b = plan_packing(convolution.filters, filters, weights, target);
+  } else if (!convolution.is_fast || !gemms.round_constant(constant, weights, target)) {
+    gemms.pack_constant(constant, {weights}, target);
   }
   gemms.set_rows(pixels);
   const int64_t packed_size = depth * Panels(target.kernels, columns).padded_columns();
@@ -129,7 +130,9 @@ GemmBatch direct_gemms(const Convolution& convolution, const Operand& input, Add
 void plan_direct(const Convolution& convolution, const Target& target) {
   const Operand input = direct_input(convolution, target);
   const auto [output, epilogue] = convolution.plan_output(target);
-  emit_gemms(direct_gemms(convolution, input, output.address, epilogue, target), target);
+  GemmBatch gemms = direct_gemms(convolution, input, output.address, epilogue, target);
+  gemms.pair_steps(gemms.rows, target);
+  emit_gemms(std::move(gemms), target);
   const bool has_one_tap = std::ranges::all_of(
       convolution.window, [](const WindowAxis& axis) { return axis.kernel == 1; });
   target.builder.name_kernel(convolution.groups > 1 ? "conv_grouped"

@@ -12,16 +12,6 @@ using kernels::DepthSlice;
 
 constexpr int64_t kLineFloats = 16;
 
-std::vector<DepthSlice> runs_of(std::span<const int64_t> offsets) {
-  std::vector<DepthSlice> runs;
-  for (const int64_t offset : offsets) {
-    if (runs.empty() || runs.back().offset + runs.back().length != offset)
-      runs.push_back({offset, 0});
-    ++runs.back().length;
-  }
-  return runs;
-}
-
 /// Each run in the fewest slices of about one length.
 std::vector<DepthSlice> cut(std::span<const DepthSlice> runs, int64_t longest) {
   std::vector<DepthSlice> slices;
@@ -62,6 +52,16 @@ double rounded_cycles(std::span<const DepthSlice> slices, int64_t vectors,
 }
 
 }  // namespace
+
+std::vector<DepthSlice> runs_of(std::span<const int64_t> offsets) {
+  std::vector<DepthSlice> runs;
+  for (const int64_t offset : offsets) {
+    if (runs.empty() || runs.back().offset + runs.back().length != offset)
+      runs.push_back({offset, 0});
+    ++runs.back().length;
+  }
+  return runs;
+}
 
 Slicing::Slicing(std::span<const int64_t> depth_offsets, int64_t columns,
                  const kernels::Kernels& kernels, int64_t longest)

@@ -12,6 +12,9 @@
 
 namespace pellucid::cpu {
 
+/// The runs of neighbours among kernels::Gemm's `depth_offsets`.
+std::vector<kernels::DepthSlice> runs_of(std::span<const int64_t> offsets);
+
 /// How the depth of a GEMM is cut into slices, and what that costs.
 struct Slicing {
   /// `depth_offsets` are kernels::Gemm's.

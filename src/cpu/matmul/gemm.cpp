@@ -6,7 +6,7 @@
 
 #include "core/system/memory_budget.h"
 #include "cpu/matmul/packing.h"
-#include "cpu/packed/halves.h"
+#include "cpu/packed/formats.h"
 
 namespace pellucid::cpu {
 namespace {
@@ -30,7 +30,8 @@ Blocks choose_blocks(const GemmBatch& gemms, const Panels& panels, int threads) 
   // Every block reads all the weights, so unless those stay there too, blocks should be tall.
   const int64_t cache = l2_cache_floats() * (gemms.fast ? 2 : 1);
   const bool weights_stay = depth * gemms.columns <= cache / 4;
-  const int64_t rows = weights_stay ? 2 * kRowUnit : std::max(2 * kRowUnit, cache / 2 / depth);
+  const int64_t least = gemms.paired ? 3 * kRowUnit : 2 * kRowUnit;
+  const int64_t rows = weights_stay ? least : std::max(least, cache / 2 / depth);
   Blocks blocks{.down = ceil_div(gemms.rows, std::min(rows, 10 * kRowUnit) + kRowUnit / 2)};
   if (threads == 1) return blocks;
 
@@ -39,7 +40,12 @@ Blocks choose_blocks(const GemmBatch& gemms, const Panels& panels, int threads) 
   const int64_t effort = work + 8 * gemms.columns * depth;
   const int64_t wanted =
       std::clamp<int64_t>(effort / kTaskWork, 1, ceil_div(kTasksPerThread * threads, members));
-  if (gemms.rows > gemms.columns) {
+  if (gemms.paired) {
+    // Each thread scales the rows that it multiplies, so they should be its own.
+    const int64_t shares = std::min<int64_t>(round_up(blocks.down, threads), gemms.rows / kRowUnit);
+    blocks.down = std::max(blocks.down, std::min(wanted, shares));
+    blocks.across = std::min(ceil_div(wanted, blocks.down), panels.count());
+  } else if (gemms.rows > gemms.columns) {
     // Each thread then reads only its part of the larger operand.
     blocks.down = std::max(blocks.down, std::min(wanted, ceil_div(gemms.rows, kRowUnit)));
     blocks.across = std::min(ceil_div(wanted, blocks.down), panels.count());
@@ -50,47 +56,60 @@ Blocks choose_blocks(const GemmBatch& gemms, const Panels& panels, int threads) 
   return blocks;
 }
 
+int64_t tile_rows_of(const GemmBatch& gemms) {
+  return gemms.paired ? gemms.paired->tile_rows() : kTileRows;
+}
+
 struct GemmAction {
   const kernels::Kernels& kernels;
   GemmBatch gemms;
   Panels panels;
   Blocks blocks;
 
-  int64_t first_row(int64_t block) const { return block_start(gemms.rows, blocks.down, block); }
+  int64_t first_row(int64_t block) const {
+    return block_start(gemms.rows, blocks.down, block, tile_rows_of(gemms));
+  }
   int64_t first_column(int64_t block) const {
     return panels.start(panels.count() * block / blocks.across);
   }
 
-  /// `rounded` tells which rows this thread has rounded last.
+  /// `prepared` tells which rows this thread has rounded or scaled last.
   void run_block(const Frame& frame, int64_t index, int64_t down, int64_t across, int thread_id,
-                 int64_t& rounded) const {
+                 int64_t& prepared) const {
     const GemmBatch::Member& member = gemms.members[index];
     const int64_t row = first_row(down);
     const int64_t column = first_column(across);
     const kernels::Gemm gemm = gemms.block_of(frame, member, row, first_row(down + 1) - row, column,
                                               first_column(across + 1) - column);
-    if (!gemms.fast) return kernels.multiply(gemm);
-    const int64_t matrix = gemms.fast->matrix_at(member.b);
     const int64_t rows = index * blocks.down + down;
-    if (std::exchange(rounded, rows) != rows) gemms.fast->round(frame, gemm, matrix, thread_id);
-    gemms.fast->multiply(frame, gemm, matrix, column, thread_id);
+    const bool is_new = std::exchange(prepared, rows) != rows;
+    if (gemms.fast) {
+      const int64_t matrix = gemms.fast->matrix_at(member.b);
+      if (is_new) gemms.fast->round(frame, gemm, matrix, thread_id);
+      gemms.fast->multiply(frame, gemm, matrix, column, thread_id);
+    } else if (gemms.paired) {
+      if (is_new) gemms.paired->scale(frame, gemm, member.b, thread_id);
+      gemms.paired->multiply(frame, gemm, member.b, column, thread_id);
+    } else {
+      kernels.multiply(gemm);
+    }
   }
 
   void operator()(const Frame& frame) const {
     const int64_t members = std::ssize(gemms.members);
     const int64_t count = blocks.down * blocks.across;
     // Neighbouring tasks go to the same thread, so they should share what is larger, or rows that
-    // must be rounded. Groups of channels share their rows' cache lines.
-    const bool by_rows = gemms.rows > gemms.columns || gemms.fast;
+    // must be prepared. Groups of channels share their rows' cache lines.
+    const bool by_rows = gemms.rows > gemms.columns || gemms.fast || gemms.paired;
     const bool interleaved = gemms.c_stride > gemms.columns;
-    std::array<int64_t, Threads::kMost> rounded;
-    std::fill_n(rounded.begin(), frame.threads.count(), -1);
+    std::array<int64_t, Threads::kMost> prepared;
+    std::fill_n(prepared.begin(), frame.threads.count(), -1);
     frame.threads.for_each(members * count, [&](int64_t task, int thread_id) {
       const int64_t block = interleaved ? task / members : task % count;
       run_block(frame, interleaved ? task % members : task / count,
                 by_rows ? block / blocks.across : block % blocks.down,
                 by_rows ? block % blocks.across : block / blocks.down, thread_id,
-                rounded[thread_id]);
+                prepared[thread_id]);
     });
   }
 };
@@ -117,11 +136,40 @@ bool GemmBatch::round_constant(const Weight& weight, const Matrices& matrices,
   return fast.has_value();
 }
 
+void GemmBatch::pack_constant(const Weight& weight, const FloatPanels& format,
+                              const Target& target) {
+  b_form = packed(weight, format, target);
+  b = target.builder.embed(b_form);
+  b_type = b_form.type();
+}
+
+void GemmBatch::pair_steps(int64_t rows_at_once, const Target& target) {
+  // A rounding after the product would turn its last digits into whole steps.
+  if (epilogue.function.kind == kernels::Unary::kRoundToStep) return;
+  paired = PairedProduct::of(b_form, {rows_at_once, columns, depth_offsets}, target);
+}
+
+void GemmBatch::reserve(int64_t block_rows, const Target& target) {
+  if (fast) fast->reserve(block_rows, target);
+  if (paired) paired->reserve(block_rows, target);
+}
+
+int64_t GemmBatch::executed_flops() const {
+  const int64_t flops = 2 * std::ssize(members) * rows * columns * std::ssize(depth_offsets);
+  return paired ? flops / 4 * 3 : flops;
+}
+
 void GemmBatch::multiply(const kernels::Kernels& kernels, const Frame& frame,
                          const kernels::Gemm& gemm, int thread_id) const {
-  if (!fast) return kernels.multiply(gemm);
-  fast->round(frame, gemm, 0, thread_id);
-  fast->multiply(frame, gemm, 0, 0, thread_id);
+  if (fast) {
+    fast->round(frame, gemm, 0, thread_id);
+    fast->multiply(frame, gemm, 0, 0, thread_id);
+  } else if (paired) {
+    paired->scale(frame, gemm, 0, thread_id);
+    paired->multiply(frame, gemm, 0, 0, thread_id);
+  } else {
+    kernels.multiply(gemm);
+  }
 }
 
 kernels::Gemm GemmBatch::block_of(const Frame& frame, const Member& member, int64_t row,
@@ -161,11 +209,11 @@ std::vector<int64_t> offsets_of(const Layout& layout) {
 void emit_gemms(GemmBatch gemms, const Target& target) {
   const Panels panels(target.kernels, gemms.columns);
   const Blocks blocks = choose_blocks(gemms, panels, target.threads());
-  if (gemms.fast) {
-    gemms.fast->reserve(
-        std::min(gemms.rows, ceil_div(ceil_div(gemms.rows, kTileRows), blocks.down) * kTileRows),
-        target);
-  }
+  const int64_t tile_rows = tile_rows_of(gemms);
+  gemms.reserve(
+      std::min(gemms.rows, ceil_div(ceil_div(gemms.rows, tile_rows), blocks.down) * tile_rows),
+      target);
+  if (gemms.paired) target.builder.count_executed_flops(gemms.executed_flops());
   target.builder.emit(GemmAction{target.kernels, std::move(gemms), panels, blocks});
 }
 

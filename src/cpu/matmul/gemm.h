@@ -6,6 +6,7 @@
 
 #include "cpu/matmul/epilogue.h"
 #include "cpu/matmul/fast_product.h"
+#include "cpu/matmul/paired_product.h"
 
 namespace pellucid::cpu {
 
@@ -29,12 +30,15 @@ struct GemmBatch {
   std::vector<int64_t> row_offsets;
   std::vector<int64_t> depth_offsets;
   Address b;
+  /// The form at `b`, if that is a constant's.
+  Weight b_form;
   ElementType b_type = ElementType::kFloat32;
   Address c;
   int64_t c_stride = 0;
   PlannedEpilogue epilogue;
   /// If set, it has the right-hand sides in the place of `b`.
   std::optional<FastProduct> fast;
+  std::optional<PairedProduct> paired;
 
   /// Takes the rows of A from the elements of `layout`, in row-major order.
   void set_rows(const Layout& layout);
@@ -42,6 +46,15 @@ struct GemmBatch {
   /// Sets `fast` where it gains, once the columns and the depth are known. False if the caller must
   /// pack `b` instead, as for no weight at all.
   bool round_constant(const Weight& weight, const Matrices& matrices, const Target& target);
+
+  /// Sets `b` to the constant's form in `format`.
+  void pack_constant(const Weight& weight, const FloatPanels& format, const Target& target);
+  /// Sets `paired` where it gains, once all else is known. So many rows are multiplied at a time.
+  void pair_steps(int64_t rows_at_once, const Target& target);
+  /// Takes each thread's room for blocks of up to so many rows.
+  void reserve(int64_t block_rows, const Target& target);
+  /// Those that the multipliers execute.
+  int64_t executed_flops() const;
 
   /// The kernel's arguments for a block of one member. Its first column must start a panel.
   kernels::Gemm block_of(const Frame& frame, const Member& member, int64_t row, int64_t height,
@@ -58,8 +71,9 @@ struct GemmBatch {
 inline constexpr int64_t kTileRows = 6;
 
 /// The first row of one of `blocks` blocks of about the same number of whole tiles.
-inline int64_t block_start(int64_t rows, int64_t blocks, int64_t block) {
-  return std::min(rows, ceil_div(rows, kTileRows) * block / blocks * kTileRows);
+inline int64_t block_start(int64_t rows, int64_t blocks, int64_t block,
+                           int64_t tile_rows = kTileRows) {
+  return std::min(rows, ceil_div(rows, tile_rows) * block / blocks * tile_rows);
 }
 
 /// The axes before the last `count`.

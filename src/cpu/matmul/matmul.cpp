@@ -41,13 +41,12 @@ void plan_right_factor(std::string_view name, const Operand& b, Matrices matrice
   // Smaller ones stay in the cache anyway.
   constexpr int64_t kLeastNarrowed = int64_t{1} << 16;
   const Weight& weight = target.builder.weight(name);
-  if (!weight || (b.type == ElementType::kFloat32 && weight.size() < kLeastNarrowed)) {
+  if (!weight) {
     gemms.b = plan_packing(name, b, std::move(matrices), target);
     return;
   }
-  const Weight form = packed(weight, FloatPanels{std::move(matrices), true}, target);
-  gemms.b = target.builder.embed(form);
-  gemms.b_type = form.type();
+  const bool narrows = b.type != ElementType::kFloat32 || weight.size() >= kLeastNarrowed;
+  gemms.pack_constant(weight, {std::move(matrices), narrows}, target);
 }
 
 void plan_gemm(std::string_view b_name, const Operand& output, const PlannedEpilogue& epilogue,
@@ -86,6 +85,7 @@ void plan_gemm(std::string_view b_name, const Operand& output, const PlannedEpil
       gemms.members.push_back({a_offsets[i], b_indices[i] * packed_size, i * gemms.rows * columns});
     }
   }
+  gemms.pair_steps(gemms.rows, target);
   emit_gemms(std::move(gemms), target);
 }
 

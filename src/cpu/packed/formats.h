@@ -13,6 +13,7 @@
 #include "cpu/packed/fourier_matrix.h"
 #include "cpu/packed/halves.h"
 #include "cpu/packed/int8_panels.h"
+#include "cpu/packed/panel_survey.h"
 #include "cpu/packed/phase_panels.h"
 #include "cpu/packed/winograd_filters.h"
 
@@ -23,7 +24,8 @@ namespace pellucid::cpu {
 using PackedFormat =
     std::variant<BlockTableStrips, ByteDepthwiseFilters, DepthwiseFilters, Dequantized, FastPanels,
                  FloatPanels, FourierMatrix, Int16WinogradFilters, Int8Panels, LevelStrips,
-                 PhasePanels, TapMajorFilters, Widened, WinogradChannelWeights, WinogradFilters>;
+                 PanelSurvey, PhasePanels, TapMajorFilters, Widened, WinogradChannelWeights,
+                 WinogradFilters>;
 
 /// The form of `weight` in `format`, packed once for all plans.
 Weight packed(const Weight& weight, const PackedFormat& format, const Target& target);

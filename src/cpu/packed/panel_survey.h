@@ -1,0 +1,16 @@
+#pragma once
+
+#include "cpu/lowering.h"
+
+namespace pellucid::cpu {
+
+/// For each matrix of a form in FloatPanels, what PairedKernels::survey finds. Empty for weights
+/// that keep the plain method.
+struct PanelSurvey {
+  int64_t columns = 0;
+
+  Tensor pack(const Tensor& panels, const Target& target) const;
+  bool operator==(const PanelSurvey&) const = default;
+};
+
+}  // namespace pellucid::cpu
