@@ -65,6 +65,15 @@ TEST(Weight, FreesAFormThatNothingUses) {
   EXPECT_NE(weight.peek().data(), nullptr);
 }
 
+TEST(Weight, KeepsAFormThatAsksForIt) {
+  const Weight weight(floats({2}, {1, 2}));
+  Packing packing = reversal(false);
+  packing.is_kept = true;
+  weight.packed(packing);
+  packing.pack = [](const Tensor&) { return Tensor(); };
+  EXPECT_EQ(weight.packed(packing).size(), 2);
+}
+
 TEST(Weight, FreesItsElementsForAnInvertibleFormAndRestoresThem) {
   const Weight weight(large_tensor());
   const size_t held = held_bytes();

@@ -6,7 +6,8 @@ namespace {
 template <typename Format>
 Packing packing_of(const Format& format, const Weight& weight, const Target& target) {
   Packing packing{.format = FormatKey::of(format),
-                  .pack = [&](const Tensor& plain) { return format.pack(plain, target); }};
+                  .pack = [&](const Tensor& plain) { return format.pack(plain, target); },
+                  .is_kept = requires { Format::kIsKept; }};
   if constexpr (requires { &Format::unpack; }) {
     if (format.can_unpack(weight)) {
       packing.unpack = [format, &kernels = target.kernels](const Tensor& form, Tensor& plain) {

@@ -20,7 +20,8 @@
 namespace pellucid::cpu {
 
 /// A format is a struct of the parameters that its packed form depends on. It has operator== and
-/// pack(). One with an exact inverse also has can_unpack() and unpack().
+/// pack(). One with an exact inverse also has can_unpack() and unpack(), and one that
+/// outlives the plans that use it has kIsKept.
 using PackedFormat =
     std::variant<BlockTableStrips, ByteDepthwiseFilters, DepthwiseFilters, Dequantized, FastPanels,
                  FloatPanels, FourierMatrix, Int16WinogradFilters, Int8Panels, LevelStrips,

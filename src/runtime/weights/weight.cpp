@@ -63,6 +63,7 @@ struct Weight::State {
   Weight invertible;
   std::function<void(const Tensor&, Tensor&)> unpack;
   std::vector<std::weak_ptr<State>> forms;
+  std::vector<Weight> kept;
 };
 
 Weight::Weight(Tensor plain) : shape_(plain.shape()) {
@@ -108,6 +109,7 @@ Weight Weight::packed(Packing packing) const {
   form.state_->format = std::move(packing.format);
   form.state_->source_shape = shape_;
   state_->forms.push_back(form.state_);
+  if (packing.is_kept) state_->kept.push_back(form);
   if (is_releasable() && packing.unpack && !state_->invertible) {
     state_->invertible = form;
     state_->unpack = std::move(packing.unpack);

@@ -42,6 +42,8 @@ struct Packing {
   std::function<Tensor(const Tensor& plain)> pack;
   /// The exact inverse, if there is one. It may be called long after planning.
   std::function<void(const Tensor& packed, Tensor& plain)> unpack;
+  /// Whether the form lives as long as the weight, and not only as long as a plan uses it.
+  bool is_kept = false;
 };
 
 /// A handle to a constant. Its copies share one identity, and with it the forms that have been
