@@ -13,18 +13,20 @@
 #include "cpu/packed/fourier_matrix.h"
 #include "cpu/packed/halves.h"
 #include "cpu/packed/int8_panels.h"
+#include "cpu/packed/panel_survey.h"
 #include "cpu/packed/phase_panels.h"
 #include "cpu/packed/winograd_filters.h"
 
 namespace pellucid::cpu {
 
 /// A format is a struct of the parameters that its packed form depends on. It has operator== and
-/// pack(). One with an exact inverse also has can_unpack() and unpack().
+/// pack(). One with an exact inverse also has can_unpack() and unpack(), and one that
+/// outlives the plans that use it has kIsKept.
 using PackedFormat =
     std::variant<BlockTableStrips, ByteDepthwiseFilters, DepthwiseFilters, Dequantized, FastPanels,
                  FloatPanels, FourierMatrix, Int16WinogradFilters, Int8Panels, LevelStrips,
-                 PhasePanels, TapMajorFilters, Widened, WinogradChannelWeights, WinogradFilters,
-                 WinogradLineFilters>;
+                 PanelSurvey, PhasePanels, TapMajorFilters, Widened, WinogradChannelWeights,
+                 WinogradFilters, WinogradLineFilters>;
 
 /// The form of `weight` in `format`, packed once for all plans.
 Weight packed(const Weight& weight, const PackedFormat& format, const Target& target);
