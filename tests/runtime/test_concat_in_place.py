@@ -170,6 +170,16 @@ def test_tiles_that_take_the_direct_method_read_a_part(block, tmp_path):
     assert_near(actual, pellucid.ReferenceEvaluator(model).run(None, feeds))
 
 
+def test_parts_of_a_volume():
+    nodes = f"""a = Conv(x, w)  d = Conv<group = {WIDTH}, pads = [1, 1, 1, 1, 1, 1]>(a, each)
+        j = {JOIN}(a, d)  y = Tanh(j)"""
+    feeds = {"x": normal(2, WIDTH, 4, 5, 9)}
+    constants = {"w": normal(WIDTH, WIDTH, 1, 1, 1) / 4, "each": normal(WIDTH, 1, 3, 3, 3) / 5}
+    model = make_model(nodes, feeds, constants)
+    expected = pellucid.ReferenceEvaluator(model).run(None, feeds)
+    assert_near(load(model, LEVELS[-1]).run(None, feeds), expected)
+
+
 def test_weights_that_are_overridden_may_change_the_parts():
     nodes = f"a = Conv(x, w0)  b = Conv(x, w1)  c = Conv(x, w2)  j = {JOIN}(a, b, c)  y = Tanh(j)"
     feeds = {"x": normal(1, WIDTH, 4, 5), "w0": CONSTANTS["w0"], "w2": CONSTANTS["w2"]}
