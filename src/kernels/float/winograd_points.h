@@ -141,13 +141,17 @@ struct Filtering<4, 2> {
   }
 };
 
-/// For 4 or 5 taps: points 1, 2 and 1/2 with their negatives, after 0 for 5 taps.
+/// For 4 or 5 taps: three points with their negatives, after 0 for 5 taps.
 template <int kTaps>
   requires(kTaps > 3)
 struct Filtering<4, 1, kTaps> {
   static constexpr int kSide = kTaps + 3;
-  /// The position of point 1.
+  /// The position of the first of the three.
   static constexpr int kFirst = kTaps - 4;
+
+  /// For 4 taps these err 0.6 times as much as 1, 2 and 1/2, and their products are exact too.
+  static constexpr float kPoints[3] = {kTaps == 4 ? 0.875F : 1, kTaps == 4 ? 1.625F : 2,
+                                       kTaps == 4 ? 0.3125F : 0.5F};
 
   /// A point p, and x^4 + b x^2 + c, whose roots are the other two pairs.
   struct Pair {
@@ -155,12 +159,17 @@ struct Filtering<4, 1, kTaps> {
     float b;
     float c;
   };
-  static constexpr Pair kPairs[3] = {{1, -4.25F, 1}, {2, -1.25F, 0.25F}, {0.5F, -5, 4}};
+
+  static constexpr Pair pair_of(int k) {
+    const float q = kPoints[(k + 1) % 3];
+    const float r = kPoints[(k + 2) % 3];
+    return {kPoints[k], -(q * q + r * r), q * q * r * r};
+  }
 
   static HWY_INLINE void filter(const Vector (&g)[kTaps], Vector (&out)[kSide]) {
     out[0] = hn::Neg(g[0]);
     unroll<3>([&](int k) {
-      const auto [p, b, c] = kPairs[k];
+      const auto [p, b, c] = pair_of(k);
       const float square = p * p;
       const float slope = 2 * (kFirst == 1 ? square : p) * ((square + b) * square + c);  // M'(p)
       const Vector upper = kFirst == 1 ? hn::MulAdd(splat(square), g[kTaps - 1], g[2]) : g[2];
@@ -176,16 +185,20 @@ struct Filtering<4, 1, kTaps> {
 
   static HWY_INLINE void input(const Vector (&d)[kSide], Vector (&out)[kSide]) {
     const auto all_pairs = [&](int i) {
-      return hn::MulAdd(splat(5.25F), d[i + 2] - d[i + 4], d[i + 6] - d[i]);
+      constexpr Pair kPair = pair_of(0);
+      constexpr float kSquare = kPair.p * kPair.p;
+      const Vector upper = hn::MulAdd(splat(kPair.b - kSquare), d[i + 4], d[i + 6]);
+      return hn::MulAdd(splat(kPair.c - kSquare * kPair.b), d[i + 2],
+                        hn::MulAdd(splat(-kSquare * kPair.c), d[i], upper));
     };
     out[0] = all_pairs(0);
     unroll<3>([&](int k) {
       const auto other_pairs = [&](int i) {
-        return hn::MulAdd(splat(kPairs[k].c), d[i],
-                          hn::MulAdd(splat(kPairs[k].b), d[i + 2], d[i + 4]));
+        return hn::MulAdd(splat(pair_of(k).c), d[i],
+                          hn::MulAdd(splat(pair_of(k).b), d[i + 2], d[i + 4]));
       };
-      plus_and_minus(other_pairs(kFirst + 1), kPairs[k].p, other_pairs(kFirst), out[kFirst + 2 * k],
-                     out[kFirst + 2 * k + 1]);
+      plus_and_minus(other_pairs(kFirst + 1), pair_of(k).p, other_pairs(kFirst),
+                     out[kFirst + 2 * k], out[kFirst + 2 * k + 1]);
     });
     out[kSide - 1] = all_pairs(kFirst);
   }
@@ -197,13 +210,14 @@ struct Filtering<4, 1, kTaps> {
       even[k] = m[kFirst + 2 * k] + m[kFirst + 2 * k + 1];
       odd[k] = m[kFirst + 2 * k] - m[kFirst + 2 * k + 1];
     });
-    const auto weighted = [](const Vector(&x)[3], float power) {
-      return hn::MulAdd(splat(power), x[1], hn::MulAdd(splat(1 / power), x[2], x[0]));
-    };
-    out[0] = kFirst == 1 ? weighted(even, 1) + m[0] : weighted(even, 1);
-    out[1] = weighted(odd, 2);
-    out[2] = weighted(even, 4);
-    out[3] = weighted(odd, 8) + m[kSide - 1];
+    float powers[3] = {1, 1, 1};
+    unroll<4>([&](int i) {
+      out[i] = i == 3 ? m[kSide - 1] : i == 0 && kFirst == 1 ? m[0] : zeros();
+      unroll<3>([&](int k) {
+        out[i] = hn::MulAdd(splat(powers[k]), i % 2 == 0 ? even[k] : odd[k], out[i]);
+        powers[k] *= kPoints[k];
+      });
+    });
   }
 };
 
