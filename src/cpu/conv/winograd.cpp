@@ -61,7 +61,8 @@ std::optional<Slicing> slicing_of(const Convolution& convolution, const kernels:
 
 double winograd_cycles(const Convolution& convolution, const kernels::Winograd& winograd,
                        const Target& target) {
-  constexpr double kCyclesPerTransformedVector = 4;
+  // With stride 2 more of them are inputs, which the guard screens too.
+  const double cycles_per_vector = winograd.stride == 1 ? 4 : 8;
   // At each position: a GEMM so small starts slowly, and the guard judges each group alone.
   constexpr double kCyclesPerGroup = 20;
   const int64_t groups = convolution.groups > 1 ? convolution.groups : 0;
@@ -72,7 +73,7 @@ double winograd_cycles(const Convolution& convolution, const kernels::Winograd& 
                                                 ceil_div(convolution.group_outputs(), lanes));
   return gemm_cycles(convolution, matrices_of(winograd), rows,
                      slicing_of(convolution, winograd, target), target) +
-         kCyclesPerTransformedVector * static_cast<double>(rows * vectors) +
+         cycles_per_vector * static_cast<double>(rows * vectors) +
          kCyclesPerGroup * static_cast<double>(rows * groups);
 }
 
