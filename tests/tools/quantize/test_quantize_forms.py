@@ -99,7 +99,8 @@ def test_fast_is_a_note_that_equals_the_sessions_setting(tmp_path):
 
 def test_a_region_passes_bytes_and_ends_in_floats(pinned):
     model, _ = pinned(convolutional(), images(15), "int8", 0.04)
-    inside = {"s", "p", "silu", "e", "r", "side", "both", "last", "mean", "flat"}
+    # The optimizer has moved the pooling before `last`, which now gives `mean`.
+    inside = {"s", "p", "silu", "e", "r", "side", "both", "mean_GlobalAveragePool", "mean", "flat"}
     assert quantized_values(model) == {"x"} | inside
     scales = constants(model)
     assert scales["s_scale"] == scales["p_scale"]
