@@ -20,19 +20,13 @@ struct ScaledRows {
   int32_t* order = nullptr;
 };
 
-/// Sums over a column of B, which are equal for equal columns and hardly ever for others.
-struct ColumnPrint {
-  float magnitudes = 0;
-  float squares = 0;
-};
-
 /// A survey of a constant B holds its scales, and the terms that belong to its columns alone.
 struct PairedKernels {
   int64_t tile_rows;
   /// In floats.
   int64_t (*survey_size)(int64_t depth, int64_t columns);
   /// Of `gemm`'s B, into memory that holds zeros. Returns how many columns can be paired.
-  int64_t (*survey)(const Gemm& gemm, float* survey, ColumnPrint* prints);
+  int64_t (*survey)(const Gemm& gemm, float* survey);
   /// The floats that ScaledRows::data needs.
   int64_t (*room_for)(int64_t rows, int64_t depth);
   /// Reads the `runs` of each row of `gemm`'s A. It leaves out those that are not finite,

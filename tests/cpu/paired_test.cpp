@@ -170,6 +170,38 @@ TEST_P(PairedTest, EqualColumnsTie) {
   }
 }
 
+TEST_P(PairedTest, AColumnInTheLastPanelMayBeATwin) {
+  constexpr int64_t kWidth = kColumns + 8;
+  Tensor weights = random.tensor({kDepth, kWidth});
+  for (const bool has_twins : {false, true}) {
+    Trial trial(random);
+    const auto product = trial.graph.add("MatMul", {trial.input(a), trial.graph.constant(weights)});
+    EXPECT_EQ(is_paired(trial, product), !has_twins);
+    for (int64_t k = 1; k <= kDepth; ++k) {
+      weights.values<float>()[k * kWidth - 1] = weights.values<float>()[(k - 1) * kWidth + 3];
+    }
+  }
+}
+
+TEST_P(PairedTest, AFewLargeWeightsCostTheOthersNoDigits) {
+  for (float& value : a.values<float>()) value = std::max(value - 0.6F, 0.0F);
+  for (const float small : {1e-3F, 1e-5F}) {
+    b = random.tensor({kDepth, kColumns}, small / 2, small);
+    for (int64_t column = 0; column < kColumns; ++column) w(column % kDepth, column) += 1;
+    multiply(false);
+  }
+}
+
+TEST_P(PairedTest, BlocksOfSmallWeightsKeepTheirDigits) {
+  for (int64_t k = 0; k < kDepth; ++k) {
+    for (int64_t column = 0; column < kColumns; ++column) {
+      if ((2 * k < kDepth) != (2 * column < kColumns)) w(k, column) *= 1e-3F;
+    }
+    for (int64_t row = 0; row < kRows && 2 * k < kDepth; ++row) x(row, k) *= 1e-3F;
+  }
+  multiply(false);
+}
+
 TEST_P(PairedTest, WeightsThatAreNotFiniteTakeThePlainMethod) {
   w(3, 3) = kInfinity;
   multiply(false);

@@ -5,9 +5,10 @@ namespace {
 
 template <typename Format>
 Packing packing_of(const Format& format, const Weight& weight, const Target& target) {
+  constexpr bool kIsKept = requires { Format::kIsKept; };
   Packing packing{.format = FormatKey::of(format),
                   .pack = [&](const Tensor& plain) { return format.pack(plain, target); },
-                  .is_kept = requires { Format::kIsKept; }};
+                  .is_kept = kIsKept};
   if constexpr (requires { &Format::unpack; }) {
     if (format.can_unpack(weight)) {
       packing.unpack = [format, &kernels = target.kernels](const Tensor& form, Tensor& plain) {

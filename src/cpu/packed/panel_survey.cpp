@@ -4,20 +4,35 @@
 #include <bit>
 #include <vector>
 
+#include "cpu/packed/float_panels.h"
 #include "cpu/packed/halves.h"
 #include "kernels/paired.h"
 
 namespace pellucid::cpu {
 namespace {
 
-/// The plain method gives equal columns equal results, and a later ArgMax may see that tie.
-bool has_twins(std::span<const kernels::ColumnPrint> prints) {
-  std::vector<uint64_t> keys;
-  for (const kernels::ColumnPrint print : prints) {
-    if (print.magnitudes != 0) keys.push_back(std::bit_cast<uint64_t>(print));
+/// The plain method gives equal columns equal results, and a later ArgMax may see that tie. A
+/// sample of their magnitudes tells them apart.
+template <typename Bits>
+bool has_twins(const Bits* matrix, int64_t depth, const Panels& panels) {
+  constexpr int64_t kSamples = 32;
+  constexpr uint64_t kMultiplier = 0x9E3779B97F4A7C15;
+  std::vector<uint64_t> prints;
+  for (int64_t panel = 0; panel < panels.count(); ++panel) {
+    const Bits* const weights = matrix + panels.start(panel) * depth;
+    const int64_t width = panels.padded_width(panel);
+    for (int64_t i = 0; i < panels.start(panel + 1) - panels.start(panel); ++i) {
+      uint64_t print = 0;
+      for (int64_t k = 0, samples = 0; k < depth && samples < kSamples; ++k) {
+        const auto magnitude = static_cast<Bits>(weights[k * width + i] << 1);
+        print = std::rotl(print, 5) * kMultiplier + magnitude;
+        samples += magnitude != 0 ? 1 : 0;
+      }
+      if (print != 0) prints.push_back(print);
+    }
   }
-  std::ranges::sort(keys);
-  return std::ranges::adjacent_find(keys) != keys.end();
+  std::ranges::sort(prints);
+  return std::ranges::adjacent_find(prints) != prints.end();
 }
 
 }  // namespace
@@ -30,14 +45,19 @@ Tensor PanelSurvey::pack(const Tensor& panels, const Target& target) const {
   Tensor form = target.memory.allocate({matrices, size}, ElementType::kFloat32);
   std::ranges::fill(form.values<float>(), 0.0F);
   for (int64_t matrix = 0; matrix < matrices; ++matrix) {
-    std::vector<kernels::ColumnPrint> prints(columns);
-    const int64_t suitable =
-        paired.survey({.depth = depth,
-                       .b = panels.data() + panels.byte_size() / matrices * matrix,
-                       .b_storage = storage_of(panels.type()),
-                       .c = {.columns = columns}},
-                      &form.values<float>()[matrix * size], prints.data());
-    if (4 * suitable < 3 * columns || has_twins(prints)) return {ElementType::kFloat32, {0}};
+    const std::byte* const weights = panels.data() + panels.byte_size() / matrices * matrix;
+    const Panels cut(target.kernels, columns);
+    const int64_t suitable = paired.survey({.depth = depth,
+                                            .b = weights,
+                                            .b_storage = storage_of(panels.type()),
+                                            .c = {.columns = columns}},
+                                           &form.values<float>()[matrix * size]);
+    if (4 * suitable < 3 * columns ||
+        (panels.type() == ElementType::kFloat32
+             ? has_twins(reinterpret_cast<const uint32_t*>(weights), depth, cut)
+             : has_twins(reinterpret_cast<const uint16_t*>(weights), depth, cut))) {
+      return {ElementType::kFloat32, {0}};
+    }
   }
   return form;
 }

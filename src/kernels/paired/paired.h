@@ -104,7 +104,7 @@ constexpr int64_t whole_columns(int64_t columns) {
 }
 
 int64_t survey_size(int64_t depth, int64_t columns);
-int64_t survey(const Gemm& gemm, float* data, ColumnPrint* prints);
+int64_t survey(const Gemm& gemm, float* data);
 int64_t room_for(int64_t rows, int64_t depth);
 void scale_rows(const Gemm& gemm, DepthSlices runs, const float* surveyed, ScaledRows to);
 void multiply(const Gemm& gemm, ScaledRows rows, const float* surveyed, int64_t column);

@@ -7,8 +7,13 @@
 namespace pellucid::kernels::PELLUCID_ISA::paired {
 namespace {
 
-/// Of a column's mean magnitude. One in 13,000 normally distributed weights is smaller.
-constexpr float kSmallWeight = 0x1p-13F;
+/// Of a column's mean magnitude. Of normally distributed weights, 0.64 times that share is smaller.
+constexpr float kSmallWeights[] = {0x1p-13F, 0x1p-9F, 0x1p-5F};
+/// A column may have so many times that share, besides kMostSmallWeights.
+constexpr float kSmallWeightLatitude[] = {0, 4, 4};
+constexpr int kSmallSizes = 3;
+/// A column's least spread, over its depth. Normally distributed weights have 0.64.
+constexpr float kLeastColumnSpread = 0.125F;
 /// A column that is this much larger or smaller than the rows has 1.7 times the error.
 constexpr float kColumnLatitude = 3;
 /// The same for a step of depth, among the others. It shares its effect with all of them.
@@ -61,11 +66,10 @@ HWY_INLINE Vector coarsener(Vector largest) {
 }
 
 /// Writes the norms of a vector of equalized columns. They are NaN for those that must take the
-/// plain method, which are too sparse or out of range, or count and so have exact sums.
+/// plain method, which are too uneven or out of range, or count and so have exact sums.
 template <typename Load>
 HWY_INLINE void measure_columns(const Load& load, int64_t first, int64_t depth,
-                                const float* inverses, int64_t idle, float* norms,
-                                ColumnPrint* prints) {
+                                const float* inverses, int64_t idle, float* norms) {
   const auto magnitude = [&](int64_t k) { return hn::Abs(load(first + k * kPanelWidth)); };
   Vector largest = zeros();
   Vector total = zeros();
@@ -76,19 +80,28 @@ HWY_INLINE void measure_columns(const Load& load, int64_t first, int64_t depth,
     total += equalized;
     squares = hn::MulAdd(equalized, equalized, squares);
   }
-  const Vector small = total * splat(kSmallWeight / static_cast<float>(depth));
+  const auto steps = static_cast<float>(depth - idle);
+  const Vector mean = total / splat(steps);
   const Vector coarse = coarsener(largest);
-  Vector smalls = splat(static_cast<float>(-idle));
+  Vector smalls[kSmallSizes];
+  for (Vector& count : smalls) count = splat(static_cast<float>(-idle));
   auto is_fine = hn::FirstN(kTag, 0);
   for (int64_t k = 0; k < depth; ++k) {
-    smalls += hn::IfThenElseZero(magnitude(k) * splat(inverses[k]) < small, splat(1));
+    const Vector equalized = magnitude(k) * splat(inverses[k]);
+    unroll<kSmallSizes>([&](int i) {
+      smalls[i] += hn::IfThenElseZero(equalized < mean * splat(kSmallWeights[i]), splat(1));
+    });
     is_fine = hn::Or(is_fine, magnitude(k) + coarse - coarse != magnitude(k));
   }
   const auto in_range = hn::And(squares >= splat(kLeastSquares), squares <= splat(kMostSquares));
-  const auto suits = hn::And(hn::And(in_range, is_fine), smalls <= splat(kMostSmallWeights));
+  auto suits =
+      hn::And(hn::And(in_range, is_fine), total * mean >= squares * splat(kLeastColumnSpread));
+  unroll<kSmallSizes>([&](int i) {
+    const float usual = kSmallWeightLatitude[i] * kSmallWeights[i] * steps;
+    suits = hn::And(suits, smalls[i] <= splat(kMostSmallWeights + usual));
+  });
   kWhole.store(hn::IfThenElse(hn::Or(suits, total == zeros()), hn::Sqrt(squares), hn::NaN(kTag)),
                norms);
-  hn::StoreInterleaved2(total, squares, kTag, &prints->magnitudes);
 }
 
 /// The columns' mean norm, within bounds that keep the sums in range.
@@ -144,7 +157,7 @@ int64_t survey_size(int64_t depth, int64_t columns) {
          whole_columns(columns) * (1 + slices_of(depth).parts);
 }
 
-HWY_FLATTEN int64_t survey(const Gemm& gemm, float* data, ColumnPrint* prints) {
+HWY_FLATTEN int64_t survey(const Gemm& gemm, float* data) {
   const int64_t depth = gemm.depth;
   const int64_t columns = whole_columns(gemm.c.columns);
   const Survey found(data, depth);
@@ -160,8 +173,7 @@ HWY_FLATTEN int64_t survey(const Gemm& gemm, float* data, ColumnPrint* prints) {
     const int64_t idle = settle_equalizers(found, depth);
     for_each_panel([&](int64_t panel, float* norms) {
       for (int64_t i = 0; i < kPanelWidth; i += kLanes) {
-        measure_columns(load, panel + i, depth, found.inverse_equalizers, idle, norms + i,
-                        prints + panel / depth + i);
+        measure_columns(load, panel + i, depth, found.inverse_equalizers, idle, norms + i);
       }
     });
     found.norm = common_norm(found, columns);
