@@ -180,8 +180,12 @@ def test_parts_of_a_volume():
     assert_near(load(model, LEVELS[-1]).run(None, feeds), expected)
 
 
-def test_weights_that_are_overridden_may_change_the_parts():
-    nodes = f"a = Conv(x, w0)  b = Conv(x, w1)  c = Conv(x, w2)  j = {JOIN}(a, b, c)  y = Tanh(j)"
+@pytest.mark.parametrize(
+    "ending",
+    ["y = Tanh(j)", f"d = Neg(x)  k = {JOIN}(j, d)  t = Tanh(k)  y = {JOIN}(t, b)"],
+)
+def test_weights_that_are_overridden_may_change_the_parts(ending):
+    nodes = f"a = Conv(x, w0)  b = Conv(x, w1)  c = Conv(x, w2)  j = {JOIN}(a, b, c)  {ending}"
     feeds = {"x": normal(1, WIDTH, 4, 5), "w0": CONSTANTS["w0"], "w2": CONSTANTS["w2"]}
     model = make_model(nodes, feeds, CONSTANTS)
     for declared in model.graph.input[1:]:

@@ -41,6 +41,8 @@ class ChannelCounts {
       facts_[input.name] = {.type = input.type.element, .dims = std::move(dims)};
     }
     for (const Initializer& each : graph.initializers) {
+      // A run may override it.
+      if (std::ranges::count(graph.inputs, each.name, &Declaration::name) > 0) continue;
       const Tensor& value = each.value;
       facts_[each.name] =
           value.size() <= kMostRead ? Fact::of(value) : Fact::of(value.type(), value.shape());
