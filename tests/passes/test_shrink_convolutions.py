@@ -98,3 +98,12 @@ def test_an_order_that_matters_is_kept(nodes, tmp_path):
     model = make_model(nodes, feeds, CONSTANTS)
     assert operators(model, tmp_path) == " ".join(node.op_type for node in model.graph.node)
     assert_as_written(model, feeds)
+
+
+def test_parts_of_different_sizes_are_refused_and_not_broadcast():
+    feeds = feeds_of()
+    nodes = "r = Resize(x, , twice)  j = Concat<axis = 1>(r, skip, skip)  y = Conv(j, wide)"
+    model = make_model(nodes, feeds, CONSTANTS)
+    model.graph.input[1].type.tensor_type.shape.dim[2].dim_param = "height"
+    with pytest.raises(pellucid.errors.RuntimeException, match="sizes off the joined axis differ"):
+        pellucid.InferenceSession(model).run(None, feeds | {"skip": normal(2, 19, 1, 12)})

@@ -155,6 +155,18 @@ std::vector<InputPiece> pieces_read_by(const GraphEditor& graph, const Node& con
   return first == filters[1] ? pieces : std::vector<InputPiece>();
 }
 
+/// Otherwise their sum could broadcast, where their Concat fails.
+bool have_one_size(const GraphEditor& graph, std::span<const InputPiece> pieces) {
+  const Dims& first = *graph.fact(pieces[0].name).dims;
+  for (const InputPiece& piece : pieces.subspan(1)) {
+    const Dims& dims = *graph.fact(piece.name).dims;
+    for (size_t axis = 0; axis < dims.size(); ++axis) {
+      if (axis != 1 && !dims[axis].same_as(first[axis])) return false;
+    }
+  }
+  return true;
+}
+
 /// Writes a convolution as a sum: a term for each piece that is resized, and one for the rest.
 class ConvolutionTerms {
  public:
@@ -253,6 +265,8 @@ bool move_resizes(GraphEditor& graph, const Node& conv) {
   const auto rest = std::ranges::stable_partition(pieces, &InputPiece::resize);
   const std::span<const InputPiece> resized(pieces.begin(), rest.begin());
   if (resized.empty()) return false;
+  if (!have_one_size(graph, pieces))
+    return graph.decline(conv, "its input's parts may differ in size");
   const bool averages = !std::ranges::all_of(
       resized, [](const InputPiece& piece) { return copies_pixels(*piece.resize); });
   const Tensor* given = conv.has_input(2) ? graph.constant(conv.inputs[2]) : nullptr;
