@@ -2,10 +2,15 @@
 
 #include <algorithm>
 #include <atomic>
+#include <latch>
 #include <thread>
 #include <vector>
 
 #include <gtest/gtest.h>
+
+#include "core/system/system.h"
+#include "core/threads/fair_shares.h"
+#include "core/threads/rehearsal.h"
 
 namespace pellucid {
 namespace {
@@ -24,8 +29,8 @@ bool runs_each_once(const Threads& threads, int64_t tasks) {
 }
 
 TEST(Threads, RunEveryTaskOnce) {
-  for (const int count : {1, 2, 5}) {
-    for (const int64_t tasks : {0, 1, 2, 7, 1000})
+  for (const int count : {1, 2, 5, 9, 64}) {
+    for (const int64_t tasks : {0, 1, 2, 7, 1000, 200'001})
       EXPECT_TRUE(runs_each_once(Threads(count), tasks));
   }
 }
@@ -39,31 +44,107 @@ TEST(Threads, RangesCoverEverythingAndRespectTheGrain) {
   EXPECT_EQ(std::count(visits.begin(), visits.end(), 1), 1003);
 }
 
-TEST(Threads, AWorkerWakesAndTakesPart) {
-  for (int round = 0; round < 3; ++round) {
-    std::this_thread::sleep_for(std::chrono::milliseconds(5));
-    // Neither task can end until both have begun.
-    std::atomic<int> begun = 0;
-    std::atomic<int> thread_ids = 0;
-    Threads(2).for_each(2, [&](int64_t, int thread_id) {
-      thread_ids |= 1 << thread_id;
-      for (++begun; begun < 2;) std::this_thread::yield();
-    });
-    EXPECT_EQ(thread_ids, 0b11);
+/// Whether `count` tasks, none of which can end until all have begun, get a thread id each.
+bool all_take_part(const Threads& threads, int count) {
+  std::atomic<int> begun = 0;
+  std::vector<std::atomic<int>> uses(count);
+  threads.for_each(count, [&](int64_t, int thread_id) {
+    ++uses.at(thread_id);
+    for (++begun; begun < count;) std::this_thread::yield();
+  });
+  return std::ranges::count(uses, 1, [](const auto& each) { return each.load(); }) == count;
+}
+
+TEST(Threads, SleepingWorkersWakeAndTakePart) {
+  for (const int count : {2, 23, 2}) {
+    for (const bool spins : {true, false, false}) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(5));
+      EXPECT_TRUE(all_take_part(Threads(count, spins), count));
+    }
   }
 }
 
-TEST(Threads, SeveralCallersShareThePool) {
+TEST(Threads, WorkersMoveAmongCallersThatComeAndGo) {
   std::atomic<int> failures = 0;
   {
-    std::vector<std::jthread> callers(4);
-    for (std::jthread& caller : callers) {
-      caller = std::jthread([&] {
-        for (int i = 0; i < 200; ++i) failures += runs_each_once(Threads(3), 20) ? 0 : 1;
+    std::vector<std::jthread> callers;
+    for (int caller = 0; caller < 4; ++caller) {
+      callers.emplace_back([&failures, caller] {
+        const Threads threads(3 + 6 * caller, caller % 2 == 0);
+        for (int run = 0; run < 30; ++run) {
+          const TeamLease lease(threads);
+          for (int tasks = 2; tasks < 40; tasks += 5) {
+            failures += runs_each_once(threads, tasks) ? 0 : 1;
+          }
+        }
       });
     }
   }
   EXPECT_EQ(failures, 0);
+}
+
+TEST(Threads, ARunGivesHalfOfItsWorkersToALaterOneAndGetsThemBack) {
+  const int half = std::min(std::max(4, system::usable_cores()), Threads::kMost / 2);
+  if (2 * half < system::usable_cores()) GTEST_SKIP() << "two runs cannot fill this machine";
+  const Threads threads(2 * half);
+  const auto highest_thread_id = [&] {
+    std::vector<int> ids(4 * threads.count());
+    threads.for_each(std::ssize(ids), [&](int64_t task, int thread_id) {
+      ids[task] = thread_id;
+      std::this_thread::sleep_for(std::chrono::microseconds(200));
+    });
+    return std::ranges::max(ids);
+  };
+  const TeamLease first(threads);
+  EXPECT_TRUE(all_take_part(threads, 2 * half));
+  std::latch second_has_run(1);
+  std::latch first_has_run(1);
+  std::jthread other([&] {
+    const TeamLease second(threads);
+    EXPECT_TRUE(all_take_part(threads, half));
+    EXPECT_LT(highest_thread_id(), half);
+    second_has_run.count_down();
+    first_has_run.wait();
+  });
+  second_has_run.wait();
+  EXPECT_TRUE(all_take_part(threads, half));
+  EXPECT_LT(highest_thread_id(), half);
+  first_has_run.count_down();
+  other.join();
+  EXPECT_TRUE(all_take_part(threads, 2 * half));
+}
+
+TEST(Threads, ALoopWithinATaskRunsOnThatThread) {
+  std::atomic<int> elsewhere = 0;
+  std::atomic<int> runs = 0;
+  Threads(3).for_each(30, [&](int64_t, int) {
+    Threads(3).for_each(5, [&, outer = std::this_thread::get_id()](int64_t, int) {
+      elsewhere += std::this_thread::get_id() == outer ? 0 : 1;
+      ++runs;
+    });
+  });
+  EXPECT_EQ(runs, 150);
+  EXPECT_EQ(elsewhere, 0);
+}
+
+TEST(FairShares, GiveWhatTheModestLeaveToTheOthers) {
+  const auto shares = [](int cores, std::vector<int> wanted) {
+    FairShares fair(cores, static_cast<int>(wanted.size()));
+    for (int& each : wanted) each = fair.next(each);
+    return wanted;
+  };
+  EXPECT_EQ(shares(16, {16, 16, 16}), (std::vector{5, 5, 6}));
+  EXPECT_EQ(shares(16, {2, 16, 16}), (std::vector{2, 7, 7}));
+  EXPECT_EQ(shares(2, {2, 2, 2, 2}), (std::vector{1, 1, 1, 1}));
+}
+
+TEST(Rehearsal, DoesEachTaskHereUnderTheIdThatWouldStartOnIt) {
+  Rehearsal rehearsal;  // NOLINT(misc-const-correctness): the loop writes to it.
+  std::vector<int> ids;
+  Threads(3).for_each(7, [&](int64_t, int thread_id) { ids.push_back(thread_id); });
+  EXPECT_EQ(ids, (std::vector{0, 0, 1, 1, 2, 2, 2}));
+  ASSERT_EQ(rehearsal.loops.size(), 1);
+  EXPECT_EQ(rehearsal.loops[0].task_nanoseconds.size(), 7);
 }
 
 }  // namespace

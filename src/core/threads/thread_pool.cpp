@@ -1,193 +1,172 @@
 #include "core/threads/thread_pool.h"
 
 #include <algorithm>
-#include <array>
 #include <atomic>
-#include <chrono>
-#include <condition_variable>
+#include <deque>
 #include <memory>
 #include <mutex>
 #include <system_error>
-#include <thread>
+#include <utility>
+#include <vector>
 
-#include "core/numeric/float_mode.h"
-#include "core/system/memory.h"
 #include "core/system/system.h"
+#include "core/threads/fair_shares.h"
+#include "core/threads/rehearsal.h"
+#include "core/threads/team.h"
 
 namespace pellucid {
 namespace {
 
-// Long enough to bridge the single-threaded steps of a run, short enough that an idle session
-// costs nothing.
-constexpr auto kSpinTime = std::chrono::microseconds(400);
-
-void relax() {
-#if defined(__x86_64__)
-  __builtin_ia32_pause();
-#elif defined(__aarch64__)
-  asm volatile("yield");
-#endif
-}
-
-/// Polls `done` for at most kSpinTime; false if it never held.
-template <typename Condition>
-bool spin_until(const Condition& done) {
-  if (done()) return true;
-  const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
-  do {
-    for (int poll = 0; poll < 16; ++poll) {
-      if (done()) return true;
-      relax();
-    }
-  } while (std::chrono::steady_clock::now() < deadline);
-  return false;
-}
-
-/// The tasks that one thread starts on. Any thread of the job may take the next one.
-struct alignas(kAlignment) Range {
-  std::atomic<int64_t> next = 0;
-  int64_t end = 0;
+/// A team, with the threads that its caller asks for and those that it may have just now.
+struct Claim {
+  Team team;
+  int wanted = 1;
+  std::atomic<int> allowed = 1;
 };
 
-struct Job {
-  const void* body;
-  Threads::Call call;
-  /// The caller's, since workers serve every session.
-  FloatMode mode = FloatMode::current();
-  int thread_ids;
-  std::array<Range*, Threads::kMost> ranges;
-
-  void work(int thread_id) const {
-    for (int turn = 0; turn < thread_ids; ++turn) {
-      Range& range = *ranges[(thread_id + turn) % thread_ids];
-      while (range.next.load(std::memory_order_relaxed) < range.end) {
-        const int64_t task = range.next.fetch_add(1, std::memory_order_relaxed);
-        if (task < range.end) call(body, task, thread_id);
-      }
-    }
-  }
-};
-
-class Worker {
+/// All workers and teams. A team keeps its workers when it is given back, so the next caller finds
+/// them in their seats.
+class Pool {
  public:
-  Range range;
+  Claim& lease(int wanted) {
+    const std::lock_guard lock(mutex_);
+    if (idle_.empty()) {
+      // So that giving back cannot throw.
+      idle_.reserve(claims_.size() + 1);
+      leased_.reserve(claims_.size() + 1);
+      idle_.push_back(&claims_.emplace_back());
+    }
+    const auto largest =
+        std::ranges::max_element(idle_, {}, [](const Claim* each) { return each->team.size(); });
+    Claim& claim = **largest;
+    idle_.erase(largest);
+    claim.wanted = wanted;
+    leased_.insert(std::ranges::upper_bound(leased_, wanted, {}, &Claim::wanted), &claim);
+    divide_cores();
+    return claim;
+  }
 
-  /// Reserves the worker for the calling thread, starting it on first use.
-  bool claim() {
-    State idle = State::kIdle;
-    if (!state_.compare_exchange_strong(idle, State::kClaimed)) return false;
-    if (started_) return true;
+  void give_back(Claim& claim) {
+    const std::lock_guard lock(mutex_);
+    std::erase(leased_, &claim);
+    idle_.push_back(&claim);
+    divide_cores();
+  }
+
+  /// Brings the team to `size`, or as near as the system allows.
+  void resize(Claim& claim, int size) {
+    const std::lock_guard lock(mutex_);
+    Team& team = claim.team;
+    while (team.size() > size) spare_.push_back(&team.dismiss());
     try {
-      std::thread([this] { serve(); }).detach();
-      started_ = true;
+      while (team.size() < size) team.recruit(find_worker());
     } catch (const std::system_error&) {
-      release();  // The system has no thread to spare, so the job makes do with fewer.
-    }
-    return started_;
-  }
-
-  void offer(const Job& job, int thread_id) {
-    job_ = &job;
-    thread_id_ = thread_id;
-    state_ = State::kOffered;
-    if (asleep_) {
-      const std::lock_guard lock(mutex_);
-      wake_.notify_one();
+      claim.allowed = team.size();
     }
   }
-
-  /// Waits for the worker to leave the job. One that has not woken up yet is not waited for.
-  void finish() {
-    State offered = State::kOffered;
-    if (state_.compare_exchange_strong(offered, State::kClaimed)) return;
-    const auto left = [this] { return state_ == State::kClaimed; };
-    if (spin_until(left)) return;
-    while (!left()) std::this_thread::yield();
-  }
-
-  void release() { state_ = State::kIdle; }
 
  private:
-  enum class State { kIdle, kClaimed, kOffered, kWorking };
-
-  [[noreturn]] void serve() {
-    for (;;) {
-      if (!spin_until([this] { return state_ == State::kOffered; })) sleep();
-      State offered = State::kOffered;
-      if (!state_.compare_exchange_strong(offered, State::kWorking)) continue;
-      work();
-      state_ = State::kClaimed;
+  /// Callers at the same time together use as many threads as there are cores, or as one asks for.
+  void divide_cores() {
+    static const int kCores = system::usable_cores();
+    if (leased_.empty()) return;
+    FairShares shares(std::max(kCores, leased_.back()->wanted), static_cast<int>(leased_.size()));
+    for (Claim* const claim : leased_) {
+      claim->allowed.store(shares.next(claim->wanted), std::memory_order_relaxed);
     }
   }
 
-  void work() const {
-    const FloatModeScope scope(job_->mode);
-    job_->work(thread_id_);
+  Worker& find_worker() {
+    if (!spare_.empty()) {
+      Worker& worker = *spare_.back();
+      spare_.pop_back();
+      return worker;
+    }
+    for (Claim* const claim : idle_) {
+      if (claim->team.size() > 1) return claim->team.dismiss();
+    }
+    return workers_.emplace_back();
   }
 
-  /// Goes back to spinning on any wake-up: if that offer is gone, the next one is near.
-  void sleep() {
-    std::unique_lock lock(mutex_);
-    asleep_ = true;
-    if (state_ != State::kOffered) wake_.wait(lock);  // NOLINT(*-spuriously-wake-up-functions)
-    asleep_ = false;
-  }
-
-  alignas(kAlignment) std::atomic<State> state_ = State::kIdle;
-  std::atomic<bool> asleep_ = false;
-  const Job* job_ = nullptr;
-  int thread_id_ = 0;
-  bool started_ = false;
   std::mutex mutex_;
-  std::condition_variable wake_;
+  std::deque<Claim> claims_;
+  std::deque<Worker> workers_;
+  /// In order of what they ask for.
+  std::vector<Claim*> leased_;
+  std::vector<Claim*> idle_;
+  std::vector<Worker*> spare_;
 };
 
-using Workers = std::array<Worker, Threads::kMost - 1>;
+struct Caller {
+  Claim* claim = nullptr;
+  int leases = 0;
+  bool is_in_loop = false;
+};
+
+thread_local Caller own_caller;
 
 /// Never destroyed, since the threads outlive main. A forked child has none of them and starts
 /// over.
-Workers& workers() {
-  alignas(Workers) static std::array<std::byte, sizeof(Workers)> storage;
-  static Workers* const pool = [] {
-    system::on_fork_in_child([] { std::construct_at(reinterpret_cast<Workers*>(storage.data())); });
-    return std::construct_at(reinterpret_cast<Workers*>(storage.data()));
+Pool& pool() {
+  alignas(Pool) static std::array<std::byte, sizeof(Pool)> storage;
+  static Pool* const kPool = [] {
+    system::on_fork_in_child([] {
+      std::construct_at(reinterpret_cast<Pool*>(storage.data()));
+      own_caller.claim = nullptr;
+    });
+    return std::construct_at(reinterpret_cast<Pool*>(storage.data()));
   }();
-  return *pool;
+  return *kPool;
+}
+
+void give_team_back(Caller& caller) {
+  if (caller.claim != nullptr) pool().give_back(*std::exchange(caller.claim, nullptr));
+}
+
+/// The caller's team, with no more than its share of the cores, and no more recruits than tasks.
+Team& team_for(Caller& caller, int wanted, int64_t tasks) {
+  if (caller.claim == nullptr || caller.claim->wanted != wanted) {
+    give_team_back(caller);
+    caller.claim = &pool().lease(wanted);
+  }
+  Claim& claim = *caller.claim;
+  const int useful = static_cast<int>(std::min<int64_t>(tasks, wanted));
+  const int size =
+      std::min(claim.allowed.load(std::memory_order_relaxed), std::max(claim.team.size(), useful));
+  if (size != claim.team.size()) pool().resize(claim, size);
+  return claim.team;
 }
 
 }  // namespace
 
+void TeamLease::begin() { ++own_caller.leases; }
+
+void TeamLease::end() {
+  if (--own_caller.leases == 0) give_team_back(own_caller);
+}
+
 void Threads::share(int64_t tasks, const void* body, Call call) const {
-  // Callers at the same time may together use as many threads as there are cores.
-  static const int kCores = Threads(system::usable_cores()).count();
-  const int candidates = std::max(count_, kCores) - 1;
-  const int64_t wanted = std::min<int64_t>(count_, tasks);
+  const auto seats_among = [&](int threads) {
+    return static_cast<int>(std::min<int64_t>(tasks, threads));
+  };
+  const auto run_alone = [&] {
+    for (int64_t task = 0; task < tasks; ++task) call(body, task, 0);
+  };
+  Caller& caller = own_caller;
+  if (caller.is_in_loop || Worker::is_calling_thread()) return run_alone();
 
-  Range own;
-  Job job;  // Its long array is set only as far as it is used.
-  job.body = body;
-  job.call = call;
-  job.thread_ids = 1;
-  job.ranges[0] = &own;
-  std::array<Worker*, kMost> team;
-  for (int i = 0; i < candidates && job.thread_ids < wanted; ++i) {
-    Worker& worker = workers()[i];
-    if (!worker.claim()) continue;
-    team[job.thread_ids] = &worker;
-    job.ranges[job.thread_ids++] = &worker.range;
+  const TeamLease lease(*this);
+  Rehearsal* const rehearsal = Rehearsal::current();
+  Team* const team = rehearsal == nullptr ? &team_for(caller, count_, tasks) : nullptr;
+  caller.is_in_loop = true;
+  if (rehearsal != nullptr) {
+    rehearsal->run(tasks, seats_among(count_), body, call);
+  } else if (team->size() == 1) {
+    run_alone();
+  } else {
+    team->run({body, call, tasks, seats_among(team->size()), spins_});
   }
-  for (int thread_id = 0; thread_id < job.thread_ids; ++thread_id) {
-    job.ranges[thread_id]->next.store(tasks * thread_id / job.thread_ids,
-                                      std::memory_order_relaxed);
-    job.ranges[thread_id]->end = tasks * (thread_id + 1) / job.thread_ids;
-  }
-
-  for (int thread_id = 1; thread_id < job.thread_ids; ++thread_id)
-    team[thread_id]->offer(job, thread_id);
-  job.work(0);
-  // Workers read each other's ranges, so none is released until all have left.
-  for (int thread_id = 1; thread_id < job.thread_ids; ++thread_id) team[thread_id]->finish();
-  for (int thread_id = 1; thread_id < job.thread_ids; ++thread_id) team[thread_id]->release();
+  caller.is_in_loop = false;
 }
 
 }  // namespace pellucid

@@ -9,14 +9,20 @@ class Threads {
  public:
   static constexpr int kMost = 256;
 
-  explicit Threads(int count = 1) : count_(count < 1 ? 1 : count > kMost ? kMost : count) {}
+  /// A thread that `spins` polls for a moment before it sleeps, which wakes it far sooner.
+  explicit Threads(int count = 1, bool spins = true)
+      : count_(count < 1       ? 1
+               : count > kMost ? kMost
+                               : count),
+        spins_(spins) {}
 
   int count() const { return count_; }
 
   /// Calls `body(task, thread_id)` for each task in [0, tasks) and returns when all are done. Calls
   /// that overlap in time have different thread ids in [0, count()), so a thread id can index
-  /// scratch memory. Each thread starts on a contiguous range of tasks, then helps the others.
-  /// Workers busy for another caller are done without. `body` must not throw.
+  /// scratch memory. Each thread starts on a contiguous range of tasks, then helps others. Callers
+  /// at the same time share the cores, and a loop within a task gets no workers. `body` must not
+  /// throw.
   template <typename Body>
   void for_each(int64_t tasks, const Body& body) const {
     if (count_ == 1 || tasks <= 1) {
@@ -48,6 +54,38 @@ class Threads {
   void share(int64_t tasks, const void* body, Call call) const;
 
   int count_;
+  bool spins_;
+};
+
+/// Where the range starts that a thread begins with, among `threads` that share `tasks`.
+constexpr int64_t first_task_of(int thread_id, int threads, int64_t tasks) {
+  return tasks * thread_id / threads;
+}
+
+/// A thread that has run out of tasks helps with the ranges that lie ever further after its own.
+/// The caller, with id 0, looks at all, and a worker at few.
+constexpr int next_distance_of(int thread_id, int distance) {
+  return thread_id == 0 || distance == 0 ? distance + 1 : 2 * distance;
+}
+
+/// While one lives, its thread keeps the workers of its first parallel loop for the next ones, and
+/// counts as a caller that needs its share of the cores.
+class TeamLease {
+ public:
+  explicit TeamLease(const Threads& threads) : is_needed_(threads.count() > 1) {
+    if (is_needed_) begin();
+  }
+  TeamLease(const TeamLease&) = delete;
+  TeamLease& operator=(const TeamLease&) = delete;
+  ~TeamLease() {
+    if (is_needed_) end();
+  }
+
+ private:
+  static void begin();
+  static void end();
+
+  bool is_needed_;
 };
 
 }  // namespace pellucid
