@@ -7,6 +7,7 @@
 
 #include <fmt/core.h>
 
+#include "core/threads/rehearsal.h"
 #include "cpu/cpu_backend.h"
 #include "cpu/loop_test.h"
 #include "ops/schema/fused.h"
@@ -162,8 +163,12 @@ void KernelTest::check(const Trial& trial, const std::string& output, std::strin
     }
     return copy;
   };
-  ASSERT_EQ(
-      std::memcmp(with_one_nan(shared).data(), with_one_nan(actual).data(), actual.byte_size()), 0);
+  Rehearsal on_this_thread;  // NOLINT(misc-const-correctness): the loops write to it.
+  for (const Tensor& other : {shared, run(trial, output, 32)}) {
+    ASSERT_EQ(
+        std::memcmp(with_one_nan(other).data(), with_one_nan(actual).data(), actual.byte_size()),
+        0);
+  }
 }
 
 INSTANTIATE_TEST_SUITE_P(, KernelTest, testing::ValuesIn(available_sets(false)),

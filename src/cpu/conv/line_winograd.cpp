@@ -250,13 +250,17 @@ struct LineAction {
 
 /// A block's transforms should stay in the second-level cache. But each block reads all the
 /// filters, and transforms again the spans that it shares with the next.
-std::vector<int64_t> block_starts(const Convolution& convolution, const LineTiles& geometry,
-                                  const kernels::WinogradLine& line) {
+BlockSharing sharing_of(const Convolution& convolution, const LineTiles& geometry,
+                        const kernels::WinogradLine& line, int threads) {
   constexpr int64_t kLeastTiles = 12 * kTileRows;
   const int64_t per_tile = line.side * (convolution.group_inputs() + convolution.group_outputs());
   const int64_t tiles = convolution.input[0] * geometry.tiles_in_image();
   const int64_t blocks = ceil_div(
       tiles, std::max({kLeastTiles, l2_cache_floats() / 4 / per_tile, 4 * geometry.reach()}));
+  return {blocks, convolution.groups, threads};
+}
+
+std::vector<int64_t> block_starts(int64_t tiles, int64_t blocks) {
   std::vector<int64_t> starts;
   for (int64_t block = 0; block <= blocks; ++block) {
     starts.push_back(block_start(tiles, blocks, block));
@@ -302,8 +306,9 @@ void plan_line(const Convolution& convolution, const LineChoice& choice, const T
   const int64_t inputs = convolution.group_inputs();
   const int64_t outputs = convolution.group_outputs();
 
-  const std::vector<int64_t> starts = block_starts(convolution, geometry, line);
-  const int64_t blocks = std::ssize(starts) - 1;
+  const auto [together, blocks] = sharing_of(convolution, geometry, line, target.threads());
+  const std::vector<int64_t> starts =
+      block_starts(convolution.input[0] * geometry.tiles_in_image(), blocks);
   int64_t most_spans = 0;
   int64_t most_tiles = 0;
   for (int64_t block = 0; block < blocks; ++block) {
@@ -320,8 +325,6 @@ void plan_line(const Convolution& convolution, const LineChoice& choice, const T
       row_offsets.push_back((geometry.first_span(tile) - first) * before.tile_stride);
     }
   }
-  // With few blocks each, threads would finish far apart.
-  const bool together = blocks * groups < 3 * target.threads();
   const int64_t rooms = together ? 1 : target.threads();
   const int64_t parts =
       together ? std::min<int64_t>(target.threads(), Panels(target.kernels, outputs).count()) : 1;

@@ -100,8 +100,11 @@ struct WinogradAction {
   /// Of each group.
   int64_t tiles;
   int64_t blocks;
-  /// Whether all threads work on each block together, instead of on blocks of their own.
+  /// See BlockSharing.
   bool together;
+  Panels panels;
+  /// Of the panels, for the tasks of one position.
+  int64_t parts;
   Transforms before;
   Transforms after;
   Address scratch;
@@ -155,19 +158,21 @@ struct WinogradAction {
     });
     const int64_t matrix_size = depth * round_up(output_size.channels, kernels.lanes);
     const int64_t first_matrix = group * matrices_of(winograd);
-    threads.for_each(std::ssize(pairings), [&](int64_t task, int inner_thread_id) {
-      const auto [matrix, position] = pairings[task];
+    threads.for_each(std::ssize(pairings) * parts, [&](int64_t task, int inner_thread_id) {
+      const auto [matrix, position] = pairings[task / parts];
+      const int64_t column = panels.start(panels.count() * (task % parts) / parts);
+      const int64_t end = panels.start(panels.count() * (task % parts + 1) / parts);
       const kernels::Gemm gemm{
           .a = transformed + position * before.position_stride,
           .a_stride = before.tile_stride,
           .depth_offsets = depth_offsets.data(),
           .depth = depth,
-          .b = floats_at(frame, filters, (first_matrix + matrix) * matrix_size),
-          .c = {multiplied + position * after.position_stride, after.tile_stride, count,
-                output_size.channels}};
+          .b = floats_at(frame, filters, (first_matrix + matrix) * matrix_size + column * depth),
+          .c = {multiplied + position * after.position_stride + column, after.tile_stride, count,
+                end - column}};
       if (!fast) return kernels.multiply(gemm);
       fast->round(frame, gemm, matrix, together ? inner_thread_id : thread_id);
-      fast->multiply(frame, gemm, matrix, 0, together ? inner_thread_id : thread_id);
+      fast->multiply(frame, gemm, matrix, column, together ? inner_thread_id : thread_id);
     });
     threads.for_ranges(count, 1, [&](int64_t begin, int64_t end, int inner_thread_id) {
       const kernels::WinogradTiles some = part(multiplied, after, begin, end);
@@ -245,9 +250,9 @@ void emit_winograd(const Convolution& convolution, const WinogradChoice& choice,
 
   const int64_t positions = positions_of(winograd);
   const int64_t tiles = convolution.input[0] * tiles_in_image(convolution, winograd.tile);
-  const int64_t blocks = ceil_div(tiles, tiles_per_block(convolution, winograd));
-  // With few blocks each, threads would finish far apart.
-  const bool together = blocks * groups < 3 * target.threads();
+  const auto [together, blocks] = BlockSharing(
+      ceil_div(tiles, tiles_per_block(convolution, winograd)), groups, target.threads());
+  const Panels panels(target.kernels, outputs);
   const Transforms before(ceil_div(tiles, blocks), channels, positions);
   const Transforms after(ceil_div(tiles, blocks), outputs, positions);
   const Weight& filters = convolution.constant_filters(target);
@@ -279,6 +284,10 @@ void emit_winograd(const Convolution& convolution, const WinogradChoice& choice,
       .tiles = tiles,
       .blocks = blocks,
       .together = together,
+      .panels = panels,
+      .parts = together
+                   ? std::min(ceil_div(4 * int64_t{target.threads()}, positions), panels.count())
+                   : 1,
       .before = before,
       .after = after,
       .scratch =

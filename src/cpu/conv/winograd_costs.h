@@ -2,6 +2,8 @@
 
 // What Winograd's method takes in time and in room, in squares as along one axis.
 
+#include <algorithm>
+
 #include "cpu/conv/convolution.h"
 
 namespace pellucid::cpu {
@@ -26,6 +28,20 @@ inline int64_t images_to_choose_by(const Convolution& convolution) {
 
 /// WinogradChannelWeights, or nothing for filters that need the direct method.
 std::optional<Tensor> guard_weights(const Convolution& convolution, const Target& target);
+
+/// How threads share the blocks of tiles.
+struct BlockSharing {
+  /// `fitting` blocks would each fit one core's cache.
+  BlockSharing(int64_t fitting, int64_t groups, int threads)
+      // With few blocks each, threads would finish far apart.
+      : together(fitting * groups < int64_t{3} * threads),
+        // Many threads have many caches, and would spend small blocks on waiting for each other.
+        blocks(together ? ceil_div(fitting, std::max(threads / 2, 1)) : fitting) {}
+
+  /// Whether all threads work on each block together, instead of on blocks of their own.
+  bool together;
+  int64_t blocks;
+};
 
 /// Room for the transforms of a block of tiles.
 struct Transforms {

@@ -46,7 +46,9 @@ void LoopNest::cut(int64_t most_columns) {
   pieces_down_ = ceil_div(axes_[1].size, piece_rows_);
   pieces_ = pieces_across_ * pieces_down_;
   for (size_t i = 2; i < axes_.size(); ++i) pieces_ *= axes_[i].size;
-  grain_ = ceil_div(kGrain, piece_rows_ * piece_columns_);
+  // Finding a piece takes as long as streaming so many elements.
+  constexpr int64_t kStartOfPiece = 64;
+  grain_ = ceil_div(kGrain, piece_rows_ * piece_columns_ + kStartOfPiece);
 }
 
 LoopNest::Piece LoopNest::piece(int64_t index) const {

@@ -53,6 +53,11 @@ Blocks choose_blocks(const GemmBatch& gemms, const Panels& panels, int threads) 
     blocks.across =
         std::min(round_up(ceil_div(wanted, blocks.down), wanted > 1 ? threads : 1), panels.count());
   }
+  // With few columns and many threads, blocks of a single tile are better than idle cores.
+  const int64_t busy = std::min<int64_t>(wanted, ceil_div(threads, members));
+  if (!gemms.paired && blocks.down * blocks.across < busy) {
+    blocks.down = std::min(ceil_div(busy, blocks.across), ceil_div(gemms.rows, kTileRows));
+  }
   return blocks;
 }
 

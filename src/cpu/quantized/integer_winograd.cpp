@@ -165,6 +165,10 @@ void plan_integer_winograd(const IntegerWinogradChoice& choice, const IntegerInp
       .output = output,
       .block_tiles = tiles_per_block(tiling, choice.transforms),
       .parts = {tiling.filters, integer_gemm_kernels(target.kernels).panel_columns}};
+  // With few filters and many threads, smaller blocks are better than idle cores.
+  const int64_t least_blocks = ceil_div(target.threads(), action.parts.panels());
+  action.block_tiles =
+      std::min(action.block_tiles, round_up(ceil_div(tiling.tiles, least_blocks), kTileRows));
   // Each part transforms the inputs for itself, so there are only as many as keep the threads busy.
   const int64_t blocks = ceil_div(tiling.tiles, action.block_tiles);
   if (blocks < 2 * target.threads()) {
