@@ -29,6 +29,9 @@ pellucid_header_library(cli11 HEADER CLI/CLI.hpp PACKAGE libcli11-dev
 pellucid_header_library(rapidjson HEADER rapidjson/reader.h PACKAGE rapidjson-dev
   URL https://github.com/Tencent/rapidjson/archive/refs/tags/v1.1.0.tar.gz
   SHA256 bf7ced29704a1e696fbccf2a2b4ea068e7774fa37f6d7dd4039d0787f8bed98e)
+pellucid_header_library(xxhash HEADER xxhash.h PACKAGE libxxhash-dev
+  URL https://github.com/Cyan4973/xxHash/archive/refs/tags/v0.8.1.tar.gz
+  SHA256 3bb6b7d6f30c591dd65aaaff1c8b7a5b94d81687998ca9400082c739a690436c)
 
 find_package(Threads REQUIRED)
 

@@ -48,6 +48,7 @@ find_missing() {
       need libprotozero-dev has_header protozero/pbf_reader.hpp
       need libcli11-dev has_header CLI/CLI.hpp
       need rapidjson-dev has_header rapidjson/reader.h
+      need libxxhash-dev has_header xxhash.h
       ;;
     extension) need python3-dev has_python_headers ;;
     googletest) need libgtest-dev has_header gtest/gtest.h ;;

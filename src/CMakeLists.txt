@@ -30,13 +30,14 @@ target_include_directories(pellucid_core PUBLIC ${PROJECT_SOURCE_DIR}/include .)
 target_link_libraries(pellucid_core PUBLIC dep::fmt)
 
 pellucid_layer(graph USES core)
+pellucid_layer(cache USES graph PRIVATE dep::xxhash)
 pellucid_layer(ops USES graph PRIVATE dep::re2 dep::utf8proc)
 pellucid_layer(formats WITHOUT onnxruntime USES graph PRIVATE dep::protozero dep::zlib)
 pellucid_layer(formats/onnxruntime USES ops)
 pellucid_layer(passes USES ops)
 pellucid_layer(profile USES core PRIVATE dep::rapidjson)
 pellucid_layer(gpu/device USES core)
-pellucid_layer(runtime USES ops profile gpu/device)
+pellucid_layer(runtime USES cache ops profile gpu/device)
 pellucid_layer(cpu USES runtime)
 pellucid_layer(gpu/lowering USES runtime)
 pellucid_layer(session USES formats formats/onnxruntime passes cpu gpu/lowering)
@@ -79,13 +80,28 @@ endif()
 set_source_files_properties(session/version.cpp PROPERTIES COMPILE_DEFINITIONS
                             PELLUCID_VERSION="${PROJECT_VERSION}")
 
+# The cache's entries belong to one build. The program and the libraries of a build share them.
+file(GLOB_RECURSE engine CONFIGURE_DEPENDS *.cpp *.h CMakeLists.txt ../include/*.h ../cmake/*)
+list(FILTER engine EXCLUDE REGEX "/src/tools/[a-z]+/")
+list(JOIN engine "\n" listed)
+set(identity ${CMAKE_CURRENT_BINARY_DIR}/build_identity)
+file(GENERATE OUTPUT ${identity}.txt CONTENT "${listed}\n")
+set(compilation "${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION} $<CONFIG> ${CMAKE_CXX_FLAGS}")
+add_custom_command(OUTPUT ${identity}.cpp
+  COMMAND ${CMAKE_COMMAND} -DOUTPUT=${identity}.cpp -DSOURCES=${identity}.txt
+          "-DCOMPILATION=${compilation}" -P ${PROJECT_SOURCE_DIR}/cmake/build_identity.cmake
+  DEPENDS ${engine} ${identity}.txt VERBATIM)
+target_sources(pellucid_cache PRIVATE ${identity}.cpp)
+set_source_files_properties(${identity}.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
+                            SKIP_PRECOMPILE_HEADERS ON)
+
 # What a program that embeds the engine links: one archive of the layers up to the session, and of
 # the libraries that they use. It sees the public headers only.
 add_library(pellucid_library STATIC)
 add_library(pellucid::pellucid ALIAS pellucid_library)
 set_target_properties(pellucid_library PROPERTIES OUTPUT_NAME pellucid EXPORT_NAME pellucid
                                                   LINKER_LANGUAGE CXX)
-set(parts core graph ops formats formats_onnxruntime passes profile gpu_device runtime cpu
+set(parts core graph cache ops formats formats_onnxruntime passes profile gpu_device runtime cpu
           gpu_lowering session dep_re2 dep_utf8proc dep_zlib)
 list(TRANSFORM parts PREPEND pellucid_)
 get_directory_property(kernels DIRECTORY kernels BUILDSYSTEM_TARGETS)

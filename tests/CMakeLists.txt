@@ -13,7 +13,7 @@ target_include_directories(pellucid_test_support PUBLIC .)
 target_link_libraries(pellucid_test_support PUBLIC pellucid_graph GTest::gtest)
 
 # One program for each layer: <layer>_tests, from the folder of that name.
-foreach(layer core graph formats ops passes profile runtime cpu gpu session tools)
+foreach(layer core graph cache formats ops passes profile runtime cpu gpu session tools)
   file(GLOB sources CONFIGURE_DEPENDS ${layer}/*.cpp)
   if(sources)
     string(REPLACE gpu gpu_lowering library pellucid_${layer})

@@ -82,8 +82,9 @@ void define_ineffective_settings(Table& table) {
   table.define("DisableMemPattern", [](Options& self) { self.has_memory_pattern = false; });
   table.define("GetMemPatternEnabled",
                [](const Options& self, int& out) { out = self.has_memory_pattern ? 1 : 0; });
-  table.ignore({"EnableCpuMemArena", "DisableCpuMemArena", "SetInterOpNumThreads",
-                "SetDeterministicCompute", "SetSessionLogVerbosityLevel",
+  table.define("EnableCpuMemArena", [](Options& self) { self.options.keep_arena = true; });
+  table.define("DisableCpuMemArena", [](Options& self) { self.options.keep_arena = false; });
+  table.ignore({"SetInterOpNumThreads", "SetDeterministicCompute", "SetSessionLogVerbosityLevel",
                 "SessionOptionsSetLoadCancellationFlag"});
 }
 

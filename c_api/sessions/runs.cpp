@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <atomic>
-#include <map>
 #include <memory>
 #include <string>
 #include <utility>
@@ -11,6 +10,8 @@
 #include "c_api/values/values.h"
 #include "core/fail.h"
 #include "core/threads/checkpoint.h"
+#include "core/threads/job_queue.h"
+#include "session/configuration.h"
 #include "session/invocation.h"
 
 namespace pellucid::c_api {
@@ -21,11 +22,11 @@ using StopFlag = std::shared_ptr<std::atomic<bool>>;
 struct OrtRunOptions {
   /// An asynchronous run shares it.
   StopFlag stop = std::make_shared<std::atomic<bool>>(false);
+  ConfigEntries entries;
   // The rest is only handed back.
   std::string tag;
   int severity = -1;
   int verbosity = 0;
-  std::map<std::string, std::string> entries;
 };
 
 StopFlag stop_flag_of(const OrtRunOptions* options) {
@@ -54,6 +55,7 @@ class RunRequest {
              std::span<const char* const> output_names, std::span<OrtValue*> outputs)
       : engine_(session.engine),
         stop_(stop_flag_of(options)),
+        entries_(options == nullptr ? ConfigEntries() : options->entries),
         invocation_(*engine_),
         outputs_(outputs) {
     if (outputs.empty()) fail(ErrorKind::kInvalidArgument, "no output is asked for");
@@ -75,6 +77,7 @@ class RunRequest {
     Termination termination(stop_);
     const auto invoke = [&] { return invocation_.run(names_, locations, targets); };
     std::vector<Value> results = only_lacks_inputs() ? as_failure(invoke) : invoke();
+    apply_run_entries(entries_, *engine_);
     termination.check();
 
     std::vector<std::unique_ptr<OrtValue>> made(outputs_.size());
@@ -100,6 +103,7 @@ class RunRequest {
 
   std::shared_ptr<const Engine> engine_;
   StopFlag stop_;
+  ConfigEntries entries_;
   Invocation invocation_;
   std::vector<std::string> names_;
   std::span<OrtValue*> outputs_;
@@ -171,7 +175,7 @@ void define_runs(Table& table) {
         if (callback == nullptr) fail_on_null("the callback");
         const std::span outputs = array_of(first_output, output_count);
         run_in_background(
-            session.background,
+            session.engine->background(),
             std::make_shared<RunRequest>(session, options, array_of(input_names, input_count),
                                          array_of(inputs, input_count),
                                          array_of(output_names, output_count), outputs),
@@ -181,6 +185,7 @@ void define_runs(Table& table) {
                [](const OrtSession& session, const OrtRunOptions* options, OrtIoBinding& binding) {
                  Termination termination(stop_flag_of(options));
                  binding.run(*session.engine);
+                 if (options != nullptr) apply_run_entries(options->entries, *session.engine);
                  termination.check();
                });
 }

@@ -9,7 +9,6 @@
 #include "c_api/values/memory.h"
 #include "c_api/values/types.h"
 #include "core/fail.h"
-#include "core/system/system.h"
 #include "graph/model.h"
 
 namespace pellucid::c_api {
@@ -22,10 +21,8 @@ OrtSession load(const OrtEnv& env, const Source& model, const std::string& path,
   const OrtSessionOptions settings = given == nullptr ? OrtSessionOptions{} : *given;
   const Environment environment = settings_of(env);
   const SessionOptions options = settings.resolved(environment, path);
-  auto engine = std::make_shared<Engine>(model, options,
-                                         additions_of(settings, environment, options.threads));
-  JobQueue background(system::usable_cores() / engine->threads());
-  return {std::move(engine), std::move(background)};
+  return {std::make_shared<Engine>(model, options,
+                                   additions_of(settings, environment, options.threads))};
 }
 
 OrtSession load_file(const OrtEnv& env, const std::string& path, const OrtSessionOptions* options) {

@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "c_api/table/table.h"
-#include "core/threads/job_queue.h"
 #include "session/engine.h"
 #include "session/io_binding.h"
 
@@ -13,8 +12,6 @@ namespace pellucid::c_api {
 struct OrtSession {
   /// An asynchronous run shares it.
   std::shared_ptr<Engine> engine;
-  /// Takes as many runs at once as there are cores for, since each needs memory of its own.
-  JobQueue background;
 };
 
 struct OrtIoBinding : IoBinding {

@@ -53,6 +53,15 @@ struct SessionOptions {
   bool use_cuda_graphs = true;
   /// For the steps on the CPU, unless a note on a node says otherwise.
   Precision precision = Precision::kFull;
+  /// Lets a thread that waits for work poll for 0.4 ms before it sleeps. Without that, runs take
+  /// less processor time and more time.
+  bool allow_spinning = true;
+  /// Keeps a run's working memory for the next ones, while they need it. Otherwise it goes back to
+  /// the system after every run.
+  bool keep_arena = true;
+  /// A folder in which the optimized graph and the packed weights are kept, for later sessions to
+  /// map. With "" it is the one that PELLUCID_CACHE_DIR names, if any.
+  std::string cache_dir;
 };
 
 }  // namespace pellucid

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstddef>
+#include <exception>
+#include <functional>
 #include <map>
 #include <memory>
 #include <span>
@@ -36,6 +38,16 @@ class Session {
   /// graph, also one that the optimizer removed. The results belong to the caller.
   std::vector<Tensor> run(const Feeds& feeds, const std::vector<std::string>& outputs = {}) const;
 
+  /// Gets a run's results, or else what it threw. It must not throw itself.
+  using Callback = std::function<void(std::vector<Tensor> results, std::exception_ptr error)>;
+  /// Queues the same run and returns. Runs start in order, as many at once as there are cores for
+  /// their threads, and call back on a thread of their own. They may outlive the session, but not
+  /// the program.
+  void run_async(Feeds feeds, std::vector<std::string> outputs, Callback callback) const;
+
+  /// Gives the working memory that no run is using back to the system now, rather than later.
+  void release_arenas() const;
+
   /// Records the runs from now on, as SessionOptions::enable_profiling does from the start. Does
   /// nothing while profiling is on.
   void start_profiling();
@@ -43,7 +55,7 @@ class Session {
   std::string end_profiling();
 
  private:
-  std::unique_ptr<Engine> engine_;
+  std::shared_ptr<Engine> engine_;
 };
 
 }  // namespace pellucid

@@ -17,6 +17,7 @@
 
 #include "bindings/additions.h"
 #include "bindings/arrays.h"
+#include "bindings/background.h"
 #include "bindings/containers.h"
 #include "bindings/engine_call.h"
 #include "bindings/errors.h"
@@ -234,7 +235,7 @@ void bind_options(nb::module_& module) {
           [](SessionOptions* self, OptimizationLevel optimization,
              std::vector<std::string> disabled, const nb::bytes& saved, int threads, bool profiling,
              const nb::bytes& prefix, DimensionSizes by_name, DimensionSizes by_denotation,
-             std::string device, bool use_tf32, bool use_cuda_graphs) {
+             std::string device, bool use_tf32, bool use_cuda_graphs, bool keep_arena) {
             std::construct_at(self,
                               SessionOptions{.optimization = optimization,
                                              .disabled_passes = std::move(disabled),
@@ -246,13 +247,14 @@ void bind_options(nb::module_& module) {
                                              .dimensions_by_denotation = std::move(by_denotation),
                                              .device = std::move(device),
                                              .use_tf32 = use_tf32,
-                                             .use_cuda_graphs = use_cuda_graphs});
+                                             .use_cuda_graphs = use_cuda_graphs,
+                                             .keep_arena = keep_arena});
           },
           nb::arg("optimization"), nb::arg("disabled_passes"), nb::arg("optimized_model_path"),
           nb::arg("threads"), nb::arg("enable_profiling"), nb::arg("profile_file_prefix"),
 
           nb::arg("dimensions_by_name"), nb::arg("dimensions_by_denotation"), nb::arg("device"),
-          nb::arg("use_tf32"), nb::arg("use_cuda_graphs"))
+          nb::arg("use_tf32"), nb::arg("use_cuda_graphs"), nb::arg("keep_arena"))
       .def("apply_environment",
            [](SessionOptions& self, const nb::bytes& model_path) {
              with_value_errors([&] { apply_environment(to_path(model_path), self); });
@@ -284,6 +286,12 @@ void bind_engine(nb::module_& module) {
            nb::arg("stop").none(), nb::arg("location").none())
       .def("run_reference", &run_reference, nb::arg("output_names").none(), nb::arg("feeds"),
            nb::arg("stop") = nb::none())
+      .def("call_in_background", &call_in_background)
+      .def("apply_run_entries",
+           [](const Engine& engine, const ConfigEntries& entries) {
+             const EngineCall call;
+             apply_run_entries(entries, engine);
+           })
       .def("metadata", &describe_model)
       .def("serialize_source", &serialize_source)
       .def("profiling_start_time", &Engine::profiling_start_time)
@@ -318,6 +326,7 @@ NB_MODULE(_native, module) {
   pellucid::python::import_numpy();
   pellucid::python::translate_errors();
   pellucid::python::EngineCall::guard_forks();
+  pellucid::python::await_background_calls_at_exit();
   pellucid::python::bind_options(module);
   pellucid::python::bind_additions(module);
   pellucid::python::bind_engine(module);

@@ -102,6 +102,7 @@ class SessionOptions:
     enable_profiling: bool = False
     profile_file_prefix: str = "onnxruntime_profile_"
     optimized_model_filepath: str | os.PathLike[str] = ""
+    enable_cpu_mem_arena: bool = True
     # Pellucid's own. An unknown name is an error.
     disabled_passes: Iterable[str] = ()
 
@@ -111,7 +112,6 @@ class SessionOptions:
     inter_op_num_threads: int = 0
     use_per_session_threads: bool = True
     use_deterministic_compute: bool = False
-    enable_cpu_mem_arena: bool = True
     enable_mem_pattern: bool = True
     enable_mem_reuse: bool = True
     logid: str = ""
@@ -224,12 +224,13 @@ class SessionOptions:
             device=f"cuda:{cuda.device_id}" if cuda else "cpu",
             use_tf32=cuda is not None and cuda.use_tf32,
             use_cuda_graphs=cuda is None or cuda.enable_cuda_graph,
+            keep_arena=bool(self.enable_cpu_mem_arena),
         )
 
 
 @dataclass(slots=True, kw_only=True, eq=False)
 class RunOptions:
-    """Settings for the runs that it is given to. Only `terminate` has an effect."""
+    """Settings for the runs that it is given to. `terminate` and one entry have an effect."""
 
     # A run always computes only what the outputs asked for need.
     only_execute_path_to_fetches: bool = False

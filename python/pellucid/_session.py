@@ -2,7 +2,6 @@
 
 import copy
 import os
-import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeAlias, TypeVar
@@ -123,10 +122,16 @@ class InferenceSession:
             _native.wait_for_device(self._cuda.device_id)
         if run_options is None:
             return self._engine.run(output_names, input_feed)
-        return self._engine.run(output_names, input_feed, _stop_flag(run_options))
+        results = self._engine.run(output_names, input_feed, _stop_flag(run_options))
+        self._end_run(run_options)
+        return results
 
     # The other ways to run do not go through a subclass's run(), which may call them.
     _run = run
+
+    def _end_run(self, run_options: RunOptions | None) -> None:
+        if run_options is not None and run_options._entries:
+            self._engine.apply_run_entries(run_options._entries)
 
     def _wait_for_callers_stream(self) -> None:
         if isinstance(self._cuda, CudaAfterStream):
@@ -143,6 +148,7 @@ class InferenceSession:
         location = self._cuda.device_id if self._cuda else None
         stop = _stop_flag(run_options)
         results = self._engine.run_to(output_names, input_dict_ort_values, stop, location)
+        self._end_run(run_options)
         return [OrtValue._of(result) for result in results]
 
     def run_async(
@@ -153,7 +159,11 @@ class InferenceSession:
         user_data: _UserData,
         run_options: RunOptions | None = None,
     ) -> None:
-        """Runs on a new thread, which calls `callback(outputs, user_data, error message or "")`."""
+        """Queues a run, whose thread then calls `callback(outputs, user_data, error or "")`.
+
+        Runs start in order, as many at once as there are cores for their threads. A callback holds
+        up the next one, so it must not wait for it.
+        """
         names, feeds = copy.copy(output_names), dict(input_feed)
 
         def work() -> None:
@@ -164,7 +174,7 @@ class InferenceSession:
             else:
                 callback(outputs, user_data, "")
 
-        threading.Thread(target=work).start()
+        self._engine.call_in_background(work)
 
     def io_binding(self) -> IOBinding:
         """An empty binding for run_with_iobinding()."""
@@ -176,6 +186,7 @@ class InferenceSession:
         """Computes the bound outputs from the bound inputs."""
         self._wait_for_callers_stream()
         iobinding._run(self._engine, _stop_flag(run_options))
+        self._end_run(run_options)
 
     def get_inputs(self) -> list[NodeArg]:
         """The inputs that every run needs."""

@@ -14,6 +14,11 @@ Tensor WeightMemory::allocate(Shape shape, ElementType type) {
   constexpr size_t kLargest = size_t{64} << 20;
   const size_t bytes =
       byte_size_of(type, round_up(element_count(shape), kAlignment / byte_size_of(type, 1)));
+  if (is_for_writing_) {
+    const std::shared_ptr<std::byte> block = pellucid::allocate(bytes);
+    std::fill_n(block.get(), bytes, std::byte{0});
+    return Tensor::view(type, std::move(shape), block.get(), block);
+  }
 
   const std::lock_guard lock(mutex_);
   std::shared_ptr<std::byte> slab = slab_.lock();

@@ -14,6 +14,7 @@ namespace pellucid {
 
 class Accelerator;
 class Backend;
+class Cache;
 class GraphWeights;
 class WorkspacePool;
 struct ObservedStep;
@@ -22,6 +23,8 @@ struct PlanDescription;
 /// For each result of a run, the caller's memory on the host that it is meant for, or null. Empty
 /// where there is none at all.
 using Targets = std::span<const Tensor* const>;
+
+enum class Arenas { kOnHost, kAll };
 
 struct ProgramOptions {
   Threads threads{};
@@ -34,6 +37,8 @@ struct ProgramOptions {
   Precision precision = Precision::kFull;
   /// Lets programs without an accelerator share their working memory. May be null.
   std::shared_ptr<WorkspacePool> workspaces;
+  /// Keeps the packed forms of the weights that it holds. May be null.
+  std::shared_ptr<const Cache> cache;
 };
 
 /// A graph made runnable. It plans once for each set of input shapes and requested outputs, and
@@ -64,6 +69,9 @@ class Program {
   std::vector<Tensor> run_observed(std::span<const Tensor* const> inputs,
                                    std::span<const int> outputs,
                                    const std::function<void(const ObservedStep&)>& observer) const;
+
+  /// Gives the working memory that no run is using back to the system.
+  void release_arenas(Arenas arenas) const;
 
   /// The plan that such a run starts with (runtime/plan/plan_description.h). No kernel runs, and
   /// only the types and shapes of `inputs` matter.

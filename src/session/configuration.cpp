@@ -9,6 +9,8 @@
 
 #include "core/fail.h"
 #include "passes/passes.h"
+#include "runtime/program.h"
+#include "session/engine.h"
 
 namespace pellucid {
 namespace {
@@ -63,12 +65,16 @@ void apply_config_entries(const ConfigEntries& entries, SessionOptions& options)
       options.nchwc_block = chosen(key, value, kBlocks);
     } else if (key == "pellucid.optimization") {
       options.optimization = chosen(key, value, kLevels);
+    } else if (key == "pellucid.cache_dir") {
+      options.cache_dir = value;
     } else if (key == "pellucid.precision") {
       options.precision = chosen(key, value, kPrecisions);
     } else if (key == "optimization.disable_specified_optimizers") {
       disable_passes(value, options);
     } else if (key == "session.model_external_initializers_file_folder_path") {
       options.external_data_folder = value;
+    } else if (key == "session.intra_op.allow_spinning") {
+      options.allow_spinning = chosen(key, value, kSwitch);
     } else if (key == "session.set_denormal_as_zero") {
       options.flush_subnormals = chosen(key, value, kSwitch);
     } else if (key == "session.save_model_format" && value == "ORT" &&
@@ -76,6 +82,13 @@ void apply_config_entries(const ConfigEntries& entries, SessionOptions& options)
       fail(ErrorKind::kUnsupported, "{} is \"ORT\", but Pellucid saves only ONNX", key);
     }
   }
+}
+
+void apply_run_entries(const ConfigEntries& entries, const Engine& engine) {
+  const auto devices = entries.find("memory.enable_memory_arena_shrinkage");
+  if (devices == entries.end() || devices->second.empty()) return;
+  const bool names_gpu = devices->second.find("gpu") != std::string::npos;
+  engine.release_arenas(names_gpu ? Arenas::kAll : Arenas::kOnHost);
 }
 
 void apply_environment(const std::string& model_path, SessionOptions& options) {

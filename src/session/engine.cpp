@@ -1,7 +1,7 @@
 #include "session/engine.h"
 
 #include <algorithm>
-#include <mutex>
+#include <functional>
 #include <optional>
 #include <type_traits>
 #include <utility>
@@ -10,6 +10,7 @@
 #include "core/numeric/float_mode.h"
 #include "core/system/memory_budget.h"
 #include "core/system/system.h"
+#include "core/threads/job_queue.h"
 #include "cpu/cpu_backend.h"
 #include "formats/onnx/reader.h"
 #include "gpu/device/devices.h"
@@ -24,6 +25,7 @@
 #include "runtime/program.h"
 #include "runtime/weights/graph_weights.h"
 #include "session/additions.h"
+#include "session/cached_model.h"
 #include "session/optimized_model.h"
 #include "session/probes.h"
 #include "session/recorder.h"
@@ -37,7 +39,8 @@ Threads threads_of(const SessionOptions& options) {
     fail(ErrorKind::kInvalidArgument, "the number of threads must be 0 (automatic) or more, not {}",
          options.threads);
   }
-  return Threads(options.threads == 0 ? system::usable_cores() : options.threads);
+  return Threads(options.threads == 0 ? system::usable_cores() : options.threads,
+                 options.allow_spinning);
 }
 
 std::shared_ptr<const Accelerator> accelerator_of(const SessionOptions& options) {
@@ -70,7 +73,16 @@ struct Engine::State {
     stage_start = now();
   }
 
-  void prepare(Model model, std::span<const NamedCustomOperator> custom_operators = {}) {
+  /// `read` gives the model, with the supplements that it is handed.
+  void load(const std::function<Model(const Supplements&)>& read, const Additions& additions) {
+    // A caller's operator takes part in optimizing, and no key can tell what it does.
+    if (additions.operators.empty()) cache = open_cache(options, threads);
+    Supplements supplements = additions.supplements;
+    supplements.borrows = cache != nullptr && options.optimized_model_path.empty();
+    start(read(supplements), additions.operators);
+  }
+
+  void start(Model model, std::span<const NamedCustomOperator> custom_operators = {}) {
     recorder.end_phase(path.empty() ? "model_loading_array" : "model_loading_uri");
     end_stage("read");
     backend = make_cpu_backend();
@@ -78,17 +90,21 @@ struct Engine::State {
       bind_custom_operators(model, custom_operators);
       std::optional<Model> to_save;
       if (!options.optimized_model_path.empty()) to_save = model;
-      flatten(model, options);
-      fix_dimensions(model.graph, options.dimensions_by_name, options.dimensions_by_denotation);
-      require_supported(model.graph);
-      if (!custom_operators.empty()) make_custom_kernels(model.graph);
-      source = model;
-      end_stage("inline and check");
-      if (to_save) optimize_model(*std::move(to_save), options);
-      pass_reports = optimize_flattened(model, options);
-      end_pass_stages();
-      signature = Signature(model.graph);
-      program = std::make_unique<Program>(program_of(std::move(model.graph)));
+      const auto prepare_it = [&](Model given) {
+        return prepare(std::move(given), !custom_operators.empty());
+      };
+      PreparedModel prepared = cache != nullptr
+                                   ? find_or_prepare(*cache, std::move(model), options, prepare_it)
+                                   : prepare_it(std::move(model));
+      if (cache != nullptr) end_stage("cache");
+      if (to_save) {
+        optimize_model(*std::move(to_save), options);
+        end_stage("save");
+      }
+      source = std::move(prepared.source);
+      pass_reports = std::move(prepared.passes);
+      signature = Signature(prepared.optimized);
+      program = std::make_unique<Program>(program_of(std::move(prepared.optimized)));
       source_weights = GraphWeights::take_shared_from(source.graph, program->weights());
     });
     end_stage("prepare");
@@ -96,13 +112,26 @@ struct Engine::State {
     if (options.enable_profiling) recorder.start();
   }
 
+  PreparedModel prepare(Model model, bool has_custom_operators) {
+    flatten(model, options);
+    fix_dimensions(model.graph, options.dimensions_by_name, options.dimensions_by_denotation);
+    require_supported(model.graph);
+    if (has_custom_operators) make_custom_kernels(model.graph);
+    PreparedModel prepared{.source = model};
+    end_stage("inline and check");
+    prepared.passes = optimize_flattened(model, options);
+    end_pass_stages(prepared.passes);
+    prepared.optimized = std::move(model.graph);
+    return prepared;
+  }
+
   void end_stage(std::string name) {
     const Tick end = now();
     load_stages.push_back({std::move(name), end - std::exchange(stage_start, end)});
   }
 
-  void end_pass_stages() {
-    for (const PassReport& pass : pass_reports) {
+  void end_pass_stages(const std::vector<PassReport>& passes) {
+    for (const PassReport& pass : passes) {
       load_stages.push_back({pass.name, pass.nanoseconds});
       stage_start += pass.nanoseconds;
     }
@@ -121,23 +150,14 @@ struct Engine::State {
             {.threads = threads,
              .tune = options.optimization == OptimizationLevel::kAll,
              .accelerator = accelerator,
-             .precision = options.precision}};
-  }
-
-  const Model& whole_source() const {
-    const std::lock_guard lock(whole_mutex);
-    if (!whole) {
-      Model model = source;
-      model.graph = source_weights.put_into(std::move(model.graph));
-      whole = std::move(model);
-    }
-    return *whole;
+             .precision = options.precision,
+             .cache = cache}};
   }
 
   std::vector<Tensor> run(const Feeds& feeds, const std::vector<std::string>& names,
                           const OnDevice& on_device, Targets targets, RunRecord* record) const {
     const FloatModeScope scope(float_mode);
-    return in_model([&] {
+    std::vector<Tensor> results = in_model([&] {
       const std::vector<const Tensor*> inputs = signature.bind(feeds);
       const Placement placement = placement_of(on_device);
       if (names.empty())
@@ -147,6 +167,13 @@ struct Engine::State {
       }
       return probe(inputs, names, record, placement);
     });
+    if (!options.keep_arena) release_arenas(Arenas::kOnHost);
+    return results;
+  }
+
+  void release_arenas(Arenas arenas) const {
+    program->release_arenas(arenas);
+    probes.release_arenas(arenas);
   }
 
   Placement placement_of(const OnDevice& on_device) const {
@@ -185,7 +212,7 @@ struct Engine::State {
     const FloatModeScope scope(float_mode);
     return in_model([&] {
       signature.bind(feeds);
-      const Graph& graph = whole_source().graph;
+      const Graph graph = source_weights.put_into(source.graph);
       signature.require_values(graph, names);
       std::vector<Tensor> results =
           evaluate_graph(seeded(names.empty() ? graph : select_outputs(graph, names)), feeds);
@@ -217,15 +244,16 @@ struct Engine::State {
   std::vector<LoadStage> load_stages;
   std::vector<PassReport> pass_reports;
   std::shared_ptr<const Backend> backend;
+  /// May be null.
+  std::shared_ptr<const Cache> cache;
   /// Has placeholders for the large weights that it shares with the program.
   Model source;
   GraphWeights source_weights;
-  mutable std::mutex whole_mutex;
-  /// The source with all its elements, once that has been asked for.
-  mutable std::optional<Model> whole;
   Signature signature;
   std::unique_ptr<Program> program;
   mutable Probes probes;
+  /// Takes as many runs at once as there are cores for, since each needs memory of its own.
+  JobQueue background{system::usable_cores() / threads.count()};
 };
 
 Engine::Engine(const std::string& path, const SessionOptions& options)
@@ -236,20 +264,23 @@ Engine::Engine(std::span<const std::byte> model, const SessionOptions& options)
 
 Engine::Engine(const std::string& path, const SessionOptions& options, const Additions& additions)
     : state_(std::make_unique<State>(path, options)) {
-  state_->prepare(read_onnx_file(path, additions.supplements), additions.operators);
+  state_->load([&](const Supplements& given) { return read_onnx_file(path, given); }, additions);
 }
 
 Engine::Engine(std::span<const std::byte> model, const SessionOptions& options,
                const Additions& additions)
     : state_(std::make_unique<State>("", options)) {
   if (model.empty()) fail(ErrorKind::kInvalidArgument, "the model is empty: no bytes were given");
-  state_->prepare(read_onnx(model, options.external_data_folder, additions.supplements),
-                  additions.operators);
+  state_->load(
+      [&](const Supplements& given) {
+        return read_onnx(model, options.external_data_folder, given);
+      },
+      additions);
 }
 
 Engine::Engine(Model model, const SessionOptions& options)
     : state_(std::make_unique<State>("", options)) {
-  state_->prepare(std::move(model));
+  state_->start(std::move(model));
 }
 
 Engine::~Engine() = default;
@@ -272,11 +303,13 @@ const Graph& Engine::graph() const { return state_->program->graph(); }
 
 const Program& Engine::program() const { return *state_->program; }
 
-const Model& Engine::source_model() const { return state_->whole_source(); }
+Model Engine::source_model() const {
+  Model model = state_->source;
+  model.graph = state_->source_weights.put_into(std::move(model.graph));
+  return model;
+}
 
 const Model& Engine::source_structure() const { return state_->source; }
-
-const Graph& Engine::source_graph() const { return source_model().graph; }
 
 const std::vector<LoadStage>& Engine::load_stages() const { return state_->load_stages; }
 
@@ -295,6 +328,10 @@ std::vector<Tensor> Engine::run(const Feeds& feeds, const std::vector<std::strin
   profiler->add_run(std::move(record));
   return results;
 }
+
+const JobQueue& Engine::background() const { return state_->background; }
+
+void Engine::release_arenas(Arenas arenas) const { state_->release_arenas(arenas); }
 
 std::vector<Tensor> Engine::run_reference(const Feeds& feeds,
                                           const std::vector<std::string>& outputs) const {

@@ -13,12 +13,14 @@
 namespace pellucid {
 
 class FloatMode;
+class JobQueue;
 class Profiler;
 class Program;
 struct Additions;
 struct Graph;
 struct Model;
 struct PassReport;
+enum class Arenas;
 namespace gpu {
 class Device;
 }
@@ -27,7 +29,7 @@ class Device;
 std::string_view version();
 
 /// A part of loading a model: "read", "inline and check", a pass's name, "other optimizing" (shape
-/// inference between the passes, and saving) or "prepare".
+/// inference between the passes), "cache", "save" or "prepare".
 struct LoadStage {
   std::string name;
   int64_t nanoseconds = 0;
@@ -66,10 +68,9 @@ class Engine {
   /// The graph that runs: the model's, optimized.
   const Graph& graph() const;
   const Program& program() const;
-  /// The model after flatten() and with the options' dimensions fixed, otherwise untouched.
-  const Model& source_model() const;
-  const Graph& source_graph() const;
-  /// source_model() and graph() keep the weights in memory a second time, beside their packed
+  /// A copy of the model after flatten() and with the options' dimensions fixed.
+  Model source_model() const;
+  /// That copy, and graph() for good, keep the weights in memory a second time, beside their packed
   /// forms. This and Program::structure() do not: they have placeholders for large weights.
   const Model& source_structure() const;
   /// In order. They add up to the time of loading.
@@ -83,6 +84,10 @@ class Engine {
   /// The same from the source graph on the reference kernels.
   std::vector<Tensor> run_reference(const Feeds& feeds,
                                     const std::vector<std::string>& outputs = {}) const;
+  /// For asynchronous runs.
+  const JobQueue& background() const;
+  /// Gives the working memory that no run is using back to the system.
+  void release_arenas(Arenas arenas) const;
 
   /// Records the runs from now on into the returned profiler, which also holds the loading phases.
   /// No file is involved.

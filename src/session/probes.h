@@ -19,6 +19,7 @@ class Probes {
 
   /// The program whose outputs are `names`; from `build` unless it is among the recent ones.
   std::shared_ptr<const Program> find(const std::vector<std::string>& names, const Build& build);
+  void release_arenas(Arenas arenas);
 
  private:
   struct Probe {

@@ -136,6 +136,26 @@ TEST(Session, RunsOnSeveralThreadsAtOnce) {
   for (uint32_t seed = 0; seed < kRunners; ++seed) callers.emplace_back(call, seed);
 }
 
+TEST(Session, QueuedRunsCallBackInOrderAlsoAfterItsEnd) {
+  // Shared, since the last callback may still be in count_down() when the test ends.
+  const auto done = std::make_shared<std::latch>(3);
+  std::vector<std::string> calls;
+  const auto callback = [&calls, done](std::vector<Tensor> results,
+                                       const std::exception_ptr& error) {
+    calls.push_back(error ? "error" : std::to_string(results.at(0).values<float>()[0]));
+    done->count_down();
+  };
+  {
+    const Session session = load(model_bytes(), {.threads = 256});
+    session.run_async(one_row(), {"sum"}, callback);
+    session.run_async({}, {}, callback);
+    session.run_async(one_row(), {"result"}, callback);
+    session.release_arenas();
+  }
+  done->wait();
+  EXPECT_EQ(calls, (std::vector<std::string>{"11.000000", "error", "-11.000000"}));
+}
+
 TEST(Session, NamesWhatIsWrongWithAFeed) {
   const Session session = load();
   const Tensor row = floats({1, 2}, {1, 2});

@@ -41,6 +41,10 @@ constexpr auto kSettings = std::to_array<Setting>({
      .variable = "PELLUCID_MAX_MEMORY",
      .subject = "memory",
      .is_bytes = true},
+    {.limit = &Limits::cache_bytes,
+     .variable = "PELLUCID_MAX_CACHE_BYTES",
+     .subject = "the cache",
+     .is_bytes = true},
 });
 
 /// What the text after a number multiplies it by; 0 when it is no suffix.

@@ -20,6 +20,8 @@ struct Limits {
   size_t folded_bytes = size_t{64} << 20;
   /// The bytes that all sessions together may hold. In limits(), it follows the machine.
   size_t memory = std::numeric_limits<int64_t>::max();
+  /// What the entries in a cache's folder may take.
+  size_t cache_bytes = size_t{16} << 30;
 };
 
 /// The process's limits: the defaults, as the environment adjusts them at the first call. Throws

@@ -28,6 +28,9 @@ class MappedFile {
   /// nothing unless `part` is of this file, and the file is mapped.
   void release(std::string_view part) const;
 
+  /// Maps all pages at once, which is faster than one by one. False unless the file is mapped.
+  bool load_pages() const;
+
  private:
   std::shared_ptr<const std::byte> data_;
   size_t size_ = 0;
@@ -39,6 +42,14 @@ using Sink = std::function<void(std::string_view)>;
 
 /// Writes a file whole or not at all: a failure leaves what was at `path` untouched.
 void write_file(const std::string& path, const std::function<void(const Sink&)>& write);
+
+/// Writes a file that only this user can read, whole or not at all, unless the name is taken by
+/// then. Its draft's name starts with `path`.
+void write_private_file_once(const std::string& path,
+                             const std::function<void(const Sink&)>& write);
+
+/// Whether that is a regular file which nobody but this user or root can have written.
+bool is_trusted_file(const std::string& path);
 
 /// Creates an empty file; false when the name is taken. Throws kIo for any other failure.
 bool create_new_file(const std::string& path);

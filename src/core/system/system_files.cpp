@@ -6,6 +6,7 @@
 #include <system_error>
 
 #ifdef __linux__
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -112,6 +113,13 @@ void MappedFile::release([[maybe_unused]] std::string_view part) const {
 #endif
 }
 
+bool MappedFile::load_pages() const {
+#ifdef MADV_POPULATE_READ
+  if (mapped_) madvise(const_cast<std::byte*>(data_.get()), size_, MADV_POPULATE_READ);
+#endif
+  return mapped_;
+}
+
 void write_file(const std::string& path, const std::function<void(const Sink&)>& write) {
   std::error_code error;
   const fs::file_status existing = fs::status(path, error);
@@ -144,6 +152,46 @@ void write_file(const std::string& path, const std::function<void(const Sink&)>&
     throw;
   }
 }
+
+#ifdef __linux__
+
+void write_private_file_once(const std::string& path,
+                             const std::function<void(const Sink&)>& write) {
+  const StopGuard guard;
+  std::string draft = path + ".XXXXXX";
+  const int descriptor = mkostemp(draft.data(), O_CLOEXEC);
+  if (descriptor < 0) fail_to_write(path);
+  try {
+    File file(fdopen(descriptor, "wb"));
+    if (!file) close(descriptor);
+    write_and_close(std::move(file), path, write);
+  } catch (...) {
+    unlink(draft.c_str());
+    throw;
+  }
+  // A link replaces nothing, so all who race here end with one file. Some file systems have none.
+  if (link(draft.c_str(), path.c_str()) != 0 && errno != EEXIST) {
+    std::rename(draft.c_str(), path.c_str());
+  }
+  unlink(draft.c_str());
+}
+
+bool is_trusted_file(const std::string& path) {
+  struct stat status = {};
+  return lstat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode) &&
+         (status.st_uid == geteuid() || status.st_uid == 0) && (status.st_mode & S_IWOTH) == 0;
+}
+
+#else
+
+void write_private_file_once(const std::string& path,
+                             const std::function<void(const Sink&)>& /*write*/) {
+  fail_to_write(path, ENOSYS);
+}
+
+bool is_trusted_file(const std::string& /*path*/) { return false; }
+
+#endif
 
 bool create_new_file(const std::string& path) {
   if (open_file(path, "wbx")) return true;

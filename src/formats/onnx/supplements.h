@@ -23,6 +23,9 @@ struct Supplements {
   std::map<std::string, std::string_view, std::less<>> files;
   /// Domains that the model may use without importing them.
   std::vector<std::string> domains;
+  /// For a caller who may need only a checksum: large tensors are views of the stored bytes. They
+  /// may be unaligned, and follow a change to the file.
+  bool borrows = false;
 };
 
 }  // namespace pellucid

@@ -226,6 +226,19 @@ Tensor scatter(const Tensor& values, const std::vector<int64_t>& positions, cons
   return dense;
 }
 
+bool can_borrow(ElementType type, const Shape& shape, std::string_view bytes) {
+  constexpr size_t kLeastBytes = 4096;
+  return bytes.size() >= kLeastBytes && type != ElementType::kBool && stored_bits_of(type) >= 8 &&
+         bytes.size() == stored_size(type, shape);
+}
+
+Tensor borrowed(ElementType type, const Shape& shape, std::string_view bytes,
+                const system::MappedFile* file) {
+  std::shared_ptr<void> owner;
+  if (file != nullptr) owner = {nullptr, [kept = *file, bytes](void*) { kept.release(bytes); }};
+  return Tensor::view(type, shape, const_cast<char*>(bytes.data()), std::move(owner));
+}
+
 }  // namespace
 
 std::pair<std::string_view, std::string_view> read_entry(std::string_view message) {
@@ -265,6 +278,9 @@ Initializer TensorReader::read(std::string_view message) {
         header.is_external
             ? external_bytes(header, stored_size(type, header.shape), as_text(file->bytes()))
             : header.raw_data;
+    if (supplements_ != nullptr && supplements_->borrows && can_borrow(type, header.shape, bytes)) {
+      return {name, borrowed(type, header.shape, bytes, file)};
+    }
     Tensor tensor = tensor_from_bytes(type, header.shape, bytes);
     // Or else loading would hold every weight twice.
     if (file != nullptr) file->release(bytes);
@@ -280,7 +296,7 @@ Initializer TensorReader::read_sparse(std::string_view message) {
   Shape shape;
   for (Message<SparseTensorField> fields(message); fields.next();) {
     if (fields.field() == SparseTensorField::kValues) values = read(fields.bytes());
-    if (fields.field() == SparseTensorField::kIndices) indices = read(fields.bytes()).value;
+    if (fields.field() == SparseTensorField::kIndices) indices = read(fields.bytes()).value.clone();
     if (fields.field() == SparseTensorField::kDims) fields.append_to(shape);
   }
   try {

@@ -130,8 +130,23 @@ Executor::Executor(const Graph& graph, const Backend& backend, const ProgramOpti
 std::vector<Tensor> Executor::run(std::span<const Tensor* const> arguments,
                                   std::span<const int> outputs, Watch watch,
                                   const Placement& placement, Targets targets) {
-  const WorkspacePool::Loan loan(*workspaces_);
-  return run_plans(arguments, outputs, {.placement = &placement, .targets = targets}, *loan, watch);
+  const TeamLease team(options_.threads);
+  std::vector<Tensor> results =
+      run_plans(arguments, outputs, {.placement = &placement, .targets = targets},
+                *WorkspacePool::Loan(*workspaces_), watch);
+  // A pool that programs share sees parts of runs, which say nothing of what the whole needs.
+  if (options_.workspaces == nullptr) age_arenas();
+  return results;
+}
+
+void Executor::age_arenas() {
+  workspaces_->age();
+  for (const auto& [graph, inner] : subgraphs_) inner->age_arenas();
+}
+
+void Executor::release_arenas(Arenas arenas) {
+  workspaces_->release(arenas);
+  for (const auto& [graph, inner] : subgraphs_) inner->release_arenas(arenas);
 }
 
 std::vector<Tensor> Executor::run_plans(std::span<const Tensor* const> arguments,

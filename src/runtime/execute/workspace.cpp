@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <exception>
+#include <utility>
 
 #include "core/system/memory.h"
 #include "core/system/memory_budget.h"
@@ -11,6 +12,12 @@
 
 namespace pellucid {
 namespace {
+
+// Filling fresh pages costs a run a small part of its time, so an arena need not wait long for the
+// next large input.
+constexpr int kMostSpareRuns = 32;
+constexpr Tick kMostSpareTime = 2'000'000'000;
+constexpr size_t kLeastReleasedBytes = size_t{1} << 20;
 
 /// The node that writes the largest of the buffers that a run allocates; "" if there is none.
 std::string hungriest_node(const Plan& plan) {
@@ -49,6 +56,7 @@ std::byte* const* Workspace::bind(const Plan& plan, std::span<const Tensor* cons
     arena_ = allocate_for(plan, [&] { return allocate(plan.arena_bytes); });
     arena_bytes_ = plan.arena_bytes;
   }
+  needed_bytes_ = std::max(needed_bytes_, plan.arena_bytes);
   std::byte* const device_arena =
       plan.skeleton->uses_device ? device_->arena(plan.device_arena_bytes) : nullptr;
   const std::vector<int>& slots = plan.skeleton->slots;
@@ -123,6 +131,35 @@ std::vector<Tensor> Workspace::take_results(const Plan& plan,
   }
   for (const Result& result : plan.results) heap_[result.operand.address.buffer].reset();
   return tensors;
+}
+
+void Workspace::age() {
+  const size_t needed = std::exchange(needed_bytes_, 0);
+  if (arena_bytes_ < kLeastReleasedBytes) return;
+  if (needed >= arena_bytes_ / 2) {
+    last_need_ = now();
+    spare_runs_ = 0;
+  } else if (++spare_runs_ >= kMostSpareRuns || now() - last_need_ >= kMostSpareTime) {
+    release_host_memory();
+  }
+}
+
+void Workspace::release_host_memory() {
+  const ReturnPagesScope scope;
+  arena_.reset();
+  arena_bytes_ = 0;
+  outputs_ = OutputPool();
+}
+
+void WorkspacePool::age() {
+  const std::lock_guard lock(mutex_);
+  for (const std::unique_ptr<Workspace>& workspace : idle_) workspace->age();
+}
+
+void WorkspacePool::release(Arenas arenas) {
+  const std::lock_guard lock(mutex_);
+  for (const std::unique_ptr<Workspace>& workspace : idle_) workspace->release_host_memory();
+  if (arenas == Arenas::kAll) idle_.clear();
 }
 
 WorkspacePool::Loan::Loan(WorkspacePool& pool) : pool_(pool) {

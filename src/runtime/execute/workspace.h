@@ -30,6 +30,11 @@ class Workspace {
   /// After the last plan of a run.
   void end_run() { outputs_.end_run(); }
 
+  /// After each run of the whole program, while it is idle. Gives the host's memory back once runs
+  /// have needed under half of it for a while.
+  void age();
+  void release_host_memory();
+
   /// For each value at hand between two plans, whether it fills memory that this run allocated, and
   /// is the only value so marked that does. Such a value can go to the caller without a copy.
   std::vector<bool> is_original;
@@ -42,6 +47,11 @@ class Workspace {
  private:
   std::shared_ptr<std::byte> arena_;
   size_t arena_bytes_ = 0;
+  /// The most that a plan has asked for since age() was called.
+  size_t needed_bytes_ = 0;
+  /// When the arena was last needed, and the runs since.
+  Tick last_need_ = 0;
+  int spare_runs_ = 0;
   std::vector<std::byte*> addresses_;
   std::vector<bool> was_original_;
   std::vector<std::shared_ptr<std::byte>> heap_;
@@ -49,7 +59,8 @@ class Workspace {
   std::unique_ptr<DeviceWorkspace> device_;
 };
 
-/// Lends each run a workspace, so that there are as many as there have been runs at once.
+/// Lends each run a workspace, so that there are as many as there have been runs at once. Those
+/// that stay idle give their memory back.
 class WorkspacePool {
  public:
   class Loan {
@@ -65,6 +76,10 @@ class WorkspacePool {
     WorkspacePool& pool_;
     std::unique_ptr<Workspace> workspace_;
   };
+
+  /// For the idle workspaces.
+  void age();
+  void release(Arenas arenas);
 
  private:
   std::mutex mutex_;

@@ -9,6 +9,7 @@
 
 #include "core/numeric/float_mode.h"
 #include "core/tensor/element_types.h"
+#include "graph/model.h"
 #include "graph/subgraphs.h"
 #include "passes/weights.h"
 #include "pellucid/error.h"
@@ -196,7 +197,7 @@ Examination examine(const ModelRequest& request, const Engine& engine, const Fee
                     Profile profile) {
   Examination examination{.profile = std::move(profile),
                           .flushes_subnormals = request.options.flush_subnormals,
-                          .file_weights = count_weights(engine.source_graph()),
+                          .file_weights = count_weights(engine.source_model().graph),
                           .passes = engine.pass_reports()};
   for (const Tensor& output : engine.run(feeds)) examination.outputs += count_floats_within(output);
   examination.steps = examine_steps(engine, feeds, float_mode_of(request.options));

@@ -260,9 +260,9 @@ Verdict verify_program(const Recipe& recipe, const Program& program, const Feeds
 VerifyResult verify_model(const ModelRequest& request, const VerifyOptions& options) {
   const Subject subject(request, options);
   const Engine& engine = subject.engine();
-  const Recipe recipe{engine.source_graph(),
-                      {request.options.optimization, request.options.disabled_passes},
-                      all_passes()};
+  const Graph source = engine.source_model().graph;
+  const Recipe recipe{
+      source, {request.options.optimization, request.options.disabled_passes}, all_passes()};
   const FloatModeScope scope(float_mode_of(request.options));
   return subject.try_each([&](const Feeds& feeds, ErrorGrowth& growth) {
     try {
