@@ -17,11 +17,13 @@ namespace {
 
 constexpr int kMostRounds = 10'000;
 constexpr int kMostRuns = 100'000;
+constexpr int kMostClients = 1024;
 
 struct BenchArguments : ModelArguments {
   std::vector<std::string> paths;
   std::optional<int> rounds;
   std::optional<int> runs;
+  std::optional<int> clients;
   GenerationArguments generation;
 };
 
@@ -36,6 +38,8 @@ std::string bench(const BenchArguments& arguments, Palette palette) {
     return arguments.json ? bench_json(result) : bench_text(result, palette);
   };
   if (const auto length = arguments.generation.length()) {
+    if (arguments.clients)
+      fail(ErrorKind::kInvalidArgument, "--clients does not go with --generate");
     if (arguments.runs) {
       fail(ErrorKind::kInvalidArgument,
            "--runs does not go with --generate: a turn generates once");
@@ -45,7 +49,9 @@ std::string bench(const BenchArguments& arguments, Palette palette) {
     return report(bench_generation(requests, options));
   }
   BenchOptions options{.runs = arguments.runs.value_or(0), .progress = show};
-  options.rounds = arguments.rounds.value_or(options.rounds);
+  options.rounds =
+      arguments.rounds.value_or(arguments.clients ? kUsualClientRounds : options.rounds);
+  if (arguments.clients) return report(bench_clients(requests, *arguments.clients, options));
   return report(bench_models(requests, options));
 }
 
@@ -54,12 +60,16 @@ std::string bench(const BenchArguments& arguments, Palette palette) {
 Command bench_command() {
   const auto arguments = std::make_shared<BenchArguments>();
   std::vector<Option> options = arguments->options(arguments->generation.options({
-      count_option("--rounds",
-                   fmt::format("Turns that each model gets (default: {}, or {} with --generate)",
-                               BenchOptions().rounds, GenerationBenchOptions().rounds),
-                   kMostRounds, arguments->rounds),
+      count_option(
+          "--rounds",
+          fmt::format(
+              "Turns that each model gets (default: {}; {} with --clients, {} with --generate)",
+              BenchOptions().rounds, kUsualClientRounds, GenerationBenchOptions().rounds),
+          kMostRounds, arguments->rounds),
       count_option("--runs", "Timed runs in each turn (default: as many as fill 50 ms)", kMostRuns,
                    arguments->runs),
+      count_option("--clients", "Measure throughput and latency with so many callers at once",
+                   kMostClients, arguments->clients),
   }));
   *std::ranges::find(options, "MODEL", &Option::name) = {
       "MODEL", "", "The ONNX files; each is compared with the first",

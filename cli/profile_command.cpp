@@ -19,6 +19,7 @@
 #include "tools/profile/profile_model.h"
 #include "tools/profile/profile_report.h"
 #include "tools/profile/saved_profile.h"
+#include "tools/profile/scaling_report.h"
 #include "tools/render/html.h"
 
 namespace pellucid::cli {
@@ -33,6 +34,7 @@ struct ProfileArguments : ModelArguments {
   std::optional<std::string> against;
   std::optional<std::string> html;
   bool csv = false;
+  bool scaling = false;
   ProfileOptions profile;
   GenerationArguments generation;
   ProfileView view;
@@ -47,6 +49,13 @@ void check(const ProfileArguments& arguments) {
   if (arguments.against && arguments.generation.length()) {
     refuse(
         "--against does not go with --generate; `pellucid bench` compares two models' generation");
+  }
+  if (arguments.scaling &&
+      (arguments.csv || arguments.against || arguments.html || arguments.profile.trace ||
+       arguments.view.grouping || arguments.generation.length())) {
+    refuse(
+        "--scaling is a report of its own: it takes none of --by, --csv, --html, --against, "
+        "--trace and --generate");
   }
 
   const auto model = std::ranges::find_if_not(arguments.files, looks_like_trace);
@@ -94,8 +103,18 @@ std::string execute_generation(const ProfileArguments& arguments, GenerationLeng
   return profile_csv(profile, arguments.view);
 }
 
+std::string execute_scaling(const ProfileArguments& arguments, Palette palette) {
+  ModelRequest request = arguments.request;
+  request.path = arguments.files.front();
+  const Scaling scaling =
+      analyze_scaling(request, arguments.profile.runs.value_or(kUsualScalingRuns));
+  return arguments.json ? scaling_json(scaling)
+                        : scaling_text(scaling, arguments.view.most_rows, palette);
+}
+
 std::string execute(const ProfileArguments& arguments, Palette palette) {
   check(arguments);
+  if (arguments.scaling) return execute_scaling(arguments, palette);
   if (const auto length = arguments.generation.length()) {
     return execute_generation(arguments, *length, palette);
   }
@@ -132,6 +151,8 @@ std::vector<Option> run_options(ProfileArguments& arguments) {
                    fmt::format("Runs, the first included (default: {}, or {} of a prompt)",
                                kUsualProfileRuns, kUsualPromptRuns),
                    kMostCount, arguments.profile.runs),
+      {"--scaling", "", "Measure and predict the speed-up with more threads, and what limits it",
+       [&arguments](const std::string&) { arguments.scaling = true; }},
       {"--trace", "FILE", "Also write a Chrome trace to this new file",
        [&arguments](const std::string& path) { arguments.profile.trace = path; }},
   }));

@@ -136,3 +136,28 @@ def test_bench_shows_progress_on_a_terminal_and_clears_it(call):
     os.close(terminal)
     assert [frame[-4:] for frame in frames[1:]] == ["  0%", " 50%", "100%"]
     assert blank == " " * len(frames[-1])
+
+
+def test_bench_with_clients_gives_throughput_and_percentiles(call):
+    report = call("bench double renamed --clients 3 --rounds 6 --runs 5 --json")
+    assert report["clients"] == 3
+    for model in report["models"]:
+        assert model["runs"] == 3 * 6 * 5
+        assert 0 < model["p50_us"] <= model["p90_us"] <= model["p99_us"] <= model["slowest_us"]
+        assert model["runs_per_second"] > 0
+    assert len(report["models"][1]["ratio"]["interval"]) == 2
+    assert "1 round of 2 clients" in call("bench double --clients 2 --rounds 1 --runs 1")
+    assert "--clients" in call("bench double --clients 2 --prompt 1 --generate 1", 2)
+
+
+def test_scaling_keeps_predictions_apart_from_measurements(call):
+    counts = call("profile double --shape x=2000000 --scaling --runs 1 --json")["scaling"]
+    by_threads = {count["threads"]: count for count in counts}
+    assert {1, 4, 16, 64} <= set(by_threads)
+    assert "measured_us" in by_threads[1]
+    assert all(count["threads"] <= os.cpu_count() for count in counts if "measured_us" in count)
+    (step,) = by_threads[64]["steps"]
+    assert (step["op"], step["loops"]) == ("Add", 1)
+    assert step["tasks"] >= 64
+    assert "A prediction is no measurement" in call("profile branch --scaling --runs 1")
+    assert "a report of its own" in call("profile double --scaling --csv", 2)

@@ -59,6 +59,14 @@ Tick clock_resolution() {
   return least;
 }
 
+TimedRun timed_run(const Engine& engine, const Feeds& feeds) {
+  return [&] {
+    const Tick start = now();
+    engine.run(feeds);
+    return now() - start;
+  };
+}
+
 std::vector<BenchTiming> time_in_rounds(std::span<const TimedRun> contenders,
                                         const BenchOptions& options) {
   if (options.rounds < 1 || options.runs < 0) {
@@ -102,15 +110,14 @@ BenchResult bench_models(std::span<const ModelRequest> requests, const BenchOpti
     result.models.push_back({.peak_memory = peak_memory_of(request)});
   }
 
+  std::vector<std::unique_ptr<Engine>> engines(requests.size());
+  std::vector<Feeds> feeds(requests.size());
   std::vector<TimedRun> contenders;
   for (size_t i = 0; i < requests.size(); ++i) {
     LoadedModel model = load_model(requests[i]);
-    contenders.emplace_back([engine = std::shared_ptr<Engine>(std::move(model.engine)),
-                             feeds = feeds_of(model.setup.inputs)] {
-      const Tick start = now();
-      engine->run(feeds);
-      return now() - start;
-    });
+    engines[i] = std::move(model.engine);
+    feeds[i] = feeds_of(model.setup.inputs);
+    contenders.push_back(timed_run(*engines[i], feeds[i]));
     result.models[i].setup = std::move(model.setup);
   }
 

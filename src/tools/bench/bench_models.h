@@ -27,6 +27,9 @@ struct BenchOptions {
 /// Does one run, and returns how long that took.
 using TimedRun = std::function<Tick()>;
 
+/// Both must outlive it.
+TimedRun timed_run(const Engine& engine, const Feeds& feeds);
+
 struct BenchTiming {
   int runs_per_round = 0;
   /// Of all timed runs, in nanoseconds.

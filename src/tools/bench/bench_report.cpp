@@ -39,6 +39,24 @@ std::string times_text(const BenchResult& result, Palette palette) {
   return table.render(palette);
 }
 
+std::string latencies_text(const ClientBenchResult& result, Palette palette) {
+  std::vector<Column> columns = {{.title = "model", .most_width = kMostNameWidth}};
+  for (const char* title : {"runs a second", "p50", "p90", "p99", "slowest", "runs"}) {
+    columns.push_back({title, Align::kRight});
+  }
+  Table table(std::move(columns));
+  for (const ClientBench& model : result.models) {
+    std::vector<std::string> cells = {model.setup.model,
+                                      fmt::format("{:.1f}", model.runs_per_second)};
+    for (const double time : {model.p50, model.p90, model.p99, model.slowest}) {
+      cells.push_back(duration_text(ticks(time)));
+    }
+    cells.push_back(std::to_string(model.runs));
+    table.add_row(std::move(cells));
+  }
+  return table.render(palette);
+}
+
 Table ratio_table(std::vector<Column> columns) {
   columns.insert(columns.end(), {{"time / first", Align::kRight}, {"95% interval"}, {""}});
   return Table(std::move(columns));
@@ -60,6 +78,14 @@ std::string ratios_text(const BenchResult& result, Palette palette) {
   Table table = ratio_table({{.title = "model", .most_width = kMostNameWidth}});
   for (const ModelBench& model : result.models) {
     if (model.timing.ratio) add_ratio_row(table, {model.setup.model}, *model.timing.ratio);
+  }
+  return table.render(palette);
+}
+
+std::string ratios_text(const ClientBenchResult& result, Palette palette) {
+  Table table = ratio_table({{.title = "model", .most_width = kMostNameWidth}});
+  for (const ClientBench& model : result.models) {
+    if (model.ratio) add_ratio_row(table, {model.setup.model}, *model.ratio);
   }
   return table.render(palette);
 }
@@ -106,6 +132,17 @@ void write_model(JsonWriter& json, const ModelBench& model) {
   if (ratio) json.key("ratio").object([&] { write_ratio(json, *model.timing.ratio); });
 }
 
+void write_model(JsonWriter& json, const ClientBench& model) {
+  write_setup(json, model.setup);
+  json.key("runs").value(model.runs);
+  json.key("runs_per_second").value(model.runs_per_second);
+  json.key("p50_us").thousandths(ticks(model.p50));
+  json.key("p90_us").thousandths(ticks(model.p90));
+  json.key("p99_us").thousandths(ticks(model.p99));
+  json.key("slowest_us").thousandths(ticks(model.slowest));
+  if (model.ratio) json.key("ratio").object([&] { write_ratio(json, *model.ratio); });
+}
+
 void write_model(JsonWriter& json, const GenerationBench& model) {
   write_setup(json, model.setup);
   write_generation(json, model.speed);
@@ -124,6 +161,8 @@ std::string result_json(const Result& result) {
   JsonWriter json(text, 3);
   json.object([&] {
     json.key("rounds").value(result.rounds);
+    if constexpr (std::is_same_v<Result, ClientBenchResult>)
+      json.key("clients").value(result.clients);
     json.key("models").array(
         result.models, [&](const auto& model) { json.object([&] { write_model(json, model); }); });
   });
@@ -143,6 +182,19 @@ std::string bench_text(const BenchResult& result, Palette palette) {
 }
 
 std::string bench_json(const BenchResult& result) { return result_json(result); }
+
+std::string bench_text(const ClientBenchResult& result, Palette palette) {
+  std::string text;
+  for (const ClientBench& model : result.models) {
+    text += setup_table(model.setup).render(palette) + '\n';
+  }
+  text += fmt::format("{} of {} after warm-up\n{}", counted(result.rounds, "round"),
+                      counted(result.clients, "client"), latencies_text(result, palette));
+  if (result.models.size() > 1) text += '\n' + ratios_text(result, palette);
+  return text;
+}
+
+std::string bench_json(const ClientBenchResult& result) { return result_json(result); }
 
 std::string bench_text(const GenerationBenchResult& result, Palette palette) {
   std::string text;
