@@ -127,6 +127,11 @@ bench-classical: extension ## Time scikit-learn's pipelines beside onnxruntime
 	$(SETUP) test
 	$(WITH_PELLUCID) $(PYTHON) -m bench.classical $(BENCH_ARGS)
 
+.PHONY: bench-serving
+bench-serving: benchmark-models ## Benchmark many callers, queued runs, memory and the cache (BENCH_ARGS=--help)
+	$(SETUP) test
+	$(WITH_PELLUCID) $(PYTHON) -m bench.serving $(BENCH_ARGS)
+
 .PHONY: bench-fast
 bench-fast: benchmark-models ## Benchmark --precision fast against full (BENCH_ARGS=FILES)
 	$(WITH_PELLUCID) $(PYTHON) -m bench.fast $(BENCH_ARGS)

@@ -1,0 +1,1 @@
+"""Pellucid as a tenant of a server, beside onnxruntime."""
