@@ -27,18 +27,13 @@ void call(nb::handle work) {
   }
 }
 
-void await_calls() {
-  while (unfinished_calls > 0) {
-    {
-      const nb::gil_scoped_release released;
-      std::this_thread::sleep_for(std::chrono::milliseconds(1));
-    }
-    if (PyErr_CheckSignals() != 0) {  // Ctrl-C drops the calls that have not begun.
-      PyErr_Clear();
-      is_closed = true;
-    }
-  }
+void end_calls() {
   is_closed = true;
+  while (unfinished_calls > 0) {
+    if (PyErr_CheckSignals() != 0) throw nb::python_error();
+    const nb::gil_scoped_release released;
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
 }
 
 }  // namespace
@@ -54,8 +49,8 @@ void call_in_background(const Engine& engine, nb::callable work) {
   work.release();
 }
 
-void await_background_calls_at_exit() {
-  nb::module_::import_("atexit").attr("register")(nb::cpp_function(&await_calls));
+void end_background_calls_at_exit() {
+  nb::module_::import_("atexit").attr("register")(nb::cpp_function(&end_calls));
   system::on_fork_in_child([] { unfinished_calls = 0; });
 }
 

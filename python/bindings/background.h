@@ -9,7 +9,8 @@ namespace pellucid::python {
 /// Calls `work` on one of the engine's threads for asynchronous runs, when its turn has come.
 void call_in_background(const Engine& engine, nanobind::callable work);
 
-/// Has the interpreter wait for those calls before it ends. Call it once.
-void await_background_calls_at_exit();
+/// Has the interpreter, before it ends, drop the calls that have not begun and wait for the others.
+/// Call it once.
+void end_background_calls_at_exit();
 
 }  // namespace pellucid::python

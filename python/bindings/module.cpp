@@ -326,7 +326,7 @@ NB_MODULE(_native, module) {
   pellucid::python::import_numpy();
   pellucid::python::translate_errors();
   pellucid::python::EngineCall::guard_forks();
-  pellucid::python::await_background_calls_at_exit();
+  pellucid::python::end_background_calls_at_exit();
   pellucid::python::bind_options(module);
   pellucid::python::bind_additions(module);
   pellucid::python::bind_engine(module);

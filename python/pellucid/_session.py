@@ -9,6 +9,7 @@ from typing import Any, Protocol, TypeAlias, TypeVar
 from numpy.typing import ArrayLike, NDArray
 
 from pellucid import _native
+from pellucid._background import call_in_background
 from pellucid._given_weights import GivenWeights
 from pellucid._io_binding import IOBinding
 from pellucid._low_level import InnerSessionAttribute
@@ -174,7 +175,7 @@ class InferenceSession:
             else:
                 callback(outputs, user_data, "")
 
-        self._engine.call_in_background(work)
+        call_in_background(self._engine, work)
 
     def io_binding(self) -> IOBinding:
         """An empty binding for run_with_iobinding()."""

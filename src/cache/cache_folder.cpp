@@ -1,6 +1,8 @@
 #include "cache/cache_folder.h"
 
 #include <algorithm>
+#include <atomic>
+#include <cerrno>
 #include <chrono>
 #include <system_error>
 #include <vector>
@@ -16,6 +18,7 @@ constexpr std::string_view kPrefix = "pellucid-";
 constexpr size_t kKeyDigits = 32;
 /// The part of the limit that a writer may fill without looking at what the others do.
 constexpr size_t kAllowanceParts = 16;
+constexpr auto kAllowanceLife = std::chrono::seconds(1);
 
 struct StoredFile {
   fs::path path;
@@ -41,6 +44,15 @@ std::vector<StoredFile> files_in(const fs::path& folder) {
   return files;
 }
 
+/// Less a margin for other programs. 0 if the folder is gone.
+size_t room_on_disk(const fs::path& folder) {
+  std::error_code error;
+  const fs::space_info space = fs::space(folder, error);
+  if (error) return 0;
+  const size_t margin = std::min<size_t>(space.capacity / 20, size_t{256} << 20);
+  return space.available - std::min<size_t>(space.available, margin);
+}
+
 void mark_as_used(const fs::path& path) {
   std::error_code ignored;
   fs::last_write_time(path, fs::file_time_type::clock::now(), ignored);
@@ -54,7 +66,7 @@ CacheFolder::CacheFolder(const std::string& path, size_t most_bytes)
   // The program may change its directory later.
   path_ = fs::absolute(path, error);
   if (!error) fs::create_directories(path_, error);
-  if (error && error != std::errc::no_space_on_device) {
+  if (error && error.value() != ENOSPC && error.value() != EDQUOT) {
     fail(ErrorKind::kIo, "cannot use {} as the cache's folder: {}", path, error.message());
   }
 }
@@ -93,15 +105,15 @@ void CacheFolder::remove(Digest key) const {
 }
 
 bool CacheFolder::reserve(size_t bytes) const {
+  static std::atomic<const CacheFolder*> last_writer = nullptr;
   const std::lock_guard lock(mutex_);
-  if (bytes > most_bytes_) return false;
-  if (bytes > allowance_) {
-    if (is_full_) return false;
-    const size_t wanted = std::max(bytes, most_bytes_ / kAllowanceParts);
-    allowance_ = std::min(wanted, make_room(wanted));
-    is_full_ = allowance_ < wanted;
-    if (bytes > allowance_) return false;
+  const bool is_outdated = last_writer.exchange(this) != this ||
+                           fs::file_time_type::clock::now() - measured_ > kAllowanceLife;
+  if (is_outdated || bytes > allowance_) {
+    measured_ = fs::file_time_type::clock::now();
+    allowance_ = make_room(bytes);
   }
+  if (bytes > allowance_) return false;
   allowance_ -= bytes;
   return true;
 }
@@ -111,13 +123,16 @@ size_t CacheFolder::make_room(size_t bytes) const {
   std::ranges::sort(files, {}, &StoredFile::last_use);
   size_t held = 0;
   for (const StoredFile& file : files) held += file.bytes;
+  const size_t most = std::min(most_bytes_, held + room_on_disk(path_));
+  if (bytes > most) return 0;
+  const size_t wanted = std::max(bytes, most / kAllowanceParts);
   for (const StoredFile& file : files) {
-    if (held + bytes <= most_bytes_ || file.last_use >= start_) break;
+    if (held + wanted <= most || file.last_use >= start_) break;
     std::error_code error;
     fs::remove(file.path, error);
     if (!error) held -= file.bytes;
   }
-  return most_bytes_ - std::min(held, most_bytes_);
+  return std::min(wanted, most - std::min(held, most));
 }
 
 }  // namespace pellucid

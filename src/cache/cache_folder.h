@@ -30,7 +30,7 @@ class CacheFolder {
  private:
   std::filesystem::path path_of(Digest key) const;
   bool reserve(size_t bytes) const;
-  /// Returns the bytes that are free afterwards.
+  /// Returns the new allowance.
   size_t make_room(size_t bytes) const;
 
   std::filesystem::path path_;
@@ -39,7 +39,7 @@ class CacheFolder {
   mutable std::mutex mutex_;
   /// What may be written before the folder is measured again.
   mutable size_t allowance_ = 0;
-  mutable bool is_full_ = false;
+  mutable std::filesystem::file_time_type measured_;
 };
 
 }  // namespace pellucid

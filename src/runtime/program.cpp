@@ -51,6 +51,8 @@ std::vector<Tensor> Program::run_observed(std::span<const Tensor* const> inputs,
   return parts_->executor.run(inputs, outputs, {.observer = &observer}, {}, {});
 }
 
+void Program::age_arenas() const { parts_->executor.age_arenas(); }
+
 void Program::release_arenas(Arenas arenas) const { parts_->executor.release_arenas(arenas); }
 
 PlanDescription Program::describe(std::span<const Tensor* const> inputs,

@@ -70,6 +70,8 @@ class Program {
                                    std::span<const int> outputs,
                                    const std::function<void(const ObservedStep&)>& observer) const;
 
+  /// After each run of a session. Gives back the working memory that recent runs have not needed.
+  void age_arenas() const;
   /// Gives the working memory that no run is using back to the system.
   void release_arenas(Arenas arenas) const;
 

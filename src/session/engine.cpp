@@ -167,13 +167,15 @@ struct Engine::State {
       }
       return probe(inputs, names, record, placement);
     });
+    program->age_arenas();
+    probes.for_each_unless_busy([](const Program& each) { each.age_arenas(); });
     if (!options.keep_arena) release_arenas(Arenas::kOnHost);
     return results;
   }
 
   void release_arenas(Arenas arenas) const {
     program->release_arenas(arenas);
-    probes.release_arenas(arenas);
+    probes.for_each_unless_busy([&](const Program& each) { each.release_arenas(arenas); });
   }
 
   Placement placement_of(const OnDevice& on_device) const {

@@ -23,9 +23,4 @@ std::shared_ptr<const Program> Probes::find(const std::vector<std::string>& name
   return probes_.front().program;
 }
 
-void Probes::release_arenas(Arenas arenas) {
-  const std::scoped_lock lock(mutex_);
-  for (const Probe& probe : probes_) probe.program->release_arenas(arenas);
-}
-
 }  // namespace pellucid

@@ -19,7 +19,13 @@ class Probes {
 
   /// The program whose outputs are `names`; from `build` unless it is among the recent ones.
   std::shared_ptr<const Program> find(const std::vector<std::string>& names, const Build& build);
-  void release_arenas(Arenas arenas);
+  /// Does nothing while a probe is being built, rather than hold up the caller's run.
+  template <typename Visit>
+  void for_each_unless_busy(const Visit& visit) {
+    const std::unique_lock lock(mutex_, std::try_to_lock);
+    if (!lock) return;
+    for (const Probe& probe : probes_) visit(*probe.program);
+  }
 
  private:
   struct Probe {

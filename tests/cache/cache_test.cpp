@@ -1,5 +1,6 @@
 #include "cache/cache.h"
 
+#include <deque>
 #include <filesystem>
 #include <thread>
 
@@ -132,6 +133,16 @@ TEST_F(CacheTest, WhatIsTooLargeForTheFolderDoesNotEvictItsOwnBeginning) {
     const Cache cache = open();
     for (int name = 0; name < 5; ++name) EXPECT_EQ(makes(cache, name, 224), is_first || name >= 3);
   }
+}
+
+TEST_F(CacheTest, SessionsThatWriteInTurnsKeepToOneLimit) {
+  limit_to(64'000);
+  std::deque<Cache> sessions;
+  for (int i = 0; i < 40; ++i) sessions.emplace_back(folder.path(), encode(i), Threads());
+  for (int name = 0; name < 3; ++name) {
+    for (const Cache& cache : sessions) makes(cache, name, 224);
+  }
+  EXPECT_EQ(folder.entry_count(), 64);
 }
 
 TEST_F(CacheTest, WritersThatRaceLeaveOneFile) {

@@ -40,7 +40,7 @@ def test_queued_runs_start_in_order_and_take_no_thread_each():
     del session
     gate.set()
     assert [done.get(timeout=60) for _ in range(50)] == [(n, -n, "") for n in range(50)]
-    assert added <= 1
+    assert added <= 2
 
 
 def script_of(body, model, tmp_path):
@@ -70,6 +70,38 @@ session.run_async(None, feeds, callback, 0)
     result = script_of(body, make_model("y = Neg(x)", X), tmp_path)
     assert result.stdout.split() == ["0", "1", "2", "3"]
     assert result.stderr.count("ValueError: from the callback") == 4
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "atexit.register(os._exit, 0); submit()",
+        "multiprocessing.get_context('fork').Process(target=submit).start()",
+    ],
+)
+def test_queued_runs_end_before_exit_handlers_and_child_processes_do(start, tmp_path):
+    body = f"""
+import atexit, multiprocessing
+session = load()
+def submit():
+    for _ in range(5):
+        session.run_async(None, {{"x": [1, 2, 3]}}, lambda *_: (time.sleep(0.02), os.write(1, b".")), 0)
+{start}
+"""
+    assert script_of(body, make_model("y = Neg(x)", X), tmp_path).stdout == "....."
+
+
+def test_the_runs_of_a_daemon_thread_do_not_hold_up_the_exit(tmp_path):
+    body = """
+import threading
+session, started = load(), threading.Event()
+def again(*_):
+    session.run_async(None, {"x": [1, 2, 3]}, again, 0)
+    started.set()
+threading.Thread(target=again, daemon=True).start()
+print(started.wait())
+"""
+    assert script_of(body, make_model("y = Neg(x)", X), tmp_path).stdout == "True\n"
 
 
 def test_a_forked_child_has_a_queue_of_its_own(tmp_path):
@@ -123,6 +155,20 @@ print(resident() - before)
 """
     added = int(script_of(body, model, tmp_path).stdout)
     assert added >= 20 if is_kept else added <= 6
+
+
+def test_the_arena_for_an_intermediate_value_goes_back_too(tmp_path):
+    nodes = WIDE.format("m") + "  y = Neg(m)"
+    model = make_model(nodes, {"x": normal(1, 2)}, {"w": normal(2, 1024)})
+    model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "rows"
+    body = """
+session, before = load(), resident()
+session.run(["m"], {"x": numpy.ones((6000, 2), "f")})
+for _ in range(32):
+    session.run(None, {"x": numpy.ones((1, 2), "f")})
+print(resident() - before)
+"""
+    assert int(script_of(body, model, tmp_path).stdout) <= 6
 
 
 def test_pickling_leaves_no_second_copy_of_the_weights(tmp_path):

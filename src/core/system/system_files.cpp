@@ -179,7 +179,8 @@ void write_private_file_once(const std::string& path,
 bool is_trusted_file(const std::string& path) {
   struct stat status = {};
   return lstat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode) &&
-         (status.st_uid == geteuid() || status.st_uid == 0) && (status.st_mode & S_IWOTH) == 0;
+         (status.st_uid == geteuid() || status.st_uid == 0) &&
+         (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
 }
 
 #else

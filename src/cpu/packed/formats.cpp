@@ -45,7 +45,9 @@ Tensor pack_as(const PackedFormat& format, const Tensor& plain, const Target& ta
 
 Tensor pack_through(const Cache& cache, const PackedFormat& format, const Tensor& plain,
                     const Target& target) {
-  return cache.find_or_make(encode(plain, format), [&] {
+  // The name of an instruction set does not tell this.
+  const bool uses_float16 = target.kernels.fast != nullptr && target.kernels.fast->uses_float16;
+  return cache.find_or_make(encode(plain, format, uses_float16), [&] {
     WeightMemory memory = WeightMemory::for_writing();
     return pack_as(format, plain, {target.builder, target.kernels, memory});
   });

@@ -131,12 +131,8 @@ std::vector<Tensor> Executor::run(std::span<const Tensor* const> arguments,
                                   std::span<const int> outputs, Watch watch,
                                   const Placement& placement, Targets targets) {
   const TeamLease team(options_.threads);
-  std::vector<Tensor> results =
-      run_plans(arguments, outputs, {.placement = &placement, .targets = targets},
-                *WorkspacePool::Loan(*workspaces_), watch);
-  // A pool that programs share sees parts of runs, which say nothing of what the whole needs.
-  if (options_.workspaces == nullptr) age_arenas();
-  return results;
+  const WorkspacePool::Loan loan(*workspaces_);
+  return run_plans(arguments, outputs, {.placement = &placement, .targets = targets}, *loan, watch);
 }
 
 void Executor::age_arenas() {

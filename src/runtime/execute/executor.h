@@ -38,6 +38,8 @@ class Executor {
                           Watch watch, const Placement& placement, Targets targets);
   /// See Program::describe().
   PlanDescription describe(std::span<const Tensor* const> arguments, std::span<const int> outputs);
+  /// Those of the subgraphs too, since a branch may never be taken again.
+  void age_arenas();
   void release_arenas(Arenas arenas);
 
  private:
@@ -54,8 +56,6 @@ class Executor {
     Targets targets;
   };
 
-  /// Those of the subgraphs too, since a branch may never be taken again.
-  void age_arenas();
   /// Without an entrance, the results share memory with nothing.
   std::vector<Tensor> run_plans(std::span<const Tensor* const> arguments,
                                 std::span<const int> outputs, Entry entry, Workspace& workspace,
