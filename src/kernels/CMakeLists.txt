@@ -31,6 +31,9 @@ function(pellucid_kernels name full_set highway_target)
   target_compile_definitions(pellucid_kernels_${name} PRIVATE PELLUCID_ISA=${name}
     PELLUCID_FULL_ISA=${full_set} PELLUCID_HIGHWAY_TARGET=${highway_target}
     HWY_COMPILE_ONLY_STATIC HWY_DISABLE_PCLMUL_AES)
+  # Under clang's sanitizers its assertions would need Highway's library, which is not linked.
+  target_compile_definitions(pellucid_kernels_${name} PRIVATE
+                             $<$<CXX_COMPILER_ID:Clang>:HWY_IS_DEBUG_BUILD=0>)
   # Optimized in every build type: a shared inline function that was not inlined would be emitted
   # with wide instructions, and the linker might give that copy to everyone.
   target_compile_options(pellucid_kernels_${name} PRIVATE -O2 ${ARGN})
