@@ -94,7 +94,8 @@ class Decoder {
   template <typename T>
   void get(T& value) {
     if constexpr (std::is_arithmetic_v<T> || std::is_enum_v<T>) {
-      std::memcpy(&value, take_bytes(sizeof(T)).data(), sizeof(T));
+      const std::string_view bytes = take_bytes(sizeof(T));
+      std::memcpy(&value, bytes.data(), bytes.size());
     } else if constexpr (std::is_same_v<T, std::string>) {
       value = take_bytes(take<size_t>());
     } else if constexpr (kIsInstance<T, std::vector>) {

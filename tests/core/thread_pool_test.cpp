@@ -68,6 +68,7 @@ TEST(Threads, WorkersMoveAmongCallersThatComeAndGo) {
   std::atomic<int> failures = 0;
   {
     std::vector<std::jthread> callers;
+    callers.reserve(4);
     for (int caller = 0; caller < 4; ++caller) {
       callers.emplace_back([&failures, caller] {
         const Threads threads(3 + 6 * caller, caller % 2 == 0);
