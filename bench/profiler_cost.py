@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 import pellucid
-from bench import catalog
+from bench import cases, catalog, networks
 from bench.intervals import estimate
 
 TURN_SECONDS = 0.005
@@ -20,14 +20,14 @@ LEVELS = {
 }
 
 
-def measure(model: catalog.Model, level: str, pairs: int, folder: Path) -> str:
+def measure(model: cases.Case, level: str, pairs: int, folder: Path) -> str:
     """One session takes all the turns, so that both sides have the same memory."""
     options = pellucid.SessionOptions()
     options.intra_op_num_threads = 1
     options.graph_optimization_level = LEVELS[level]
     options.profile_file_prefix = str(folder / "trace")
-    session = pellucid.InferenceSession(model.path(catalog.FOLDER), options)
-    feeds = model.feeds()
+    session = pellucid.InferenceSession(model.path, options)
+    feeds = model.calls[0]
 
     def seconds_a_run(runs: int) -> float:
         session.run(None, feeds)  # Warms the caches after a trace has been written.
@@ -69,25 +69,24 @@ def main() -> None:
     parser.add_argument(
         "--models",
         nargs="+",
-        choices=catalog.MODELS,
+        choices=[*catalog.MODELS, *networks.TUNED.names],
         default=["mobilenet_v2", "five_ops"],
         metavar="NAME",
     )
     parser.add_argument("--pairs", type=int, default=300, help="of turns (default: %(default)s)")
     arguments = parser.parse_args()
-    models = [catalog.MODELS[name] for name in arguments.models]
     if arguments.pairs < 1:
         parser.error("--pairs takes a positive number")
-    paths = (model.path(catalog.FOLDER) for model in models)
+    paths = (cases.path_of(name, catalog.FOLDER) for name in arguments.models)
     if missing := ", ".join(path.name for path in paths if not path.is_file()):
-        parser.error(f"{catalog.FOLDER} lacks {missing}; `make benchmark-models` makes them")
+        parser.error(f"{catalog.FOLDER} lacks {missing}; `make benchmark-networks` makes them")
 
     print(
         "| Model | Level | Steps | Run, µs | Added, µs (95% interval) | Of the run | A step, µs |"
     )
     print("|---|---|--:|--:|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as folder:
-        for model in models:
+        for model in (cases.named(name, catalog.FOLDER) for name in arguments.models):
             for level in LEVELS:
                 print(measure(model, level, arguments.pairs, Path(folder)), flush=True)
 

@@ -15,6 +15,7 @@ namespace {
 struct DiffArguments : ModelArguments {
   std::optional<std::string> other;
   std::optional<std::string> html;
+  Detail detail = Detail::kFolded;
 };
 
 ModelComparison compare(const DiffArguments& arguments) {
@@ -36,7 +37,7 @@ std::string diff(const DiffArguments& arguments, Palette palette) {
   const auto level = static_cast<size_t>(arguments.request.options.optimization);
   const std::string second =
       arguments.other.value_or(fmt::format("optimized at level {}", kLevelNames.at(level)));
-  if (!arguments.html) return comparison_text(comparison, first, second, palette);
+  if (!arguments.html) return comparison_text(comparison, first, second, arguments.detail, palette);
 
   const HtmlDiffOptions page{
       .title = first + " → " + second, .first_name = first, .second_name = second};
@@ -60,6 +61,8 @@ Command diff_command() {
                .optional = true},
               {"--html", "FILE", "Write the differences side by side to this page",
                [arguments](const std::string& path) { arguments->html = path; }},
+              {"--all", "", "Do not fold constants and repeated layers",
+               [arguments](const std::string&) { arguments->detail = Detail::kAll; }},
               level_option(arguments->request.options),
               disable_pass_option(arguments->request.options),
               nchwc_block_option(arguments->request.options),

@@ -87,6 +87,11 @@ Option ModelArguments::model_option() {
   return {"MODEL", "", "The ONNX file", [this](const std::string& path) { request.path = path; }};
 }
 
+Option ModelArguments::data_option() {
+  return {"--data", "DIR", "Run the samples in this folder, each the inputs in one .npz file",
+          [this](const std::string& folder) { request.inputs.data = folder; }};
+}
+
 Option ModelArguments::json_option() {
   return {"--json", "", "Print JSON instead of text", [this](const std::string&) { json = true; }};
 }

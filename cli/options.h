@@ -40,6 +40,8 @@ struct ModelArguments {
   /// Two of those, for a command that takes fewer.
   Option model_option();
   Option json_option();
+  /// `--data`, for the commands that time a model.
+  Option data_option();
 };
 
 /// `--prompt` and `--generate`.

@@ -11,9 +11,8 @@
 #include "command.h"
 #include "core/fail.h"
 #include "options.h"
+#include "tools/doctor/doctor_page.h"
 #include "tools/profile/comparison_report.h"
-#include "tools/profile/findings.h"
-#include "tools/profile/html_profile.h"
 #include "tools/profile/profile_comparison.h"
 #include "tools/profile/profile_generation.h"
 #include "tools/profile/profile_model.h"
@@ -21,6 +20,7 @@
 #include "tools/profile/saved_profile.h"
 #include "tools/profile/scaling_report.h"
 #include "tools/render/html.h"
+#include "tools/run/setup_report.h"
 
 namespace pellucid::cli {
 namespace {
@@ -80,7 +80,10 @@ Profile profile_of(const std::vector<std::string>& files, ModelRequest request,
 }
 
 void print_warnings(const Profile& profile) {
-  for (const std::string& warning : profile.warnings) {
+  std::vector<std::string> warnings = profile.warnings;
+  if (profile.setup && profile.setup->waiting_share > 0)
+    warnings.push_back(busy_text(*profile.setup));
+  for (const std::string& warning : warnings) {
     std::fprintf(stderr, "pellucid: warning: %s\n", printable(warning).c_str());
   }
 }
@@ -94,7 +97,7 @@ std::string execute_generation(const ProfileArguments& arguments, GenerationLeng
   ModelRequest request = arguments.request;
   request.path = arguments.files.front();
   const GenerationProfile profile = profile_generation(request, length, arguments.profile);
-  if (arguments.html) write_html_file(*arguments.html, html_profile(profile));
+  if (arguments.html) write_html_file(*arguments.html, examined_page(request, profile));
   if (arguments.json) return profile_json(profile, arguments.view.module_depth);
   if (!arguments.csv) {
     return with_page_named(profile_text(profile, arguments.view, palette), arguments);
@@ -127,7 +130,9 @@ std::string execute(const ProfileArguments& arguments, Palette palette) {
     comparison = compare_profiles(profile, baseline, view.module_depth);
   }
   if (arguments.html) {
-    write_html_file(*arguments.html, html_profile(profile, profile_findings(profile)));
+    ModelRequest request = arguments.request;
+    request.path = arguments.files.front();
+    write_html_file(*arguments.html, examined_page(request, profile));
   }
 
   if (arguments.json) {
@@ -151,6 +156,7 @@ std::vector<Option> run_options(ProfileArguments& arguments) {
                    fmt::format("Runs, the first included (default: {}, or {} of a prompt)",
                                kUsualProfileRuns, kUsualPromptRuns),
                    kMostCount, arguments.profile.runs),
+      arguments.data_option(),
       {"--scaling", "", "Measure and predict the speed-up with more threads, and what limits it",
        [&arguments](const std::string&) { arguments.scaling = true; }},
       {"--trace", "FILE", "Also write a Chrome trace to this new file",

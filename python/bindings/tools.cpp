@@ -19,8 +19,8 @@
 #include "profile/trace_scanner.h"
 #include "tools/diff/html_diff.h"
 #include "tools/doctor/diagnosis.h"
+#include "tools/doctor/doctor_page.h"
 #include "tools/doctor/doctor_report.h"
-#include "tools/profile/html_profile.h"
 #include "tools/profile/profile_generation.h"
 #include "tools/profile/profile_model.h"
 #include "tools/profile/profile_report.h"
@@ -68,7 +68,7 @@ struct Subject {
   std::vector<nb::object> kept;
 
   Subject(const nb::bytes& path, const std::optional<nb::bytes>& content,
-          const SessionOptions& options, const nb::dict& feeds)
+          const SessionOptions& options, const nb::dict& feeds, const nb::bytes& data)
       : request{.path = path_of(path), .options = options} {
     // Looking at a model leaves no file behind.
     request.options.enable_profiling = false;
@@ -77,6 +77,7 @@ struct Subject {
       kept.push_back(*content);
       request.content = span_of(*content);
     }
+    request.inputs.data = path_of(data);
     request.inputs.tensors = feeds_from(feeds, kept);
   }
 };
@@ -88,41 +89,41 @@ auto without_gil(const Work& work) {
   return work();
 }
 
-nb::tuple reports_of(const Profile& profile) {
+template <typename AnyProfile>
+nb::tuple reports_of(const AnyProfile& profile, const ModelRequest& request) {
   const ProfileView view;
   return nb::make_tuple(to_text(profile_text(profile, view, {})),
                         to_text(profile_json(profile, view.module_depth)),
-                        to_text(html_profile(profile, profile_findings(profile))));
-}
-
-nb::tuple reports_of(const GenerationProfile& profile) {
-  const ProfileView view;
-  return nb::make_tuple(to_text(profile_text(profile, view, {})),
-                        to_text(profile_json(profile, view.module_depth)),
-                        to_text(html_profile(profile)));
+                        to_text(without_gil([&] { return examined_page(request, profile); })));
 }
 
 nb::tuple profile_subject(const Subject& subject, std::optional<int> runs,
                           std::optional<int> prompt, std::optional<int> steps) {
   if (const auto length = generation_length(prompt, steps)) {
     return reports_of(
-        without_gil([&] { return profile_generation(subject.request, *length, {.runs = runs}); }));
+        without_gil([&] { return profile_generation(subject.request, *length, {.runs = runs}); }),
+        subject.request);
   }
-  return reports_of(without_gil([&] { return profile_model(subject.request, {.runs = runs}); }));
+  return reports_of(without_gil([&] { return profile_model(subject.request, {.runs = runs}); }),
+                    subject.request);
 }
 
 nb::tuple profile_trace(const nb::bytes& path) {
   const std::string name = path_of(path);
-  return reports_of(without_gil([&] { return read_traces({name}); }));
+  return reports_of(without_gil([&] { return read_traces({name}); }), {});
 }
 
-nb::tuple examine(const Subject& subject, std::optional<int> prompt, std::optional<int> steps) {
+nb::tuple examine(const Subject& subject, std::optional<int> prompt, std::optional<int> steps,
+                  std::optional<int> budget) {
   if (const auto length = generation_length(prompt, steps)) {
     const GenerationExamination examination =
         without_gil([&] { return examine_generation(subject.request, *length); });
     return nb::make_tuple(to_text(doctor_text(examination, {})), to_text(doctor_json(examination)));
   }
-  const Examination examination = without_gil([&] { return examine_model(subject.request); });
+  const Examination examination = without_gil([&] {
+    return examine_model(subject.request,
+                         Tick{budget.value_or(kUsualBudgetSeconds)} * 1'000'000'000);
+  });
   const std::vector<Finding> findings = diagnose(examination);
   return nb::make_tuple(to_text(doctor_text(examination, findings, {})),
                         to_text(doctor_json(examination, findings)));
@@ -226,15 +227,16 @@ void bind_tools(nb::module_& module) {
   nb::module_ tools = module.def_submodule("tools");
   nb::class_<Subject>(tools, "Subject")
       .def(nb::init<const nb::bytes&, const std::optional<nb::bytes>&, const SessionOptions&,
-                    const nb::dict&>(),
-           nb::arg("path"), nb::arg("content").none(), nb::arg("options"), nb::arg("feeds"));
+                    const nb::dict&, const nb::bytes&>(),
+           nb::arg("path"), nb::arg("content").none(), nb::arg("options"), nb::arg("feeds"),
+           nb::arg("data") = nb::bytes(""));
   tools.def("profile_model", &profile_subject, nb::arg("subject"), nb::arg("runs").none(),
             nb::arg("prompt").none(), nb::arg("generate").none());
   tools.def("profile_trace", &profile_trace);
   tools.def("looks_like_trace",
             [](const nb::bytes& path) { return looks_like_trace(path_of(path)); });
   tools.def("examine", &examine, nb::arg("subject"), nb::arg("prompt").none(),
-            nb::arg("generate").none());
+            nb::arg("generate").none(), nb::arg("budget").none());
   tools.def("quantize", &quantize_subject, nb::arg("subject"), nb::arg("output"),
             nb::arg("max_error"), nb::arg("folder"), nb::arg("samples").none(),
             nb::arg("metric").none(), nb::arg("forms").none(), nb::arg("pins"),

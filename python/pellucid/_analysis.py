@@ -97,6 +97,11 @@ class Diagnosis(_Report):
         """Wrong results first, then by the time at stake. Empty for a healthy model."""
         return self._rows("findings")
 
+    @property
+    def remedies(self) -> list[dict[str, Any]]:
+        """What was tried, with its speed-up and its error. Those that help come first."""
+        return list(self.to_dict().get("remedies", []))
+
     def to_dataframe(self) -> DataFrame:
         """A row for each finding."""
         with from_extra("tools"):
@@ -112,6 +117,11 @@ class Diagnosis(_Report):
             stake = [f"{finding['at_stake_us'] / 1000:.3f} ms"] if finding["at_stake_us"] else []
             cells = [finding["title"]], stake, finding["evidence"], [finding["remedy"]]
             rows.append(_html_row("td", *cells))
+        for remedy in filter(lambda each: each["helps"], self.remedies):
+            gain = f"{remedy['speedup']['value']:.2f} times as fast"
+            error = f"The outputs' error is {remedy['output_error']:.2g}."
+            lines = [remedy[key] for key in ("command", "python") if key in remedy]
+            rows.append(_html_row("td", [remedy["title"]], [gain], [error], lines))
         return f"<table>{''.join(rows)}</table>"
 
 
@@ -136,15 +146,19 @@ def _subject(
     feeds: Mapping[str, ArrayLike] | None,
     options: SessionOptions | None,
     cuda: Cuda | None,
+    data: str | os.PathLike[str] = "",
 ) -> native_tools.Subject:
     native_options = (options or SessionOptions())._to_native(cuda)
-    return native_tools.Subject(*path_and_content(model), native_options, dict(feeds or {}))
+    return native_tools.Subject(
+        *path_and_content(model), native_options, dict(feeds or {}), os.fsencode(data)
+    )
 
 
 def profile(
     model: Model,
     feeds: Mapping[str, ArrayLike] | None = None,
     *,
+    data: str | os.PathLike[str] = "",
     runs: int | None = None,
     prompt: int | None = None,
     generate: int | None = None,
@@ -153,14 +167,15 @@ def profile(
 ) -> Profile:
     """Times each node of a model, or reads a saved trace. Inputs not in `feeds` are generated.
 
+    `data` names a folder of .npz files to run instead.
     With `prompt` and `generate`, a language model takes that many tokens and then that many steps.
     `runs` is by default 20, or 3 of such a prompt.
     """
     if isinstance(model, str | os.PathLike) and native_tools.looks_like_trace(os.fsencode(model)):
-        if feeds or sess_options or providers or prompt or generate:
+        if feeds or data or sess_options or providers or prompt or generate:
             raise ValueError(f"feeds and options need a model to run, and {model} is a trace")
         return Profile(*native_tools.profile_trace(os.fsencode(model)))
-    subject = _subject(model, feeds, sess_options, choose(providers))
+    subject = _subject(model, feeds, sess_options, choose(providers), data)
     return Profile(*native_tools.profile_model(subject, runs, prompt, generate))
 
 
@@ -168,6 +183,8 @@ def doctor(
     model: Model,
     feeds: Mapping[str, ArrayLike] | None = None,
     *,
+    data: str | os.PathLike[str] = "",
+    budget: int | None = None,
     prompt: int | None = None,
     generate: int | None = None,
     sess_options: SessionOptions | None = None,
@@ -175,7 +192,8 @@ def doctor(
 ) -> Diagnosis:
     """Finds what makes a model slow or wrong. Inputs not in `feeds` are generated.
 
-    `prompt` and `generate` are as for `profile`.
+    It tries remedies for at most `budget` seconds, by default 60.
+    `data`, `prompt` and `generate` are as for `profile`.
     """
-    subject = _subject(model, feeds, sess_options, choose(providers))
-    return Diagnosis(*native_tools.examine(subject, prompt, generate))
+    subject = _subject(model, feeds, sess_options, choose(providers), data)
+    return Diagnosis(*native_tools.examine(subject, prompt, generate, budget))

@@ -9,7 +9,12 @@ from pellucid._native import Options
 
 class Subject:
     def __init__(
-        self, path: bytes, content: bytes | None, options: Options, feeds: dict[str, ArrayLike]
+        self,
+        path: bytes,
+        content: bytes | None,
+        options: Options,
+        feeds: dict[str, ArrayLike],
+        data: bytes = ...,
     ) -> None: ...
 
 # Text, JSON and, but for `examine`, HTML.
@@ -29,7 +34,9 @@ def quantize(
     draws_bar: bool,
 ) -> tuple[str, str, str]: ...
 def profile_trace(path: bytes, /) -> tuple[str, str, str]: ...
-def examine(subject: Subject, prompt: int | None, generate: int | None) -> tuple[str, str]: ...
+def examine(
+    subject: Subject, prompt: int | None, generate: int | None, budget: int | None
+) -> tuple[str, str]: ...
 def looks_like_trace(path: bytes, /) -> bool: ...
 
 # A JSON list, the number of damaged places, and whether the file is cut short.

@@ -21,7 +21,7 @@ StoredArray parse_tensor_proto(const std::string& path, const system::MappedFile
     const Initializer tensor = onnx::TensorReader(ExternalData::beside(path), &file).read(bytes);
     return {tensor.name, [value = tensor.value] { return value; }};
   } catch (const Error& error) {
-    fail_if_failed_download(bytes);
+    fail_if_mistaken_for_array(bytes, path);
     if (path.ends_with(".pb")) rethrow_in("read as an ONNX tensor", error);
     fail(ErrorKind::kInvalidFile, "this is not a .npy file, a .npz file or an ONNX tensor");
   }

@@ -3,8 +3,11 @@
 #include <algorithm>
 #include <array>
 #include <cstddef>
+#include <optional>
+#include <string>
 
 #include "core/fail.h"
+#include "core/json_writer.h"
 
 namespace pellucid {
 namespace {
@@ -31,6 +34,9 @@ constexpr auto kLookalikes = std::to_array<Lookalike>({
     {4, "TFL3", "a TensorFlow Lite model; convert it to ONNX"},
     {0, "\x89HDF", "an HDF5 file, such as a Keras model; convert that to ONNX"},
     {8, "{\"", "a safetensors file, which holds weights but no graph; export the model to ONNX"},
+    {0, "\xff\xd8\xff", "a JPEG image, not a model"},
+    {0, "\x89PNG", "a PNG image, not a model"},
+    {8, "WAVE", "a WAV sound, not a model"},
     {0, "GGUF", "a GGUF model, not an ONNX one"},
     {0, "\x93NUMPY", "a NumPy array, not a model"},
     {0, "\x1f\x8b", "a gzip archive; unpack it first"},
@@ -39,6 +45,44 @@ constexpr auto kLookalikes = std::to_array<Lookalike>({
 /// After white space or a byte order mark.
 std::string_view text_in(std::string_view bytes) {
   return bytes.substr(std::min(bytes.find_first_not_of(" \t\r\n\xef\xbb\xbf"), bytes.size()));
+}
+
+/// Data in a format of its own.
+struct Medium {
+  std::string_view name;
+  std::string_view modules;
+  /// Python that reads the file named `{}`.
+  std::string_view reading;
+};
+
+constexpr std::string_view kImageReading =
+    "numpy.asarray(PIL.Image.open({}).convert(\"RGB\"), \"float32\").transpose(2, 0, 1)[None] / "
+    "255";
+
+std::optional<Medium> medium_of(std::string_view bytes) {
+  if (bytes.starts_with("\xff\xd8\xff"))
+    return Medium{"a JPEG image", ", PIL.Image", kImageReading};
+  if (bytes.starts_with("\x89PNG")) return Medium{"a PNG image", ", PIL.Image", kImageReading};
+  if (bytes.starts_with("RIFF") && bytes.find("WAVE") == 8) {
+    return Medium{"a WAV sound", ", soundfile", "soundfile.read({}, dtype=\"float32\")[0][None]"};
+  }
+  const std::string_view text = text_in(bytes).substr(0, 4096);
+  const auto is_control = [](unsigned char letter) {
+    return letter < '\t' || (letter > '\r' && letter < ' ');
+  };
+  if (text.empty() || std::ranges::any_of(text, is_control)) return std::nullopt;
+  if (text.starts_with('[') || text.starts_with('{')) {
+    return Medium{"a JSON file", ", json", "numpy.array(json.load(open({}, \"rb\")))"};
+  }
+  const std::string_view line = text.substr(0, text.find_first_of("\r\n"));
+  if (line.find_first_not_of("0123456789+-.eE,;\t ") == std::string_view::npos) {
+    return Medium{
+        "a CSV file", ", pandas",
+        "pandas.read_csv({}, header=None, sep=\"[,;\\t]\", engine=\"python\").to_numpy()"};
+  }
+  if (line.find_first_of(",;\t") == std::string_view::npos) return std::nullopt;
+  return Medium{"a CSV file", ", pandas",
+                "pandas.read_csv({}, sep=None, engine=\"python\").to_numpy()"};
 }
 
 [[noreturn]] void fail_as_page() {
@@ -65,7 +109,40 @@ void fail_if_failed_download(std::string_view bytes) {
   if (text_in(bytes).starts_with('<')) fail_as_page();
 }
 
+void fail_if_model_as_text(std::string_view bytes) {
+  const std::string_view text = text_in(bytes).substr(0, 256);
+  const auto fail_as = [](std::string_view form, std::string_view format) {
+    fail(ErrorKind::kInvalidFile,
+         "this is an ONNX model in {}; convert it in Python: import onnx; "
+         "onnx.save(onnx.load(FILE, \"{}\"), \"model.onnx\")",
+         form, format);
+  };
+  const auto goes_on_with = [&](std::string_view key) {
+    return text_in(text.substr(1)).starts_with(key);
+  };
+  if (text.starts_with('<') && (goes_on_with("ir_version") || goes_on_with("opset_import"))) {
+    fail_as("ONNX's text form", "onnxtxt");
+  }
+  if (text.starts_with('{') && (goes_on_with("\"ir_version\"") || goes_on_with("\"irVersion\""))) {
+    fail_as("JSON", "json");
+  }
+  if (text.starts_with("ir_version:")) fail_as("protobuf's text form", "textproto");
+}
+
+void fail_if_mistaken_for_array(std::string_view bytes, std::string_view path) {
+  fail_if_failed_download(bytes);
+  const std::optional<Medium> medium = medium_of(bytes);
+  if (!medium) return;
+  std::string quoted;
+  JsonWriter(quoted).value(path);
+  fail(ErrorKind::kInvalidFile,
+       "this is {}, not an array; make one as the model expects it, in Python, such as: import "
+       "numpy{}; numpy.save(\"input.npy\", {})",
+       medium->name, medium->modules, fmt::format(fmt::runtime(medium->reading), quoted));
+}
+
 void fail_if_mistaken_for_model(std::string_view bytes) {
+  fail_if_model_as_text(bytes);
   for (const auto& [offset, signature, explanation] : kLookalikes) {
     if (bytes.size() >= offset && bytes.substr(offset).starts_with(signature)) {
       fail(ErrorKind::kInvalidFile, "this is {}", explanation);

@@ -29,6 +29,8 @@ struct Timeline {
     Tick end = 0;
     int64_t thread = 0;
     std::vector<Span> spans;
+    Tick planning = 0;
+    Tick packing = 0;
   };
 
   /// The moment from which a trace counts.
@@ -67,11 +69,15 @@ class Profiler {
   int64_t dropped_events() const;
 
  private:
-  void keep_if_room(RunRecord record, int64_t thread);
+  /// False if there is none, and then `record` is untouched.
+  bool keep_if_room(RunRecord& record, int64_t thread);
+  /// Runs in the timeline are added up only on demand, since that would cost more than timing them.
+  void count_kept_runs() const;
 
   mutable std::mutex mutex_;
   TimelineLimits limits_;
-  TotalsCounter totals_;
+  mutable TotalsCounter totals_;
+  mutable size_t counted_runs_ = 0;
   std::function<void(const RunRecord&)> listener_;
   Timeline timeline_;
   size_t events_ = 0;

@@ -47,6 +47,15 @@ struct StepMemory {
   size_t new_weight_bytes = 0;
 };
 
+/// One of the model's operators, and the part of a step's time that counts for it.
+struct StepPart {
+  std::string name;
+  std::string op_type;
+  std::string domain;
+  int node_index = 0;
+  double share = 0;
+};
+
 /// Describes one step of a plan. The first five fields are those of its main source node.
 struct StepInfo {
   std::string name;
@@ -70,10 +79,22 @@ struct StepInfo {
   size_t bytes = 0;
   size_t weight_bytes = 0;
   StepMemory memory;
+  /// Empty if all its time counts for its main node. An attention or a norm is one part, and the
+  /// nodes of an elementwise chain have estimated shares.
+  std::vector<StepPart> parts;
+  /// Those that decide its cost: "kernel 3×3, stride 2".
+  std::string attributes;
+  /// Of `executed_flops`, what multiplies padding.
+  double padding_share = 0;
 };
 
 inline bool computes_on_cpu(const StepInfo& step) {
   return step.provider == kCpuProvider && computes(step.kind);
+}
+
+/// The operator under which a step is listed.
+inline const std::string& listed_operator(const StepInfo& step) {
+  return step.parts.size() == 1 ? step.parts.front().op_type : step.op_type;
 }
 
 using StepTable = std::vector<StepInfo>;
@@ -95,6 +116,8 @@ struct RunRecord {
   /// What the run spent on making plans, and on packing weights for them.
   Tick planning = 0;
   Tick packing = 0;
+  /// And on describing new plans, which only a profiled run does.
+  Tick describing = 0;
   /// In order of their ends, so a step follows the spans of its subgraph.
   std::vector<Span> spans;
   /// Keeps alive what the spans point to.

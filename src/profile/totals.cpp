@@ -33,6 +33,8 @@ void TotalsCounter::add(const RunRecord& record, std::vector<size_t>* rows) {
   if (std::exchange(next_is_first_, false)) ++totals_.first_runs;
   totals_.planning += record.planning;
   totals_.packing += record.packing;
+  totals_.preparing.*column += record.planning + record.packing;
+  totals_.describing.*column += record.describing;
   totals_.runs.*column += record.end - record.start;
   ++totals_.runs.calls;
 

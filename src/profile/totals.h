@@ -39,6 +39,9 @@ struct Totals {
   /// Summed over the runs.
   Tick planning = 0;
   Tick packing = 0;
+  /// Those two together, and RunRecord::describing.
+  Timing preparing;
+  Timing describing;
   /// Slowest first.
   std::vector<NodeTotal> nodes;
 

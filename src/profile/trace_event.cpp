@@ -133,6 +133,13 @@ struct WordHandler : rapidjson::BaseReaderHandler<rapidjson::UTF8<>, WordHandler
     bool is_key = false;
   };
   std::vector<Word> words;
+  /// The position of each object's first word.
+  std::vector<size_t> objects;
+
+  bool StartObject() {
+    objects.push_back(words.size());
+    return true;
+  }
 
   bool Key(const char* text, rapidjson::SizeType size, bool /*copy*/) {
     words.push_back({{text, size}, true});
@@ -146,12 +153,12 @@ struct WordHandler : rapidjson::BaseReaderHandler<rapidjson::UTF8<>, WordHandler
 
 // NOLINTEND(readability-identifier-naming)
 
-std::vector<WordHandler::Word> words_in(std::string_view json) {
+WordHandler scan(std::string_view json) {
   const std::string text(json);
   rapidjson::StringStream stream(text.c_str());
   WordHandler handler;
   rapidjson::Reader().Parse<kParseFlags | rapidjson::kParseIterativeFlag>(stream, handler);
-  return std::move(handler.words);
+  return handler;
 }
 
 }  // namespace
@@ -181,7 +188,7 @@ bool TraceEventParser::parse(std::string_view text) {
 
 std::vector<TensorInfo> parse_tensor_list(std::string_view json) {
   std::vector<TensorInfo> tensors;
-  for (const auto& [text, is_key] : words_in(json)) {
+  for (const auto& [text, is_key] : scan(json).words) {
     if (is_key) {
       tensors.emplace_back().type = type_named(text);
     } else if (!tensors.empty()) {
@@ -191,9 +198,32 @@ std::vector<TensorInfo> parse_tensor_list(std::string_view json) {
   return tensors;
 }
 
+std::vector<StepPart> parse_parts(std::string_view json) {
+  const WordHandler scanned = scan(json);
+  const auto& words = scanned.words;
+  std::vector<StepPart> parts(scanned.objects.size());
+  double total = 0;
+  for (size_t number = 0; number < parts.size(); ++number) {
+    StepPart& part = parts[number];
+    const size_t end = number + 1 < parts.size() ? scanned.objects[number + 1] : words.size();
+    for (size_t i = scanned.objects[number]; i + 1 < end; ++i) {
+      if (!words[i].is_key || words[i + 1].is_key) continue;
+      const std::string& key = words[i].text;
+      const std::string& value = words[i + 1].text;
+      if (key == "name") part.name = value;
+      if (key == "op_name") part.op_type = value;
+      if (key == "domain") part.domain = value;
+      if (key == "node_index") part.node_index = number_in<int>(value).value_or(0);
+      if (key == "share") part.share = std::abs(number_in<double>(value).value_or(0));
+    }
+    total += part.share;
+  }
+  return std::abs(total - 1) < 1e-6 ? parts : std::vector<StepPart>();
+}
+
 std::vector<std::string> parse_string_list(std::string_view json) {
   std::vector<std::string> strings;
-  for (auto& word : words_in(json)) strings.push_back(std::move(word.text));
+  for (auto& word : scan(json).words) strings.push_back(std::move(word.text));
   return strings;
 }
 

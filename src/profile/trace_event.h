@@ -53,6 +53,9 @@ class TraceEventParser {
 /// Reads `[{"float": [1, 3]}, {"int64": []}]`.
 std::vector<TensorInfo> parse_tensor_list(std::string_view json);
 
+/// Reads the argument `parts`. Empty unless the shares add up to 1.
+std::vector<StepPart> parse_parts(std::string_view json);
+
 /// Reads `["a", "b"]`.
 std::vector<std::string> parse_string_list(std::string_view json);
 

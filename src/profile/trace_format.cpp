@@ -85,6 +85,17 @@ void write_step_arguments(JsonWriter& json, const StepInfo& step, int64_t run) {
   json.key("kernel").value(step.kernel);
   if (step.arithmetic) json.key("precision").value(name_of(*step.arithmetic));
   json.key("source_nodes").array(step.source_nodes);
+  if (!step.attributes.empty()) json.key("attributes").value(step.attributes);
+  if (step.parts.empty()) return;
+  json.key("parts").array(step.parts, [&](const StepPart& part) {
+    json.object([&] {
+      json.key("name").value(part.name);
+      json.key("op_name").value(part.op_type);
+      json.key("domain").value(part.domain);
+      json.key("node_index").value(std::to_string(part.node_index));
+      json.key("share").value(part.share);
+    });
+  });
 }
 
 void write_event(JsonWriter json, const Event& event, const Timeline& timeline, int64_t process) {

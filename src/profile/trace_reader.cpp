@@ -70,6 +70,8 @@ StepInfo describe_step(const TraceEvent& event) {
   step.node_index = static_cast<int>(
       std::min<int64_t>(event.count(index_key(event)), std::numeric_limits<int>::max()));
   step.source_nodes = parse_string_list(event.argument("source_nodes"));
+  step.parts = parse_parts(event.argument("parts"));
+  step.attributes = event.argument("attributes");
   step.kernel = event.argument("kernel");
   step.arithmetic = arithmetic_named(event.argument("precision"));
   step.kind = kind_by_names(step);

@@ -30,10 +30,13 @@ void copy_blobs(Encoding& encoding) {
 
 }  // namespace
 
-std::shared_ptr<const Cache> open_cache(const SessionOptions& options, const Threads& threads) {
+std::string cache_folder_of(const SessionOptions& options) {
   const char* const variable = std::getenv("PELLUCID_CACHE_DIR");
-  const std::string folder =
-      options.cache_dir.empty() && variable != nullptr ? variable : options.cache_dir;
+  return options.cache_dir.empty() && variable != nullptr ? variable : options.cache_dir;
+}
+
+std::shared_ptr<const Cache> open_cache(const SessionOptions& options, const Threads& threads) {
+  const std::string folder = cache_folder_of(options);
   if (folder.empty()) return nullptr;
   return std::make_shared<const Cache>(
       folder, encode(cpu_instruction_set(), options.flush_subnormals), threads);

@@ -21,7 +21,9 @@ struct PreparedModel {
   std::vector<PassReport> passes;
 };
 
-/// In the folder that the options or PELLUCID_CACHE_DIR name. Null if neither does.
+/// The one that the options or PELLUCID_CACHE_DIR name. "" if neither does.
+std::string cache_folder_of(const SessionOptions& options);
+/// Null without a folder.
 std::shared_ptr<const Cache> open_cache(const SessionOptions& options, const Threads& threads);
 
 /// What `prepare` makes of `model` under `options`, from the cache if it is there. The model's

@@ -208,7 +208,7 @@ def test_json_totals_are_those_of_the_trace(output):
     ],
 )
 def test_a_failure_is_one_line_and_changes_no_file(call, line, code, cause):
-    np.save("ints.npy", np.arange(3))
+    np.save("ints.npy", np.arange(3) + 2**24)  # Float32 holds only two of them.
     Path("cut.onnx").write_bytes(Path("image.onnx").read_bytes()[:100])
     before = {file: file.read_bytes() for file in Path().iterdir()}
     result = call(line)

@@ -50,7 +50,8 @@ def test_mobilenet_time(run):
 def test_operator_plots(run):
     unoptimized, optimized = run(3)[0]["rows"]
     assert [len(axes.get_yticks()) for axes in unoptimized] == [4, 4, 5]
-    assert [list(bars.datavalues) for bars in optimized[1].containers] == [[1], [10]]
+    calls = [sorted(bars.datavalues) for bars in optimized[1].containers]
+    assert calls == [[1, 1, 1, 2], [10, 10, 10, 20]]
     assert is_a_picture("operator_plots.png")
 
 

@@ -72,7 +72,7 @@ def assert_like_onnxruntime(source, feeds):
         added = ADDED_ARGS if mine["cat"] == "Node" else set()
         # The rest are counters of onnxruntime's allocator.
         shared = {key: value for key, value in other["args"].items() if not key.startswith("mem_")}
-        assert mine["args"].keys() - {"precision"} == shared.keys() | added
+        assert mine["args"].keys() - {"precision", "attributes"} == shared.keys() | added
         assert {key: mine["args"][key] for key in shared} == shared
 
 

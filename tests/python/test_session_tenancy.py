@@ -83,9 +83,12 @@ def test_queued_runs_end_before_exit_handlers_and_child_processes_do(start, tmp_
     body = f"""
 import atexit, multiprocessing
 session = load()
+def callback(*_):
+    time.sleep(0.02)
+    os.write(1, b".")
 def submit():
     for _ in range(5):
-        session.run_async(None, {{"x": [1, 2, 3]}}, lambda *_: (time.sleep(0.02), os.write(1, b".")), 0)
+        session.run_async(None, {{"x": [1, 2, 3]}}, callback, 0)
 {start}
 """
     assert script_of(body, make_model("y = Neg(x)", X), tmp_path).stdout == "....."

@@ -58,6 +58,38 @@ TEST_F(Diagnosis, RanksWrongResultsFirstAndTheRestByTime) {
   EXPECT_EQ(summary().front(), "not_finite 0");
 }
 
+TEST_F(Diagnosis, AdvisesMultiplesOf16OnlyWhereChannelsAreAwkward) {
+  NodeProfile& node = add_node("slow", "Conv", StepKind::kCompute, 4);
+  node.roofline = Roofline{.efficiency = 0.05};
+  for (const auto& [filters, is_advised] : std::vector<std::pair<Shape, bool>>{
+           {{960, 960, 3, 3}, false}, {{960, 1, 5, 5}, false}, {{960, 3, 3, 3}, true}}) {
+    node.step.inputs = {{}, {.shape = filters}};
+    EXPECT_EQ(diagnose(record).at(0).remedy.find("16") != std::string::npos, is_advised);
+  }
+}
+
+TEST_F(Diagnosis, RanksAKernelAtItsRoofByWhatItSpendsOnPadding) {
+  add_node("tan", "Tan", StepKind::kReference, 1);
+  NodeProfile& node = add_node("dilated", "Conv", StepKind::kCompute, 6);
+  node.roofline = Roofline{.efficiency = 0.9};
+  node.step.padding_share = 0.75;
+  EXPECT_EQ(summary(), Names({"padding 4500", "reference_kernel 1000"}));
+}
+
+TEST(Remedy, HelpsOnlyIfSurelyFasterAndExactEnough) {
+  const auto helps = [](Ratio speedup, double error = 0, double milliseconds = 10) {
+    return Remedy{
+        .speedup = speedup, .time_before = milliseconds * kMillisecond, .output_error = error}
+        .helps();
+  };
+  const Ratio sure{1.5, Interval{1.4, 1.6}};
+  EXPECT_TRUE(helps(sure));
+  EXPECT_FALSE(helps({1.5, Interval{0.9, 1.6}}));
+  EXPECT_FALSE(helps({1.02, Interval{1.01, 1.03}}));
+  EXPECT_FALSE(helps(sure, 0.5));
+  EXPECT_FALSE(helps(sure, 0, 0.001));
+}
+
 TEST_F(Diagnosis, LeavesOutWhatCostsLittle) {
   add_node("tan", "Tan", StepKind::kReference, 0.1);
   add_node("copy", "LayoutCopy", StepKind::kLayoutCopy, 0.1);

@@ -72,9 +72,11 @@ TEST(TextDiff, MarksEveryLine) {
 }
 
 TEST(ChangesText, KeepsThreeLinesOfContextAndColoursChanges) {
-  EXPECT_EQ(changes_text(diff_lines("1\n2\n3\n4\n5\nold\n6", "1\n2\n3\n4\n5\nnew\n6"), {true}),
-            "\x1b[2m@ 2 unchanged lines\x1b[0m\n  3\n  4\n  5\n"
-            "\x1b[31m- old\x1b[0m\n\x1b[32m+ new\x1b[0m\n  6\n");
+  EXPECT_EQ(
+      changes_text(marked_changes(diff_lines("1\n2\n3\n4\n5\nold\n6", "1\n2\n3\n4\n5\nnew\n6")),
+                   {true}),
+      "\x1b[2m@ 2 unchanged lines\x1b[0m\n  3\n  4\n  5\n"
+      "\x1b[31m- old\x1b[0m\n\x1b[32m+ new\x1b[0m\n  6\n");
 }
 
 TEST(HtmlDiff, MarksTheChangedWordsOfAFragment) {

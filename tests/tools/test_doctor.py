@@ -5,12 +5,16 @@ costs time is all that its model does, so that it is found on a machine of any s
 """
 
 import json
+import shlex
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 from onnx.numpy_helper import from_array, to_array
+
+import pellucid
 
 TINY = 1e-40
 PRODUCT = "(float[4, 16] x) => (float[4, 16] y) { [product] y = MatMul(x, w) }"
@@ -21,6 +25,7 @@ CONV = """(float[1, 1, 256, 256] x) => (float[1, 16, 256, 256] y{})
 @pytest.fixture(autouse=True)
 def in_own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    np.save("x.npy", np.linspace(-1, 1, 64, dtype=np.float32))
 
 
 def build(graph, **weights):
@@ -54,7 +59,8 @@ def test_a_healthy_model_gets_a_short_all_clear(call):
     text = call("doctor model.onnx")
     assert "All clear." in text
     assert "There are no subnormals." in text
-    assert len(text.splitlines()) < 10
+    assert "None of the remedies helps." in text
+    assert len(text.splitlines()) < 16
 
 
 def test_subnormal_weights_are_found_and_repaired(call, doctor):
@@ -138,7 +144,7 @@ def test_a_model_that_only_runs_optimized_is_examined_as_far_as_it_can_be(call, 
     graph = """(float[64] x) => (float[64] y)
         { i = Cast<to = 7>(far)  dead = Gather(x, i)  [bad] y = Sqrt(x) }"""
     build(graph, far=[1000])
-    findings, report = doctor()
+    findings, report = doctor("--input x=x.npy")
     assert findings["not_finite"]["nodes"] == ["bad"]
     assert "Gather" in report["unfused_error"]
     assert "were not examined" in call("doctor model.onnx")
@@ -159,7 +165,7 @@ def test_a_model_that_only_runs_optimized_is_examined_as_far_as_it_can_be(call, 
 )
 def test_the_first_node_to_produce_nan_or_infinity(doctor, nodes, produced):
     build(f"(float[64] x) => (float[64] y) {{ {nodes} }}", mask=[0, -np.inf] * 32, big=200)
-    findings, _ = doctor()
+    findings, _ = doctor("--input x=x.npy")
     if produced is None:
         assert "not_finite" not in findings
     else:
@@ -199,10 +205,91 @@ def test_float32_is_advised_only_for_other_floats(doctor, element, advised):
     assert ("float32" in doctor()[0]["reference_kernel"]["remedy"]) == advised
 
 
+@pytest.mark.parametrize(
+    ("nodes", "is_the_models"),
+    [
+        ("n = Neg(x)  y = Sqrt(n)", False),
+        ("m = Mul(x, big)  y = Exp(m)", False),
+        ("z = Sub(x, x)  y = Div(z, z)", True),
+    ],
+)
+def test_generated_inputs_are_not_held_against_the_model(doctor, nodes, is_the_models):
+    build(f"(float[64] x) => (float[64] y) {{ {nodes} }}", big=200)
+    findings, report = doctor()
+    assert ("not_finite" in findings) == is_the_models
+    assert ("unsuitable_inputs" in report) != is_the_models
+
+
+def test_the_sample_that_gives_nan_is_the_one_examined(doctor, tmp_path):
+    build("(float[n] x) => (float[n] y) { [bad] y = Sqrt(x) }")
+    for name, values in {"a": [1, 2], "b": [3, -4, 5]}.items():
+        np.savez(tmp_path / name, x=np.float32(values))
+    assert doctor("--data .")[0]["not_finite"]["nodes"] == ["bad"]
+
+
+def test_nobody_is_told_to_move_the_only_node_out_of_a_model(doctor):
+    build("(float[500000] x) => (float[500000] y) { y = Mod<fmod = 1>(x, w) }", w=0.3)
+    assert "out of the model" not in doctor()[0]["reference_kernel"]["remedy"]
+    build("(float[500000] x) => (float[500000] y) { t = Mod<fmod = 1>(x, w)  y = Neg(t) }", w=0.3)
+    assert "out of the model" in doctor()[0]["reference_kernel"]["remedy"]
+
+
+def test_arithmetic_on_padding_is_counted(doctor):
+    graph = """(float[64, 1, 3, 3] x) => (float[64, 64, 3, 3] y)
+        { [wide] y = Conv<pads = [7, 7, 7, 7]>(x, w) }"""
+    build(graph, w=np.ones((64, 1, 15, 15)))
+    (line,) = doctor("--level none")[0]["padding"]["evidence"]
+    assert "kernel 15\N{MULTIPLICATION SIGN}15" in line
+    assert "96.0% of its arithmetic" in line
+
+
+def test_each_remedy_is_measured_and_its_lines_work(pellucid_program, tmp_path, monkeypatch):
+    weights = np.random.default_rng(0).standard_normal((256, 256)) / 16
+    build("(float[n, 32, 256] x) => (float[n, 32, 256] y) { y = MatMul(x, w) }", w=weights)
+    Path("model.onnx").rename("it's a model.onnx")
+    Path("SAMPLES").mkdir()
+    np.savez("SAMPLES/a", x=np.ones((1, 32, 256), np.float32))
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "SAMPLES"))
+    options = pellucid.SessionOptions(intra_op_num_threads=3)
+    remedies = pellucid.doctor("it's a model.onnx", sess_options=options).remedies
+    by_kind = {remedy["kind"]: remedy for remedy in remedies}
+    exact = {"threads", "batch", "fixed_shapes", "cache"}
+    assert set(by_kind) == exact | {"fast_precision", "quantization"}
+    assert all(by_kind[kind]["output_error"] < 1e-5 for kind in exact)
+    assert 1e-3 < by_kind["quantization"]["output_error"] < 0.05
+    assert [path.name for path in Path("SAMPLES").iterdir()] == ["a.npz"]
+
+    feeds = {"x": np.ones((1, 32, 256), np.float32)}
+    for remedy in by_kind.values():
+        assert remedy["speedup"]["interval"][0] <= remedy["speedup"]["value"]
+        if "command" in remedy:
+            words = shlex.split(remedy["command"])[1:]
+            short = ["--rounds", "1"] if words[0] == "bench" else []
+            subprocess.run([pellucid_program, *words, *short], check=True)
+        names = {"options": pellucid.SessionOptions(), "feeds": feeds, "requests": [feeds] * 8}
+        exec(remedy.get("python", ""), names := names | {"numpy": np})
+        pellucid.InferenceSession("it's a model.onnx", names["options"]).run(None, names["feeds"])
+
+
+def test_without_a_budget_nothing_is_tried_and_nothing_is_cleared():
+    build("(float[4] x) => (float[4] y) { y = Relu(x) }")
+    diagnosis = pellucid.doctor("model.onnx", budget=0)
+    assert {remedy["not_tried"] for remedy in diagnosis.remedies} == {"it would pass the budget"}
+    assert "All clear" not in repr(diagnosis)
+
+
+@pytest.mark.parametrize("command", ["profile", "doctor"])
+def test_a_page_has_the_doctors_findings(call, doctor, command):
+    build("(float[64] x) => (float[64] y) { [bad] y = Sqrt(x) }")
+    call(f"{command} model.onnx --input x=x.npy --html page.html")
+    title = doctor("--input x=x.npy")[0]["not_finite"]["title"]
+    assert title in Path("page.html").read_text()
+
+
 def test_names_stay_text(call):
     model = build("(float[64] x) => (float[64] y) { y = Sqrt(x) }")
     model.graph.node[0].name = "a\x1b[2Jb"
     onnx.save(model, "model.onnx")
-    text = call("doctor model.onnx")
+    text = call("doctor model.onnx --input x=x.npy")
     assert "\x1b" not in text
     assert r"a\x1b[2Jb" in text

@@ -40,6 +40,23 @@ def read_events(filename: str | os.PathLike[str]) -> list[Event]:
     return events
 
 
+def by_operator(event: Event) -> list[Event]:
+    """A step as the model's operators. Where several share it, their times are `estimated`."""
+    whole = {key: value for key, value in event.items() if key != "args_parts"}
+    try:
+        parts, start = [], event["ts"]
+        for part in event["args_parts"]:
+            duration = event["dur"] * part["share"]
+            names = {"name": f"{part['name']}_kernel_time", "op_name": part["name"]}
+            arguments = {f"args_{key}": part[key] for key in ("op_name", "domain", "node_index")}
+            times = {"ts": start, "dur": duration, "estimated": part["share"] < 1}
+            parts.append(whole | names | arguments | times)
+            start += duration
+    except (KeyError, TypeError):
+        return [whole]
+    return parts or [whole]
+
+
 def iterations_of(events: Sequence[Event]) -> list[int]:
     """For each event the number of its run, from 0, or -1 for loading.
 

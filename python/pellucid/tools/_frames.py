@@ -14,7 +14,7 @@ from pellucid._models import Model
 from pellucid._options import GraphOptimizationLevel, SessionOptions
 from pellucid._providers import Provider
 from pellucid._session import InferenceSession
-from pellucid.tools._events import Event, event_name_of, iterations_of, read_events
+from pellucid.tools._events import Event, by_operator, event_name_of, iterations_of, read_events
 
 if TYPE_CHECKING:
     from pandas import DataFrame, Series
@@ -70,7 +70,10 @@ def kernel_rows(frame: DataFrame) -> DataFrame:
 def _frame_of(events: list[Event]) -> DataFrame:
     with from_extra("tools"):
         from pandas import DataFrame
+    events = [part for event in events for part in by_operator(event)]
     frame = DataFrame(events)
+    if "estimated" in frame:
+        frame["estimated"] = frame["estimated"].eq(True)
     # Releases of onnxruntime before 1.14 have another name for it.
     if "args_node_index" not in frame and "args_graph_index" in frame:
         frame["args_node_index"] = frame["args_graph_index"]
@@ -86,10 +89,10 @@ def _mark_first_run(frame: DataFrame) -> None:
     frame["it==0"] = (frame["iteration"] <= 0).astype(int)
 
 
-def _aggregated(frame: DataFrame, by_operator: bool, by_shape: bool = False) -> DataFrame:
+def _aggregated(frame: DataFrame, sums_operators: bool, by_shape: bool = False) -> DataFrame:
     keys = ["it==0"] if "it==0" in frame else []
     keys += ["cat", *_NODE_COLUMNS, "event_name"]
-    if by_operator:
+    if sums_operators:
         keys.remove("args_node_index")
     if by_shape:
         keys.append("args_input_type_shape")

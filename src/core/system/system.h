@@ -78,6 +78,9 @@ void on_fork_in_child(void (*handler)());
 /// None if `work` throws or the system cannot tell.
 std::optional<size_t> peak_memory_of(const std::function<void()>& work);
 
+/// How long this process's threads have so far, all together, been ready to run without a core.
+int64_t nanoseconds_kept_waiting();
+
 bool is_terminal(std::FILE* stream);
 
 /// Has a write past the limit on file size fail, where a signal would end the process. For

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cerrno>
 #include <filesystem>
+#include <fstream>
 #include <system_error>
 
 #ifdef __linux__
@@ -193,6 +194,19 @@ void write_private_file_once(const std::string& path,
 bool is_trusted_file(const std::string& /*path*/) { return false; }
 
 #endif
+
+int64_t nanoseconds_kept_waiting() {
+  int64_t total = 0;
+  std::error_code error;
+  for (fs::directory_iterator each("/proc/self/task", error); each != end(each);
+       each.increment(error)) {
+    int64_t running = 0;
+    int64_t waiting = 0;
+    std::ifstream(each->path() / "schedstat") >> running >> waiting;
+    total += waiting;
+  }
+  return total;
+}
 
 bool create_new_file(const std::string& path) {
   if (open_file(path, "wbx")) return true;

@@ -3,6 +3,7 @@
 #include "ops/schema/registry.h"
 #include "profile/step_kinds.h"
 #include "runtime/describe/plan_memory.h"
+#include "runtime/describe/step_details.h"
 
 namespace pellucid {
 namespace {
@@ -71,6 +72,10 @@ StepInfo describe_step(const Outline& plan, const Step& step) {
   info.executed_flops = step.executed_flops > 0 ? step.executed_flops : info.flops;
   if (info.executed_flops > 0 && computes(step.kind) && step.kind != StepKind::kReference) {
     info.arithmetic = step.arithmetic;
+  }
+  if (computes(step.kind)) {
+    info.parts = parts_of(node, step.kind);
+    describe_window(plan, node, info);
   }
   return info;
 }

@@ -270,20 +270,19 @@ void Executor::run_steps(const std::shared_ptr<const CachedPlan>& cached,
   const Frame frame{workspace.bind(plan, arguments, targets), options_.threads};
   if (watch.observer != nullptr) return run_observed(plan, frame, device, *watch.observer);
   const Checkpoint checkpoint;
-  const auto perform = [&](const PlacedAction& action) {
+  const auto perform = [&](size_t i) {
+    // Streaming the weights has pushed the actions out of the cache.
+    if (i + 2 < plan.actions.size()) __builtin_prefetch(plan.actions[i + 2].action);
     checkpoint.pass();
-    action(frame);
+    plan.actions[i](frame);
   };
   if (watch.record == nullptr) {
     if (device != nullptr) return device->run(cached, frame);
-    for (size_t i = 0; i < plan.actions.size(); ++i) {
-      // Streaming the weights has pushed the actions out of the cache.
-      if (i + 2 < plan.actions.size()) __builtin_prefetch(plan.actions[i + 2].action);
-      perform(plan.actions[i]);
-    }
+    for (size_t i = 0; i < plan.actions.size(); ++i) perform(i);
     return;
   }
-  const StepTable& table = *watch.record->tables.emplace_back(cached->step_table(watch.depth > 0));
+  const StepTable& table = *watch.record->tables.emplace_back(
+      cached->step_table(watch.depth > 0, watch.record->describing));
   const std::span<const size_t> ends = cached->step_ends();
   if (device != nullptr) {
     const std::vector<Tick> moments = device->run_timed(plan, ends, frame);
@@ -299,7 +298,7 @@ void Executor::run_steps(const std::shared_ptr<const CachedPlan>& cached,
   size_t action = 0;
   Tick start = now();
   for (size_t i = 0; i < ends.size(); ++i) {
-    while (action < ends[i]) perform(plan.actions[action++]);
+    while (action < ends[i]) perform(action++);
     const Tick end = now();
     watch.record->spans[first + i] = {&table[i], start, end, watch.depth};
     start = end;

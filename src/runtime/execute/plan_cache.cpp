@@ -14,11 +14,13 @@ size_t load_of(const CachedPlan& cached) {
 
 }  // namespace
 
-const std::shared_ptr<const StepTable>& CachedPlan::step_table(bool in_subgraph) const {
+const std::shared_ptr<const StepTable>& CachedPlan::step_table(bool in_subgraph, Tick& time) const {
   std::call_once(described_, [&] {
+    const Tick start = now();
     const Outline outline = outline_of(*plan_);
     table_ = std::make_shared<const StepTable>(describe_steps(outline, in_subgraph));
     for (const Step& step : outline.steps) step_ends_.push_back(step.actions_end);
+    time += now() - start;
   });
   return table_;
 }

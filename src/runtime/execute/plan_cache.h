@@ -25,7 +25,8 @@ class CachedPlan {
   /// Unique within the cache. The plans that follow a graph break have it in their keys.
   int64_t id() const { return id_; }
   /// Made when a profiled run first needs it. See describe_steps().
-  const std::shared_ptr<const StepTable>& step_table(bool in_subgraph) const;
+  /// Adds to `time` what making it takes.
+  const std::shared_ptr<const StepTable>& step_table(bool in_subgraph, Tick& time) const;
   /// After that: where the actions of each step end.
   std::span<const size_t> step_ends() const { return step_ends_; }
 

@@ -7,6 +7,8 @@
 #include <memory>
 #include <utility>
 
+#include "core/tensor/shape.h"
+
 namespace pellucid {
 namespace {
 
@@ -20,13 +22,15 @@ struct Turn {
 };
 
 /// The clients draw their runs from one count, so that all stay busy until near the end.
-Turn serve(const Engine& engine, const Feeds& feeds, int clients, int64_t runs_of_each) {
-  Turn turn{.latencies = std::vector<double>(clients * runs_of_each)};
+Turn serve(const Engine& engine, std::span<const Feeds> samples, int clients,
+           int64_t runs_of_each) {
+  Turn turn{.latencies =
+                std::vector<double>(round_up(clients * runs_of_each, std::ssize(samples)))};
   std::atomic<size_t> next = 0;
   const auto call = [&] {
     for (size_t run = next++; run < turn.latencies.size(); run = next++) {
       const Tick start = now();
-      engine.run(feeds);
+      engine.run(samples[run % samples.size()]);
       turn.latencies[run] = static_cast<double>(now() - start);
     }
   };
@@ -40,7 +44,7 @@ Turn serve(const Engine& engine, const Feeds& feeds, int clients, int64_t runs_o
 
 struct Served {
   std::unique_ptr<Engine> engine;
-  Feeds feeds;
+  std::vector<Feeds> feeds;
   int64_t runs_of_each = 0;
   std::vector<double> latencies;
   /// For each round, the turn's time over its runs.
@@ -49,7 +53,7 @@ struct Served {
 
 /// Returns the runs of a client that fill a turn.
 int64_t warm_up_clients(const Served& model, int clients) {
-  model.engine->run(model.feeds);
+  model.engine->run(model.feeds.front());
   serve(*model.engine, model.feeds, clients, 1);
   const double latency = quantile(serve(*model.engine, model.feeds, clients, 1).latencies, 0.5);
   return std::llround(
@@ -65,7 +69,7 @@ ClientBenchResult bench_clients(std::span<const ModelRequest> requests, int clie
   std::vector<Served> models;
   for (const ModelRequest& request : requests) {
     auto [engine, setup] = load_model(request);
-    Served& model = models.emplace_back(Served{std::move(engine), feeds_of(setup.inputs)});
+    Served& model = models.emplace_back(Served{std::move(engine), traffic_of(setup)});
     const int64_t filling = warm_up_clients(model, clients);
     model.runs_of_each = options.runs > 0 ? options.runs : filling;
     result.models.push_back({std::move(setup)});

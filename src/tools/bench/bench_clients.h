@@ -9,8 +9,6 @@
 
 namespace pellucid {
 
-inline constexpr int kUsualClientRounds = 6;
-
 struct ClientBench {
   Setup setup;
   int64_t runs = 0;

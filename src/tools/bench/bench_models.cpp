@@ -8,6 +8,11 @@
 
 #include "core/fail.h"
 #include "core/system/system.h"
+#include "core/tensor/shape.h"
+#include "graph/model.h"
+#include "profile/profiler.h"
+#include "tools/run/contention.h"
+#include "tools/run/samples.h"
 
 namespace pellucid {
 namespace {
@@ -38,15 +43,20 @@ int runs_in_turn(double run_time) {
   return static_cast<int>(std::min<double>(std::ceil(kTurnTime / run_time), kMostRunsInTurn));
 }
 
-/// None if the model fails, which loading it in this process then reports.
+}  // namespace
+
 std::optional<size_t> peak_memory_of(const ModelRequest& request) {
   return system::peak_memory_of([&] {
-    const auto [engine, setup] = load_model(request);
-    engine->run(feeds_of(setup.inputs));
+    if (request.inputs.data.empty()) {
+      const auto [engine, setup] = load_model(request);
+      engine->run(feeds_of(setup.inputs));
+      return;
+    }
+    // The other samples are no part of what the model needs.
+    const std::unique_ptr<Engine> engine = load_engine(request);
+    engine->run(Samples::from_files(engine->source_structure().graph, request.inputs.data).read(0));
   });
 }
-
-}  // namespace
 
 Tick clock_resolution() {
   Tick least = std::numeric_limits<Tick>::max();
@@ -59,16 +69,25 @@ Tick clock_resolution() {
   return least;
 }
 
-TimedRun timed_run(const Engine& engine, const Feeds& feeds) {
-  return [&] {
+TimedRun timed_run(const Engine& engine, std::span<const Feeds> samples) {
+  return [&engine, samples, next = size_t{0}]() mutable {
     const Tick start = now();
-    engine.run(feeds);
+    engine.run(samples[next++ % samples.size()]);
     return now() - start;
   };
 }
 
+std::optional<Tick> planning_of(Engine& engine, std::span<const Feeds> samples) {
+  if (samples.size() < 2) return std::nullopt;
+  engine.run(samples.front());
+  const std::shared_ptr<Profiler> profiler = engine.start_profiling();
+  for (const Feeds& feeds : samples.subspan(1)) engine.run(feeds);
+  engine.end_profiling();
+  return profiler->totals().planning / (std::ssize(samples) - 1);
+}
+
 std::vector<BenchTiming> time_in_rounds(std::span<const TimedRun> contenders,
-                                        const BenchOptions& options) {
+                                        const BenchOptions& options, size_t samples) {
   if (options.rounds < 1 || options.runs < 0) {
     fail(ErrorKind::kInvalidArgument, "cannot time {} rounds of {} runs", options.rounds,
          options.runs);
@@ -76,8 +95,10 @@ std::vector<BenchTiming> time_in_rounds(std::span<const TimedRun> contenders,
   const size_t count = contenders.size();
   std::vector<BenchTiming> timings(count);
   for (size_t i = 0; i < count; ++i) {
+    for (size_t sample = 1; sample < samples; ++sample) contenders[i]();
     const double run_time = warm_up(contenders[i]);
-    timings[i].runs_per_round = options.runs > 0 ? options.runs : runs_in_turn(run_time);
+    const int runs = options.runs > 0 ? options.runs : runs_in_turn(run_time);
+    timings[i].runs_per_round = static_cast<int>(round_up(runs, static_cast<int64_t>(samples)));
   }
 
   std::vector<std::vector<double>> times(count);
@@ -89,7 +110,7 @@ std::vector<BenchTiming> time_in_rounds(std::span<const TimedRun> contenders,
     std::vector<double> in_turn(timings[i].runs_per_round);
     for (double& time : in_turn) time = time_of(contenders[i]);
     times[i].insert(times[i].end(), in_turn.begin(), in_turn.end());
-    round_medians[i].push_back(quantile(std::move(in_turn), 0.5));
+    round_medians[i].push_back(samples > 1 ? statistics_of(in_turn).mean : quantile(in_turn, 0.5));
     options.progress(static_cast<double>(turn + 1) / static_cast<double>(turns));
   }
 
@@ -105,23 +126,26 @@ std::vector<BenchTiming> time_in_rounds(std::span<const TimedRun> contenders,
 BenchResult bench_models(std::span<const ModelRequest> requests, const BenchOptions& options) {
   options.progress(0);
   BenchResult result{options.rounds};
-  // Before any model is loaded here, since a copy of this process would hold that too.
   for (const ModelRequest& request : requests) {
     result.models.push_back({.peak_memory = peak_memory_of(request)});
   }
 
   std::vector<std::unique_ptr<Engine>> engines(requests.size());
-  std::vector<Feeds> feeds(requests.size());
+  std::vector<std::vector<Feeds>> feeds(requests.size());
   std::vector<TimedRun> contenders;
   for (size_t i = 0; i < requests.size(); ++i) {
     LoadedModel model = load_model(requests[i]);
     engines[i] = std::move(model.engine);
-    feeds[i] = feeds_of(model.setup.inputs);
+    feeds[i] = traffic_of(model.setup);
+    model.setup.planning = planning_of(*engines[i], feeds[i]);
     contenders.push_back(timed_run(*engines[i], feeds[i]));
     result.models[i].setup = std::move(model.setup);
   }
 
-  const std::vector<BenchTiming> timings = time_in_rounds(contenders, options);
+  const ContentionMeter meter(engines.front()->threads());
+  const std::vector<BenchTiming> timings =
+      time_in_rounds(contenders, options, feeds.front().size());
+  result.models.front().setup.waiting_share = meter.waiting_share();
   for (size_t i = 0; i < timings.size(); ++i) result.models[i].timing = timings[i];
   return result;
 }

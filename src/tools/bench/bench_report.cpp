@@ -109,16 +109,6 @@ void write_peak_memory(JsonWriter& json, std::optional<size_t> bytes) {
   }
 }
 
-void write_ratio(JsonWriter& json, const Ratio& ratio) {
-  json.key("value").value(ratio.value);
-  if (ratio.interval) {
-    json.key("interval").array(std::vector{ratio.interval->low, ratio.interval->high});
-  } else {
-    json.key("interval").null();
-  }
-  json.key("within_noise").value(ratio.is_within_noise());
-}
-
 void write_model(JsonWriter& json, const ModelBench& model) {
   const auto& [runs_per_round, times, ratio] = model.timing;
   write_setup(json, model.setup);
@@ -129,7 +119,7 @@ void write_model(JsonWriter& json, const ModelBench& model) {
   json.key("minimum_us").thousandths(ticks(times.minimum));
   json.key("p90_us").thousandths(ticks(times.p90));
   write_peak_memory(json, model.peak_memory);
-  if (ratio) json.key("ratio").object([&] { write_ratio(json, *model.timing.ratio); });
+  if (ratio) write_ratio(json.key("ratio"), *model.timing.ratio);
 }
 
 void write_model(JsonWriter& json, const ClientBench& model) {
@@ -140,7 +130,7 @@ void write_model(JsonWriter& json, const ClientBench& model) {
   json.key("p90_us").thousandths(ticks(model.p90));
   json.key("p99_us").thousandths(ticks(model.p99));
   json.key("slowest_us").thousandths(ticks(model.slowest));
-  if (model.ratio) json.key("ratio").object([&] { write_ratio(json, *model.ratio); });
+  if (model.ratio) write_ratio(json.key("ratio"), *model.ratio);
 }
 
 void write_model(JsonWriter& json, const GenerationBench& model) {
@@ -149,9 +139,9 @@ void write_model(JsonWriter& json, const GenerationBench& model) {
   write_peak_memory(json, model.peak_memory);
   if (!model.ratios) return;
   json.key("ratios").object([&] {
-    json.key("first_token").object([&] { write_ratio(json, model.ratios->first_token); });
-    json.key("prompt").object([&] { write_ratio(json, model.ratios->prompt); });
-    json.key("steps").object([&] { write_ratio(json, model.ratios->step); });
+    write_ratio(json.key("first_token"), model.ratios->first_token);
+    write_ratio(json.key("prompt"), model.ratios->prompt);
+    write_ratio(json.key("steps"), model.ratios->step);
   });
 }
 

@@ -215,9 +215,10 @@ ModelComparison compare_models(Model first, Model second) {
 ModelComparison compare_with_optimized(const std::string& path, const SessionOptions& options) {
   Model source = read_onnx_file(path);
   Model optimized = source;
+  std::vector<PassReport> passes;
   try {
     flatten(optimized, options);
-    optimize_flattened(optimized, options);
+    passes = optimize_flattened(optimized, options);
   } catch (const Error& error) {
     rethrow_in(path, error);
   }
@@ -225,7 +226,9 @@ ModelComparison compare_with_optimized(const std::string& path, const SessionOpt
   optimized = outline_functions(std::move(optimized));
   summarize_fusions(source);
   summarize_fusions(optimized);
-  return compare_models(std::move(source), std::move(optimized));
+  ModelComparison result = compare_models(std::move(source), std::move(optimized));
+  result.passes = std::move(passes);
+  return result;
 }
 
 }  // namespace pellucid

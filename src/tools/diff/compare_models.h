@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "graph/model.h"
+#include "passes/optimizer.h"
 #include "pellucid/options.h"
 
 namespace pellucid {
@@ -28,6 +29,8 @@ struct ModelComparison {
   Model second;
   int64_t renamed_values = 0;
   std::vector<ChangedWeight> changed_weights;
+  /// Where the second is what the optimizer made of the first.
+  std::vector<PassReport> passes;
 };
 
 /// If only one has saved fused nodes, they are shown as nodes and not as calls of functions.

@@ -5,6 +5,8 @@
 #include <fmt/core.h>
 
 #include "core/tensor/shape.h"
+#include "tools/diff/change_summary.h"
+#include "tools/diff/folded_changes.h"
 #include "tools/render/html.h"
 #include "tools/render/quantities.h"
 #include "tools/render/table.h"
@@ -42,16 +44,46 @@ std::string summary_of(const ModelComparison& comparison, const std::vector<Diff
   return text;
 }
 
+std::string summary_text(const SummaryTable& rows, Palette palette) {
+  std::vector<Column> columns;
+  for (const std::string& title : rows.front()) {
+    columns.push_back({title, columns.empty() || title == "nodes" ? Align::kLeft : Align::kRight});
+  }
+  Table table(std::move(columns));
+  for (const auto& row : std::span(rows).subspan(1)) table.add_row(row);
+  return table.render(palette);
+}
+
+std::string table_html(const SummaryTable& rows) {
+  std::string html = "<div class=\"weights\"><table>\n";
+  for (const auto& row : rows) {
+    html += "<tr>";
+    for (const std::string& cell : row) {
+      html +=
+          fmt::format("<{0}>{1}</{0}>", &row == &rows.front() ? "th" : "td", html_escaped(cell));
+    }
+    html += "</tr>\n";
+  }
+  return html + "</table></div>\n";
+}
+
 }  // namespace
 
 std::string comparison_text(const ModelComparison& comparison, const std::string& first_name,
-                            const std::string& second_name, Palette palette) {
+                            const std::string& second_name, Detail detail, Palette palette) {
   const std::string first = exact_plot(comparison.first);
   const std::string second = exact_plot(comparison.second);
   const std::vector<DiffBlock> blocks = diff_lines(first, second);
   std::string text = palette.paint("--- " + printable(first_name), Emphasis::kStrong) + '\n' +
                      palette.paint("+++ " + printable(second_name), Emphasis::kStrong) + '\n';
-  if (first != second) text += changes_text(blocks, palette) + '\n';
+  const std::vector<SummaryTable> tables = summary_tables(comparison);
+  for (const SummaryTable& table : tables) text += '\n' + summary_text(table, palette);
+  if (first != second) {
+    text += tables.empty() ? "" : "\n";
+    text += detail == Detail::kAll ? changes_text(marked_changes(blocks), palette)
+                                   : folded_changes_text(first, second, palette);
+    text += '\n';
+  }
   if (!comparison.changed_weights.empty()) {
     Table table({{kWeightTitles[0]},
                  {kWeightTitles[1]},
@@ -70,16 +102,12 @@ std::string comparison_html(const ModelComparison& comparison, const HtmlDiffOpt
   const std::string second = exact_plot(comparison.second);
   const std::vector<DiffBlock> blocks = diff_lines(first, second);
   std::string summary = "<p>" + summary_of(comparison, blocks) + "</p>\n";
+  for (const SummaryTable& table : summary_tables(comparison)) summary += table_html(table);
   if (!comparison.changed_weights.empty()) {
-    summary += "<div class=\"weights\"><table>\n<tr>";
-    for (const char* title : kWeightTitles) summary += fmt::format("<th>{}</th>", title);
-    for (const ChangedWeight& weight : comparison.changed_weights) {
-      summary += "</tr>\n<tr>";
-      for (const std::string& cell : weight_cells(weight)) {
-        summary += "<td>" + html_escaped(cell) + "</td>";
-      }
-    }
-    summary += "</tr>\n</table></div>\n";
+    SummaryTable weights{{kWeightTitles.begin(), kWeightTitles.end()}};
+    for (const ChangedWeight& each : comparison.changed_weights)
+      weights.push_back(weight_cells(each));
+    summary += table_html(weights);
   }
   return html_diff(blocks, summary, options);
 }

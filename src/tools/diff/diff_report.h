@@ -8,9 +8,12 @@
 
 namespace pellucid {
 
-/// The lines of the two text plots that differ, the changed weights, and a summary.
+enum class Detail { kFolded, kAll };
+
+/// A summary by operator and pass, the lines of the two text plots that differ, the changed
+/// weights, and their counts.
 std::string comparison_text(const ModelComparison& comparison, const std::string& first_name,
-                            const std::string& second_name, Palette palette);
+                            const std::string& second_name, Detail detail, Palette palette);
 
 std::string comparison_html(const ModelComparison& comparison, const HtmlDiffOptions& options);
 

@@ -11,16 +11,6 @@ namespace {
 
 constexpr size_t kContextLines = 3;
 
-std::vector<std::string_view> split_lines(std::string_view text) {
-  std::vector<std::string_view> lines;
-  while (!text.empty()) {
-    const size_t end = std::min(text.find('\n'), text.size());
-    lines.push_back(text.substr(0, end));
-    text.remove_prefix(std::min(end + 1, text.size()));
-  }
-  return lines;
-}
-
 Lines take_lines(const std::vector<std::string_view>& lines, size_t& next, size_t count) {
   const size_t start = next;
   next += count;
@@ -40,6 +30,16 @@ void for_each_line(const DiffBlock& block, const Write& write) {
 }
 
 }  // namespace
+
+std::vector<std::string_view> split_lines(std::string_view text) {
+  std::vector<std::string_view> lines;
+  while (!text.empty()) {
+    const size_t end = std::min(text.find('\n'), text.size());
+    lines.push_back(text.substr(0, end));
+    text.remove_prefix(std::min(end + 1, text.size()));
+  }
+  return lines;
+}
 
 std::vector<DiffBlock> diff_lines(std::string_view first, std::string_view second) {
   using enum DiffBlock::Kind;
@@ -89,17 +89,26 @@ std::string text_diff(std::string_view first, std::string_view second) {
   return text;
 }
 
-std::string changes_text(const std::vector<DiffBlock>& blocks, Palette palette) {
-  std::string text;
+std::vector<MarkedLine> marked_changes(const std::vector<DiffBlock>& blocks) {
+  std::vector<MarkedLine> lines;
   const auto write = [&](std::string_view mark, std::string_view line, Emphasis emphasis) {
-    text += palette.paint(std::string(mark) + printable(line), emphasis) + '\n';
+    lines.push_back({mark, std::string(line), emphasis});
   };
   for (const DiffBlock& block : blocks) {
     if (block.kind == DiffBlock::Kind::kDistant) {
-      write("@ ", counted(std::ssize(block.first.text), "unchanged line"), Emphasis::kFaint);
+      write(kDistantMark, counted(std::ssize(block.first.text), "unchanged line"),
+            Emphasis::kFaint);
     } else {
       for_each_line(block, write);
     }
+  }
+  return lines;
+}
+
+std::string changes_text(const std::vector<MarkedLine>& lines, Palette palette) {
+  std::string text;
+  for (const auto& [mark, line, emphasis] : lines) {
+    text += palette.paint(std::string(mark) + printable(line), emphasis) + '\n';
   }
   return text;
 }

@@ -35,8 +35,20 @@ std::vector<DiffBlock> diff_lines(std::string_view first, std::string_view secon
 /// Every line of both texts after "  ", "- " or "+ ", as Python's difflib.Differ marks them.
 std::string text_diff(std::string_view first, std::string_view second);
 
-/// The same marks for a terminal, with distant lines left out.
-std::string changes_text(const std::vector<DiffBlock>& blocks, Palette palette);
+std::vector<std::string_view> split_lines(std::string_view text);
+
+struct MarkedLine {
+  std::string_view mark;
+  std::string text;
+  Emphasis emphasis = Emphasis::kPlain;
+};
+/// Of a line that stands for others.
+inline constexpr std::string_view kDistantMark = "@ ";
+
+/// The same marks, with distant lines left out.
+std::vector<MarkedLine> marked_changes(const std::vector<DiffBlock>& blocks);
+/// For a terminal.
+std::string changes_text(const std::vector<MarkedLine>& lines, Palette palette);
 
 /// "3 lines removed, 1 added", or "no differences".
 std::string changes_summary(const std::vector<DiffBlock>& blocks);

@@ -26,12 +26,6 @@ std::string not_finite_text(const FloatCounts& counts) {
                      counts.elements);
 }
 
-/// An infinity that a step is given, as attention is its mask, is not of its making.
-bool spoils(const ExaminedStep& step) {
-  return step.outputs.nan > 0 ||
-         (step.outputs.infinite > 0 && step.inputs.infinite + step.weights.infinite == 0);
-}
-
 /// The first node that is at fault. Failing that, the first step: a rewrite can overflow too.
 template <typename Predicate>
 const ExaminedStep* first_at_fault(const Examination& examination, const Predicate& is_at_fault) {
@@ -43,7 +37,8 @@ const ExaminedStep* first_at_fault(const Examination& examination, const Predica
 }
 
 std::optional<Finding> not_finite_finding(const Examination& examination) {
-  const ExaminedStep* step = first_at_fault(examination, spoils);
+  if (examination.blames_generated_inputs) return std::nullopt;
+  const ExaminedStep* step = first_at_fault(examination, &ExaminedStep::spoils);
   if (step == nullptr) {
     if (is_finite(examination.outputs)) return std::nullopt;
     step = first_at_fault(examination, [](const auto& each) { return !is_finite(each.outputs); });
@@ -70,8 +65,8 @@ std::optional<Finding> not_finite_finding(const Examination& examination) {
                       step->source_nodes.size()));
     }
     finding.remedy =
-        "If the inputs were generated, try real ones with --input. Then look at what reaches the "
-        "node with `pellucid run --value`, and keep that in range, as with a Clip or an epsilon.";
+        "Look at what reaches the node with `pellucid run --value`, and keep that in range, as "
+        "with a Clip or an epsilon.";
   }
   finding.evidence.push_back(
       is_finite(examination.outputs)

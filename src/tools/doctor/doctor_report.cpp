@@ -4,6 +4,7 @@
 
 #include "core/json_writer.h"
 #include "tools/doctor/diagnosis.h"
+#include "tools/doctor/remedy_report.h"
 #include "tools/doctor/subnormal_finding.h"
 #include "tools/generate/generation_report.h"
 #include "tools/profile/finding_text.h"
@@ -56,8 +57,16 @@ std::string all_clear_text(const Examination& examination, Palette palette) {
                            : examination.flush_trial
                                ? "Subnormals are few, and cost no measurable time."
                                : "There are no subnormals.";
-  return fmt::format("\n{} No node makes NaN or infinity, or loses time worth saving.\n{}\n",
-                     palette.paint("All clear.", Emphasis::kAdded), subnormals);
+  const std::vector<Remedy>& remedies = examination.remedies;
+  const bool lacked_time = std::ranges::any_of(remedies, &Remedy::lacked_time);
+  const bool is_clear = !lacked_time && std::ranges::none_of(remedies, &Remedy::helps);
+  return fmt::format(
+      "\n{} No node makes NaN or infinity, or loses time worth saving.\n{}{}\n",
+      palette.paint(is_clear && !remedies.empty() ? "All clear." : "No faults.", Emphasis::kAdded),
+      subnormals,
+      lacked_time                     ? " A larger --budget tries more remedies."
+      : is_clear && !remedies.empty() ? " None of the remedies helps."
+                                      : "");
 }
 
 void write_finding(JsonWriter& json, const Finding& finding) {
@@ -101,6 +110,12 @@ std::string findings_text(const Examination& examination, std::span<const Findin
                              "without optimization: " +
                                  *examination.unfused_error);
   }
+  if (examination.blames_generated_inputs) {
+    text +=
+        '\n' + paragraph("Note: ",
+                         "The generated inputs lead to NaN or infinity, and those of another range "
+                         "do not. Give real ones with --input or --data to check the model.");
+  }
   if (findings.empty()) return text + all_clear_text(examination, palette);
   for (size_t i = 0; i < findings.size(); ++i) {
     text += '\n' + finding_text(i + 1, findings[i], run, palette);
@@ -113,6 +128,7 @@ void write_findings(JsonWriter& json, const Examination& examination,
   json.key("run_us").thousandths(static_cast<Tick>(examination.profile.runs.median));
   json.key("findings").array(findings, [&](const Finding& each) { write_finding(json, each); });
   if (examination.unfused_error) json.key("unfused_error").value(*examination.unfused_error);
+  if (examination.blames_generated_inputs) json.key("unsuitable_inputs").value(true);
   if (examination.flush_trial) write_subnormals(json.key("subnormals"), examination);
 }
 
@@ -123,7 +139,8 @@ std::string doctor_text(const Examination& examination, std::span<const Finding>
   const auto run = static_cast<Tick>(examination.profile.runs.median);
   Table heading = setup_table(examination.profile.setup.value());
   heading.add_row({"run", duration_text(run) + " (median)"});
-  return heading.render(palette) + findings_text(examination, findings, palette);
+  return heading.render(palette) + findings_text(examination, findings, palette) +
+         remedies_text(examination.remedies, palette);
 }
 
 std::string doctor_json(const Examination& examination, std::span<const Finding> findings) {
@@ -132,6 +149,7 @@ std::string doctor_json(const Examination& examination, std::span<const Finding>
   json.object([&] {
     write_setup(json, examination.profile.setup.value());
     write_findings(json, examination, findings);
+    write_remedies(json.key("remedies"), examination.remedies);
   });
   return text + '\n';
 }

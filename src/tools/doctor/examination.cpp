@@ -1,12 +1,15 @@
 #include "tools/doctor/examination.h"
 
 #include <algorithm>
+#include <array>
+#include <cmath>
 #include <functional>
 #include <limits>
 #include <unordered_map>
 #include <unordered_set>
 #include <utility>
 
+#include "core/numeric/convert.h"
 #include "core/numeric/float_mode.h"
 #include "core/tensor/element_types.h"
 #include "graph/model.h"
@@ -16,7 +19,7 @@
 #include "runtime/execute/observer.h"
 #include "runtime/program.h"
 #include "session/signature.h"
-#include "tools/bench/bench_models.h"
+#include "tools/doctor/paired_timing.h"
 #include "tools/generate/generation.h"
 #include "tools/profile/profile_collector.h"
 #include "tools/profile/profile_generation.h"
@@ -25,39 +28,6 @@
 
 namespace pellucid {
 namespace {
-
-/// Each timing takes about this long, within the bounds on its number of runs.
-constexpr Tick kTimingBudget = 500'000'000;
-/// Enough for median_interval().
-constexpr int kFewestRuns = 8;
-constexpr Tick kMostRuns = 200;
-
-using Work = std::function<void()>;
-
-Tick time_of(const Work& work) {
-  const Tick start = now();
-  work();
-  return std::max<Tick>(now() - start, 1);
-}
-
-int runs_in_budget(Tick each) {
-  return static_cast<int>(std::clamp<Tick>(kTimingBudget / each, kFewestRuns, kMostRuns));
-}
-
-/// Both go first equally often, so that neither gains from the caches that the other leaves.
-Ratio time_in_turns(const Work& work, const Work& baseline) {
-  work();
-  baseline();
-  const int pairs = runs_in_budget(time_of(work) + time_of(baseline));
-  std::vector<double> times;
-  std::vector<double> baseline_times;
-  for (int pair = 0; pair < pairs; ++pair) {
-    if (pair % 2 == 0) times.push_back(static_cast<double>(time_of(work)));
-    baseline_times.push_back(static_cast<double>(time_of(baseline)));
-    if (pair % 2 == 1) times.push_back(static_cast<double>(time_of(work)));
-  }
-  return paired_ratio(times, baseline_times, static_cast<double>(clock_resolution()));
-}
 
 /// One copy of the loop serves both modes, since its place in memory affects its speed.
 [[gnu::noinline]] void multiply_in(FloatMode mode, std::span<const float> weights,
@@ -76,7 +46,7 @@ double measure_processor_penalty() {
   std::vector<float> sums(weights.size());
   return time_in_turns([&] { multiply_in(FloatMode::ieee(), weights, sums); },
                        [&] { multiply_in(FloatMode::flushing(), weights, sums); })
-      .value;
+      .ratio.value;
 }
 
 FloatCounts count_floats_within(const Tensor& value) {
@@ -144,6 +114,53 @@ std::vector<ExaminedStep> examine_unfused(ModelRequest request, const Feeds& fee
   return examine_steps(*load_engine(request), feeds, float_mode_of(request.options));
 }
 
+FloatCounts count_outputs(const Engine& engine, const Feeds& feeds) {
+  FloatCounts counts;
+  for (const Tensor& output : engine.run(feeds)) counts += count_floats_within(output);
+  return counts;
+}
+
+bool is_sound(const FloatCounts& outputs, std::span<const ExaminedStep> steps) {
+  return outputs.nan + outputs.infinite == 0 && std::ranges::none_of(steps, &ExaminedStep::spoils);
+}
+
+/// The first whose outputs are not finite, or else the first.
+const Feeds& telling_sample(const Engine& engine, std::span<const Feeds> samples) {
+  const auto found = std::ranges::find_if(samples, [&](const Feeds& feeds) {
+    return samples.size() > 1 && !is_sound(count_outputs(engine, feeds), {});
+  });
+  return found != samples.end() ? *found : samples.front();
+}
+
+/// Moves the generated floats into other ranges: positive, negative, above 1, and near 0.
+bool other_inputs_are_sound(const ModelRequest& request, const Engine& engine, Feeds feeds,
+                            const Examination& examination) {
+  constexpr std::array<std::pair<double, double>, 4> kScalesAndOffsets{
+      {{0.4, 0.1}, {-0.4, -0.1}, {1, 1.5}, {1e-3, 1e-4}}};
+  for (const auto& [scale, offset] : kScalesAndOffsets) {
+    bool has_changed = false;
+    for (const PreparedInput& input : examination.profile.setup.value().inputs) {
+      const ElementType type = input.tensor.type();
+      if (input.generated.empty() || !(kFloats + kHalfTypes).kSet.contains(type)) continue;
+      std::vector<double> values = to_doubles(input.tensor);
+      for (double& value : values) value = std::abs(value) * scale + offset;
+      feeds[input.name] = convert(Tensor::of(input.tensor.shape(), values), type);
+      has_changed = true;
+    }
+    try {
+      if (has_changed &&
+          is_sound(count_outputs(engine, feeds),
+                   examine_steps(engine, feeds, float_mode_of(request.options))) &&
+          (examination.unfused_error || is_sound({}, examine_unfused(request, feeds)))) {
+        return true;
+      }
+    } catch (const Error&) {
+      continue;  // The model refuses these.
+    }
+  }
+  return false;
+}
+
 bool has_subnormals(const Examination& examination) {
   return examination.file_weights.subnormal > 0 ||
          std::ranges::any_of(examination.steps, &ExaminedStep::has_subnormals) ||
@@ -164,7 +181,8 @@ FlushTrial time_flushing(const Engine& engine, const Feeds& feeds) {
   ProfileCollector kept;
   ProfileCollector flushed;
   const Ratio slowdown = time_in_turns([&] { run(FloatMode::ieee(), kept); },
-                                       [&] { run(FloatMode::flushing(), flushed); });
+                                       [&] { run(FloatMode::flushing(), flushed); })
+                             .ratio;
   return {slowdown, kept.profile(), flushed.profile(), measure_processor_penalty()};
 }
 
@@ -190,7 +208,8 @@ FlushTrial try_flushing(ModelRequest request, const Engine& engine, const Feeds&
 ThreadTrial try_one_thread(ModelRequest request, const Engine& engine, const Feeds& feeds) {
   request.options.threads = 1;
   const std::unique_ptr<Engine> alone = load_engine(request);
-  return {engine.threads(), time_in_turns([&] { engine.run(feeds); }, [&] { alone->run(feeds); })};
+  return {engine.threads(),
+          time_in_turns([&] { engine.run(feeds); }, [&] { alone->run(feeds); }).ratio};
 }
 
 Examination examine(const ModelRequest& request, const Engine& engine, const Feeds& feeds,
@@ -199,7 +218,7 @@ Examination examine(const ModelRequest& request, const Engine& engine, const Fee
                           .flushes_subnormals = request.options.flush_subnormals,
                           .file_weights = count_weights(engine.source_model().graph),
                           .passes = engine.pass_reports()};
-  for (const Tensor& output : engine.run(feeds)) examination.outputs += count_floats_within(output);
+  examination.outputs = count_outputs(engine, feeds);
   examination.steps = examine_steps(engine, feeds, float_mode_of(request.options));
   try {
     examination.nodes = request.options.optimization == OptimizationLevel::kNone
@@ -208,6 +227,10 @@ Examination examine(const ModelRequest& request, const Engine& engine, const Fee
   } catch (const Error& error) {
     // The optimizer may have removed a node that cannot run.
     examination.unfused_error = error.what();
+  }
+  if (!is_sound(examination.outputs, examination.nodes) || !is_sound({}, examination.steps)) {
+    examination.blames_generated_inputs =
+        other_inputs_are_sound(request, engine, feeds, examination);
   }
 
   // A GPU computes with subnormals at full speed, and has no use for the CPU's threads.
@@ -221,25 +244,40 @@ Examination examine(const ModelRequest& request, const Engine& engine, const Fee
 
 }  // namespace
 
-Examination examine_model(const ModelRequest& request) {
+Examination examine_model(const ModelRequest& request, Tick budget) {
   const LoadedModel model = load_model(request);
   Engine& engine = *model.engine;
-  const Feeds feeds = feeds_of(model.setup.inputs);
-  engine.run(feeds);
-  const int runs = runs_in_budget(time_of([&] { engine.run(feeds); }));
-  return examine(request, engine, feeds, profile_model(engine, model.setup, {.runs = runs}));
+  const std::vector<Feeds> samples = traffic_of(model.setup);
+  engine.run(samples.front());
+  const int runs = std::max(runs_in_budget(time_of([&] { engine.run(samples.front()); })),
+                            static_cast<int>(samples.size()));
+  Profile profile = profile_model(engine, model.setup, {.runs = runs});
+  Examination examination =
+      examine(request, engine, telling_sample(engine, samples), std::move(profile));
+  examination.remedies = try_remedies(request, engine, model.setup, budget);
+  return examination;
+}
+
+Examination examine_profiled(const ModelRequest& request, Profile profile) {
+  const std::unique_ptr<Engine> engine = load_engine(request);
+  const std::vector<Feeds> samples = traffic_of(profile.setup.value());
+  return examine(request, *engine, telling_sample(*engine, samples), std::move(profile));
 }
 
 GenerationExamination examine_generation(const ModelRequest& request, GenerationLength length) {
-  auto [speed, prompt, steps] = profile_generation(request, length, {.runs = kFewestRuns});
-  GenerationExamination examination{.speed = std::move(speed)};
+  return examine_profiled(request, profile_generation(request, length, {.runs = kFewestRuns}));
+}
 
+GenerationExamination examine_profiled(const ModelRequest& request, GenerationProfile profile) {
+  const GenerationLength length = profile.speed.length;
+  GenerationExamination examination{.speed = std::move(profile.speed)};
   const LoadedDecoder model = load_decoder(request, length);
   Generation generation(model);
   generation.run_prompt();
-  examination.prompt = examine(request, *model.engine, generation.feeds(), std::move(prompt));
+  examination.prompt =
+      examine(request, *model.engine, generation.feeds(), std::move(profile.prompt));
   for (int step = 0; step < length.steps; ++step) generation.run_step();
-  examination.steps = examine(request, *model.engine, generation.feeds(), std::move(steps));
+  examination.steps = examine(request, *model.engine, generation.feeds(), std::move(profile.steps));
   return examination;
 }
 

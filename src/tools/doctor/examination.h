@@ -6,8 +6,10 @@
 
 #include "core/numeric/float_classes.h"
 #include "passes/optimizer.h"
+#include "tools/doctor/remedies.h"
 #include "tools/generate/generation_speed.h"
 #include "tools/profile/profile.h"
+#include "tools/profile/profile_generation.h"
 #include "tools/run/statistics.h"
 
 namespace pellucid {
@@ -28,6 +30,10 @@ struct ExaminedStep {
   FloatCounts inputs;
   FloatCounts outputs;
 
+  /// An infinity that a step is given, as attention is its mask, is not of its making.
+  bool spoils() const {
+    return outputs.nan > 0 || (outputs.infinite > 0 && inputs.infinite + weights.infinite == 0);
+  }
   bool has_subnormals() const {
     return weights.subnormal + packed_weights.subnormal + inputs.subnormal + outputs.subnormal > 0;
   }
@@ -72,9 +78,16 @@ struct Examination {
   std::optional<FlushTrial> flush_trial;
   /// Absent on one thread, and on a GPU.
   std::optional<ThreadTrial> thread_trial;
+  /// Whether there is NaN or infinity, but other generated inputs avoid it.
+  bool blames_generated_inputs = false;
+  /// Empty unless they were tried.
+  std::vector<Remedy> remedies;
 };
 
-Examination examine_model(const ModelRequest& request);
+/// Also tries the remedies, for at most about `budget`.
+Examination examine_model(const ModelRequest& request, Tick budget);
+/// For a model that has been profiled. It tries none.
+Examination examine_profiled(const ModelRequest& request, Profile profile);
 
 struct GenerationExamination {
   GenerationSpeed speed;
@@ -88,5 +101,6 @@ struct GenerationExamination {
 };
 
 GenerationExamination examine_generation(const ModelRequest& request, GenerationLength length);
+GenerationExamination examine_profiled(const ModelRequest& request, GenerationProfile profile);
 
 }  // namespace pellucid

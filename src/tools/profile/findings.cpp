@@ -18,6 +18,8 @@ constexpr double kLeastShare = 0.03;
 constexpr double kLeastNanoseconds = 10'000;
 /// A roofline ignores exponentials, shuffles and the like, so sound kernels reach down to here.
 constexpr double kFarBelowRoof = 0.1;
+/// A 3 x 3 filter has 18% on a map of 7 x 7, as at the end of most networks.
+constexpr double kMuchPadding = 0.25;
 
 using Nodes = std::vector<const NodeProfile*>;
 
@@ -29,7 +31,8 @@ std::string node_text(const NodeProfile* node, double run) {
       step.inputs.empty()
           ? ""
           : fmt::format(" on {} {}", name_of(step.inputs[0].type), to_string(step.inputs[0].shape));
-  return fmt::format("'{}' ({}{}) takes {} of the run", step.name, step.op_type, operand,
+  return fmt::format("'{}' ({}{}{}) takes {} of the run", step.name, listed_operator(step), operand,
+                     step.attributes.empty() ? "" : ", " + step.attributes,
                      share_text(time_of(node), run));
 }
 
@@ -37,25 +40,42 @@ std::string compute_text(const StepInfo& step) {
   return step.arithmetic ? fmt::format("{} compute", name_of(*step.arithmetic)) : "compute";
 }
 
+/// The part of a node's time that a finding's remedy could save.
+double avoidable_share(Finding::Kind kind, const NodeProfile& node) {
+  if (kind == Finding::Kind::kPadding) return node.step.padding_share;
+  if (kind != Finding::Kind::kBelowRoofline) return 1;
+  return 1 - node.roofline.value().efficiency * (1 - node.step.padding_share);
+}
+
+std::string evidence_text(Finding::Kind kind, const NodeProfile* node, double run) {
+  if (kind == Finding::Kind::kPadding) {
+    return fmt::format("{}, and {} of its arithmetic is on padding.", node_text(node, run),
+                       share_text(node->step.padding_share, 1));
+  }
+  if (kind != Finding::Kind::kBelowRoofline) return node_text(node, run) + '.';
+  const Roofline& roof = node->roofline.value();
+  return fmt::format("{}, at {:.3g} GFLOP/s and {:.3g} GB/s: {} of its {} limit.",
+                     node_text(node, run), roof.executed_gflops, roof.gbps,
+                     share_text(roof.efficiency, 1),
+                     roof.bound == Bound::kCompute ? compute_text(node->step) : "memory");
+}
+
 /// Completes `finding` from its nodes, and adds it unless too little is at stake.
 void add(std::vector<Finding>& findings, Finding finding, Nodes nodes, double run) {
-  const bool is_roofline = finding.kind == Finding::Kind::kBelowRoofline;
-  std::ranges::stable_sort(nodes, std::greater(), time_of);
+  const Finding::Kind kind = finding.kind;
+  const auto saving = [&](const NodeProfile* node) {
+    return time_of(node) * avoidable_share(kind, *node);
+  };
+  std::ranges::stable_sort(nodes, std::greater(), saving);
   double at_stake = 0;
   for (const NodeProfile* node : nodes) {
-    at_stake += time_of(node) * (is_roofline ? 1 - node->roofline->efficiency : 1);
+    at_stake += saving(node);
     finding.nodes.push_back(node->step.name);
   }
   if (!is_worth_saving(at_stake, run)) return;
   finding.at_stake = static_cast<Tick>(at_stake);
-  list_first(finding.evidence, nodes, [&](const NodeProfile* node) {
-    if (!is_roofline) return node_text(node, run) + '.';
-    const Roofline& roof = *node->roofline;
-    return fmt::format("{}, at {:.3g} GFLOP/s and {:.3g} GB/s: {} of its {} limit.",
-                       node_text(node, run), roof.executed_gflops, roof.gbps,
-                       share_text(roof.efficiency, 1),
-                       roof.bound == Bound::kCompute ? compute_text(node->step) : "memory");
-  });
+  list_first(finding.evidence, nodes,
+             [&](const NodeProfile* node) { return evidence_text(kind, node, run); });
   findings.push_back(std::move(finding));
 }
 
@@ -68,23 +88,40 @@ bool has_other_floats(const NodeProfile* node) {
          std::ranges::any_of(node->step.outputs, is_other_float);
 }
 
-Finding reference_kernel(const std::string& op_type, const Nodes& nodes) {
-  return {.kind = Finding::Kind::kReferenceKernel,
-          .title = op_type + " runs on a reference kernel, a plain loop on one thread",
-          .remedy = std::ranges::any_of(nodes, has_other_floats)
-                        ? "Fast kernels are for float32 and an operator's common forms. Export the "
-                          "model in float32, or express these nodes by other operators."
-                        : "No fast kernel covers this operator with these operands and attributes. "
-                          "Express these nodes by other operators, or move them out of the model."};
+/// `are_all` tells that the model has no other nodes, so these cannot be moved out of it.
+Finding reference_kernel(const std::string& op_type, const Nodes& nodes, bool are_all) {
+  return {
+      .kind = Finding::Kind::kReferenceKernel,
+      .title = op_type + " runs on a reference kernel, a plain loop on one thread",
+      .remedy = std::ranges::any_of(nodes, has_other_floats)
+                    ? "Fast kernels are for float32 and an operator's common forms. Export the "
+                      "model in float32, or express these nodes by other operators."
+                    : fmt::format(
+                          "No fast kernel covers this operator with these operands and attributes. "
+                          "Express these nodes by other operators{}.",
+                          are_all ? "" : ", or move them out of the model")};
 }
 
-Finding layout_copies() {
-  return {.kind = Finding::Kind::kLayoutCopies,
-          .title = "Tensors are copied only to change their layout",
+Finding layout_copies(bool are_all) {
+  return {
+      .kind = Finding::Kind::kLayoutCopies,
+      .title = "Tensors are copied only to change their layout",
+      .remedy =
+          are_all
+              ? "The model only reorders its inputs. Have what reads its outputs take them in the "
+                "inputs' order."
+              : "Each is read in another order than it was written in: after a Transpose, or where "
+                "an image leaves the convolutions. Move such nodes to where the tensor is small, "
+                "or "
+                "out of the model. `pellucid show --plan` gives the layouts."};
+}
+
+Finding padding() {
+  return {.kind = Finding::Kind::kPadding,
+          .title = "Convolutions multiply their padding",
           .remedy =
-              "Each is read in another order than it was written in: after a Transpose, or where "
-              "an image leaves the convolutions. Move such nodes to where the tensor is small, or "
-              "out of the model. `pellucid show --plan` gives the layouts."};
+              "Their windows are wide for their maps. A smaller kernel or dilation there, or "
+              "no padding, saves that work, but changes the model and needs training."};
 }
 
 /// Worth saying however little time it takes, since the user asked for a GPU.
@@ -116,13 +153,30 @@ Finding left_to_cpu(Nodes nodes, const Nodes& transfers, double run) {
   return finding;
 }
 
-Finding below_roofline(const std::string& kernel) {
+/// Whether a side of its weights leaves over a quarter of its vectors empty.
+bool has_awkward_width(const NodeProfile* node) {
+  constexpr int64_t kLanes = 16;
+  const StepInfo& step = node->step;
+  if (step.inputs.size() < 2 || step.inputs[1].shape.size() < 2) return false;
+  const Shape& weights = step.inputs[1].shape;
+  const bool convolves = step.op_type == "Conv" || step.op_type == "ConvTranspose";
+  if (!convolves && step.op_type != "MatMul" && step.op_type != "Gemm") return false;
+  // A depthwise filter has one channel, and its vectors run over the groups.
+  const auto sides =
+      convolves ? std::span(weights).first(weights[1] == 1 ? 1 : 2) : std::span(weights).last(2);
+  return std::ranges::any_of(sides,
+                             [&](int64_t side) { return 4 * side < 3 * round_up(side, kLanes); });
+}
+
+Finding below_roofline(const std::string& kernel, const Nodes& nodes) {
   return {.kind = Finding::Kind::kBelowRoofline,
           .title = fmt::format("Nodes on the {} kernel are far below their roofline", kernel),
-          .remedy =
-              "The usual cause is a shape that leaves vectors part empty: a short innermost axis, "
-              "or few channels in a group. Try multiples of 16 there. If the machine was busy, "
-              "measure again."};
+          .remedy = std::ranges::all_of(nodes, has_awkward_width)
+                        ? "Their weights have so few channels or columns that vectors stay part "
+                          "empty. Try multiples of 16."
+                        : "No setting changes that: the kernel is weak at these shapes, or does "
+                          "work that a roofline does not count. Give these nodes smaller tensors, "
+                          "if the model allows it."};
 }
 
 bool is_far_below_roof(const NodeProfile& node) {
@@ -134,9 +188,9 @@ bool is_far_below_roof(const NodeProfile& node) {
 }  // namespace
 
 std::string_view name_of(Finding::Kind kind) {
-  static constexpr std::array<std::string_view, 8> kNames = {
-      "not_finite",    "subnormals",     "reference_kernel", "layout_copies",
-      "missed_fusion", "below_roofline", "threads",          "left_to_cpu"};
+  static constexpr std::array<std::string_view, 9> kNames = {
+      "not_finite",     "subnormals", "reference_kernel", "layout_copies", "missed_fusion",
+      "below_roofline", "threads",    "left_to_cpu",      "padding"};
   return kNames.at(static_cast<size_t>(kind));
 }
 
@@ -152,7 +206,9 @@ void rank_findings(std::vector<Finding>& findings) {
 
 std::vector<Finding> profile_findings(const Profile& profile) {
   std::map<std::string, Nodes> reference_by_operator;
-  std::map<std::string, Nodes> slow_by_kernel;
+  std::map<std::pair<std::string, bool>, Nodes> slow_by_kernel;
+  size_t computing = 0;
+  Nodes padded;
   Nodes copies;
   Nodes on_cpu;
   Nodes transfers;
@@ -168,19 +224,23 @@ std::vector<Finding> profile_findings(const Profile& profile) {
     } else if (node.step.kind == StepKind::kReference) {
       reference_by_operator[node.step.op_type].push_back(&node);
     } else if (is_far_below_roof(node)) {
-      slow_by_kernel[node.step.kernel].push_back(&node);
+      slow_by_kernel[{node.step.kernel, has_awkward_width(&node)}].push_back(&node);
+    } else if (node.step.padding_share >= kMuchPadding) {
+      padded.push_back(&node);
     }
+    computing += computes(node.step.kind) ? 1 : 0;
   }
 
   const double run = profile.runs.median;
   std::vector<Finding> findings;
   for (const auto& [op_type, nodes] : reference_by_operator) {
-    add(findings, reference_kernel(op_type, nodes), nodes, run);
+    add(findings, reference_kernel(op_type, nodes, nodes.size() == computing), nodes, run);
   }
-  add(findings, layout_copies(), copies, run);
+  add(findings, layout_copies(computing == 0), copies, run);
+  add(findings, padding(), padded, run);
   if (!on_cpu.empty()) findings.push_back(left_to_cpu(on_cpu, transfers, run));
   for (const auto& [kernel, nodes] : slow_by_kernel) {
-    add(findings, below_roofline(kernel), nodes, run);
+    add(findings, below_roofline(kernel.first, nodes), nodes, run);
   }
   rank_findings(findings);
   return findings;

@@ -21,6 +21,7 @@ struct Finding {
     kBelowRoofline,
     kThreads,
     kLeftToCpu,
+    kPadding,
   };
 
   Kind kind = Kind::kNotFinite;
@@ -45,7 +46,8 @@ bool is_worth_saving(double time, double run);
 void rank_findings(std::vector<Finding>& findings);
 
 /// What a profile alone shows: reference kernels, layout copies, nodes far below their
-/// roofline, and those that a GPU leaves to the CPU. The most time at stake comes first.
+/// roofline or busy with padding, and those that a GPU leaves to the CPU. The most time at stake
+/// comes first.
 std::vector<Finding> profile_findings(const Profile& profile);
 
 }  // namespace pellucid

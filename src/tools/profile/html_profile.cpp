@@ -73,11 +73,15 @@ class PageData {
         write_times(profile_.runs);
       });
       json_.key("outside").object([&] { write_times(profile_.outside_steps); });
+      if (profile_.has_traffic()) {
+        json_.key("planning").object([&] { write_times(profile_.planning); });
+      }
       objects("findings", findings, [&](const Finding& finding) { write_finding(finding); });
       objects("operators", operators, [&](const GroupProfile& group) {
         json_.key("name").value(printable(operator_label(group.name, group.domain)));
         write_times(group.times);
         whole("flops", group.flops);
+        if (group.is_estimate) json_.key("estimated").value(true);
       });
       objects("nodes", profile_.nodes, [&](const NodeProfile& node) { write_node(node); });
       json_.key("timeline").object([&] { write_timeline(profile_.typical_run); });
@@ -110,6 +114,7 @@ class PageData {
 
   void write_setup(const Setup& setup) {
     text("engine", engine_text(setup));
+    text("busy", busy_text(setup));
     objects("inputs", setup.inputs, [&](const PreparedInput& input) {
       text("name", input.name);
       text("type", name_of(input.tensor.type()));
@@ -138,8 +143,9 @@ class PageData {
     const StepInfo& step = node.step;
     text("name",
          step.name.empty() ? fmt::format("{} {}", step.op_type, step.node_index) : step.name);
-    json_.key("op").value(printable(operator_label(step.op_type, step.domain)));
+    json_.key("op").value(printable(operator_label(listed_operator(step), step.domain)));
     text("kernel", step.kernel);
+    text("attributes", step.attributes);
     text("precision", precision_name(step));
     if (step.source_nodes.size() > 1) texts("covers", step.source_nodes);
     text("inputs", all_shapes_text(step.inputs));
@@ -196,13 +202,15 @@ class PageData {
   JsonWriter& json_;
 };
 
-void write_generation_page(JsonWriter& json, const GenerationProfile& profile) {
+void write_generation_page(JsonWriter& json, const GenerationProfile& profile,
+                           std::span<const Finding> of_prompt, std::span<const Finding> of_steps) {
   json.key("loop").value(generation_text(profile.speed));
   write_generation(json, profile.speed);
   json.key("phases").object([&] {
     for (const GenerationPhase phase : kGenerationPhases) {
       const Profile& part = profile.of(phase);
-      PageData(part, json.key(name_of(phase))).write(profile_findings(part));
+      PageData(part, json.key(name_of(phase)))
+          .write(phase == GenerationPhase::kPrompt ? of_prompt : of_steps);
     }
   });
 }
@@ -251,10 +259,11 @@ std::string html_profile(const Profile& profile, std::span<const Finding> findin
   return page_around(data, title_of(profile));
 }
 
-std::string html_profile(const GenerationProfile& profile) {
+std::string html_profile(const GenerationProfile& profile, std::span<const Finding> of_prompt,
+                         std::span<const Finding> of_steps) {
   std::string data;
   JsonWriter json(data);
-  json.object([&] { write_generation_page(json, profile); });
+  json.object([&] { write_generation_page(json, profile, of_prompt, of_steps); });
   return page_around(data, title_of(profile.prompt));
 }
 

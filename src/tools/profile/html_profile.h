@@ -13,6 +13,7 @@ namespace pellucid {
 std::string html_profile(const Profile& profile, std::span<const Finding> findings);
 
 /// Has the speed of both phases, and shows the profile and the findings of one at a time.
-std::string html_profile(const GenerationProfile& profile);
+std::string html_profile(const GenerationProfile& profile, std::span<const Finding> of_prompt,
+                         std::span<const Finding> of_steps);
 
 }  // namespace pellucid

@@ -1,6 +1,7 @@
 #include "tools/profile/profile.h"
 
 #include <algorithm>
+#include <cmath>
 #include <functional>
 #include <map>
 #include <tuple>
@@ -15,29 +16,32 @@ namespace {
 /// The name and the domain.
 using GroupKey = std::pair<std::string, std::string>;
 
-void add_node(GroupProfile& group, const NodeProfile& node, int64_t runs) {
+/// Adds the stretch of the node's figures from the share `from` to the share `to`.
+void add_node(GroupProfile& group, const NodeProfile& node, int64_t runs, double from = 0,
+              double to = 1) {
+  const double share = to - from;
+  const auto total_up_to = [&](double end) {
+    return end >= 1 ? node.times.total : std::llround(end * static_cast<double>(node.times.total));
+  };
   Times& times = group.times;
   times.calls += node.times.calls;
-  times.total += node.times.total;
-  times.first += node.times.first;
-  times.mean += node.times.mean;
-  times.median += node.times.median;
-  times.lower_quartile += node.times.lower_quartile;
-  times.upper_quartile += node.times.upper_quartile;
+  times.total += total_up_to(to) - total_up_to(from);
+  for (double Times::* const time : {&Times::first, &Times::mean, &Times::median,
+                                     &Times::lower_quartile, &Times::upper_quartile}) {
+    times.*time += share * node.times.*time;
+  }
 
-  const double calls = static_cast<double>(node.times.calls) / static_cast<double>(runs);
+  const double calls = share * static_cast<double>(node.times.calls) / static_cast<double>(runs);
   group.flops += calls * static_cast<double>(node.step.flops);
   group.executed_flops += calls * static_cast<double>(node.step.executed_flops);
   group.bytes += calls * static_cast<double>(node.step.bytes);
   if (node.roofline) group.least_time += calls * node.roofline->least_time;
+  group.is_estimate |= share < 1;
 }
 
-template <typename KeyOf>
-std::vector<GroupProfile> grouped(const Profile& profile, const KeyOf& key_of) {
-  std::map<GroupKey, GroupProfile> by_key;
-  for (const NodeProfile& node : profile.nodes) {
-    add_node(by_key[key_of(node.step)], node, std::max<int64_t>(profile.runs.calls, 1));
-  }
+using Groups = std::map<GroupKey, GroupProfile>;
+
+std::vector<GroupProfile> sorted_groups(Groups by_key) {
   std::vector<GroupProfile> groups;
   groups.reserve(by_key.size());
   for (auto& [key, group] : by_key) {
@@ -48,6 +52,15 @@ std::vector<GroupProfile> grouped(const Profile& profile, const KeyOf& key_of) {
     return std::pair(group.times.mean, group.times.first);
   });
   return groups;
+}
+
+template <typename KeyOf>
+std::vector<GroupProfile> grouped(const Profile& profile, const KeyOf& key_of) {
+  Groups groups;
+  for (const NodeProfile& node : profile.nodes) {
+    add_node(groups[key_of(node.step)], node, std::max<int64_t>(profile.runs.calls, 1));
+  }
+  return sorted_groups(std::move(groups));
 }
 
 /// The last part of a name is the node's own.
@@ -69,7 +82,19 @@ bool Profile::uses_device() const {
 }
 
 std::vector<GroupProfile> Profile::operators() const {
-  return grouped(*this, [](const StepInfo& step) { return GroupKey(step.op_type, step.domain); });
+  const int64_t count = std::max<int64_t>(runs.calls, 1);
+  Groups groups;
+  for (const NodeProfile& node : nodes) {
+    const StepInfo& step = node.step;
+    if (step.parts.empty()) add_node(groups[{step.op_type, step.domain}], node, count);
+    double from = 0;
+    for (const StepPart& part : step.parts) {
+      const double to = &part == &step.parts.back() ? 1 : from + part.share;
+      add_node(groups[{part.op_type, part.domain}], node, count, from, to);
+      from = to;
+    }
+  }
+  return sorted_groups(std::move(groups));
 }
 
 std::vector<GroupProfile> Profile::precisions() const {

@@ -53,6 +53,8 @@ struct GroupProfile {
   double bytes = 0;
   /// The nanoseconds that its nodes would take at their limits. 0 without limits.
   double least_time = 0;
+  /// Whether it has a share of a step that it has in common with other operators.
+  bool is_estimate = false;
 };
 
 /// The run whose time is nearest to the median.
@@ -108,6 +110,10 @@ struct Profile {
   int64_t first_runs = 0;
   /// What the runs took beyond their steps: checking inputs, planning, allocating outputs.
   Times outside_steps;
+  /// Parts of that, without medians: making plans and packing weights for them, and describing them
+  /// for the profile.
+  Times planning;
+  Times describing;
   /// Slowest first, by their means.
   std::vector<NodeProfile> nodes;
   TypicalRun typical_run;
@@ -115,11 +121,14 @@ struct Profile {
   std::vector<LoadTime> load;
   std::vector<std::string> warnings;
 
+  /// Whether the runs had the user's samples, whose shapes may differ.
+  bool has_traffic() const { return setup && !setup->samples.empty(); }
   bool has_later_runs() const { return runs.calls > first_runs; }
   /// Whether any step ran on a GPU.
   bool uses_device() const;
 
-  /// Slowest first. Operators of one name in different domains stay apart.
+  /// Slowest first. Operators of one name in different domains stay apart. A step counts for its
+  /// parts, if it has any.
   std::vector<GroupProfile> operators() const;
   /// Slowest first, by the name of their arithmetic. Steps that have none are in "".
   std::vector<GroupProfile> precisions() const;

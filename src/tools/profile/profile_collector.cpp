@@ -166,14 +166,16 @@ Profile ProfileCollector::profile() const {
   profile.runs = times_of(totals.runs, totals, runs_.times);
   profile.first_runs = totals.first_runs;
   profile.outside_steps = times_of(totals.outside_steps(), totals, outside_steps_.times);
+  profile.planning = times_of(totals.preparing, totals, {});
+  profile.describing = times_of(totals.describing, totals, {});
 
-  std::vector<size_t> slowest_first(totals.nodes.size());
-  std::iota(slowest_first.begin(), slowest_first.end(), 0);
-  std::ranges::stable_sort(slowest_first, std::greater(), [&](size_t row) {
+  std::vector<size_t> by_time(totals.nodes.size());
+  std::iota(by_time.begin(), by_time.end(), 0);
+  std::ranges::stable_sort(by_time, std::greater(), [&](size_t row) {
     return std::pair(totals.nodes[row].timing.later, totals.nodes[row].timing.first);
   });
-  std::vector<size_t> node_of(slowest_first.size());
-  for (const size_t row : slowest_first) {
+  std::vector<size_t> node_of(by_time.size());
+  for (const size_t row : by_time) {
     const Sample& sample = nodes_[row];
     node_of[row] = profile.nodes.size();
     profile.nodes.push_back(

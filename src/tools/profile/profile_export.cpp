@@ -40,6 +40,7 @@ void write_quartiles(JsonWriter& json, const Times& times) {
 
 void write_group(JsonWriter& json, const GroupProfile& group, const Profile& profile) {
   json.key("calls").value(group.times.calls);
+  if (group.is_estimate) json.key("estimated").value(true);
   write_times(json, group.times, profile);
   if (!profile.limits) return;
   json.key("flops").value(std::llround(group.flops));
@@ -67,6 +68,7 @@ void write_node(JsonWriter& json, const NodeProfile& node, const Profile& profil
   json.key("node_index").value(step.node_index);
   json.key("kernel").value(step.kernel);
   if (step.arithmetic) json.key("precision").value(name_of(*step.arithmetic));
+  if (!step.attributes.empty()) json.key("attributes").value(step.attributes);
   json.key("provider").value(step.provider);
   json.key("source_nodes").array(step.source_nodes);
   write_tensors(json.key("inputs"), step.inputs);
@@ -139,7 +141,7 @@ void add_node_titles(CsvWriter& csv) {
   add_titles(csv, {"calls", "total_us", "first_us", "mean_us"});
   add_titles(csv, {"median_us", "lower_quartile_us", "upper_quartile_us"});
   add_titles(csv, {"flops", "executed_flops", "bytes", "gflops", "executed_gflops", "gbps"});
-  add_titles(csv, {"bound", "level", "efficiency", "precision"});
+  add_titles(csv, {"bound", "level", "efficiency", "precision", "attributes"});
 }
 
 void add_node_rows(CsvWriter& csv, const Profile& profile, std::string_view phase) {
@@ -158,7 +160,7 @@ void add_node_rows(CsvWriter& csv, const Profile& profile, std::string_view phas
     } else {
       csv.blanks(9);
     }
-    csv.text(precision_name(step)).end_row();
+    csv.text(precision_name(step)).text(step.attributes).end_row();
   }
 }
 
@@ -170,6 +172,7 @@ void add_title_row(CsvWriter& csv, Grouping grouping) {
     if (grouping == Grouping::kOperator) csv.text("domain");
     add_titles(csv, {"calls", "total_us", "first_us", "mean_us"});
     add_titles(csv, {"flops", "executed_flops", "bytes"});
+    if (grouping == Grouping::kOperator) csv.text("estimated");
   }
   csv.end_row();
 }
@@ -192,6 +195,7 @@ void add_rows(CsvWriter& csv, const Profile& profile, const ProfileView& view,
     } else {
       csv.blanks(3);
     }
+    if (by_operator) csv.text(group.is_estimate ? "yes" : "");
     csv.end_row();
   }
 }
@@ -211,6 +215,8 @@ void write_figures(JsonWriter& json, const Profile& profile, int module_depth) {
   write_times(json, profile.runs, profile);
   write_quartiles(json, profile.runs);
   json.key("outside_steps").object([&] { write_times(json, profile.outside_steps, profile); });
+  if (profile.setup)
+    json.key("planning").object([&] { write_times(json, profile.planning, profile); });
   if (profile.limits) json.key("limits").object([&] { write_limits(json, *profile.limits); });
   if (profile.memory) {
     json.key("memory").object([&] { write_memory(json, *profile.memory, profile); });

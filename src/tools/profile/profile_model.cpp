@@ -8,6 +8,7 @@
 #include "profile/profiler.h"
 #include "profile/trace_file.h"
 #include "tools/profile/profile_collector.h"
+#include "tools/run/contention.h"
 #include "tools/run/machine_limits.h"
 
 namespace pellucid {
@@ -19,16 +20,21 @@ Profile profile_model(const ModelRequest& request, const ProfileOptions& options
 
 Profile profile_model(Engine& engine, const Setup& setup, const ProfileOptions& options) {
   check_profile_options(options);
-  const Feeds feeds = feeds_of(setup.inputs);
+  const std::vector<Feeds> samples = traffic_of(setup);
+  const int runs =
+      options.runs.value_or(std::max<int>(kUsualProfileRuns, static_cast<int>(samples.size())));
   const auto collector = std::make_shared<ProfileCollector>();
   const std::shared_ptr<Profiler> profiler = engine.start_profiling();
   profiler->listen([collector](const RunRecord& record) { collector->add_run(record); });
-  for (int run = 0; run < options.runs.value_or(kUsualProfileRuns); ++run) engine.run(feeds);
+  const ContentionMeter meter(engine.threads());
+  for (int run = 0; run < runs; ++run) engine.run(samples[run % samples.size()]);
+  const double waiting_share = meter.waiting_share();
   engine.end_profiling();
 
   Profile profile = collector->profile();
   profile.sources = {setup.model};
   profile.setup = setup;
+  profile.setup->waiting_share = waiting_share;
   finish_profile(engine, *profiler, *collector, options, profile);
   return profile;
 }
@@ -67,7 +73,12 @@ void judge_against(MachineLimits limits, Profile& profile) {
   if (profile.memory) weight_bytes = std::min(weight_bytes, profile.memory->weight_bytes);
   for (NodeProfile& node : profile.nodes) {
     if (node.step.arithmetic) measure_peak(*node.step.arithmetic, limits);
-    node.roofline = roofline_of(node.step, node.times.median, limits, weight_bytes);
+    // The work is that of a mean call.
+    const double time = profile.has_traffic()
+                            ? node.times.mean * static_cast<double>(profile.runs.calls) /
+                                  static_cast<double>(node.times.calls)
+                            : node.times.median;
+    node.roofline = roofline_of(node.step, time, limits, weight_bytes);
   }
   profile.limits = std::move(limits);
 }

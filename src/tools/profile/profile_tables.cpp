@@ -81,6 +81,21 @@ GroupProfile sum_of(std::span<const GroupProfile> groups, std::string name) {
   return sum;
 }
 
+/// Where shapes change, planning is a cost of every run.
+void add_outside_rows(const Profile& profile, std::vector<GroupProfile>& groups) {
+  Times rest = profile.outside_steps;
+  rest.calls = 0;
+  if (profile.has_traffic()) {
+    for (const auto& [name, times] : {std::pair("(planning)", profile.planning),
+                                      std::pair("(profiling new plans)", profile.describing)}) {
+      groups.push_back({.name = name, .times = times});
+      rest.first -= times.first;
+      rest.mean -= times.mean;
+    }
+  }
+  groups.push_back({.name = "(outside steps)", .times = rest});
+}
+
 /// The first two tensors that are more than a scalar.
 std::string shapes_text(const std::vector<TensorInfo>& tensors) {
   std::string text;
@@ -95,7 +110,7 @@ std::string shapes_text(const std::vector<TensorInfo>& tensors) {
 
 void add_node_notes(Table& table, const NodeProfile& node, int64_t runs, bool uses_device) {
   const StepInfo& step = node.step;
-  std::string note = operator_text(step.op_type, step.domain);
+  std::string note = operator_text(listed_operator(step), step.domain);
   if (!step.kernel.empty()) note += fmt::format(" ({})", step.kernel);
   if (step.arithmetic) note += fmt::format(" in {}", name_of(*step.arithmetic));
   if (uses_device && step.provider == kCpuProvider) note += " on the CPU";
@@ -106,6 +121,8 @@ void add_node_notes(Table& table, const NodeProfile& node, int64_t runs, bool us
   if (node.times.calls != runs)
     note += fmt::format("  {} calls a run", calls_text(node.times.calls, runs));
   table.add_note("  " + shortened(printable(note), kWidestNote - 2));
+  if (!step.attributes.empty())
+    table.add_note("  " + shortened(printable(step.attributes), kWidestNote - 2));
   if (node.roofline && step.executed_flops != step.flops) {
     table.add_note(fmt::format("  executes {} at {:.1f} GFLOP/s",
                                scaled_text(static_cast<double>(step.executed_flops), "FLOP"),
@@ -125,6 +142,7 @@ Table group_table(const Profile& profile, std::vector<GroupProfile> groups, cons
                   size_t most_rows) {
   for (GroupProfile& group : groups) {
     group.name = group.name.empty() ? "(none)" : operator_text(group.name, group.domain);
+    if (group.is_estimate) group.name += " *";
   }
   const size_t shown = rows_shown(groups.size(), most_rows);
   if (shown < groups.size()) {
@@ -132,8 +150,8 @@ Table group_table(const Profile& profile, std::vector<GroupProfile> groups, cons
         sum_of(std::span(groups).subspan(shown), rest_text(groups.size() - shown, noun));
     groups.resize(shown + 1);
   }
-  groups.push_back({.name = "(outside steps)", .times = profile.outside_steps});
-  groups.back().times.calls = 0;
+  const bool has_estimates = std::ranges::any_of(groups, &GroupProfile::is_estimate);
+  add_outside_rows(profile, groups);
 
   std::vector<double> firsts;
   std::vector<double> means;
@@ -173,6 +191,8 @@ Table group_table(const Profile& profile, std::vector<GroupProfile> groups, cons
   }
   table.add_rule();
   add(sum_of(groups, "total"), groups.size(), Emphasis::kStrong);
+  if (has_estimates)
+    table.add_note("* An estimate: these share fused steps, by the cost of each operator.");
   return table;
 }
 

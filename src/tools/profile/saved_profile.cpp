@@ -8,6 +8,9 @@
 #include <utility>
 
 #include "core/fail.h"
+#include "core/system/system.h"
+#include "formats/lookalikes.h"
+#include "formats/stored_tensor.h"
 #include "profile/trace_reader.h"
 #include "profile/trace_scanner.h"
 #include "tools/profile/profile_collector.h"
@@ -29,6 +32,17 @@ std::vector<LoadTime> mean_loads(const std::vector<TraceSummary::Load>& loads) {
     mean.duration = static_cast<Tick>(sum / static_cast<double>(count));
   }
   return means;
+}
+
+void refuse_model_in_json(const std::string& path) {
+  std::error_code ignored;
+  if (!std::filesystem::is_regular_file(path, ignored)) return;
+  const system::MappedFile file(path);
+  try {
+    fail_if_model_as_text(as_text(file.bytes()));
+  } catch (const Error& error) {
+    rethrow_in(path, error);
+  }
 }
 
 }  // namespace
@@ -54,6 +68,7 @@ Profile read_traces(const std::vector<std::string>& paths) {
   std::vector<std::string> warnings;
   bool has_runs = false;
   for (const std::string& path : paths) {
+    refuse_model_in_json(path);
     const TraceSummary summary = read_trace(path, [&](const RunRecord& record, bool is_first) {
       if (is_first) collector.begin_source();
       collector.add_run(record);

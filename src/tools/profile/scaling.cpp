@@ -105,8 +105,9 @@ void predict(Engine& single, Engine& shared, const Feeds& feeds, int runs, Threa
 /// Returns the time on one thread.
 double measure(const Engine& single, const Engine& shared, const Feeds& feeds, int rounds,
                ThreadScaling& scaling) {
-  const std::vector<BenchTiming> timings = time_in_rounds(
-      std::vector{timed_run(single, feeds), timed_run(shared, feeds)}, {.rounds = rounds});
+  const std::vector<BenchTiming> timings =
+      time_in_rounds(std::vector{timed_run(single, {&feeds, 1}), timed_run(shared, {&feeds, 1})},
+                     {.rounds = rounds});
   scaling.measured_time = timings[1].statistics.median;
   scaling.measured_speedup = 1 / timings[1].ratio.value().value;
   return timings[0].statistics.median;
@@ -139,7 +140,7 @@ Scaling analyze_scaling(const ModelRequest& request, int runs) {
   }
   if (cores == 1) {
     scaling.counts[0].measured_time =
-        time_in_rounds(std::vector{timed_run(*single, feeds)}, {.rounds = runs})[0]
+        time_in_rounds(std::vector{timed_run(*single, {&feeds, 1})}, {.rounds = runs})[0]
             .statistics.median;
   }
   return scaling;

@@ -10,10 +10,12 @@
 #include "core/numeric/convert.h"
 #include "core/tensor/element_types.h"
 #include "tools/render/names.h"
-#include "tools/run/indexed_tables.h"
+#include "tools/run/input_readers.h"
 
 namespace pellucid {
 namespace {
+
+using Domain = InputDemand::Domain;
 
 /// Below the size of any vocabulary, for a model whose table cannot be seen.
 constexpr int64_t kIdsBelow = 100;
@@ -32,20 +34,24 @@ Tensor filled(ElementType type, const Shape& shape, Next next) {
   return convert(tensor, type);
 }
 
-GeneratedInput random_reals(const std::string& name, ElementType type, const Shape& shape) {
-  // 24 bits, so that the arithmetic is exact.
-  const auto next = [bits = random_bits_for(name)]() mutable {
-    return static_cast<float>(bits() >> 8) * 0x1p-23F - 1;
+GeneratedInput random_reals(const std::string& name, ElementType type, const Shape& shape,
+                            Domain domain) {
+  const float least = domain == Domain::kAny ? -1 : domain == Domain::kPositive ? 0.5F : 1;
+  const float width = domain == Domain::kAny ? 2 : 1;
+  // 24 bits, so that the arithmetic is exact, or rounds once.
+  const auto next = [=, bits = random_bits_for(name)]() mutable {
+    return static_cast<float>(bits() >> 8) * 0x1p-24F * width + least;
   };
-  return {filled<float>(type, shape, next), "random in [-1, 1)"};
+  return {filled<float>(type, shape, next),
+          fmt::format("random in [{}, {})", least, least + width)};
 }
 
 GeneratedInput random_integers(const std::string& name, ElementType type, const Shape& shape,
-                               int64_t below) {
-  const auto next = [bits = random_bits_for(name), below]() mutable {
-    return static_cast<int64_t>(bits()) % below;
+                               int64_t least, int64_t below) {
+  const auto next = [bits = random_bits_for(name), least, below]() mutable {
+    return least + static_cast<int64_t>(bits()) % (below - least);
   };
-  return {filled<int64_t>(type, shape, next), fmt::format("random in [0, {})", below)};
+  return {filled<int64_t>(type, shape, next), fmt::format("random in [{}, {})", least, below)};
 }
 
 GeneratedInput positions(ElementType type, const Shape& shape, std::optional<int64_t> table_rows) {
@@ -80,17 +86,19 @@ GeneratedInput generate_input(const Graph& graph, const std::string& name, Eleme
     fail(ErrorKind::kUnsupported, "cannot generate {} values", name_of(type));
   }
   const std::string hint = lower_case(name);
-  if (mentions(hint, {"mask"}) && !mentions(hint, {"masked"})) {
+  const auto [domain, rows] = demand_on(graph, name);
+  if (domain == Domain::kAxes) return positions(type, shape, std::nullopt);
+  if (domain == Domain::kOnes || (mentions(hint, {"mask"}) && !mentions(hint, {"masked"}))) {
     return {filled<float>(type, shape, [] { return 1.0F; }), "all ones"};
   }
   if ((kSmallFloats | (kFloats + kHalfTypes)).contains(type))
-    return random_reals(name, type, shape);
+    return random_reals(name, type, shape, domain);
   if (mentions(hint, {"token_type", "type_id", "segment", "use_cache"})) {
     return {filled<float>(type, shape, [] { return 0.0F; }), "all zeros"};
   }
-  const std::optional<int64_t> rows = smallest_table_indexed(graph, name);
   if (mentions(hint, {"position", "pos_id"})) return positions(type, shape, rows);
-  return random_integers(name, type, shape, std::min(usual_bound(type), rows.value_or(INT64_MAX)));
+  const int64_t below = std::min(usual_bound(type), rows.value_or(INT64_MAX));
+  return random_integers(name, type, shape, domain == Domain::kAny || below < 2 ? 0 : 1, below);
 }
 
 }  // namespace pellucid

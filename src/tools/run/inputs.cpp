@@ -176,6 +176,14 @@ PreparedInput generated_input(const Engine& engine, const ValueInfo& input,
           .defaulted = std::move(chosen.defaulted)};
 }
 
+bool has_same_numbers(const Tensor& given, const Tensor& converted) {
+  const auto is_same = [](double a, double b) { return a == b || (a != a && b != b); };
+  // A double does not tell large integers apart.
+  return std::ranges::equal(to_doubles(given), to_doubles(converted), is_same) &&
+         (!kIntegers.kSet.contains(given.type()) ||
+          to_integers(convert(converted, given.type())) == to_integers(given));
+}
+
 /// What the user gave for one input: values, a shape, both or neither.
 struct Given {
   std::optional<PreparedInput> read;
@@ -227,10 +235,15 @@ PreparedInput given_input(const ValueInfo& input, Tensor tensor, const std::stri
       tensor.items()[1].type() == ElementType::kFloat64) {
     tensor = Tensor::map(tensor.items()[0], convert(tensor.items()[1], item.content.at(1).type));
   }
-  // NumPy makes float64 unless told otherwise. Any other mismatch is more likely the wrong file.
-  if (tensor.type() == ElementType::kFloat64 && item.type == ElementType::kFloat32) {
-    prepared.converted_from = ElementType::kFloat64;
-    tensor = convert(tensor, item.type);
+  if (tensor.type() != item.type && kRunnableTypes.kSet.contains(tensor.type()) &&
+      kRunnableTypes.kSet.contains(item.type)) {
+    Tensor converted = convert(tensor, item.type);
+    // NumPy makes float64 unless told otherwise. Any other loss is more likely the wrong file.
+    if ((tensor.type() == ElementType::kFloat64 && item.type == ElementType::kFloat32) ||
+        has_same_numbers(tensor, converted)) {
+      prepared.converted_from = tensor.type();
+      tensor = std::move(converted);
+    }
   }
   prepared.tensor = contained(input, std::move(tensor));
   return prepared;

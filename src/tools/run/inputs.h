@@ -20,6 +20,8 @@ struct InputRequest {
   std::vector<std::string> shapes;
   /// Values that are in memory already.
   Feeds tensors;
+  /// A folder of samples, in the place of all those.
+  std::string data;
 };
 
 /// What a command knows of a model's inputs.
@@ -43,7 +45,8 @@ struct PreparedInput {
   std::vector<DefaultedDimension> defaulted;
 };
 
-/// `tensor` in the containers that `input` has, and in float32 if it is NumPy's default float64.
+/// `tensor` in the containers that `input` has, and in its type if that loses nothing, or if it is
+/// NumPy's default float64 for a float32.
 PreparedInput given_input(const ValueInfo& input, Tensor tensor, const std::string& file = "");
 
 /// Reads the inputs given, and generates the others that `engine` needs. In the model's order.

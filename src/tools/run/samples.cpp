@@ -47,14 +47,14 @@ const StoredArray* array_for(const std::vector<StoredArray>& arrays, const Value
   return nullptr;
 }
 
-Feeds feeds_from(const std::vector<StoredArray>& arrays, const Signature& signature,
-                 const std::string& sample) {
-  Feeds feeds;
+std::vector<PreparedInput> inputs_from(const std::vector<StoredArray>& arrays,
+                                       const Signature& signature, const std::string& sample) {
+  std::vector<PreparedInput> inputs;
   const std::vector<ValueInfo>& required = signature.required_inputs();
   for (size_t position = 0; position < required.size(); ++position) {
     const ValueInfo& input = required[position];
     if (const StoredArray* array = array_for(arrays, input, position)) {
-      feeds.emplace(input.name, given_input(input, array->read()).tensor);
+      inputs.push_back(given_input(input, array->read(), sample));
     } else if (input.type != ElementType::kOptional) {
       std::string names;
       for (const StoredArray& each : arrays) {
@@ -66,9 +66,9 @@ Feeds feeds_from(const std::vector<StoredArray>& arrays, const Signature& signat
   }
   for (const ValueInfo& input : signature.optional_inputs()) {
     const auto array = std::ranges::find(arrays, input.name, &StoredArray::name);
-    if (array != arrays.end()) feeds.emplace(input.name, given_input(input, array->read()).tensor);
+    if (array != arrays.end()) inputs.push_back(given_input(input, array->read(), sample));
   }
-  return feeds;
+  return inputs;
 }
 
 }  // namespace
@@ -89,7 +89,14 @@ Samples Samples::from_memory(const Graph& graph, std::vector<Feeds> feeds) {
   return samples;
 }
 
-Feeds Samples::read(size_t index) const {
+void require_only_samples(const InputRequest& request) {
+  if (request.files.empty() && request.shapes.empty() && request.tensors.empty()) return;
+  fail(ErrorKind::kInvalidArgument, "--data gives all inputs, so leave out --input and --shape");
+}
+
+Feeds Samples::read(size_t index) const { return feeds_of(prepared(index)); }
+
+std::vector<PreparedInput> Samples::prepared(size_t index) const {
   std::vector<StoredArray> arrays;
   if (feeds_.empty()) {
     arrays = open_array_file(name(index));
@@ -99,13 +106,13 @@ Feeds Samples::read(size_t index) const {
       arrays.push_back({feed.first, [&feed] { return feed.second; }});
     }
   }
-  Feeds feeds = feeds_from(arrays, signature_, name(index));
+  std::vector<PreparedInput> inputs = inputs_from(arrays, signature_, name(index));
   try {
-    signature_.bind(feeds);
+    signature_.bind(feeds_of(inputs));
   } catch (const Error& error) {
     rethrow_in(name(index), error);
   }
-  return feeds;
+  return inputs;
 }
 
 }  // namespace pellucid

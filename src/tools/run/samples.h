@@ -7,6 +7,7 @@
 #include "graph/graph.h"
 #include "pellucid/session.h"
 #include "session/signature.h"
+#include "tools/run/inputs.h"
 
 namespace pellucid {
 
@@ -27,6 +28,8 @@ class Samples {
   /// named after no input, such as labels, are left out; nameless ones, as `numpy.savez(file, x)`
   /// writes them, go to the inputs in order. Errors name the sample.
   Feeds read(size_t index) const;
+  /// The same with where each input comes from.
+  std::vector<PreparedInput> prepared(size_t index) const;
 
  private:
   explicit Samples(const Graph& graph) : signature_(graph) {}
@@ -36,5 +39,8 @@ class Samples {
   /// Empty for files.
   std::vector<Feeds> feeds_;
 };
+
+/// Throws kInvalidArgument if the request names single inputs.
+void require_only_samples(const InputRequest& request);
 
 }  // namespace pellucid

@@ -7,8 +7,33 @@
 #include "core/threads/thread_pool.h"
 #include "cpu/cpu_backend.h"
 #include "gpu/device/device.h"
+#include "graph/model.h"
+#include "tools/run/samples.h"
 
 namespace pellucid {
+namespace {
+
+/// They are all in memory, so that reading them is not timed.
+constexpr size_t kMostSampleBytes = size_t{1} << 30;
+
+void read_samples(const Engine& engine, const InputRequest& request, Setup& setup) {
+  require_only_samples(request);
+  const Samples samples = Samples::from_files(engine.source_structure().graph, request.data);
+  setup.data = request.data;
+  setup.sample_count = samples.size();
+  setup.inputs = samples.prepared(0);
+  size_t bytes = 0;
+  while (setup.samples.size() < samples.size() && bytes < kMostSampleBytes) {
+    const Feeds& feeds = setup.samples.emplace_back(samples.read(setup.samples.size()));
+    for (const auto& [name, tensor] : feeds) bytes += tensor.byte_size();
+  }
+}
+
+}  // namespace
+
+std::vector<Feeds> traffic_of(const Setup& setup) {
+  return setup.samples.empty() ? std::vector{feeds_of(setup.inputs)} : setup.samples;
+}
 
 std::unique_ptr<Engine> load_engine(const ModelRequest& request) {
   if (request.content) return std::make_unique<Engine>(*request.content, request.options);
@@ -37,6 +62,11 @@ LoadedModel load_without_inputs(const ModelRequest& request) {
 LoadedModel load_model(const ModelRequest& request,
                        const std::function<InputRules(const Engine&)>& rules_for) {
   auto [engine, setup] = load_without_inputs(request);
+  if (!request.inputs.data.empty()) {
+    if (rules_for) fail(ErrorKind::kInvalidArgument, "--data does not go with --generate");
+    read_samples(*engine, request.inputs, setup);
+    return {std::move(engine), std::move(setup)};
+  }
   const InputRules rules = rules_for ? rules_for(*engine) : InputRules();
   try {
     setup.inputs = prepare_inputs(*engine, request.inputs, rules);

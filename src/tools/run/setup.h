@@ -42,7 +42,19 @@ struct Setup {
   std::string device;
   bool uses_tf32 = false;
   Precision precision = Precision::kFull;
+  /// With a folder of samples: its name, how many it has, and those that were read. `inputs` then
+  /// describes the first.
+  std::string data;
+  size_t sample_count = 0;
+  std::vector<Feeds> samples;
+  /// What a pass over them spends on planning, for each run. Only where `bench` has measured it.
+  std::optional<Tick> planning;
+  /// See ContentionMeter.
+  double waiting_share = 0;
 };
+
+/// The samples, or else the one set of inputs.
+std::vector<Feeds> traffic_of(const Setup& setup);
 
 struct LoadedModel {
   std::unique_ptr<Engine> engine;

@@ -92,16 +92,34 @@ std::string input_text(const PreparedInput& input) {
   return fmt::format("{}: {}{}, {}", input.name, name_of(type), shape, source_text(input));
 }
 
+std::string busy_text(const Setup& setup) {
+  if (setup.waiting_share == 0) return "";
+  return fmt::format(
+      "the machine was too busy to trust these times: threads waited {:.0f}% of it for a core",
+      100 * setup.waiting_share);
+}
+
 Table setup_table(const Setup& setup) {
   Table table({{.emphasis = Emphasis::kFaint}, {}});
   table.add_row(
       {"model", fmt::format("{}, loaded in {}", setup.model, duration_text(setup.load_time))});
   table.add_row({"engine", engine_text(setup)});
+  if (const size_t used = setup.samples.size(); used > 0) {
+    table.add_row({"data", fmt::format("{}{} in {}; the first has",
+                                       used < setup.sample_count ? fmt::format("{} of ", used) : "",
+                                       counted(static_cast<int64_t>(setup.sample_count), "sample"),
+                                       setup.data)});
+  }
   for (const PreparedInput& input : setup.inputs) table.add_row({"input", input_text(input)});
   if (const std::string defaults = defaults_text(setup.inputs); !defaults.empty()) {
     table.add_row(
         {"default", fmt::format("{} (as with {})", defaults, shape_option_text(setup.inputs))});
   }
+  if (setup.planning) {
+    table.add_row({"planning", duration_text(*setup.planning) +
+                                   " a run in the warm-up, while all shapes are new"});
+  }
+  if (setup.waiting_share > 0) table.add_row({"warning", busy_text(setup)}, Emphasis::kRemoved);
   return table;
 }
 
@@ -118,6 +136,24 @@ void write_setup(JsonWriter& json, const Setup& setup) {
   json.key("load_us").thousandths(setup.load_time);
   json.key("inputs").array(setup.inputs,
                            [&](const PreparedInput& input) { write_input(json, input); });
+  if (!setup.samples.empty()) {
+    json.key("data").value(setup.data);
+    json.key("samples").value(setup.samples.size());
+  }
+  if (setup.planning) json.key("planning_us").thousandths(*setup.planning);
+  if (setup.waiting_share > 0) json.key("waiting_share").value(setup.waiting_share);
+}
+
+void write_ratio(JsonWriter& json, const Ratio& ratio) {
+  json.object([&] {
+    json.key("value").value(ratio.value);
+    if (ratio.interval) {
+      json.key("interval").array(std::vector{ratio.interval->low, ratio.interval->high});
+    } else {
+      json.key("interval").null();
+    }
+    json.key("within_noise").value(ratio.is_within_noise());
+  });
 }
 
 std::string duration_text(Tick duration) {

@@ -36,6 +36,10 @@ struct Ratio {
   std::optional<Interval> interval;
 
   bool is_within_noise() const { return !interval || (interval->low <= 1 && 1 <= interval->high); }
+  Ratio inverse() const {
+    if (!interval) return {1 / value};
+    return {1 / value, Interval{1 / interval->high, 1 / interval->low}};
+  }
 };
 
 /// The median of times[i] / baseline[i]. What slows both of a pair alike drops out. The interval

@@ -137,15 +137,10 @@ class Subject {
       model_ = load_model(request);
       return;
     }
-    if (!request.inputs.files.empty() || !request.inputs.shapes.empty()) {
-      fail(ErrorKind::kInvalidArgument,
-           "--data gives all inputs, so leave out --input and --shape");
-    }
+    require_only_samples(request.inputs);
     model_ = load_without_inputs(request);
     samples_ = Samples::from_files(engine().source_structure().graph, *options.data);
-    for (const auto& [name, tensor] : samples_->read(0)) {
-      model_.setup.inputs.push_back({name, tensor, samples_->name(0)});
-    }
+    model_.setup.inputs = samples_->prepared(0);
   }
 
   const Engine& engine() const { return *model_.engine; }

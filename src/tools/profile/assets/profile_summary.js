@@ -11,7 +11,7 @@ function heading({ title, setup, warnings }) {
     element("div", { class: "brand" }, "Pellucid profile"),
     element("h1", {}, title),
     element("div", { class: "facts" }, facts.map(([label, text]) => element("span", {}, faint(`${label} `), text))),
-    warnings.map((warning) => element("p", { class: "warning" }, warning)));
+    warnings.concat(setup?.busy ?? []).map((warning) => element("p", { class: "warning" }, warning)));
 }
 
 const tile = (label, figure, ...notes) =>
@@ -43,6 +43,7 @@ function findingsCard({ findings, nodes }) {
   const byName = new Map(nodes.map((node) => [node.name, node]));
   const chip = (name) => {
     const show = () => {
+      if (!byName.has(name)) return; // It lies within a fused step.
       selection.choose(byName.get(name));
       document.getElementById("nodes")?.scrollIntoView({ behavior: "smooth" });
     };
@@ -67,7 +68,7 @@ function timeBars({ id, title, noun, items, attributesOf }, profile) {
   const hasLater = profile.runs.laterCount > 0;
   const timesOf = (item) => (hasLater ? [item.mean, item.first] : [item.first]);
   const rowOf = (item) => ({
-    label: item.covers ? `${item.name} +${item.covers.length - 1}` : item.name,
+    label: item.covers ? `${item.name} +${item.covers.length - 1}` : item.estimated ? `${item.name} *` : item.name,
     series: item.series,
     bars: timesOf(item),
     figures: [shareText(item.share), ...timesOf(item).map(timeText)],
@@ -81,7 +82,9 @@ function timeBars({ id, title, noun, items, attributesOf }, profile) {
     rows.push(rowWithoutBar({ name: counted(rest.length, `other ${noun}`), ...Object.fromEntries(totals) }));
   }
   rows.push(rowWithoutBar({ name: "Outside the nodes", ...profile.outside }));
-  const caption = hasLater ? "The thick bar is the mean of the later runs; the thin bar is the first run." : "There were no later runs.";
+  if (profile.planning) rows.push(rowWithoutBar({ name: "Of that, planning", ...profile.planning }));
+  const bars = hasLater ? "The thick bar is the mean of the later runs; the thin bar is the first run." : "There were no later runs.";
+  const caption = items.slice(0, TOP_ROWS).some((item) => item.estimated) ? `${bars} * An estimated share of fused steps.` : bars;
   return card({ id, title, caption }, barChart(hasLater ? ["Share", "Later", "First"] : ["Share", "First"], rows));
 }
 

@@ -64,6 +64,7 @@ function nodeFacts(node) {
   return [
     ["Operator", node.op],
     ["Kernel", node.kernel],
+    ["Attributes", node.attributes],
     ["Precision", node.precision],
     ["Covers", node.covers && firstNames(node.covers)],
     ["Inputs", node.inputs],

@@ -1,6 +1,7 @@
-#include "tools/run/indexed_tables.h"
+#include "tools/run/input_readers.h"
 
 #include <algorithm>
+#include <array>
 #include <initializer_list>
 #include <string_view>
 #include <unordered_map>
@@ -24,11 +25,43 @@ bool rearranges(const Node& node) {
   return has_trait(node, Trait::kSelects | Trait::kCopies | Trait::kCasts);
 }
 
-class TableSearch {
- public:
-  explicit TableSearch(const std::string& input) : indices_{input} {}
+using Domain = InputDemand::Domain;
 
-  std::optional<int64_t> fewest_rows() const { return fewest_rows_; }
+struct Restriction {
+  std::string_view op_type;
+  size_t input;
+  Domain domain;
+};
+
+constexpr auto kRestrictions = std::to_array<Restriction>({
+    {"Acosh", 0, Domain::kAboveOne},
+    {"BatchNormalization", 4, Domain::kPositive},
+    {"CumSum", 1, Domain::kAxes},
+    {"DequantizeLinear", 1, Domain::kPositive},
+    {"Div", 1, Domain::kPositive},
+    {"Expand", 1, Domain::kOnes},
+    {"Log", 0, Domain::kPositive},
+    {"Mod", 1, Domain::kPositive},
+    {"Pad", 3, Domain::kAxes},
+    {"Pow", 0, Domain::kPositive},
+    {"QuantizeLinear", 1, Domain::kPositive},
+    {"Range", 2, Domain::kOnes},
+    {"Reciprocal", 0, Domain::kPositive},
+    {"ReduceLogSum", 0, Domain::kPositive},
+    {"Slice", 3, Domain::kAxes},
+    {"Slice", 4, Domain::kOnes},
+    {"Sqrt", 0, Domain::kPositive},
+    {"Squeeze", 1, Domain::kAxes},
+    {"Tile", 1, Domain::kOnes},
+    {"TopK", 1, Domain::kOnes},
+    {"Unsqueeze", 1, Domain::kAxes},
+});
+
+class ReaderSearch {
+ public:
+  explicit ReaderSearch(const std::string& input) : holders_{input} {}
+
+  InputDemand demand() const { return {domain_, fewest_rows_}; }
 
   void visit(const Graph& graph) {
     for (const Declaration& input : graph.inputs) {
@@ -47,19 +80,23 @@ class TableSearch {
       if (const auto* subgraph = std::get_if<Subgraph>(&attribute.value)) visit(**subgraph);
     }
     note_shape(node);
-    if (holds_indices(node, 1)) note_lookups(node);
+    if (holds_elements(node, 1)) note_lookups(node);
+    for (const auto& [op_type, input, domain] : kRestrictions) {
+      if (node.is(op_type) && holds_elements(node, input)) domain_ = std::max(domain_, domain);
+    }
+    if (node.op_type.starts_with("Reduce") && holds_elements(node, 1)) domain_ = Domain::kAxes;
 
-    const bool joins_indices =
+    const bool joins_elements =
         node.is("Concat") && std::ranges::any_of(node.inputs, [&](const std::string& name) {
-          return indices_.contains(name);
+          return holders_.contains(name);
         });
-    if (joins_indices || (rearranges(node) && holds_indices(node, 0))) {
-      indices_.insert(node.outputs.begin(), node.outputs.end());
+    if (joins_elements || (rearranges(node) && holds_elements(node, 0))) {
+      holders_.insert(node.outputs.begin(), node.outputs.end());
     }
   }
 
-  bool holds_indices(const Node& node, size_t input) const {
-    return node.has_input(input) && indices_.contains(node.inputs[input]);
+  bool holds_elements(const Node& node, size_t input) const {
+    return node.has_input(input) && holders_.contains(node.inputs[input]);
   }
 
   /// Follows the ways in which a stored table reaches its lookup in a graph not optimized.
@@ -82,8 +119,13 @@ class TableSearch {
 
   /// For a node whose second input holds the indices.
   void note_lookups(const Node& node) {
-    if (is_any(node, {"Gather", "GatherElements"})) {
+    if (is_any(node, {"Gather", "GatherElements", "ScatterElements"})) {
       note_lookup(node.inputs[0], attribute<int64_t>(node, "axis"));
+    }
+    if (is_any(node, {"NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss"})) {
+      // Scores that are computed have two classes at least.
+      shapes_.try_emplace(node.inputs[0], Shape{0, 2});
+      note_lookup(node.inputs[0], 1);
     }
     if (node.domain != kMicrosoftDomain || !node.has_input(2)) return;
     if (node.op_type == "RotaryEmbedding") note_lookup(node.inputs[2], 0);
@@ -102,18 +144,19 @@ class TableSearch {
     fewest_rows_ = std::min(shape[axis], fewest_rows_.value_or(shape[axis]));
   }
 
-  std::unordered_set<std::string> indices_;
+  std::unordered_set<std::string> holders_;
   /// A size of 0 is free.
   std::unordered_map<std::string, Shape> shapes_;
   std::optional<int64_t> fewest_rows_;
+  Domain domain_ = Domain::kAny;
 };
 
 }  // namespace
 
-std::optional<int64_t> smallest_table_indexed(const Graph& graph, const std::string& input) {
-  TableSearch search(input);
+InputDemand demand_on(const Graph& graph, const std::string& input) {
+  ReaderSearch search(input);
   search.visit(graph);
-  return search.fewest_rows();
+  return search.demand();
 }
 
 }  // namespace pellucid

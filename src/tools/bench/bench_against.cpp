@@ -1,0 +1,92 @@
+#include "tools/bench/bench_against.h"
+
+#include <algorithm>
+#include <memory>
+#include <utility>
+
+#include "core/fail.h"
+#include "core/system/system.h"
+#include "tools/bench/onnxruntime_peer.h"
+#include "tools/run/contention.h"
+#include "tools/run/deviation.h"
+
+namespace pellucid {
+namespace {
+
+std::optional<size_t> memory_added_by(const ModelRequest& request) {
+  const auto before = system::peak_memory_of([] {});
+  const auto after = peak_memory_of(request);
+  if (!before || !after) return std::nullopt;
+  return *after - std::min(*after, *before);
+}
+
+void compare_outputs(const OnnxruntimePeer& peer, std::span<const Feeds> samples,
+                     const Engine& engine, ComparedModel& model) {
+  std::vector<Deviation> deviations(engine.outputs().size());
+  for (size_t sample = 0; sample < samples.size(); ++sample) {
+    const std::vector<Tensor> expected = peer.outputs(sample);
+    const std::vector<Tensor> actual = engine.run(samples[sample]);
+    if (actual.size() != expected.size()) {
+      fail(ErrorKind::kInvalidArgument, "{} has {} outputs, but the first model has {}",
+           model.setup.model, actual.size(), expected.size());
+    }
+    model.outputs_not_compared = 0;
+    for (size_t i = 0; i < actual.size(); ++i) {
+      if (expected[i].type() == ElementType::kUndefined) {
+        ++model.outputs_not_compared;
+      } else {
+        deviations[i].add(expected[i], actual[i]);
+      }
+    }
+  }
+  if (model.outputs_not_compared == std::ssize(deviations)) return;
+  model.error = std::ranges::max(deviations, {}, &Deviation::error).error();
+}
+
+}  // namespace
+
+PeerBenchResult bench_against_onnxruntime(std::span<const ModelRequest> requests,
+                                          const BenchOptions& options) {
+  options.progress(0);
+  PeerBenchResult result{.rounds = options.rounds};
+  for (const ModelRequest& request : requests) {
+    result.models.push_back({.figures = {.added_memory = memory_added_by(request)}});
+  }
+  std::vector<std::unique_ptr<Engine>> engines;
+  std::vector<Feeds> samples;
+  for (size_t i = 0; i < requests.size(); ++i) {
+    auto [engine, setup] = load_model(requests[i]);
+    if (i == 0) samples = traffic_of(setup);
+    result.models[i].figures.start_time = setup.load_time + timed_run(*engine, samples)();
+    setup.planning = planning_of(*engine, samples);
+    result.models[i].setup = std::move(setup);
+    engines.push_back(std::move(engine));
+  }
+
+  const int threads = engines.front()->threads();
+  const OnnxruntimePeer peer(requests.front().path, samples, threads);
+  result.peer_version = peer.version();
+  result.peer = {.start_time = peer.start_time(), .added_memory = peer.added_memory()};
+  bool peer_is_spinning = true;
+  std::vector<TimedRun> contenders{[&, next = size_t{0}]() mutable {
+    peer_is_spinning = true;
+    return peer.time_run(next++ % samples.size());
+  }};
+  for (const std::unique_ptr<Engine>& engine : engines) {
+    contenders.emplace_back([&, run = timed_run(*engine, samples)] {
+      if (std::exchange(peer_is_spinning, false)) peer.rest();
+      return run();
+    });
+  }
+  const ContentionMeter meter(threads);
+  const std::vector<BenchTiming> timings = time_in_rounds(contenders, options, samples.size());
+  result.models.front().setup.waiting_share = meter.waiting_share();
+  result.peer.timing = timings.front();
+  for (size_t i = 0; i < engines.size(); ++i) {
+    result.models[i].figures.timing = timings[i + 1];
+    compare_outputs(peer, samples, *engines[i], result.models[i]);
+  }
+  return result;
+}
+
+}  // namespace pellucid

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "tools/render/terminal.h"
+
+namespace pellucid {
+
+/// changes_text() of two text plots. If that is long, it leaves out constants, where many change,
+/// and lines whose operators repeat those above. A last line then says how to see all.
+std::string folded_changes_text(std::string_view first, std::string_view second, Palette palette);
+
+}  // namespace pellucid
