@@ -9,7 +9,7 @@ import pytest
 
 import pellucid
 from model_checks import assert_same, load, make_model, normal, run_onnxruntime
-from resident_memory import resident_rise
+from resident_memory import NEW_LENGTH, resident_rise
 
 # The nodes, the shape of x, and that of w. No size is a whole number of vectors.
 PRODUCTS = {
@@ -109,6 +109,25 @@ def test_weights_are_in_memory_once(tmp_path, count, as_nodes):
         model.graph.ClearField("initializer")
     total = sum(weight.nbytes for weight in weights.values())
     assert total <= resident_rise(model, {"x": normal(1, 4096)}, tmp_path) < 1.5 * total
+
+
+@pytest.mark.parametrize(
+    ("dtype", "nodes"),
+    [
+        (
+            np.int8,
+            """q = QuantizeLinear(x, s, u)  a = DequantizeLinear(q, s, u)
+               b = DequantizeLinear(w, s)  y = MatMul(a, b)""",
+        ),
+        (np.float16, "b = Cast<to = 1>(w)  y = MatMul(x, b)"),
+        (np.float16, "c = Cast<to = 1>(w)  b = Transpose(c)  y = MatMul(x, b)"),
+    ],
+)
+def test_a_new_length_unpacks_no_weight(tmp_path, dtype, nodes):
+    feeds, weight = {"x": normal(3, 4096)}, (9 * normal(4096, 4096)).astype(dtype)
+    model = make_model(nodes, feeds, {"w": weight, "s": np.float32(0.1), "u": np.uint8(128)})
+    model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "rows"
+    assert resident_rise(model, feeds, tmp_path, NEW_LENGTH) < weight.nbytes / 2
 
 
 def test_a_profile_counts_weights_as_packed():

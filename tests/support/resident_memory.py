@@ -19,10 +19,27 @@ session.run(None, feeds)
 print(resident() - before)
 """
 
+NEW_LENGTH = """
+import sys, numpy, pellucid
+def status(field):
+    return next(int(l.split()[1]) for l in open("/proc/self/status") if field in l) * 1024
+x = numpy.load(sys.argv[2])["x"]
+session = pellucid.InferenceSession(sys.argv[1])
+session.run(None, {"x": x})
+with open("/proc/self/clear_refs", "w") as file:
+    file.write("5")  # Resets the peak.
+before = status("VmRSS")
+session.run(None, {"x": x[1:]})
+print(status("VmHWM") - before)
+"""
 
-def resident_rise(model, feeds, folder):
-    """The bytes that loading the model and running it once add to a process."""
+
+def resident_rise(model, feeds, folder, script=SCRIPT):
+    """The bytes that loading the model and running it once add to a process.
+
+    With NEW_LENGTH, those that a second run, with one row of x less, adds to its peak.
+    """
     paths = folder / "model.onnx", folder / "feeds.npz"
     onnx.save(model, paths[0])
     np.savez(paths[1], **feeds)
-    return int(subprocess.check_output([sys.executable, "-c", SCRIPT, *paths]))
+    return int(subprocess.check_output([sys.executable, "-c", script, *paths]))

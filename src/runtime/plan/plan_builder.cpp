@@ -33,14 +33,18 @@ PlannedValue& PlanBuilder::value(std::string_view name) {
 Inputs<Fact> PlanBuilder::input_facts(const Node& node) {
   input_facts_.clear();
   lent_facts_.clear();
-  // Only a node that may be evaluated now is worth unpacking a weight for.
-  const bool all_known = std::ranges::all_of(
-      node.inputs, [this](const std::string& name) { return name.empty() || weight(name); });
+  // Only a node that may be evaluated now is worth unpacking a weight for. One whose result is as
+  // large as that weight never is.
+  const bool keeps_size = node.is("DequantizeLinear") || node.is("Cast") || node.is("Transpose");
+  const bool may_evaluate =
+      !keeps_size && std::ranges::all_of(node.inputs, [this](const std::string& name) {
+        return name.empty() || weight(name);
+      });
   for (const std::string& name : node.inputs) {
     const Fact* known = name.empty() ? nullptr : &fact(name);
     if (known != nullptr && !known->value && weight(name)) {
       known = &lent_facts_.emplace_front(
-          Fact::of(all_known ? weight(name).plain() : weight(name).peek()));
+          Fact::of(may_evaluate ? weight(name).plain() : weight(name).peek()));
     }
     input_facts_.push_back(known);
   }
