@@ -68,6 +68,8 @@ struct FastKernels {
   bool uses_float16;
   /// The time of a multiply-add over that of one in float32.
   float relative_cost;
+  /// Attention gains from so many tokens times the size of a head.
+  int64_t least_head_elements;
   /// The typical error of a result over the product of its row's and its column's scale; 0 where
   /// each term keeps its own digits.
   float error_of_scales;

@@ -32,6 +32,7 @@ class FastKernelTest : public KernelTest {
  protected:
   FastKernelTest() {
     fast_.relative_cost = -100;
+    fast_.least_head_elements = 0;
     kernels_.fast = &fast_;
   }
 

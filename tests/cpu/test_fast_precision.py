@@ -55,8 +55,8 @@ CASES = {
     ),
     "attention": (
         "s = MatMul(x, k)  p = Softmax(s)  y = MatMul(p, v)",
-        (3, 2, 70, 64),
-        {"k": normal(1, 2, 64, 90) / 8, "v": normal(1, 2, 90, 64)},
+        (3, 2, 198, 64),
+        {"k": normal(1, 2, 64, 218) / 8, "v": normal(1, 2, 218, 64)},
     ),
 }
 
@@ -130,7 +130,7 @@ def test_an_outlier_stays_within_its_row_or_window(name):
 
 @pytest.mark.parametrize("outlier", [np.nan, np.inf, 1e9])
 def test_a_later_token_does_not_disturb_causal_attention(outlier):
-    x = normal(1, 2, 100, 64)
+    x = normal(1, 2, 228, 64)
     model = make_model("y = Attention<is_causal = 1>(x, x, x)", {"x": x}, opset=23)
     expected = run(model, x, precision="full")[:, :, :70]
     x[:, :, 70] = outlier
@@ -163,7 +163,7 @@ def test_a_second_factor_that_changes_stays_float32(constant, tmp_path):
 
 
 def attention_error(change, columns=slice(None)):
-    feeds = {name: normal(1, 2, 128, 64) for name in "qkv"}
+    feeds = {name: normal(1, 2, 256, 64) for name in "qkv"}
     change(**feeds)
     model = make_model("y = Attention(q, k, v)", feeds, opset=23)
     fast, full = (load(model, precision).run(None, feeds)[0] for precision in ("fast", "full"))

@@ -178,7 +178,7 @@ def hard_inputs(*shape):
         yield spotted
 
 
-HEADS = {"k": random(1, 2, 80, 64, seed=1), "v": random(1, 2, 80, 64, seed=2)}
+HEADS = {"k": random(1, 2, 208, 64, seed=1), "v": random(1, 2, 208, 64, seed=2)}
 FAST_FORMS = {
     "uneven weights": (
         "m = MatMul(x, w)  y = Relu(m)",
@@ -202,10 +202,10 @@ FAST_FORMS = {
         (1, 64, 4, 4),
         {"w": random(64, 128, 4, 4)},
     ),
-    "attention": ("y = Attention(x, k, v)", (1, 2, 80, 64), HEADS),
+    "attention": ("y = Attention(x, k, v)", (1, 2, 208, 64), HEADS),
     "attention's formula": (
         "t = Transpose<perm = [0, 1, 3, 2]>(k)  s = MatMul(x, t)  p = Softmax(s)  y = MatMul(p, v)",
-        (1, 2, 80, 64),
+        (1, 2, 208, 64),
         HEADS,
     ),
 }

@@ -27,9 +27,11 @@ bool FastFactors::suit(const Heads& heads) {
   // With less, rounding costs more than it saves.
   constexpr int64_t kLeastSize = 32;
   constexpr int64_t kLeastTokens = 64;
+  const int64_t size = std::min(heads.depth, heads.width);
+  const int64_t tokens = std::min(heads.queries * heads.members, heads.keys);
   return heads.query.column_stride == 1 && heads.value.column_stride == 1 &&
-         std::min(heads.depth, heads.width) >= kLeastSize && heads.depth <= kSliceTokens &&
-         std::min(heads.queries * heads.members, heads.keys) >= kLeastTokens;
+         heads.depth <= kSliceTokens && size >= kLeastSize && tokens >= kLeastTokens &&
+         size * tokens >= heads.kernels.fast->least_head_elements;
 }
 
 FastFactors::Places::Places(const Heads& heads)

@@ -8,6 +8,7 @@ constinit const FastKernels kFastKernels{
     // By the count of instructions: the 64 multiply-adds of a sum bring 8 additions, and 4
     // instructions to widen it, of which two take twice the time.
     .relative_cost = 0.61F,
+    .least_head_elements = 2048,
     .error_of_scales = 0,
     .gather = gather_runs,
     .round_rows = float16::round_rows,

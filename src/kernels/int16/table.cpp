@@ -8,9 +8,11 @@ constinit const FastKernels kFastKernels{
     .uses_float16 = false,
 #if defined(__AVX512VNNI__) || defined(__AVXVNNI__)
     .relative_cost = 0.52F,
+    .least_head_elements = 2048,
 #else
     // The additions share units with the products.
     .relative_cost = 0.6F,
+    .least_head_elements = 12'288,
 #endif
     // Each factor errs by 1 / sqrt(12) of a level, which meets kRowNorm or kColumnNorm.
     .error_of_scales = 21'100,
