@@ -39,8 +39,10 @@ std::string diff(const DiffArguments& arguments, Palette palette) {
       arguments.other.value_or(fmt::format("optimized at level {}", kLevelNames.at(level)));
   if (!arguments.html) return comparison_text(comparison, first, second, arguments.detail, palette);
 
-  const HtmlDiffOptions page{
-      .title = first + " → " + second, .first_name = first, .second_name = second};
+  const HtmlDiffOptions page{.title = first + " → " + second,
+                             .first_name = first,
+                             .second_name = second,
+                             .folds_repeats = arguments.detail == Detail::kFolded};
   write_html_file(*arguments.html, comparison_html(comparison, page));
   return "wrote " + printable(*arguments.html) + '\n';
 }

@@ -28,6 +28,7 @@ std::string doctor(const DoctorArguments& arguments, Palette palette) {
     const GenerationExamination examination = examine_generation(arguments.request, *length);
     return arguments.json ? doctor_json(examination) : doctor_text(examination, palette);
   }
+  if (arguments.html) require_page_or_nothing(*arguments.html);
   const Examination examination =
       examine_model(arguments.request, Tick{arguments.budget} * 1'000'000'000);
   if (arguments.html) write_html_file(*arguments.html, examined_page(examination));

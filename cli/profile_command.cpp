@@ -117,6 +117,7 @@ std::string execute_scaling(const ProfileArguments& arguments, Palette palette) 
 
 std::string execute(const ProfileArguments& arguments, Palette palette) {
   check(arguments);
+  if (arguments.html) require_page_or_nothing(*arguments.html);
   if (arguments.scaling) return execute_scaling(arguments, palette);
   if (const auto length = arguments.generation.length()) {
     return execute_generation(arguments, *length, palette);

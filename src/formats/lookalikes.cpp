@@ -34,9 +34,6 @@ constexpr auto kLookalikes = std::to_array<Lookalike>({
     {4, "TFL3", "a TensorFlow Lite model; convert it to ONNX"},
     {0, "\x89HDF", "an HDF5 file, such as a Keras model; convert that to ONNX"},
     {8, "{\"", "a safetensors file, which holds weights but no graph; export the model to ONNX"},
-    {0, "\xff\xd8\xff", "a JPEG image, not a model"},
-    {0, "\x89PNG", "a PNG image, not a model"},
-    {8, "WAVE", "a WAV sound, not a model"},
     {0, "GGUF", "a GGUF model, not an ONNX one"},
     {0, "\x93NUMPY", "a NumPy array, not a model"},
     {0, "\x1f\x8b", "a gzip archive; unpack it first"},
@@ -53,6 +50,8 @@ struct Medium {
   std::string_view modules;
   /// Python that reads the file named `{}`.
   std::string_view reading;
+  /// Whether that gives arrays by name.
+  bool has_names = false;
 };
 
 constexpr std::string_view kImageReading =
@@ -72,15 +71,19 @@ std::optional<Medium> medium_of(std::string_view bytes) {
   };
   if (text.empty() || std::ranges::any_of(text, is_control)) return std::nullopt;
   if (text.starts_with('[') || text.starts_with('{')) {
-    return Medium{"a JSON file", ", json", "numpy.array(json.load(open({}, \"rb\")))"};
+    return Medium{"a JSON file", ", json", "json.load(open({}, \"rb\"))", text.starts_with('{')};
   }
   const std::string_view line = text.substr(0, text.find_first_of("\r\n"));
   if (line.find_first_not_of("0123456789+-.eE,;\t ") == std::string_view::npos) {
     return Medium{
         "a CSV file", ", pandas",
-        "pandas.read_csv({}, header=None, sep=\"[,;\\t]\", engine=\"python\").to_numpy()"};
+        "pandas.read_csv({}, header=None, sep=r\"[,;\\s]+\", engine=\"python\").to_numpy()"};
   }
-  if (line.find_first_of(",;\t") == std::string_view::npos) return std::nullopt;
+  // A header has rows under it.
+  if (line.find_first_of(",;\t") == std::string_view::npos ||
+      text_in(text.substr(line.size())).empty()) {
+    return std::nullopt;
+  }
   return Medium{"a CSV file", ", pandas",
                 "pandas.read_csv({}, sep=None, engine=\"python\").to_numpy()"};
 }
@@ -137,8 +140,10 @@ void fail_if_mistaken_for_array(std::string_view bytes, std::string_view path) {
   JsonWriter(quoted).value(path);
   fail(ErrorKind::kInvalidFile,
        "this is {}, not an array; make one as the model expects it, in Python, such as: import "
-       "numpy{}; numpy.save(\"input.npy\", {})",
-       medium->name, medium->modules, fmt::format(fmt::runtime(medium->reading), quoted));
+       "numpy{}; numpy.{}{})",
+       medium->name, medium->modules,
+       medium->has_names ? "savez(\"input.npz\", **" : "save(\"input.npy\", ",
+       fmt::format(fmt::runtime(medium->reading), quoted));
 }
 
 void fail_if_mistaken_for_model(std::string_view bytes) {
@@ -149,6 +154,9 @@ void fail_if_mistaken_for_model(std::string_view bytes) {
     }
   }
   fail_if_failed_download(bytes);
+  if (const auto medium = medium_of(bytes)) {
+    fail(ErrorKind::kInvalidFile, "this is {}, not a model", medium->name);
+  }
 }
 
 }  // namespace pellucid

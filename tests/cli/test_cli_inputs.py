@@ -70,8 +70,9 @@ def image(kind):
         (b"1\n2.5\n", "a CSV file", [[1], [2.5]]),
         (b"\xef\xbb\xbfa;b\r\n3;4\r\n", "a CSV file", [[3, 4]]),
         (b"\xef\xbb\xbf [[1, 2]]", "a JSON file", [[1, 2]]),
+        (b"1 2\n3  4\n", "a CSV file", [[1, 2], [3, 4]]),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_another_format_is_named_with_a_line_that_converts_it(call, content, name, expected):
     Path('my "data"').write_bytes(content)
@@ -79,6 +80,15 @@ def test_another_format_is_named_with_a_line_that_converts_it(call, content, nam
     assert f"this is {name}" in error
     subprocess.run([sys.executable, "-c", error.partition("such as: ")[2]], check=True)
     np.testing.assert_array_equal(np.load("input.npy"), expected)
+    assert f"this is {name}, not a model" in call("", "run", 'my "data"')
+
+
+def test_json_with_names_becomes_an_archive(call):
+    graph = "(float[2] x) => (float[2] y) { y = Neg(x) }"
+    Path("feeds").write_text('{"x": [1, 2]}')
+    line = call(graph, "--input", "feeds").partition("such as: ")[2]
+    subprocess.run([sys.executable, "-c", line], check=True)
+    assert call(graph, "--input", "input.npz")["outputs"][0]["first_values"] == [-1, -2]
 
 
 def test_a_sound_is_named(call):

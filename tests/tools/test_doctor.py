@@ -224,7 +224,37 @@ def test_the_sample_that_gives_nan_is_the_one_examined(doctor, tmp_path):
     build("(float[n] x) => (float[n] y) { [bad] y = Sqrt(x) }")
     for name, values in {"a": [1, 2], "b": [3, -4, 5]}.items():
         np.savez(tmp_path / name, x=np.float32(values))
-    assert doctor("--data .")[0]["not_finite"]["nodes"] == ["bad"]
+    finding = doctor("--data .")[0]["not_finite"]
+    assert finding["nodes"] == ["bad"]
+    assert "The sample is b.npz." in finding["evidence"]
+
+
+def test_nan_from_generated_inputs_is_noted_and_not_cleared(call):
+    build("(float[64] x) => (float[64] y) { n = Neg(x)  [root] y = Sqrt(n) }")
+    text = call("doctor model.onnx --html page.html")
+    assert "All clear" not in text
+    assert "No node makes NaN" not in text
+    for report in (text, Path("page.html").read_text()):
+        assert "The generated inputs lead to NaN or infinity in 'root' (Sqrt)" in report
+
+
+def test_samples_of_different_shapes_are_not_batched(doctor):
+    build("(float[n, m] x) => (float[n, m] y) { y = Neg(x) }")
+    for length in (2, 3):
+        np.savez(str(length), x=np.ones((1, length), np.float32))
+    (batch,) = (each for each in doctor("--data .")[1]["remedies"] if each["kind"] == "batch")
+    assert batch["not_tried"] == "the samples differ in shape"
+
+
+def test_randomness_is_no_error_of_a_remedy(doctor):
+    build("(float[n, 64] x) => (float[n, 64] y) { y = RandomUniformLike(x) }")
+    remedies = doctor()[1]["remedies"]
+    assert {(each["output_error"], each["random_outputs"]) for each in remedies} == {(0, True)}
+
+
+def test_the_place_of_the_page_is_checked_first(pellucid_program):
+    line = [pellucid_program, "doctor", "absent.onnx", "--html", "nowhere/page.html"]
+    assert "there is no folder" in subprocess.run(line, capture_output=True, text=True).stderr
 
 
 def test_nobody_is_told_to_move_the_only_node_out_of_a_model(doctor):

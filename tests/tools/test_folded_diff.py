@@ -1,5 +1,6 @@
 """`pellucid diff` opens with a summary, and folds what repeats."""
 
+import re
 import subprocess
 
 import numpy as np
@@ -35,3 +36,27 @@ def test_layers_and_constants_are_folded_and_what_differs_is_not(diff):
     assert "- Constant(" not in folded
     assert "- Identity(" in folded
     assert folded.splitlines()[-1] == whole.splitlines()[-1]
+
+
+def test_the_page_folds_too(diff, tmp_path):
+    def page(*more):
+        diff("--html", tmp_path / "page.html", *more)
+        text = (tmp_path / "page.html").read_text()
+        return text, re.sub("<details>.*?</details>|</?mark>", "", text, flags=re.S)
+
+    (folded, shown), (whole, all_shown) = page(), page("--all")
+    assert folded.count("<code") == whole.count("<code")
+    assert 1 <= shown.count("Relu(") <= 2
+    assert "Identity" in shown.partition("<section")[2]
+    assert all_shown.count("Relu(") == 20
+
+
+def test_a_layer_with_other_attributes_is_no_repeat(pellucid_program, tmp_path):
+    layer = "a{0} = LeakyRelu<alpha = {2}>(x{0})  b{0} = Abs(a{0})  x{1} = Sin(b{0})"
+    for name, alphas in {"first": [0.1] * 20, "second": [0.2] * 15 + [0.9] + [0.2] * 4}.items():
+        nodes = " ".join(layer.format(i, i + 1, alpha) for i, alpha in enumerate(alphas))
+        onnx.save(make_model(nodes + " y = Tan(x20)", {"x0": normal(8)}), tmp_path / name)
+    line = [pellucid_program, "diff", "first", "second"]
+    text = subprocess.run(line, cwd=tmp_path, capture_output=True, text=True).stdout
+    assert "lines that repeat" in text
+    assert "alpha=0.9" in text

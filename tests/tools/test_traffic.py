@@ -51,6 +51,19 @@ def test_a_profile_runs_every_sample_and_shows_planning(call):
     assert sum(parts) == pytest.approx(total) == 100
 
 
+def test_a_profile_has_the_memory_of_the_largest_sample(call):
+    longest = max(Path("samples").iterdir(), key=lambda path: path.stat().st_size)
+    alone = call(f"profile model.onnx --input {longest} --json")["memory"]
+    memory = call("profile model.onnx --data samples --json")["memory"]
+    assert memory["highest_peak_bytes"] == alone["peak_bytes"] == alone["highest_peak_bytes"]
+
+
+def test_the_node_table_of_traffic_has_means_and_planning(call):
+    table = call("profile model.onnx --data samples --by node --runs 9")
+    for text in ("mean ms", "(planning)", "at first ", "only the first 9 of the 25 samples ran"):
+        assert text in table
+
+
 def test_bench_takes_whole_passes_over_the_samples(call):
     (model,) = call("bench model.onnx --data samples --runs 30 --json")["models"]
     assert model["runs_per_round"] == 50
@@ -83,6 +96,21 @@ def test_against_onnxruntime_takes_strings_and_says_what_it_cannot_compare(call)
     onnx.save(onnx.parser.parse_model(text), "mixed")
     report = call("bench mixed --against onnxruntime --rounds 1 --runs 1")
     assert "The outputs agree, with an error of 0. Not compared, as no tensor: 1 output." in report
+
+
+def test_against_onnxruntime_pairs_outputs_by_name(call):
+    for name, outputs in {"one": "a, float[2] b", "other": "b, float[2] a"}.items():
+        text = f"""<ir_version: 10, opset_import: ["": 17]> g (float[2] x) => (float[2] {outputs})
+            {{ a = Neg(x)  b = Identity(x) }}"""
+        onnx.save(onnx.parser.parse_model(text), name)
+    report = call("bench one other --against onnxruntime --rounds 1 --runs 1 --json")
+    assert [model["output_error"] for model in report["models"]] == [0, 0]
+
+
+def test_the_peer_ends_quietly_at_a_timeout(pellucid_program):
+    line = shlex.split("bench model.onnx --against onnxruntime --rounds 5000 --timeout 2")
+    error = subprocess.run([pellucid_program, *line], capture_output=True, text=True).stderr
+    assert len(error.splitlines()) == 1
 
 
 def test_against_a_missing_onnxruntime_says_so(call, tmp_path):

@@ -40,6 +40,9 @@ class MappedFile {
 /// Takes the pieces of a file in order.
 using Sink = std::function<void(std::string_view)>;
 
+/// Throws kIo if a file clearly cannot be written there, so that no long work is done for it.
+void require_place_for(const std::string& path);
+
 /// Writes a file whole or not at all: a failure leaves what was at `path` untouched.
 void write_file(const std::string& path, const std::function<void(const Sink&)>& write);
 

@@ -121,6 +121,21 @@ bool MappedFile::load_pages() const {
   return mapped_;
 }
 
+void require_place_for(const std::string& path) {
+  std::error_code ignored;
+  const fs::path folder = fs::absolute(path, ignored).parent_path();
+  if (fs::is_directory(path, ignored))
+    fail(ErrorKind::kIo, "cannot write {}: it is a folder", path);
+  if (!fs::is_directory(folder, ignored)) {
+    fail(ErrorKind::kIo, "cannot write {}: there is no folder {}", path, folder.string());
+  }
+#ifdef __linux__
+  if (!fs::exists(path, ignored) && access(folder.c_str(), W_OK) != 0) {
+    fail(ErrorKind::kIo, "cannot write {}: no permission in {}", path, folder.string());
+  }
+#endif
+}
+
 void write_file(const std::string& path, const std::function<void(const Sink&)>& write) {
   std::error_code error;
   const fs::file_status existing = fs::status(path, error);

@@ -122,6 +122,8 @@ void describe_window(const Outline& plan, const Node& node, StepInfo& info) {
   if (groups > 1) info.attributes += fmt::format(", {} groups", groups);
 
   if (windows.size() > 1 || filters_input(window) == 0 || window.is("ConvTranspose")) return;
+  // Empty filters may claim any size.
+  if (info.flops == 0) return;
   const Shape input = shape_of(window.inputs[0]);
   const Shape output = shape_of(window.outputs[0]);
   const bool is_centred = window.attributes.text("auto_pad", "").starts_with("SAME");

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <numeric>
 #include <utility>
 
 #include "core/fail.h"
@@ -20,8 +21,22 @@ std::optional<size_t> memory_added_by(const ModelRequest& request) {
   return *after - std::min(*after, *before);
 }
 
+/// Where the engine has each of the peer's outputs: by name if it has them all, or else in order.
+std::vector<size_t> positions_in(const Engine& engine, const OnnxruntimePeer& peer) {
+  std::vector<size_t> positions;
+  const auto& outputs = engine.outputs();
+  for (const std::string& name : peer.output_names()) {
+    positions.push_back(std::ranges::find(outputs, name, &ValueInfo::name) - outputs.begin());
+  }
+  if (std::ranges::count(positions, outputs.size()) > 0) {
+    std::iota(positions.begin(), positions.end(), 0);
+  }
+  return positions;
+}
+
 void compare_outputs(const OnnxruntimePeer& peer, std::span<const Feeds> samples,
                      const Engine& engine, ComparedModel& model) {
+  const std::vector<size_t> positions = positions_in(engine, peer);
   std::vector<Deviation> deviations(engine.outputs().size());
   for (size_t sample = 0; sample < samples.size(); ++sample) {
     const std::vector<Tensor> expected = peer.outputs(sample);
@@ -35,7 +50,7 @@ void compare_outputs(const OnnxruntimePeer& peer, std::span<const Feeds> samples
       if (expected[i].type() == ElementType::kUndefined) {
         ++model.outputs_not_compared;
       } else {
-        deviations[i].add(expected[i], actual[i]);
+        deviations[i].add(expected[i], actual[positions[i]]);
       }
     }
   }

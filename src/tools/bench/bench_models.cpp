@@ -52,9 +52,11 @@ std::optional<size_t> peak_memory_of(const ModelRequest& request) {
       engine->run(feeds_of(setup.inputs));
       return;
     }
-    // The other samples are no part of what the model needs.
+    // One at a time: the others are no part of what the model needs.
     const std::unique_ptr<Engine> engine = load_engine(request);
-    engine->run(Samples::from_files(engine->source_structure().graph, request.inputs.data).read(0));
+    for_each_timed_sample(
+        Samples::from_files(engine->source_structure().graph, request.inputs.data),
+        [&](const Feeds& feeds) { engine->run(feeds); });
   });
 }
 

@@ -31,6 +31,8 @@ OnnxruntimePeer::OnnxruntimePeer(const std::string& path, std::span<const Feeds>
   request("load", [&](JsonWriter& json) { json.key("threads").value(threads); });
   start_time_ = std::stoll(receive());
   added_memory_ = std::stoull(receive());
+  output_names_.resize(std::stoull(receive()));
+  for (std::string& name : output_names_) name = receive();
 }
 
 void OnnxruntimePeer::add_sample(const Feeds& feeds) const {

@@ -18,7 +18,7 @@ class JsonWriter;
 /// program, as in a virtual environment, or else that on the PATH.
 class OnnxruntimePeer {
  public:
-  /// Loads the model and runs it on the first sample. Throws kUnsupported, with the cause, if the
+  /// Loads the model and runs it on the samples. Throws kUnsupported, with the cause, if the
   /// package is missing or fails.
   OnnxruntimePeer(const std::string& path, std::span<const Feeds> samples, int threads);
 
@@ -26,6 +26,7 @@ class OnnxruntimePeer {
   /// Of loading and the first run.
   Tick start_time() const { return start_time_; }
   size_t added_memory() const { return added_memory_; }
+  const std::vector<std::string>& output_names() const { return output_names_; }
 
   Tick time_run(size_t sample) const;
   /// No tensor at all for an output that is a sequence or a map.
@@ -43,6 +44,7 @@ class OnnxruntimePeer {
   std::string version_;
   Tick start_time_ = 0;
   size_t added_memory_ = 0;
+  std::vector<std::string> output_names_;
 };
 
 }  // namespace pellucid

@@ -54,8 +54,8 @@ std::string summary_text(const SummaryTable& rows, Palette palette) {
   return table.render(palette);
 }
 
-std::string table_html(const SummaryTable& rows) {
-  std::string html = "<div class=\"weights\"><table>\n";
+std::string table_html(const SummaryTable& rows, std::string_view kind) {
+  std::string html = fmt::format("<div class=\"{}\"><table>\n", kind);
   for (const auto& row : rows) {
     html += "<tr>";
     for (const std::string& cell : row) {
@@ -102,12 +102,13 @@ std::string comparison_html(const ModelComparison& comparison, const HtmlDiffOpt
   const std::string second = exact_plot(comparison.second);
   const std::vector<DiffBlock> blocks = diff_lines(first, second);
   std::string summary = "<p>" + summary_of(comparison, blocks) + "</p>\n";
-  for (const SummaryTable& table : summary_tables(comparison)) summary += table_html(table);
+  for (const SummaryTable& table : summary_tables(comparison))
+    summary += table_html(table, "summary");
   if (!comparison.changed_weights.empty()) {
     SummaryTable weights{{kWeightTitles.begin(), kWeightTitles.end()}};
     for (const ChangedWeight& each : comparison.changed_weights)
       weights.push_back(weight_cells(each));
-    summary += table_html(weights);
+    summary += table_html(weights, "weights");
   }
   return html_diff(blocks, summary, options);
 }

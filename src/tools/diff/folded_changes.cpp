@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <functional>
 #include <map>
+#include <optional>
+#include <set>
 #include <span>
 #include <utility>
 #include <vector>
 
 #include <fmt/core.h>
-
-#include "tools/diff/line_diff.h"
 
 namespace pellucid {
 namespace {
@@ -34,12 +34,17 @@ std::string without_constants(std::string_view plot) {
   return rest;
 }
 
-/// Equal for lines with the same mark and operator.
+/// Equal for lines with the same mark, operator and attributes.
 size_t operator_key(const MarkedLine& line) {
   if (line.mark == kDistantMark) return 0;
   const std::string_view text = unindented(line.text);
+  const size_t name_end = text.find_first_of("(:");
+  // The attributes follow the inputs, and only they have an equals sign.
+  const std::string_view call = text.substr(0, text.rfind(") -> "));
+  const bool is_node = name_end != std::string_view::npos && text[name_end] == '(';
+  const size_t attributes = is_node ? std::min(call.find('='), call.size()) : call.size();
   return std::hash<std::string>()(
-      fmt::format("{}{}", line.mark, text.substr(0, text.find_first_of("(:"))));
+      fmt::format("{}{}{}", line.mark, text.substr(0, name_end), call.substr(attributes)));
 }
 
 /// Replaces each stretch of lines whose operators have come before in that order.
@@ -96,6 +101,27 @@ std::string folded_changes_text(std::string_view first, std::string_view second,
   if (folded.size() == all.size()) return changes_text(all, palette);
   folded.push_back({kDistantMark, "--all shows what is folded here", Emphasis::kFaint});
   return changes_text(folded, palette);
+}
+
+std::vector<bool> foldable_blocks(const std::vector<DiffBlock>& blocks) {
+  std::vector<bool> foldable(blocks.size());
+  if (marked_changes(blocks).size() <= kMostUnfoldedLines) return foldable;
+  std::set<std::vector<size_t>> seen{{}};
+  std::optional<size_t> last_folded;
+  for (size_t i = 0; i < blocks.size(); ++i) {
+    if (blocks[i].kind != DiffBlock::Kind::kChanged) continue;
+    std::vector<size_t> keys;
+    for (const MarkedLine& line : marked_changes({blocks[i]})) {
+      if (!is_constant(line.text)) keys.push_back(operator_key(line));
+    }
+    if (seen.insert(std::move(keys)).second) {
+      last_folded.reset();
+      continue;
+    }
+    for (size_t each = last_folded.value_or(i); each <= i; ++each) foldable[each] = true;
+    last_folded = i;
+  }
+  return foldable;
 }
 
 }  // namespace pellucid

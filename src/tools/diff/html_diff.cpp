@@ -1,11 +1,13 @@
 #include "tools/diff/html_diff.h"
 
 #include <algorithm>
+#include <utility>
 
 #include <fmt/core.h>
 
 #include "assets/diff.css.h"
 #include "tools/diff/common_subsequence.h"
+#include "tools/diff/folded_changes.h"
 #include "tools/render/html.h"
 
 namespace pellucid {
@@ -108,6 +110,14 @@ std::string changed_rows(const DiffBlock& block) {
   return html;
 }
 
+std::string block_rows(const DiffBlock& block) {
+  return block.kind == DiffBlock::Kind::kChanged ? changed_rows(block) : same_rows(block);
+}
+
+std::string folded(std::string_view label, std::string_view rows) {
+  return fmt::format("<details><summary>{}</summary>\n{}</details>\n", label, rows);
+}
+
 }  // namespace
 
 std::string html_diff(std::string_view first, std::string_view second,
@@ -122,13 +132,23 @@ std::string html_diff(const std::vector<DiffBlock>& blocks, std::string_view sum
       fmt::format("<h1>{}</h1>\n{}<section class=\"diff\">\n<header><b>{}</b><b>{}</b></header>\n",
                   html_escaped(options.title), summary, html_escaped(options.first_name),
                   html_escaped(options.second_name));
-  for (const DiffBlock& block : blocks) {
-    if (block.kind == DiffBlock::Kind::kDistant) {
-      body +=
-          fmt::format("<details><summary>{}</summary>\n{}</details>\n",
-                      counted(std::ssize(block.first.text), "unchanged line"), same_rows(block));
+  const std::vector<bool> folds =
+      options.folds_repeats ? foldable_blocks(blocks) : std::vector<bool>(blocks.size());
+  std::string repeats;
+  int64_t repeated_lines = 0;
+  for (size_t i = 0; i < blocks.size(); ++i) {
+    const DiffBlock& block = blocks[i];
+    if (folds[i]) {
+      repeats += block_rows(block);
+      repeated_lines += std::max(std::ssize(block.first.text), std::ssize(block.second.text));
+      if (i + 1 < blocks.size() && folds[i + 1]) continue;
+      body += folded(
+          counted(std::exchange(repeated_lines, 0), "line") + " of constants or repeated operators",
+          std::exchange(repeats, ""));
+    } else if (block.kind == DiffBlock::Kind::kDistant) {
+      body += folded(counted(std::ssize(block.first.text), "unchanged line"), same_rows(block));
     } else {
-      body += block.kind == DiffBlock::Kind::kChanged ? changed_rows(block) : same_rows(block);
+      body += block_rows(block);
     }
   }
   body += "</section>\n";

@@ -17,6 +17,8 @@ struct HtmlDiffOptions {
   std::string element_id = "diff";
   /// Without it, a fragment for another page to hold.
   bool whole_page = true;
+  /// For text plots. See foldable_blocks().
+  bool folds_repeats = false;
 };
 
 /// Two texts side by side, with the changed words marked and distant lines folded.

@@ -1,6 +1,7 @@
 #include "tools/doctor/diagnosis.h"
 
 #include <algorithm>
+#include <filesystem>
 #include <functional>
 #include <set>
 #include <unordered_map>
@@ -72,6 +73,10 @@ std::optional<Finding> not_finite_finding(const Examination& examination) {
       is_finite(examination.outputs)
           ? "The model's outputs are finite all the same."
           : fmt::format("The model's outputs have {}.", not_finite_text(examination.outputs)));
+  if (!examination.sample.empty()) {
+    finding.evidence.push_back(fmt::format(
+        "The sample is {}.", std::filesystem::path(examination.sample).filename().string()));
+  }
   return finding;
 }
 
@@ -182,6 +187,24 @@ std::vector<Finding> diagnose(const Examination& examination) {
   add(thread_finding(examination));
   rank_findings(findings);
   return findings;
+}
+
+std::vector<std::string> caveats_of(const Examination& examination) {
+  std::vector<std::string> caveats;
+  if (examination.unfused_error) {
+    caveats.push_back(
+        "Values inside fused steps were not examined, since the model fails without "
+        "optimization: " +
+        *examination.unfused_error);
+  }
+  if (examination.blames_generated_inputs) {
+    const ExaminedStep* step = first_at_fault(examination, &ExaminedStep::spoils);
+    caveats.push_back(fmt::format(
+        "The generated inputs lead to NaN or infinity{}, and those of another range do not. Give "
+        "real ones with --input or --data to check the model.",
+        step != nullptr ? fmt::format(" in '{}' ({})", step->name, step->op_type) : ""));
+  }
+  return caveats;
 }
 
 }  // namespace pellucid

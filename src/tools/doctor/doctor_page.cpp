@@ -11,7 +11,9 @@ namespace pellucid {
 std::string examined_page(const Examination& examination) {
   std::vector<Finding> findings = diagnose(examination);
   for (Finding& each : as_findings(examination.remedies)) findings.push_back(std::move(each));
-  return html_profile(examination.profile, findings);
+  Profile profile = examination.profile;
+  for (std::string& each : caveats_of(examination)) profile.warnings.push_back(std::move(each));
+  return html_profile(profile, findings);
 }
 
 std::string examined_page(const ModelRequest& request, const Profile& profile) {

@@ -59,14 +59,16 @@ std::string all_clear_text(const Examination& examination, Palette palette) {
                                : "There are no subnormals.";
   const std::vector<Remedy>& remedies = examination.remedies;
   const bool lacked_time = std::ranges::any_of(remedies, &Remedy::lacked_time);
-  const bool is_clear = !lacked_time && std::ranges::none_of(remedies, &Remedy::helps);
-  return fmt::format(
-      "\n{} No node makes NaN or infinity, or loses time worth saving.\n{}{}\n",
-      palette.paint(is_clear && !remedies.empty() ? "All clear." : "No faults.", Emphasis::kAdded),
-      subnormals,
-      lacked_time                     ? " A larger --budget tries more remedies."
-      : is_clear && !remedies.empty() ? " None of the remedies helps."
-                                      : "");
+  const bool none_helps =
+      !remedies.empty() && !lacked_time && std::ranges::none_of(remedies, &Remedy::helps);
+  const bool is_finite = !examination.blames_generated_inputs;
+  const char* verdict = !is_finite ? "No other faults." : none_helps ? "All clear." : "No faults.";
+  return fmt::format("\n{} No node {}loses time worth saving.\n{}{}\n",
+                     palette.paint(verdict, Emphasis::kAdded),
+                     is_finite ? "makes NaN or infinity, or " : "", subnormals,
+                     lacked_time  ? " A larger --budget tries more remedies."
+                     : none_helps ? " None of the remedies helps."
+                                  : "");
 }
 
 void write_finding(JsonWriter& json, const Finding& finding) {
@@ -104,17 +106,8 @@ std::string findings_text(const Examination& examination, std::span<const Findin
                           Palette palette) {
   const double run = examination.profile.runs.median;
   std::string text;
-  if (examination.unfused_error) {
-    text += '\n' + paragraph("Note: ",
-                             "Values inside fused steps were not examined, since the model fails "
-                             "without optimization: " +
-                                 *examination.unfused_error);
-  }
-  if (examination.blames_generated_inputs) {
-    text +=
-        '\n' + paragraph("Note: ",
-                         "The generated inputs lead to NaN or infinity, and those of another range "
-                         "do not. Give real ones with --input or --data to check the model.");
+  for (const std::string& caveat : caveats_of(examination)) {
+    text += '\n' + paragraph("Note: ", caveat);
   }
   if (findings.empty()) return text + all_clear_text(examination, palette);
   for (size_t i = 0; i < findings.size(); ++i) {

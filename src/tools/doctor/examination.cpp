@@ -124,12 +124,12 @@ bool is_sound(const FloatCounts& outputs, std::span<const ExaminedStep> steps) {
   return outputs.nan + outputs.infinite == 0 && std::ranges::none_of(steps, &ExaminedStep::spoils);
 }
 
-/// The first whose outputs are not finite, or else the first.
-const Feeds& telling_sample(const Engine& engine, std::span<const Feeds> samples) {
+/// The position of the first whose outputs are not finite, or else 0.
+size_t telling_sample(const Engine& engine, std::span<const Feeds> samples) {
   const auto found = std::ranges::find_if(samples, [&](const Feeds& feeds) {
     return samples.size() > 1 && !is_sound(count_outputs(engine, feeds), {});
   });
-  return found != samples.end() ? *found : samples.front();
+  return found != samples.end() ? found - samples.begin() : 0;
 }
 
 /// Moves the generated floats into other ranges: positive, negative, above 1, and near 0.
@@ -242,26 +242,34 @@ Examination examine(const ModelRequest& request, const Engine& engine, const Fee
   return examination;
 }
 
+Examination examine_traffic(const ModelRequest& request, const Engine& engine, Profile profile) {
+  const Setup& setup = profile.setup.value();
+  const std::vector<Feeds> samples = traffic_of(setup);
+  const size_t sample = telling_sample(engine, samples);
+  std::string name = setup.samples.empty() ? "" : setup.sample_names.at(sample);
+  Examination examination = examine(request, engine, samples[sample], std::move(profile));
+  examination.sample = std::move(name);
+  return examination;
+}
+
 }  // namespace
 
 Examination examine_model(const ModelRequest& request, Tick budget) {
   const LoadedModel model = load_model(request);
-  Engine& engine = *model.engine;
+  const Engine& engine = *model.engine;
   const std::vector<Feeds> samples = traffic_of(model.setup);
   engine.run(samples.front());
   const int runs = std::max(runs_in_budget(time_of([&] { engine.run(samples.front()); })),
                             static_cast<int>(samples.size()));
-  Profile profile = profile_model(engine, model.setup, {.runs = runs});
-  Examination examination =
-      examine(request, engine, telling_sample(engine, samples), std::move(profile));
+  // Of a new engine, whose first run is really one.
+  Profile profile = profile_model(*load_engine(request), model.setup, {.runs = runs});
+  Examination examination = examine_traffic(request, engine, std::move(profile));
   examination.remedies = try_remedies(request, engine, model.setup, budget);
   return examination;
 }
 
 Examination examine_profiled(const ModelRequest& request, Profile profile) {
-  const std::unique_ptr<Engine> engine = load_engine(request);
-  const std::vector<Feeds> samples = traffic_of(profile.setup.value());
-  return examine(request, *engine, telling_sample(*engine, samples), std::move(profile));
+  return examine_traffic(request, *load_engine(request), std::move(profile));
 }
 
 GenerationExamination examine_generation(const ModelRequest& request, GenerationLength length) {

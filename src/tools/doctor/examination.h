@@ -64,6 +64,8 @@ struct ThreadTrial {
 /// Everything that the doctor measures, and nothing that it concludes.
 struct Examination {
   Profile profile;
+  /// The file of the sample whose values were examined, if there is a folder of them.
+  std::string sample;
   bool flushes_subnormals = false;
   FloatCounts file_weights;
   /// In the order in which they ran. Layout copies are left out.

@@ -55,6 +55,10 @@ class RemedyTrials {
   RemedyTrials(const ModelRequest& request, const Engine& engine, const Setup& setup, Tick budget)
       : request_(request), engine_(engine), setup_(setup), deadline_(now() + budget) {
     for (const Feeds& feeds : samples_) expected_.push_back(engine.run(feeds));
+    const std::vector<Deviation> repeated = deviations_of(engine);
+    for (size_t i = 0; i < repeated.size(); ++i) {
+      if (repeated[i].error() == 0) repeatable_outputs_.push_back(i);
+    }
   }
 
   std::vector<Remedy> run() && {
@@ -85,6 +89,7 @@ class RemedyTrials {
 
   /// `measure` leaves the remedy without a speed-up if it does not apply after all.
   void attempt(Remedy remedy, const std::function<void(Remedy&)>& measure) {
+    remedy.has_random_outputs = repeatable_outputs_.size() < expected_.front().size();
     remedy.lacked_time = now() + cost_of(remedy.kind) > deadline_;
     try {
       if (remedy.lacked_time) {
@@ -103,13 +108,26 @@ class RemedyTrials {
     for (const Feeds& feeds : samples_) engine.run(feeds);
   }
 
-  double error_of(const Engine& other) const {
-    std::vector<Deviation> deviations(expected_.front().size() + 1);
+  std::vector<Deviation> deviations_of(const Engine& other) const {
+    std::vector<Deviation> deviations(expected_.front().size());
     for (size_t sample = 0; sample < samples_.size(); ++sample) {
       const std::vector<Tensor> actual = other.run(samples_[sample]);
       for (size_t i = 0; i < actual.size(); ++i) deviations[i].add(expected_[sample][i], actual[i]);
     }
-    return std::ranges::max(deviations, {}, &Deviation::error).error();
+    return deviations;
+  }
+
+  double error_of(const Engine& other) const {
+    const std::vector<Deviation> deviations = deviations_of(other);
+    double error = 0;
+    for (const size_t i : repeatable_outputs_) error = std::max(error, deviations[i].error());
+    return error;
+  }
+
+  bool has_one_shape() const {
+    return std::ranges::all_of(setup_.samples, [&](const Feeds& other) {
+      return has_same_shapes(samples_.front(), other);
+    });
   }
 
   void compare_with(const Engine& other, Remedy& remedy) const {
@@ -176,7 +194,13 @@ class RemedyTrials {
     const int64_t size = single.at(engine_.inputs().front().name).shape().front();
     if (size == 0 || size >= kBatchFactor) return;
     attempt({.kind = Kind::kBatch, .title = fmt::format("a batch of {}", kBatchFactor * size)},
-            [&](Remedy& remedy) { measure_batch(single, remedy); });
+            [&](Remedy& remedy) {
+              if (has_one_shape()) {
+                measure_batch(single, remedy);
+              } else {
+                remedy.obstacle = "the samples differ in shape";
+              }
+            });
   }
 
   void measure_batch(const Feeds& single, Remedy& remedy) const {
@@ -185,7 +209,7 @@ class RemedyTrials {
       batch[input.name] = concatenated(std::vector(kBatchFactor, single.at(input.name)), 0);
     }
     const std::vector<Tensor> outputs = engine_.run(batch);
-    for (size_t i = 0; i < outputs.size(); ++i) {
+    for (const size_t i : repeatable_outputs_) {
       Deviation deviation;
       deviation.add(concatenated(std::vector(kBatchFactor, expected_.front()[i]), 0), outputs[i]);
       remedy.output_error = std::max(remedy.output_error, deviation.error());
@@ -203,9 +227,8 @@ class RemedyTrials {
   }
 
   void try_fixed_shapes() {
+    if (!has_one_shape()) return;
     const Feeds& feeds = samples_.front();
-    const auto is_like_first = [&](const Feeds& other) { return has_same_shapes(feeds, other); };
-    if (!std::ranges::all_of(setup_.samples, is_like_first)) return;
     std::map<std::string, int64_t> sizes;
     for (const ValueInfo& input : engine_.inputs()) {
       if (!input.shape || !feeds.contains(input.name)) continue;
@@ -253,13 +276,19 @@ class RemedyTrials {
   Tick run_time_ = time_of([this] { engine_.run(feeds_of(setup_.inputs)); });
   std::vector<Feeds> samples_ = some_samples(setup_, run_time_);
   std::vector<std::vector<Tensor>> expected_;
+  /// The positions of those that are the same in every run.
+  std::vector<size_t> repeatable_outputs_;
   std::vector<Remedy> remedies_;
 };
 
 }  // namespace
 
+bool Remedy::is_measurably_faster() const {
+  return speedup && !speedup->is_within_noise() && speedup->value >= kLeastSpeedup;
+}
+
 bool Remedy::is_faster() const {
-  if (!speedup || speedup->is_within_noise() || speedup->value < kLeastSpeedup) return false;
+  if (!speedup || !is_measurably_faster()) return false;
   const double saved = time_before * (1 - 1 / speedup->value);
   return kind == Kind::kCache ? saved >= kLeastSavedStart : is_worth_saving(saved, time_before);
 }

@@ -24,6 +24,8 @@ struct Remedy {
   double time_before = 0;
   /// The largest among the outputs, as Deviation::error() counts.
   double output_error = 0;
+  /// Whether that leaves out outputs that differ from run to run anyway.
+  bool has_random_outputs = false;
   /// Why it was not tried.
   std::string obstacle;
   bool lacked_time = false;
@@ -31,6 +33,8 @@ struct Remedy {
   std::string command;
   std::string python;
 
+  /// Beyond the noise, though perhaps by too short a time to be worth it.
+  bool is_measurably_faster() const;
   bool is_faster() const;
   bool is_too_inexact() const;
   bool helps() const { return is_faster() && !is_too_inexact(); }

@@ -17,7 +17,10 @@ std::string interval_text(const Ratio& ratio) {
   return fmt::format("{:.2f} to {:.2f}", ratio.interval->low, ratio.interval->high);
 }
 
-std::string error_text(double error) { return error == 0 ? "none" : fmt::format("{:.2g}", error); }
+std::string error_text(const Remedy& remedy) {
+  if (remedy.output_error != 0) return fmt::format("{:.2g}", remedy.output_error);
+  return remedy.has_random_outputs ? "unknown: random" : "none";
+}
 
 std::string_view subject_of(const Remedy& remedy) {
   if (remedy.kind == Remedy::Kind::kCache) return "the start";
@@ -27,7 +30,9 @@ std::string_view subject_of(const Remedy& remedy) {
 std::string verdict_of(const Remedy& remedy) {
   if (!remedy.speedup) return "not tried: " + remedy.obstacle;
   if (remedy.helps()) return fmt::format("helps {}", subject_of(remedy));
-  return remedy.is_faster() ? "too inexact without a search" : "no help";
+  if (!remedy.is_faster()) return remedy.is_measurably_faster() ? "saves too little" : "no help";
+  return remedy.kind == Remedy::Kind::kQuantization ? "too inexact without a search"
+                                                    : "changes the outputs too much";
 }
 
 Table remedy_table(std::span<const Remedy> remedies) {
@@ -41,7 +46,7 @@ Table remedy_table(std::span<const Remedy> remedies) {
     if (remedy.speedup) {
       cells[1] = fmt::format("{:.2f}", remedy.speedup->value);
       cells[2] = interval_text(*remedy.speedup);
-      cells[3] = error_text(remedy.output_error);
+      cells[3] = error_text(remedy);
     }
     table.add_row(std::move(cells), remedy.helps() ? Emphasis::kPlain : Emphasis::kFaint);
   }
@@ -74,6 +79,7 @@ void write_remedies(JsonWriter& json, std::span<const Remedy> remedies) {
       if (remedy.speedup) {
         write_ratio(json.key("speedup"), *remedy.speedup);
         json.key("output_error").value(remedy.output_error);
+        if (remedy.has_random_outputs) json.key("random_outputs").value(true);
       } else {
         json.key("not_tried").value(remedy.obstacle);
       }
@@ -93,7 +99,7 @@ std::vector<Finding> as_findings(std::span<const Remedy> remedies) {
         {.title = fmt::format("With {}, {} is {:.2f} times as fast", remedy.title,
                               subject_of(remedy), speedup.value),
          .evidence = {fmt::format("Measured: {}, 95% sure. Error of the outputs: {}.",
-                                  interval_text(speedup), error_text(remedy.output_error))},
+                                  interval_text(speedup), error_text(remedy))},
          // A page names no folders.
          .remedy =
              remedy.kind == Remedy::Kind::kQuantization ? "`pellucid quantize`" : '`' + line + '`',

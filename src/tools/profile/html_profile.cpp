@@ -190,6 +190,7 @@ class PageData {
 
   void write_memory(const MemoryUse& memory) {
     json_.key("peak").value(memory.peak_bytes);
+    json_.key("highestPeak").value(memory.highest_peak_bytes);
     json_.key("weights").value(memory.weight_bytes);
     objects("tensors", memory.alive_at_peak, [&](const LiveTensor& tensor) {
       json_.key("name").value(printable(tensor.name));

@@ -85,6 +85,8 @@ struct MemoryUse {
   std::vector<LiveTensor> alive_at_peak;
   /// The constants that the steps read, in the form in which they read them.
   size_t weight_bytes = 0;
+  /// The peak of the run that needed most, where shapes differ.
+  size_t highest_peak_bytes = 0;
 };
 
 /// A part of the time before the first result. The parts do not overlap.

@@ -78,6 +78,14 @@ void ProfileCollector::add_run(const RunRecord& record) {
   totals_.add(record, &rows_);
   nodes_.resize(totals_.unsorted().nodes.size());
   add_work(record);
+  size_t live_bytes = 0;
+  for (const Span& span : record.spans) {
+    if (span.step != nullptr) live_bytes = std::max(live_bytes, span.step->memory.live_bytes);
+  }
+  if (live_bytes > most_live_bytes_) {
+    most_live_bytes_ = live_bytes;
+    fullest_ = {record, rows_};
+  }
   // First runs stand in for the later ones only until there is one.
   if (is_first && has_later_runs_) return;
   if (!is_first && !std::exchange(has_later_runs_, true)) {
@@ -159,6 +167,20 @@ void ProfileCollector::add_to(Sample& sample, Tick time) {
   sample.times[place] = static_cast<float>(time);
 }
 
+TypicalRun ProfileCollector::course_of(const Candidate& run, std::span<const size_t> node_of,
+                                       std::vector<const StepInfo*>& steps) {
+  const Tick start = run.record.start;
+  TypicalRun course{.duration = run.record.end - start};
+  steps.clear();
+  for (const size_t i : in_order_of_starts(run.record.spans)) {
+    const Span& span = run.record.spans[i];
+    course.steps.push_back(
+        {node_of[run.rows[i]], span.start - start, span.end - start, span.depth});
+    steps.push_back(span.step);
+  }
+  return course;
+}
+
 Profile ProfileCollector::profile() const {
   const Totals& totals = totals_.unsorted();
   Profile profile;
@@ -185,16 +207,13 @@ Profile ProfileCollector::profile() const {
   const Candidate& typical = *std::ranges::min_element(candidates_, {}, [&](const Candidate& run) {
     return std::abs(static_cast<double>(run.record.end - run.record.start) - profile.runs.median);
   });
-  const Tick start = typical.record.start;
-  profile.typical_run.duration = typical.record.end - start;
   std::vector<const StepInfo*> steps;
-  for (const size_t i : in_order_of_starts(typical.record.spans)) {
-    const Span& span = typical.record.spans[i];
-    profile.typical_run.steps.push_back(
-        {node_of[typical.rows[i]], span.start - start, span.end - start, span.depth});
-    steps.push_back(span.step);
-  }
+  profile.typical_run = course_of(typical, node_of, steps);
   profile.memory = trace_memory(steps, profile.typical_run);
+  if (!profile.memory) return profile;
+  TypicalRun fullest = course_of(fullest_, node_of, steps);
+  profile.memory->highest_peak_bytes = std::max(
+      profile.memory->peak_bytes, trace_memory(steps, fullest).value_or(MemoryUse()).peak_bytes);
   return profile;
 }
 

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "profile/run_record.h"
@@ -56,6 +57,9 @@ class ProfileCollector {
   /// With the FLOPs and bytes of its mean call.
   StepInfo mean_step(size_t row) const;
   void add_to_samples(const RunRecord& record);
+  /// Also gives what describes each of its steps.
+  static TypicalRun course_of(const Candidate& run, std::span<const size_t> node_of,
+                              std::vector<const StepInfo*>& steps);
   /// Where the `seen`th item of a stream goes in a sample of `size`. Past its end: nowhere.
   size_t place_in_sample(int64_t seen, size_t size);
   void add_to(Sample& sample, Tick time);
@@ -67,6 +71,9 @@ class ProfileCollector {
   std::vector<Sample> nodes_;
   std::vector<Work> work_;
   std::vector<Candidate> candidates_;
+  /// The run with the step during which most was alive.
+  Candidate fullest_;
+  size_t most_live_bytes_ = 0;
   /// By span of the run that is being added.
   std::vector<size_t> rows_;
   bool has_later_runs_ = false;

@@ -106,6 +106,7 @@ void write_limits(JsonWriter& json, const MachineLimits& limits) {
 void write_memory(JsonWriter& json, const MemoryUse& memory, const Profile& profile) {
   json.key("weight_bytes").value(memory.weight_bytes);
   json.key("peak_bytes").value(memory.peak_bytes);
+  json.key("highest_peak_bytes").value(memory.highest_peak_bytes);
   json.key("peak_node")
       .value(profile.nodes[profile.typical_run.steps[memory.peak_step].node].step.name);
   json.key("alive_at_peak").array(memory.alive_at_peak, [&](const LiveTensor& tensor) {

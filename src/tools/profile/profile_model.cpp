@@ -35,6 +35,10 @@ Profile profile_model(Engine& engine, const Setup& setup, const ProfileOptions& 
   profile.sources = {setup.model};
   profile.setup = setup;
   profile.setup->waiting_share = waiting_share;
+  if (std::cmp_less(runs, samples.size())) {
+    profile.warnings.push_back(
+        fmt::format("only the first {} of the {} samples ran", runs, samples.size()));
+  }
   finish_profile(engine, *profiler, *collector, options, profile);
   return profile;
 }

@@ -120,6 +120,9 @@ Table memory_table(const Profile& profile, const MemoryUse& memory) {
   table.add_row({"peak", bytes_text(memory.peak_bytes),
                  "in " + shortened(printable(step.name), kWidestDetail - 3)},
                 Emphasis::kStrong);
+  if (memory.highest_peak_bytes > memory.peak_bytes) {
+    table.add_row({"highest peak of any run", bytes_text(memory.highest_peak_bytes)});
+  }
   table.add_row({"weights, besides", bytes_text(memory.weight_bytes)});
   return table;
 }

@@ -108,7 +108,9 @@ std::string shapes_text(const std::vector<TensorInfo>& tensors) {
   return text;
 }
 
-void add_node_notes(Table& table, const NodeProfile& node, int64_t runs, bool uses_device) {
+void add_node_notes(Table& table, const NodeProfile& node, const Profile& profile,
+                    bool uses_device) {
+  const int64_t runs = profile.runs.calls;
   const StepInfo& step = node.step;
   std::string note = operator_text(listed_operator(step), step.domain);
   if (!step.kernel.empty()) note += fmt::format(" ({})", step.kernel);
@@ -116,7 +118,8 @@ void add_node_notes(Table& table, const NodeProfile& node, int64_t runs, bool us
   if (uses_device && step.provider == kCpuProvider) note += " on the CPU";
   if (step.source_nodes.size() > 1) note += fmt::format(", {} nodes", step.source_nodes.size());
   if (!step.outputs.empty()) {
-    note += fmt::format("  {} → {}", shapes_text(step.inputs), shapes_text(step.outputs));
+    note += fmt::format("  {}{} → {}", profile.has_traffic() ? "at first " : "",
+                        shapes_text(step.inputs), shapes_text(step.outputs));
   }
   if (node.times.calls != runs)
     note += fmt::format("  {} calls a run", calls_text(node.times.calls, runs));
@@ -201,14 +204,19 @@ Table node_table(const Profile& profile, size_t most_rows) {
   const size_t shown = rows_shown(nodes.size(), most_rows);
   std::vector<double> means(std::min(shown + 1, nodes.size()));
   for (size_t i = 0; i < nodes.size(); ++i) means[std::min(i, shown)] += nodes[i].times.mean;
-  means.push_back(profile.outside_steps.mean);
+  const size_t first_outside = means.size();
+  std::vector<GroupProfile> outside;
+  add_outside_rows(profile, outside);
+  for (const GroupProfile& row : outside) means.push_back(row.times.mean);
   const auto shares = summed_cells(means, profile.runs.mean / 100, 1);
 
   const bool uses_device = profile.uses_device();
-  const bool varies = profile.runs.calls > profile.first_runs + 1;
+  // Where samples differ, the work is a mean, and so is the time beside it.
+  const bool shows_means = profile.has_traffic();
+  const bool varies = !shows_means && profile.runs.calls > profile.first_runs + 1;
   const bool judged = profile.limits.has_value();
   Table table({{.title = "node", .most_width = judged ? kWidestNode : 2 * kWidestNode},
-               {"median ms", Align::kRight},
+               {shows_means ? "mean ms" : "median ms", Align::kRight},
                {varies ? "spread" : "", Align::kRight},
                {"share", Align::kRight},
                {judged ? "FLOPs" : "", Align::kRight},
@@ -219,7 +227,8 @@ Table node_table(const Profile& profile, size_t most_rows) {
                {judged ? "bound" : ""}});
   const int decimals = millisecond_decimals(profile.runs.mean);
   const auto cells = [&](std::string name, const Times& times, size_t row) {
-    return std::vector{std::move(name), fmt::format("{:.{}f}", times.median / 1e6, decimals),
+    const double time = shows_means ? times.mean : times.median;
+    return std::vector{std::move(name), fmt::format("{:.{}f}", time / 1e6, decimals),
                        varies ? fmt::format("±{:.0f}%", 100 * times.spread()) : "",
                        shares[row] + '%'};
   };
@@ -234,14 +243,15 @@ Table node_table(const Profile& profile, size_t most_rows) {
                    roofline->bound == Bound::kCompute ? "compute" : roofline->level});
     }
     table.add_row(std::move(line));
-    add_node_notes(table, nodes[row], profile.runs.calls, uses_device);
+    add_node_notes(table, nodes[row], profile, uses_device);
   }
   if (shown < nodes.size()) {
     table.add_row({rest_text(nodes.size() - shown, "node"), "", "", shares[shown] + '%'},
                   Emphasis::kFaint);
   }
-  table.add_row(cells("(outside steps)", profile.outside_steps, means.size() - 1),
-                Emphasis::kFaint);
+  for (size_t i = 0; i < outside.size(); ++i) {
+    table.add_row(cells(outside[i].name, outside[i].times, first_outside + i), Emphasis::kFaint);
+  }
   table.add_rule();
   table.add_row(cells("total", profile.runs, means.size()), Emphasis::kStrong);
   return table;

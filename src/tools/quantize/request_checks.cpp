@@ -3,9 +3,8 @@
 #include <cmath>
 #include <filesystem>
 
-#include <unistd.h>
-
 #include "core/fail.h"
+#include "core/system/system.h"
 #include "tools/render/html.h"
 
 namespace pellucid::quantize {
@@ -18,19 +17,6 @@ bool is_same_file(const std::string& first, const std::string& second) {
   return fs::equivalent(first, second, ignored) ||
          fs::absolute(first, ignored).lexically_normal() ==
              fs::absolute(second, ignored).lexically_normal();
-}
-
-void require_place_for(const std::string& path) {
-  std::error_code ignored;
-  const fs::path folder = fs::absolute(path, ignored).parent_path();
-  if (fs::is_directory(path, ignored))
-    fail(ErrorKind::kIo, "cannot write {}: it is a folder", path);
-  if (!fs::is_directory(folder, ignored)) {
-    fail(ErrorKind::kIo, "cannot write {}: there is no folder {}", path, folder.string());
-  }
-  if (!fs::exists(path, ignored) && access(folder.c_str(), W_OK) != 0) {
-    fail(ErrorKind::kIo, "cannot write {}: no permission in {}", path, folder.string());
-  }
 }
 
 }  // namespace
@@ -62,7 +48,7 @@ void check_targets(const Request& request, const Model& model, const Samples& sa
     for (size_t i = 0; !request.data.empty() && i < samples.size(); ++i) {
       protect(samples.name(i), "a sample");
     }
-    require_place_for(path);
+    system::require_place_for(path);
   }
   if (request.page.empty()) return;
   if (!request.output.empty() && is_same_file(request.output, request.page)) {

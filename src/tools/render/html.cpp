@@ -62,6 +62,7 @@ std::string html_page(std::string_view title, std::string_view fragment) {
 }
 
 void require_page_or_nothing(const std::string& path) {
+  system::require_place_for(path);
   std::error_code ignored;
   if (std::filesystem::is_regular_file(path, ignored)) {
     const system::MappedFile file(path);

@@ -19,7 +19,8 @@ std::string html_fragment(std::string_view id, std::initializer_list<std::string
 /// A whole page around a fragment.
 std::string html_page(std::string_view title, std::string_view fragment);
 
-/// Throws if `path` holds anything but a page: a slip on the command line must not cost a model.
+/// Throws if no page can be written at `path`, or it holds anything else: a slip on the command
+/// line must not cost a model.
 void require_page_or_nothing(const std::string& path);
 
 /// Writes a page whole or not at all. It replaces only an earlier page.

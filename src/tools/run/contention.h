@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "core/system/system.h"
 #include "profile/run_record.h"
 
@@ -14,11 +16,11 @@ class ContentionMeter {
   /// the time too short, to distrust a timing for it.
   double waiting_share() const {
     constexpr Tick kLeastTime = 100'000'000;
-    constexpr double kLeastShare = 0.1;
+    constexpr double kLeastWaiting = 0.1;
     const Tick elapsed = now() - start_;
     const double share = static_cast<double>(system::nanoseconds_kept_waiting() - waited_) /
                          static_cast<double>(elapsed * threads_ + 1);
-    return elapsed >= kLeastTime && share >= kLeastShare ? (share < 1 ? share : 1) : 0;
+    return elapsed >= kLeastTime && share >= kLeastWaiting ? std::min(share, 1.0) : 0;
   }
 
  private:

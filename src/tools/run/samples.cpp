@@ -89,6 +89,15 @@ Samples Samples::from_memory(const Graph& graph, std::vector<Feeds> feeds) {
   return samples;
 }
 
+void for_each_timed_sample(const Samples& samples, const std::function<void(Feeds)>& visit) {
+  constexpr size_t kMostBytes = size_t{1} << 30;
+  for (size_t index = 0, bytes = 0; index < samples.size() && bytes < kMostBytes; ++index) {
+    Feeds feeds = samples.read(index);
+    for (const auto& [name, tensor] : feeds) bytes += tensor.byte_size();
+    visit(std::move(feeds));
+  }
+}
+
 void require_only_samples(const InputRequest& request) {
   if (request.files.empty() && request.shapes.empty() && request.tensors.empty()) return;
   fail(ErrorKind::kInvalidArgument, "--data gives all inputs, so leave out --input and --shape");

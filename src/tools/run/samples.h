@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -39,6 +40,9 @@ class Samples {
   /// Empty for files.
   std::vector<Feeds> feeds_;
 };
+
+/// Reads them in order, up to 1 GiB: a timing holds them all, so that it does not count reading.
+void for_each_timed_sample(const Samples& samples, const std::function<void(Feeds)>& visit);
 
 /// Throws kInvalidArgument if the request names single inputs.
 void require_only_samples(const InputRequest& request);

@@ -13,20 +13,16 @@
 namespace pellucid {
 namespace {
 
-/// They are all in memory, so that reading them is not timed.
-constexpr size_t kMostSampleBytes = size_t{1} << 30;
-
 void read_samples(const Engine& engine, const InputRequest& request, Setup& setup) {
   require_only_samples(request);
   const Samples samples = Samples::from_files(engine.source_structure().graph, request.data);
   setup.data = request.data;
   setup.sample_count = samples.size();
   setup.inputs = samples.prepared(0);
-  size_t bytes = 0;
-  while (setup.samples.size() < samples.size() && bytes < kMostSampleBytes) {
-    const Feeds& feeds = setup.samples.emplace_back(samples.read(setup.samples.size()));
-    for (const auto& [name, tensor] : feeds) bytes += tensor.byte_size();
-  }
+  for_each_timed_sample(samples, [&](Feeds feeds) {
+    setup.sample_names.push_back(samples.name(setup.samples.size()));
+    setup.samples.push_back(std::move(feeds));
+  });
 }
 
 }  // namespace

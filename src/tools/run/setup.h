@@ -47,6 +47,7 @@ struct Setup {
   std::string data;
   size_t sample_count = 0;
   std::vector<Feeds> samples;
+  std::vector<std::string> sample_names;
   /// What a pass over them spends on planning, for each run. Only where `bench` has measured it.
   std::optional<Tick> planning;
   /// See ContentionMeter.

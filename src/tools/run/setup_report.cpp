@@ -115,7 +115,7 @@ Table setup_table(const Setup& setup) {
     table.add_row(
         {"default", fmt::format("{} (as with {})", defaults, shape_option_text(setup.inputs))});
   }
-  if (setup.planning) {
+  if (setup.planning && *setup.planning > 0) {
     table.add_row({"planning", duration_text(*setup.planning) +
                                    " a run in the warm-up, while all shapes are new"});
   }

@@ -3,6 +3,7 @@
 A request is a message of JSON. Its answer is a message "" and then its results, or an error's text.
 """
 
+import contextlib
 import io
 import json
 import os
@@ -69,7 +70,11 @@ class Peer:
         before, start = resident_bytes("VmRSS"), time.perf_counter_ns()
         self.session = self.package.InferenceSession(sys.argv[1], options, ["CPUExecutionProvider"])
         self.session.run(None, self.samples[0])
-        return [time.perf_counter_ns() - start, resident_bytes("VmHWM") - before]
+        start_time = time.perf_counter_ns() - start
+        for feeds in self.samples[1:]:
+            self.session.run(None, feeds)
+        names = [output.name for output in self.session.get_outputs()]
+        return [start_time, resident_bytes("VmHWM") - before, len(names), *names]
 
     def time(self, sample: int) -> list[object]:
         start = time.perf_counter_ns()
@@ -111,4 +116,7 @@ def main() -> None:
         _channel.flush()
 
 
-main()
+# Pellucid has ended, as at its timeout, and has said why.
+with contextlib.suppress(ConnectionError):
+    main()
+os._exit(0)

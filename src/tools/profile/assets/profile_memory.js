@@ -47,7 +47,7 @@ function memoryCard({ memory, timeline }) {
   if (rest.length > 0) {
     rows.push({ ...rowOf({ name: counted(rest.length, "other tensor"), bytes: sum(rest, ({ bytes }) => bytes) }), bars: [] });
   }
-  return card({ id: "memory", title: "Memory over the run", caption: "The inputs, activations and scratch alive during each step." },
+  return card({ id: "memory", title: "Memory over the run", caption: "The inputs, activations and scratch alive during each step of a typical run." },
     memoryPlot(timeline.spans, memory.peak),
     rows.length > 0 && [element("h4", {}, "Alive at the peak"), barChart(undefined, rows)]);
 }

@@ -30,7 +30,7 @@ function headlineTiles({ runs, load, memory, operators, limits }) {
     top && tile("Top operator", shareText(top.share), top.name),
     flops > 0 && typical > 0 && tile("Nominal GFLOP/s", rateText(flops / typical),
       ...(limits ? peaks.map(([precision, gflops]) => `${precision} peak ${rateText(gflops)}`) : [`${flopsText(flops)} a run`])),
-    memory && tile("Peak memory", bytesText(memory.peak), `and ${bytesText(memory.weights)} of weights`),
+    memory && tile("Peak memory", bytesText(memory.highestPeak), `and ${bytesText(memory.weights)} of weights`),
     load.length > 0 && tile("Loading", timeText(sum(load, (phase) => phase.time)), counted(load.length, "phase")),
   ];
 }
