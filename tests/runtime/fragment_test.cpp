@@ -25,6 +25,7 @@ class VectorBackend final : public Backend {
     const Operand x = builder.input(node.inputs[0], {0});
     const Operand y = builder.output(node.outputs[0], {0});
     if (on_lowering) on_lowering(x.size());
+    if (x.size() == length_with_scratch) builder.scratch({1});
     if (node.is("Concat")) {
       const Operand more = builder.input(node.inputs[1], {0});
       builder.allow_appending(y, x);
@@ -50,6 +51,7 @@ class VectorBackend final : public Backend {
 
   mutable std::atomic<int> lowered = 0;
   std::function<void(int64_t length)> on_lowering;
+  int64_t length_with_scratch = -1;
 };
 
 class Fragments : public testing::Test {
@@ -119,6 +121,19 @@ TEST_F(Fragments, ANewLengthLowersOnlyWhatItReaches) {
   }
   EXPECT_EQ(past.size(), 403);
   EXPECT_TRUE(is_close(part_of(past, 399, 4), floats({4}, {1, 2, 1, 2}), 0));
+}
+
+TEST_F(Fragments, ANewStructureLowersNoNodeTwice) {
+  const std::string x = negated(graph.input("x", {-1}), 1);
+  const std::string twice = graph.add("Concat", {x, x}, {{"axis", int64_t{0}}});
+  const Program program = make({negated(twice, 1)});
+  backend->length_with_scratch = 4;
+  const Tensor one = floats({1}, {1});
+  const Tensor two = floats({2}, {1, 2});
+  run(program, {&one});
+  backend->lowered = 0;
+  EXPECT_TRUE(is_close(run(program, {&two})[0], floats({4}, {1, 2, 1, 2}), 0));
+  EXPECT_EQ(backend->lowered, 3);
 }
 
 TEST_F(Fragments, PlansAreKeptAcrossManyBreaksWithManyLiveValues) {

@@ -29,17 +29,17 @@ std::shared_ptr<const Plan> Planner::plan(const PlanStart& start,
   const std::shared_ptr<const Plan> earlier = latest_[start.node].lock();
   lock.unlock();
 
-  int64_t packing_time = 0;
+  ResizingWork work;
   std::optional<Plan> plan;
   if (earlier != nullptr) {
     const Task* awaited = earlier->resume ? &tasks_[earlier->resume->node - 1] : nullptr;
-    plan = resize_plan(*earlier, awaited, start, arguments, fragments_, packing_time);
+    plan = resize_plan(*earlier, awaited, start, arguments, fragments_, work);
   }
   if (!plan) {
     plan = link(start, arguments);
-    packing_time += plan->packing_time;
+    work.packing_time += plan->packing_time;
   }
-  plan->packing_time = packing_time;
+  plan->packing_time = work.packing_time;
 
   auto shared = std::make_shared<const Plan>(std::move(*plan));
   lock.lock();

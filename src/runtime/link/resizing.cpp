@@ -22,11 +22,11 @@ bool starts_alike(const Skeleton& skeleton, const PlanStart& start,
 
 class Resizer {
  public:
-  Resizer(const Plan& earlier, FragmentCache& cache, int64_t& packing_time)
+  Resizer(const Plan& earlier, FragmentCache& cache, ResizingWork& work)
       : earlier_(earlier),
         skeleton_(*earlier.skeleton),
         cache_(cache),
-        packing_time_(packing_time),
+        work_(work),
         plan_(earlier),
         changed_(skeleton_.names.size()) {
     plan_.replaced.clear();
@@ -55,7 +55,8 @@ class Resizer {
 
     const Fragment& old = *earlier_.fragments[part];
     std::shared_ptr<const Fragment> fragment = cache_.fragment_for(
-        *at.task, {states_of(values, old.before), old.buffers_before}, packing_time_);
+        *at.task, {states_of(values, old.before), old.buffers_before}, work_.packing_time);
+    work_.fragments.push_back(fragment);
     if (fragment == nullptr || fragment->wiring != old.wiring) return false;
     for (size_t i = 0; i < values.size(); ++i) {
       changed_[values[i]] = fragment->after[i] != old.after[i] ? fragment->after[i].get() : nullptr;
@@ -76,7 +77,8 @@ class Resizer {
     for (size_t i = 0; i < states.size(); ++i) {
       plan_.awaited_states[i] = states[i]->shared_from_this();
     }
-    return cache_.fragment_for(awaited, {states, plan_.awaited_buffers}, packing_time_) == nullptr;
+    return work_.fragments.emplace_back(cache_.fragment_for(
+               awaited, {states, plan_.awaited_buffers}, work_.packing_time)) == nullptr;
   }
 
   Plan finish() && {
@@ -110,7 +112,7 @@ class Resizer {
   const Plan& earlier_;
   const Skeleton& skeleton_;
   FragmentCache& cache_;
-  int64_t& packing_time_;
+  ResizingWork& work_;
   Plan plan_;
   /// By value, its state at the part at hand. Null while that is what it was in the earlier plan.
   std::vector<const ValueState*> changed_;
@@ -121,9 +123,9 @@ class Resizer {
 
 std::optional<Plan> resize_plan(const Plan& earlier, const Task* awaited, const PlanStart& start,
                                 std::span<const Tensor* const> arguments, FragmentCache& cache,
-                                int64_t& packing_time) {
+                                ResizingWork& work) {
   if (!starts_alike(*earlier.skeleton, start, arguments)) return std::nullopt;
-  Resizer resizer(earlier, cache, packing_time);
+  Resizer resizer(earlier, cache, work);
   resizer.enter(start, arguments);
   for (size_t part = 0; part < earlier.fragments.size(); ++part) {
     if (!resizer.update(part)) return std::nullopt;
