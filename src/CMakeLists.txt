@@ -73,6 +73,9 @@ endif()
 set_source_files_properties(${loops} PROPERTIES COMPILE_OPTIONS "${loop_options}"
                             SKIP_UNITY_BUILD_INCLUSION ON SKIP_PRECOMPILE_HEADERS ON)
 
+set_source_files_properties(cache/digest.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>
+                            SKIP_UNITY_BUILD_INCLUSION ON SKIP_PRECOMPILE_HEADERS ON)
+
 add_subdirectory(kernels)
 if(PELLUCID_HAS_CUDA)
   add_subdirectory(gpu/cuda)

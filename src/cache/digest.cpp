@@ -1,6 +1,8 @@
 #include "cache/digest.h"
 
 #define XXH_INLINE_ALL
+// Weights come from memory, and the processor does not fetch ahead across pages by itself.
+#define XXH_PREFETCH_DIST 4096
 #include <xxhash.h>
 
 namespace pellucid {
