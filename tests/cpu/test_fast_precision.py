@@ -101,7 +101,8 @@ def test_it_has_the_accuracy_of_float16_on_any_number_of_threads(name, tmp_path)
     assert any(re.fullmatch(name.split()[0], kernel) and how == NARROW for kernel, how in steps)
     y = run(model, x)
     assert 0 < error_of(y, run(model, x, precision="full")) < 1e-3
-    np.testing.assert_array_equal(run(model, x, threads=3), y)
+    for threads in (3, 64):
+        np.testing.assert_array_equal(run(model, x, threads=threads), y)
 
 
 @pytest.mark.parametrize("name", [name for name in CASES if name != "conv_gated"])

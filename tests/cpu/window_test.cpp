@@ -119,16 +119,17 @@ TEST_P(KernelTest, AChainOfConvsRunsDepthFirst) {
   // The maps between them must exceed this machine's cache.
   const int64_t channels = 2 * lanes() + 3;
   const auto pixels = static_cast<int64_t>(system::l2_cache_bytes() / sizeof(float)) / channels;
-  for (int i = 0; i < 6; ++i) {
+  for (int i = 0; i < 12; ++i) {
     const bool expands = i % 3 != 0;
     const bool projects = i % 3 != 1;
-    const int64_t size = i % 2 == 0 ? 3 : 5;
-    const int64_t stride = expands && i < 3 ? 2 : 1;
-    const int64_t width = i == 4 ? 230 : 31;
-    const int64_t inputs = expands ? 3 : channels;
+    const int64_t size = 3 + 2 * (i % 2 + i / 6);
+    const int64_t stride = expands && i % 6 < 3 ? 2 : 1;
+    // The later ones have so few rows that many threads expand the whole map first.
+    const int64_t width = i >= 6 ? pixels / 12 : i == 4 ? 230 : 31;
+    const int64_t inputs = !expands ? channels : i == 11 ? 64 : 3;
     Trial trial(random);
     GraphBuilder& graph = trial.graph;
-    auto value = trial.shuffled_input({i == 2 ? 2 : 1, inputs, pixels / width + 2, width});
+    auto value = trial.shuffled_input({i % 5 == 2 ? 2 : 1, inputs, pixels / width + 2, width});
     std::vector<std::string> stages;
     const auto convolve = [&](const Shape& filters, int64_t step, int64_t groups) {
       Attributes attributes = Window::square(0, 0, filters[2], step, filters[2] / 2).attributes();
@@ -137,7 +138,8 @@ TEST_P(KernelTest, AChainOfConvsRunsDepthFirst) {
                         attributes);
       stages.push_back(value);
     };
-    if (expands) convolve({channels, inputs, i == 1 ? 3 : 1, i == 1 ? 3 : 1}, 1, 1);
+    const int64_t side = i % 6 == 1 ? 3 : 1;
+    if (expands) convolve({channels, inputs, side, side}, 1, 1);
     convolve({channels, 1, size, size}, stride, channels);
     if (projects) convolve({5, channels, 1, 1}, 1, 1);
     trial.fuse_from(stages.front(), fused::kConvChain);

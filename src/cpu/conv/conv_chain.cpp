@@ -1,7 +1,8 @@
 // A depthwise convolution with the dense one before it, the pointwise one after it, or both, run
 // depth-first: a few rows at a time go through all of them, so the wide maps between them never
 // leave the cache. Threads take bands of rows, and each computes the rows that its band shares with
-// the one above for itself.
+// the one above for itself. Where bands are too thin for that, the first stage runs whole
+// beforehand.
 
 #include <algorithm>
 #include <numeric>
@@ -126,6 +127,40 @@ bool pays(const Stages& stages, const Target& target) {
   return target.builder.options().tune && element_count(between) / between[0] > l2_cache_floats();
 }
 
+int64_t bands_for(int64_t tasks, const ImageWindow& window) {
+  return std::min(window.y.output, tasks / std::gcd(tasks, window.batch));
+}
+
+/// Whether a thread's bands would take so much more than its share of the expanded map that a pass
+/// of its own costs less.
+bool are_bands_too_thin(int threads, const ImageWindow& window) {
+  const WindowAxis& y = window.y;
+  const int64_t bands = bands_for(threads, window);
+  const int64_t band_rows =
+      std::min(y.input, (ceil_div(y.output, bands) - 1) * y.stride + y.kernel);
+  const int64_t thread_rows = ceil_div(window.batch * bands, threads) * band_rows;
+  return 2 * threads * thread_rows > 5 * window.batch * y.input;
+}
+
+void plan_expansion(const Convolution& expand, const Operand& input, ChainAction& action,
+                    const Target& target) {
+  const ImageWindow& window = action.window();
+  const bool runs_whole = are_bands_too_thin(target.threads(), window);
+  if (runs_whole) action.input = target.builder.scratch(target.shape(expand.result)).address;
+  GemmBatch gemms = direct_gemms(expand, input, runs_whole ? action.input : Address(),
+                                 plan_epilogue(expand.epilogue, {}, {}, target), target);
+  // The same either way, since results must not depend on the threads.
+  gemms.pair_steps(action.rows_at_once * window.x.input, target);
+  // emit_gemms() counts those of a paired product.
+  if (!runs_whole || !gemms.paired) target.builder.count_executed_flops(gemms.executed_flops());
+  if (runs_whole) return emit_gemms(std::move(gemms), target);
+
+  action.ring_rows = (action.rows_at_once - 1) * window.y.stride + window.y.kernel;
+  action.ring_offsets = offsets_of({{2, action.ring_rows}, {0, window.input_row_size()}});
+  gemms.reserve(action.ring_rows * window.x.input, target);
+  action.expand = std::move(gemms);
+}
+
 }  // namespace
 
 bool lower_conv_chain(const Node& node, const Target& target) {
@@ -140,26 +175,17 @@ bool lower_conv_chain(const Node& node, const Target& target) {
   const Operand output = builder.output(last.result, channels_last(4));
   const PlannedEpilogue last_epilogue =
       plan_epilogue(last.epilogue, output, {node.inputs[0]}, target);
-  const auto inner_epilogue = [&](const Convolution& stage) {
-    return plan_epilogue(stage.epilogue, {}, {}, target);
-  };
 
-  ChainAction action{.kernels = target.kernels,
-                     .filter = {*filter, target},
-                     .filter_epilogue = project ? inner_epilogue(*filter) : last_epilogue,
-                     .input = input.address,
-                     .output = output.address};
+  ChainAction action{
+      .kernels = target.kernels,
+      .filter = {*filter, target},
+      .filter_epilogue = project ? plan_epilogue(filter->epilogue, {}, {}, target) : last_epilogue,
+      .input = input.address,
+      .output = output.address};
   const ImageWindow& window = action.window();
   action.rows_at_once =
       ceil_div(kPixelsAtOnce, project ? window.x.output : window.x.input * window.y.stride);
-  if (expand) {
-    action.expand = direct_gemms(*expand, input, {}, inner_epilogue(*expand), target);
-    action.ring_rows = (action.rows_at_once - 1) * window.y.stride + window.y.kernel;
-    action.ring_offsets = offsets_of({{2, action.ring_rows}, {0, window.input_row_size()}});
-    action.expand->pair_steps(action.rows_at_once * window.x.input, target);
-    action.expand->reserve(action.ring_rows * window.x.input, target);
-    builder.count_executed_flops(action.expand->executed_flops());
-  }
+  if (expand) plan_expansion(*expand, input, action, target);
   if (project) {
     const Operand filtered{Layout::dense(project->input, channels_last(4)), input.type};
     action.project = direct_gemms(*project, filtered, output.address, last_epilogue, target);
@@ -169,9 +195,9 @@ bool lower_conv_chain(const Node& node, const Target& target) {
   }
   builder.count_executed_flops(2 * element_count(target.shape(filter->result)) * window.y.kernel *
                                window.x.kernel);
-  // More bands than threads would even out delays, but each band repeats some rows.
-  const int64_t wanted = target.threads() == 1 ? 1 : target.threads() * (expand ? 1 : 3);
-  action.bands = std::min(window.y.output, wanted / std::gcd(wanted, window.batch));
+  // More bands than threads even out delays, but each band that expands repeats some rows.
+  const int64_t tasks_each = action.expand || target.threads() == 1 ? 1 : 3;
+  action.bands = bands_for(tasks_each * target.threads(), window);
   action.scratch = builder.scratch({target.threads(), action.scratch_size()}).address;
   builder.emit(std::move(action));
   builder.name_kernel("conv_depth_first");
