@@ -9,7 +9,7 @@
 
 namespace pellucid {
 
-Linker::Linker(FragmentCache& cache, const Constants& constants, const PlanStart& start,
+Linker::Linker(FragmentCache& cache, const ConstantStates& constants, const PlanStart& start,
                std::span<const Tensor* const> arguments)
     : cache_(cache), constants_(constants) {
   skeleton_.start = start;
@@ -44,8 +44,7 @@ int Linker::number_of(std::string_view name) {
   if (constant == constants_.end()) {
     fail(ErrorKind::kInvalidGraph, "nothing defines the value '{}'", name);
   }
-  return define(constant->first,
-                {.state = cache_.states().of_known(constant->second), .is_constant = true});
+  return define(constant->first, {.state = constant->second, .is_constant = true});
 }
 
 std::vector<int> Linker::values_read_by(const Task& task) {

@@ -13,14 +13,14 @@
 
 namespace pellucid {
 
-using Constants = std::unordered_map<std::string_view, Weight>;
+using ConstantStates = std::unordered_map<std::string_view, SharedState>;
 
 /// Joins fragments into a plan: follows the state of each value from node to node, and gives the
 /// fragments' buffers their places and lifetimes.
 class Linker {
  public:
   /// Only the types and shapes of `arguments` matter.
-  Linker(FragmentCache& cache, const Constants& constants, const PlanStart& start,
+  Linker(FragmentCache& cache, const ConstantStates& constants, const PlanStart& start,
          std::span<const Tensor* const> arguments);
 
   /// False, having added nothing, for a node that must run between two plans.
@@ -54,7 +54,7 @@ class Linker {
   void add_actions(const Fragment& fragment);
 
   FragmentCache& cache_;
-  const Constants& constants_;
+  const ConstantStates& constants_;
   Skeleton skeleton_;
   Plan plan_;
   std::vector<std::shared_ptr<const Fragment>> fragments_;

@@ -51,7 +51,7 @@ Plan Planner::link(PlanStart start, std::span<const Tensor* const> arguments) {
   if (start.needed == nullptr) {
     start.needed = std::make_shared<const std::vector<bool>>(nodes_needed_for(start.requested));
   }
-  Linker linker(fragments_, constants_, start, arguments);
+  Linker linker(fragments_, constant_states(), start, arguments);
   for (size_t i = start.node; i < tasks_.size(); ++i) {
     if (!(*start.needed)[i] || linker.add_node(tasks_[i])) continue;
     break_before(i, start, linker);
@@ -62,6 +62,15 @@ Plan Planner::link(PlanStart start, std::span<const Tensor* const> arguments) {
     linker.add_result(name, producer(name), start.placement.has_output(i));
   }
   return std::move(linker).finish();
+}
+
+const ConstantStates& Planner::constant_states() {
+  std::call_once(has_constant_states_, [this] {
+    for (const auto& [name, weight] : constants_) {
+      constant_states_.emplace(name, fragments_.states().of_known(weight));
+    }
+  });
+  return constant_states_;
 }
 
 std::vector<bool> Planner::nodes_needed_for(std::span<const int> outputs) const {

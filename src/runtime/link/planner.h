@@ -12,6 +12,8 @@
 
 namespace pellucid {
 
+using Constants = std::unordered_map<std::string_view, Weight>;
+
 /// Makes the plans of one graph. Several threads may plan at once.
 class Planner {
  public:
@@ -24,6 +26,7 @@ class Planner {
 
  private:
   Plan link(PlanStart start, std::span<const Tensor* const> arguments);
+  const ConstantStates& constant_states();
   std::vector<bool> nodes_needed_for(std::span<const int> outputs) const;
   void break_before(size_t node, const PlanStart& start, Linker& linker) const;
   const Node* producer(std::string_view name) const;
@@ -40,6 +43,9 @@ class Planner {
   std::vector<Task> tasks_;
   std::unordered_map<std::string_view, Span> spans_;
   FragmentCache fragments_;
+  /// Made for the first plan, and kept, since finding a state reads all of a small constant.
+  ConstantStates constant_states_;
+  std::once_flag has_constant_states_;
 
   std::mutex mutex_;
   /// By the node at which they start.
