@@ -49,7 +49,7 @@ struct Medium {
   std::string_view name;
   std::string_view modules;
   /// Python that reads the file named `{}`.
-  std::string_view reading;
+  std::string reading;
   /// Whether that gives arrays by name.
   bool has_names = false;
 };
@@ -58,10 +58,44 @@ constexpr std::string_view kImageReading =
     "numpy.asarray(PIL.Image.open({}).convert(\"RGB\"), \"float32\").transpose(2, 0, 1)[None] / "
     "255";
 
+bool has_only_numbers(std::string_view line) {
+  constexpr std::string_view kNumeric = "0123456789+-.eE,;\t \"";
+  constexpr std::array<std::string_view, 6> kWords = {"nan", "NaN", "NA", "inf", "Inf", "null"};
+  for (size_t at = line.find_first_not_of(kNumeric); at != std::string_view::npos;) {
+    const auto word = std::ranges::find_if(
+        kWords, [&](std::string_view each) { return line.substr(at).starts_with(each); });
+    if (word == kWords.end()) return false;
+    at = line.find_first_not_of(kNumeric, at + word->size());
+  }
+  return true;
+}
+
+std::optional<Medium> table_in(std::string_view text) {
+  const std::string_view line = text.substr(0, text.find_first_of("\r\n"));
+  const std::string_view rest = text_in(text.substr(line.size()));
+  const auto has = [](std::string_view in, char letter) {
+    return in.find(letter) != std::string_view::npos;
+  };
+  // One separator, so that an empty field keeps its column.
+  const std::string_view separator = has(line, ';')    ? ";"
+                                     : has(line, '\t') ? "\\t"
+                                     : has(line, ',')  ? ","
+                                                       : "";
+  const bool has_header = !has_only_numbers(line);
+  if (has_header && (separator.empty() || rest.empty())) return std::nullopt;
+  const bool has_decimal_commas = separator != "," && has(has_header ? rest : text, ',');
+  return Medium{
+      "a CSV file", ", pandas",
+      fmt::format("pandas.read_csv({{}}, sep=\"{}\"{}{}).to_numpy()",
+                  separator.empty() ? "\\\\s+" : separator, has_header ? "" : ", header=None",
+                  has_decimal_commas && !separator.empty() ? ", decimal=\",\"" : "")};
+}
+
 std::optional<Medium> medium_of(std::string_view bytes) {
   if (bytes.starts_with("\xff\xd8\xff"))
-    return Medium{"a JPEG image", ", PIL.Image", kImageReading};
-  if (bytes.starts_with("\x89PNG")) return Medium{"a PNG image", ", PIL.Image", kImageReading};
+    return Medium{"a JPEG image", ", PIL.Image", std::string(kImageReading)};
+  if (bytes.starts_with("\x89PNG"))
+    return Medium{"a PNG image", ", PIL.Image", std::string(kImageReading)};
   if (bytes.starts_with("RIFF") && bytes.find("WAVE") == 8) {
     return Medium{"a WAV sound", ", soundfile", "soundfile.read({}, dtype=\"float32\")[0][None]"};
   }
@@ -73,19 +107,7 @@ std::optional<Medium> medium_of(std::string_view bytes) {
   if (text.starts_with('[') || text.starts_with('{')) {
     return Medium{"a JSON file", ", json", "json.load(open({}, \"rb\"))", text.starts_with('{')};
   }
-  const std::string_view line = text.substr(0, text.find_first_of("\r\n"));
-  if (line.find_first_not_of("0123456789+-.eE,;\t ") == std::string_view::npos) {
-    return Medium{
-        "a CSV file", ", pandas",
-        "pandas.read_csv({}, header=None, sep=r\"[,;\\s]+\", engine=\"python\").to_numpy()"};
-  }
-  // A header has rows under it.
-  if (line.find_first_of(",;\t") == std::string_view::npos ||
-      text_in(text.substr(line.size())).empty()) {
-    return std::nullopt;
-  }
-  return Medium{"a CSV file", ", pandas",
-                "pandas.read_csv({}, sep=None, engine=\"python\").to_numpy()"};
+  return table_in(text);
 }
 
 [[noreturn]] void fail_as_page() {

@@ -71,8 +71,14 @@ def image(kind):
         (b"\xef\xbb\xbfa;b\r\n3;4\r\n", "a CSV file", [[3, 4]]),
         (b"\xef\xbb\xbf [[1, 2]]", "a JSON file", [[1, 2]]),
         (b"1 2\n3  4\n", "a CSV file", [[1, 2], [3, 4]]),
+        (b"1,,3\n4, 5,\n,8,9\n", "a CSV file", [[1, np.nan, 3], [4, 5, np.nan], [np.nan, 8, 9]]),
+        (b"1\t\t3\n4\t5\t6\n", "a CSV file", [[1, np.nan, 3], [4, 5, 6]]),
+        (b"nan,-inf\n3,4\n", "a CSV file", [[np.nan, -np.inf], [3, 4]]),
+        (b'"1","2"\n"3","4"\n', "a CSV file", [[1, 2], [3, 4]]),
+        (b"1,5;2\r\n3;4,5\r\n", "a CSV file", [[1.5, 2], [3, 4.5]]),
+        (b"nanos,info\n3,\n", "a CSV file", [[3, np.nan]]),
     ],
-    ids=range(7),
+    ids=range(13),
 )
 def test_another_format_is_named_with_a_line_that_converts_it(call, content, name, expected):
     Path('my "data"').write_bytes(content)
