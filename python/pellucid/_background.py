@@ -1,5 +1,6 @@
 """Has the interpreter wait for queued runs, as it would for threads that their callers started."""
 
+import atexit
 import os
 import threading
 from collections.abc import Callable
@@ -17,12 +18,14 @@ class _Keeper:
         self._changed = threading.Condition()
         self._calls = 0
         self._is_alive = False
+        self._is_late = False
 
     def add(self) -> None:
         with self._changed:
             if not self._is_alive:
                 threading.Thread(target=self._wait, name="pellucid queue", daemon=False).start()
                 self._is_alive = True
+                self._is_late = not threading.main_thread().is_alive()
             self._calls += 1
 
     def remove(self) -> None:
@@ -31,6 +34,12 @@ class _Keeper:
             if not self._calls:
                 self._changed.notify()
 
+    def wait_if_late(self) -> None:
+        """Python does not join a thread that an exit handler has started."""
+        if self._is_late:
+            with self._changed:
+                self._changed.wait_for(lambda: not self._calls)
+
     def _wait(self) -> None:
         with self._changed:
             self._changed.wait_for(lambda: not self._calls)
@@ -38,6 +47,7 @@ class _Keeper:
 
 
 _keeper = _Keeper()
+atexit.register(_keeper.wait_if_late)
 os.register_at_fork(after_in_child=_keeper.reset)
 # A callback passes on to the runs that it queues whether its own was awaited.
 _current = threading.local()

@@ -91,6 +91,10 @@ void CacheFolder::add(Digest key, size_t bytes,
                       const std::function<void(const system::Sink&)>& write) const {
   const fs::path path = path_of(key);
   std::error_code ignored;
+  // Nobody trusts an entry that others may write, so it would hold its name for ever.
+  const fs::file_status status = fs::symlink_status(path, ignored);
+  constexpr fs::perms kOthersWrite = fs::perms::group_write | fs::perms::others_write;
+  if (fs::exists(status) && (status.permissions() & kOthersWrite) != fs::perms::none) remove(key);
   if (fs::exists(path, ignored) || !reserve(bytes)) return;
   try {
     system::write_private_file_once(path, write);

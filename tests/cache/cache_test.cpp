@@ -110,12 +110,15 @@ TEST_F(CacheTest, AnEntryUnderAnothersNameIsRebuilt) {
   EXPECT_TRUE(makes(open(), 2));
 }
 
-TEST_F(CacheTest, FilesArePrivateAndOneThatAnybodyMayWriteIsNotRead) {
+TEST_F(CacheTest, FilesArePrivateAndOneThatAnybodyMayWriteIsRebuilt) {
   makes(open(), 1);
   const std::string path = folder.path(only_file());
   EXPECT_EQ(fs::status(path).permissions(), fs::perms::owner_read | fs::perms::owner_write);
-  fs::permissions(path, fs::perms::others_write, fs::perm_options::add);
-  EXPECT_TRUE(makes(open(), 1));
+  for (const fs::perms right : {fs::perms::others_write, fs::perms::group_write}) {
+    fs::permissions(path, right, fs::perm_options::add);
+    EXPECT_TRUE(makes(open(), 1));
+    EXPECT_FALSE(makes(open(), 1));
+  }
 }
 
 TEST_F(CacheTest, TheEntryUsedLongestAgoMakesRoomAndOtherFilesStay) {

@@ -180,6 +180,8 @@ void write_private_file_once(const std::string& path,
   try {
     File file(fdopen(descriptor, "wb"));
     if (!file) close(descriptor);
+    // Some file systems give every file the same permissions.
+    if (!is_trusted_file(draft)) fail_to_write(path, EPERM);
     write_and_close(std::move(file), path, write);
   } catch (...) {
     unlink(draft.c_str());
