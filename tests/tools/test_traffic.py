@@ -79,6 +79,24 @@ def test_a_bad_sample_is_named(call, command):
     assert "00.npz: no array is named" in call(f"{command} model.onnx --data samples", 2)
 
 
+@pytest.mark.parametrize(
+    "command",
+    ["profile", "bench", "bench --clients 2", "bench --against onnxruntime", "doctor", "verify"],
+)
+def test_a_sample_on_which_the_model_fails_is_named(call, command):
+    text = """<ir_version: 10, opset_import: ["": 17]> g (float[n] x) => (float[m, 2] y)
+        <int64[2] pairs = {-1, 2}> { y = Reshape(x, pairs) }"""
+    onnx.save(onnx.parser.parse_model(text), "pairs")
+    Path("lengths").mkdir()
+    for length in (2, 3, 4):
+        np.savez(f"lengths/{length}", x=normal(length))
+    assert "lengths/3.npz: " in call(f"{command} --data lengths pairs", 7)
+
+
+def test_scaling_says_that_it_takes_one_sample(call):
+    assert "1 of 25 samples" in call("profile model.onnx --data samples --scaling --runs 1")
+
+
 def test_against_onnxruntime_compares_each_model_with_the_first(call):
     for name, factor in {"double": 2, "nearly": 2.02}.items():
         onnx.save(make_model("y = Mul(x, c)", {"x": normal(50)}, {"c": np.float32(factor)}), name)
@@ -121,13 +139,16 @@ def test_against_a_missing_onnxruntime_says_so(call, tmp_path):
     assert "(none here); run `pip install onnxruntime`" in error
 
 
-def test_timings_warn_when_another_program_takes_the_core(call):
+@pytest.mark.parametrize(
+    "line", ["bench --rounds 6", "bench --clients 2 --runs 1", "profile --scaling --runs 1"]
+)
+def test_timings_warn_when_another_program_takes_the_core(call, line):
     def pin(core=min(os.sched_getaffinity(0))):  # noqa: B008
         os.sched_setaffinity(0, {core})
 
     with subprocess.Popen([sys.executable, "-c", "while True: pass"], preexec_fn=pin) as rival:
         try:
-            report = call("bench model.onnx --rounds 6", preexec_fn=pin)
+            report = call(f"{line} model.onnx", preexec_fn=pin)
         finally:
             rival.kill()
     assert "the machine was too busy to trust these times" in report

@@ -11,6 +11,8 @@ namespace pellucid {
 namespace {
 
 constexpr size_t kWidestModel = 32;
+/// Below this, a call from Python is more than a twentieth of a run.
+constexpr double kShortRun = 200e3;
 
 std::string outputs_text(const ComparedModel& model) {
   if (!model.error) return "Its outputs are no tensors, and were not compared.";
@@ -60,6 +62,10 @@ std::string bench_text(const PeerBenchResult& result, Palette palette) {
         "\n{} runs {} as onnxruntime ({}).\n{}\n", printable(model.setup.model),
         palette.paint(fmt::format("{:.2f} times as fast", speedup.value), Emphasis::kStrong),
         interval, outputs_text(model));
+  }
+  if (result.peer.timing.statistics.median < kShortRun) {
+    table.add_note(
+        "These runs are short, and only onnxruntime's include a call from Python, up to 10 µs.");
   }
   return fmt::format("{}{} after warm-up\n{}{}", setups, counted(result.rounds, "round"),
                      table.render(palette), verdicts);

@@ -1,6 +1,7 @@
 #include "tools/bench/bench_against.h"
 
 #include <algorithm>
+#include <deque>
 #include <memory>
 #include <numeric>
 #include <utility>
@@ -58,6 +59,35 @@ void compare_outputs(const OnnxruntimePeer& peer, std::span<const Feeds> samples
   model.error = std::ranges::max(deviations, {}, &Deviation::error).error();
 }
 
+/// Hands out the peer's times one by one. It makes short runs in a row, since each would find the
+/// caches cold after a request of its own.
+class PeerRuns {
+ public:
+  PeerRuns(const OnnxruntimePeer& peer, size_t samples) : peer_(peer), samples_(samples) {}
+
+  Tick next() {
+    constexpr Tick kRowTime = 5'000'000;
+    if (times_.empty()) times_ = peer_.time_runs(runs_ % samples_, kRowTime);
+    is_spinning_ = true;
+    ++runs_;
+    const Tick time = times_.front();
+    times_.pop_front();
+    return time;
+  }
+
+  void end_turn() {
+    times_.clear();
+    if (std::exchange(is_spinning_, false)) peer_.rest();
+  }
+
+ private:
+  const OnnxruntimePeer& peer_;
+  size_t samples_;
+  size_t runs_ = 0;
+  std::deque<Tick> times_;
+  bool is_spinning_ = true;
+};
+
 }  // namespace
 
 PeerBenchResult bench_against_onnxruntime(std::span<const ModelRequest> requests,
@@ -72,8 +102,10 @@ PeerBenchResult bench_against_onnxruntime(std::span<const ModelRequest> requests
   for (size_t i = 0; i < requests.size(); ++i) {
     auto [engine, setup] = load_model(requests[i]);
     if (i == 0) samples = traffic_of(setup);
-    result.models[i].figures.start_time = setup.load_time + timed_run(*engine, samples)();
-    setup.planning = planning_of(*engine, samples);
+    const Tick start = now();
+    run_sample(*engine, setup, samples, 0);
+    result.models[i].figures.start_time = setup.load_time + now() - start;
+    setup.planning = planning_of(*engine, setup, samples);
     result.models[i].setup = std::move(setup);
     engines.push_back(std::move(engine));
   }
@@ -82,14 +114,11 @@ PeerBenchResult bench_against_onnxruntime(std::span<const ModelRequest> requests
   const OnnxruntimePeer peer(requests.front().path, samples, threads);
   result.peer_version = peer.version();
   result.peer = {.start_time = peer.start_time(), .added_memory = peer.added_memory()};
-  bool peer_is_spinning = true;
-  std::vector<TimedRun> contenders{[&, next = size_t{0}]() mutable {
-    peer_is_spinning = true;
-    return peer.time_run(next++ % samples.size());
-  }};
+  PeerRuns peer_runs(peer, samples.size());
+  std::vector<TimedRun> contenders{[&] { return peer_runs.next(); }};
   for (const std::unique_ptr<Engine>& engine : engines) {
     contenders.emplace_back([&, run = timed_run(*engine, samples)] {
-      if (std::exchange(peer_is_spinning, false)) peer.rest();
+      peer_runs.end_turn();
       return run();
     });
   }

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "core/tensor/shape.h"
+#include "tools/run/contention.h"
 
 namespace pellucid {
 namespace {
@@ -53,7 +54,6 @@ struct Served {
 
 /// Returns the runs of a client that fill a turn.
 int64_t warm_up_clients(const Served& model, int clients) {
-  model.engine->run(model.feeds.front());
   serve(*model.engine, model.feeds, clients, 1);
   const double latency = quantile(serve(*model.engine, model.feeds, clients, 1).latencies, 0.5);
   return std::llround(
@@ -70,6 +70,8 @@ ClientBenchResult bench_clients(std::span<const ModelRequest> requests, int clie
   for (const ModelRequest& request : requests) {
     auto [engine, setup] = load_model(request);
     Served& model = models.emplace_back(Served{std::move(engine), traffic_of(setup)});
+    for (size_t i = 0; i < model.feeds.size(); ++i)
+      run_sample(*model.engine, setup, model.feeds, i);
     const int64_t filling = warm_up_clients(model, clients);
     model.runs_of_each = options.runs > 0 ? options.runs : filling;
     result.models.push_back({std::move(setup)});
@@ -84,6 +86,8 @@ ClientBenchResult bench_clients(std::span<const ModelRequest> requests, int clie
     options.progress(static_cast<double>(number + 1) / static_cast<double>(turns));
   }
 
+  Setup& first = result.models.front().setup;
+  first.waiting_share = probe_contention(clients * first.threads);
   for (size_t i = 0; i < models.size(); ++i) {
     const std::vector<double>& latencies = models[i].latencies;
     ClientBench& bench = result.models[i];

@@ -5,6 +5,7 @@
 #include "core/fail.h"
 #include "core/system/system.h"
 #include "tools/bench/bench_models.h"
+#include "tools/run/contention.h"
 #include "tools/run/machine_limits.h"
 
 namespace pellucid {
@@ -77,6 +78,8 @@ GenerationBenchResult bench_generation(std::span<const ModelRequest> requests,
     options.progress(static_cast<double>(turn + 1) / static_cast<double>(turns));
   }
 
+  Setup& first = result.models.front().setup;
+  first.waiting_share = probe_contention(first.threads);
   std::optional<MachineLimits> limits;
   for (size_t i = 0; i < count; ++i) {
     GenerationBench& bench = result.models[i];

@@ -79,11 +79,12 @@ TimedRun timed_run(const Engine& engine, std::span<const Feeds> samples) {
   };
 }
 
-std::optional<Tick> planning_of(Engine& engine, std::span<const Feeds> samples) {
+std::optional<Tick> planning_of(Engine& engine, const Setup& setup,
+                                std::span<const Feeds> samples) {
   if (samples.size() < 2) return std::nullopt;
-  engine.run(samples.front());
+  run_sample(engine, setup, samples, 0);
   const std::shared_ptr<Profiler> profiler = engine.start_profiling();
-  for (const Feeds& feeds : samples.subspan(1)) engine.run(feeds);
+  for (size_t i = 1; i < samples.size(); ++i) run_sample(engine, setup, samples, i);
   engine.end_profiling();
   return profiler->totals().planning / (std::ssize(samples) - 1);
 }
@@ -139,7 +140,7 @@ BenchResult bench_models(std::span<const ModelRequest> requests, const BenchOpti
     LoadedModel model = load_model(requests[i]);
     engines[i] = std::move(model.engine);
     feeds[i] = traffic_of(model.setup);
-    model.setup.planning = planning_of(*engines[i], feeds[i]);
+    model.setup.planning = planning_of(*engines[i], model.setup, feeds[i]);
     contenders.push_back(timed_run(*engines[i], feeds[i]));
     result.models[i].setup = std::move(model.setup);
   }

@@ -35,7 +35,7 @@ TimedRun timed_run(const Engine& engine, std::span<const Feeds> samples);
 
 /// Runs each sample once, and returns the mean time of planning, the first one's left out. Nothing
 /// for a single sample.
-std::optional<Tick> planning_of(Engine& engine, std::span<const Feeds> samples);
+std::optional<Tick> planning_of(Engine& engine, const Setup& setup, std::span<const Feeds> samples);
 
 /// Of a process that loads the model and runs it once. None if that fails, which loading it in this
 /// process then reports. Call it before any model is loaded, since a copy of this process would

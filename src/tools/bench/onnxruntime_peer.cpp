@@ -59,9 +59,14 @@ void OnnxruntimePeer::add_sample(const Feeds& feeds) const {
   request("add_sample", describe, contents);
 }
 
-Tick OnnxruntimePeer::time_run(size_t sample) const {
-  request("time", [&](JsonWriter& json) { json.key("sample").value(sample); });
-  return std::stoll(receive());
+std::deque<Tick> OnnxruntimePeer::time_runs(size_t first, Tick duration) const {
+  request("time", [&](JsonWriter& json) {
+    json.key("first").value(first);
+    json.key("duration").value(duration);
+  });
+  std::deque<Tick> times(std::stoull(receive()));
+  for (Tick& time : times) time = std::stoll(receive());
+  return times;
 }
 
 std::vector<Tensor> OnnxruntimePeer::outputs(size_t sample) const {

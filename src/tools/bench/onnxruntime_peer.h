@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <deque>
 #include <functional>
 #include <span>
 #include <string>
@@ -28,7 +29,8 @@ class OnnxruntimePeer {
   size_t added_memory() const { return added_memory_; }
   const std::vector<std::string>& output_names() const { return output_names_; }
 
-  Tick time_run(size_t sample) const;
+  /// Goes round the samples from `first` on, for one run and then until `duration` is over.
+  std::deque<Tick> time_runs(size_t first, Tick duration) const;
   /// No tensor at all for an output that is a sequence or a map.
   std::vector<Tensor> outputs(size_t sample) const;
   /// Waits until its threads have stopped spinning.

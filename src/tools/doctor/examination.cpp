@@ -258,7 +258,7 @@ Examination examine_model(const ModelRequest& request, Tick budget) {
   const LoadedModel model = load_model(request);
   const Engine& engine = *model.engine;
   const std::vector<Feeds> samples = traffic_of(model.setup);
-  engine.run(samples.front());
+  run_sample(engine, model.setup, samples, 0);
   const int runs = std::max(runs_in_budget(time_of([&] { engine.run(samples.front()); })),
                             static_cast<int>(samples.size()));
   // Of a new engine, whose first run is really one.

@@ -4,6 +4,7 @@
 
 #include "profile/profiler.h"
 #include "tools/profile/profile_collector.h"
+#include "tools/run/contention.h"
 
 namespace pellucid {
 namespace {
@@ -32,7 +33,8 @@ GenerationProfile profile_generation(const ModelRequest& request, GenerationLeng
   const int prompt_runs = options.runs.value_or(kUsualPromptRuns);
   const GenerationSpeed timed = time_generation(load_decoder(request, length), prompt_runs);
 
-  const LoadedDecoder model = load_decoder(request, length);
+  LoadedDecoder model = load_decoder(request, length);
+  model.setup.waiting_share = probe_contention(model.setup.threads);
   const auto collectors = std::make_shared<PhaseCollectors>();
   const std::shared_ptr<Profiler> profiler = model.engine->start_profiling();
   GenerationProfile result;

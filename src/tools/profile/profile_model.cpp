@@ -27,7 +27,7 @@ Profile profile_model(Engine& engine, const Setup& setup, const ProfileOptions& 
   const std::shared_ptr<Profiler> profiler = engine.start_profiling();
   profiler->listen([collector](const RunRecord& record) { collector->add_run(record); });
   const ContentionMeter meter(engine.threads());
-  for (int run = 0; run < runs; ++run) engine.run(samples[run % samples.size()]);
+  for (int run = 0; run < runs; ++run) run_sample(engine, setup, samples, run % samples.size());
   const double waiting_share = meter.waiting_share();
   engine.end_profiling();
 

@@ -11,6 +11,7 @@
 #include "profile/profiler.h"
 #include "tools/bench/bench_models.h"
 #include "tools/profile/loop_schedule.h"
+#include "tools/run/contention.h"
 
 namespace pellucid {
 namespace {
@@ -35,10 +36,10 @@ class StepForecast {
 
   void add_run(const Feeds& feeds) {
     Rehearsal rehearsal;
-    engine_.run(feeds);  // Refills the caches.
-    rehearsal.loops.clear();
     RunRecord record;
     engine_.start_profiling()->listen([&](const RunRecord& ended) { record = ended; });
+    engine_.run(feeds);  // Refills the caches, and has the profiler describe a new plan.
+    rehearsal.loops.clear();
     engine_.run(feeds);
     engine_.end_profiling();
 
@@ -122,7 +123,9 @@ Scaling analyze_scaling(const ModelRequest& request, int runs) {
   ModelRequest on_one = request;
   on_one.options.threads = 1;
   auto [single, setup] = load_model(on_one);
+  if (!setup.samples.empty()) setup.samples.resize(1);
   const Feeds feeds = feeds_of(setup.inputs);
+  run_sample(*single, setup, {&feeds, 1}, 0);
 
   const int cores = this_installation().threads;
   std::set<int> counts{4, 16, 64, std::max(cores, 2), std::max(request.options.threads, 2)};
@@ -143,6 +146,7 @@ Scaling analyze_scaling(const ModelRequest& request, int runs) {
         time_in_rounds(std::vector{timed_run(*single, {&feeds, 1})}, {.rounds = runs})[0]
             .statistics.median;
   }
+  scaling.setup.waiting_share = probe_contention(cores);
   return scaling;
 }
 

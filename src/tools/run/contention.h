@@ -1,7 +1,5 @@
 #pragma once
 
-#include <algorithm>
-
 #include "core/system/system.h"
 #include "profile/run_record.h"
 
@@ -14,19 +12,16 @@ class ContentionMeter {
 
   /// The share of the time that each of the threads waited, on average. 0 if that is too little, or
   /// the time too short, to distrust a timing for it.
-  double waiting_share() const {
-    constexpr Tick kLeastTime = 100'000'000;
-    constexpr double kLeastWaiting = 0.1;
-    const Tick elapsed = now() - start_;
-    const double share = static_cast<double>(system::nanoseconds_kept_waiting() - waited_) /
-                         static_cast<double>(elapsed * threads_ + 1);
-    return elapsed >= kLeastTime && share >= kLeastWaiting ? std::min(share, 1.0) : 0;
-  }
+  double waiting_share() const;
 
  private:
   int threads_;
   int64_t waited_ = system::nanoseconds_kept_waiting();
   Tick start_ = now();
 };
+
+/// The share that so many busy threads wait just now. For work that a meter cannot follow, since
+/// its threads end or wait for each other.
+double probe_contention(int threads);
 
 }  // namespace pellucid

@@ -31,6 +31,16 @@ std::vector<Feeds> traffic_of(const Setup& setup) {
   return setup.samples.empty() ? std::vector{feeds_of(setup.inputs)} : setup.samples;
 }
 
+void run_sample(const Engine& engine, const Setup& setup, std::span<const Feeds> traffic,
+                size_t index) {
+  try {
+    engine.run(traffic[index]);
+  } catch (const Error& error) {
+    if (index >= setup.sample_names.size()) throw;
+    rethrow_in(setup.sample_names[index], error);
+  }
+}
+
 std::unique_ptr<Engine> load_engine(const ModelRequest& request) {
   if (request.content) return std::make_unique<Engine>(*request.content, request.options);
   return std::make_unique<Engine>(request.path, request.options);

@@ -57,6 +57,10 @@ struct Setup {
 /// The samples, or else the one set of inputs.
 std::vector<Feeds> traffic_of(const Setup& setup);
 
+/// Runs one of those. An error names its file.
+void run_sample(const Engine& engine, const Setup& setup, std::span<const Feeds> traffic,
+                size_t index);
+
 struct LoadedModel {
   std::unique_ptr<Engine> engine;
   Setup setup;

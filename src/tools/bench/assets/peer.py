@@ -76,10 +76,15 @@ class Peer:
         names = [output.name for output in self.session.get_outputs()]
         return [start_time, resident_bytes("VmHWM") - before, len(names), *names]
 
-    def time(self, sample: int) -> list[object]:
-        start = time.perf_counter_ns()
-        self.session.run(None, self.samples[sample])
-        return [time.perf_counter_ns() - start]
+    def time(self, first: int, duration: int) -> list[object]:
+        times: list[object] = []
+        end = time.perf_counter_ns() + duration
+        while not times or time.perf_counter_ns() < end:
+            feeds = self.samples[(first + len(times)) % len(self.samples)]
+            start = time.perf_counter_ns()
+            self.session.run(None, feeds)
+            times.append(time.perf_counter_ns() - start)
+        return [len(times), *times]
 
     def outputs(self, sample: int) -> list[object]:
         """Their number, and each as a .npy file, or as "" if it is no tensor."""
