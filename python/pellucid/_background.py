@@ -18,14 +18,15 @@ class _Keeper:
         self._changed = threading.Condition()
         self._calls = 0
         self._is_alive = False
-        self._is_late = False
+        self._late_thread: threading.Thread | None = None
 
     def add(self) -> None:
         with self._changed:
             if not self._is_alive:
-                threading.Thread(target=self._wait, name="pellucid queue", daemon=False).start()
+                thread = threading.Thread(target=self._wait, name="pellucid queue", daemon=False)
+                thread.start()
                 self._is_alive = True
-                self._is_late = not threading.main_thread().is_alive()
+                self._late_thread = None if threading.main_thread().is_alive() else thread
             self._calls += 1
 
     def remove(self) -> None:
@@ -36,9 +37,8 @@ class _Keeper:
 
     def wait_if_late(self) -> None:
         """Python does not join a thread that an exit handler has started."""
-        if self._is_late:
-            with self._changed:
-                self._changed.wait_for(lambda: not self._calls)
+        if self._late_thread is not None:
+            self._late_thread.join()
 
     def _wait(self) -> None:
         with self._changed:

@@ -77,7 +77,8 @@ session.run_async(None, feeds, callback, 0)
     [
         "atexit.register(os._exit, 0); submit()",
         # Later versions refuse, since they start no thread in an exit handler.
-        *["atexit.register(submit)"] * (sys.version_info < (3, 12)),
+        *["atexit.register(submit)", "atexit.register(lambda: (submit(), time.sleep(0.02)))"]
+        * (sys.version_info < (3, 12)),
         "multiprocessing.get_context('fork').Process(target=submit).start()",
     ],
 )
